@@ -1,0 +1,214 @@
+"""MLIR's types, and the NumPy dtype that holds each element type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+Array: TypeAlias = Any
+"""An ndarray or a NumPy scalar. NumPy's stubs cannot follow dtypes that are chosen at run time."""
+
+Shape: TypeAlias = tuple[int | None, ...]
+"""Sizes, with None for a dynamic one."""
+
+FLOAT_DTYPES: dict[str, np.dtype[Any]] = {
+    "f16": np.dtype(np.float16),
+    "f32": np.dtype(np.float32),
+    "f64": np.dtype(np.float64),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f8E4M3FN": np.dtype(ml_dtypes.float8_e4m3fn),
+    "f8E5M2": np.dtype(ml_dtypes.float8_e5m2),
+}
+
+
+class Type:
+    """Base of all types. `str` gives MLIR's spelling."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class IntegerType(Type):
+    """Held in the next NumPy width: sign-extended, or zero-extended if `sign` is "u". i1 is bool."""
+
+    width: int
+    sign: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.sign}i{self.width}"
+
+
+@dataclass(frozen=True, slots=True)
+class IndexType(Type):
+    def __str__(self) -> str:
+        return "index"
+
+
+@dataclass(frozen=True, slots=True)
+class FloatType(Type):
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True)
+class QuantizedType(Type):
+    """`!quant.uniform`, with one scale and zero point for the tensor or for each position along `axis`."""
+
+    storage: IntegerType
+    expressed: Type
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int | None = None
+    limits: tuple[int, int] | None = None
+
+    def __str__(self) -> str:
+        storage = f"{self.storage.sign or 'i'}{self.storage.width}"
+        if self.limits:
+            storage += f"<{self.limits[0]}:{self.limits[1]}>"
+        pairs = ",".join(
+            np.format_float_scientific(scale, trim="0") + (f":{zero}" if zero else "")
+            for scale, zero in zip(self.scales, self.zero_points)
+        )
+        parameters = f", {pairs}" if self.axis is None else f":{self.axis}, {{{pairs}}}"
+        return f"!quant.uniform<{storage}:{self.expressed}{parameters}>"
+
+
+@dataclass(frozen=True, slots=True)
+class ShapedType(Type):
+    """A tensor, memref or vector. `shape` is None when the rank is unknown."""
+
+    shape: Shape | None
+    element: Type
+
+    def _spelled(self, keyword: str, *extras: object) -> str:
+        sizes = "*x" if self.shape is None else "".join("?x" if size is None else f"{size}x" for size in self.shape)
+        return f"{keyword}<{sizes}{self.element}{''.join(f', {extra}' for extra in extras if extra is not None)}>"
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType(ShapedType):
+    encoding: str | None = None
+
+    def __str__(self) -> str:
+        return self._spelled("tensor", self.encoding)
+
+
+@dataclass(frozen=True, slots=True)
+class MemRefType(ShapedType):
+    """`layout` is a `Strided` or an `AffineMap`, or None for row-major."""
+
+    layout: Any = None
+    space: str | None = None
+
+    def __str__(self) -> str:
+        return self._spelled("memref", self.layout, self.space)
+
+
+@dataclass(frozen=True, slots=True)
+class VectorType(ShapedType):
+    def __str__(self) -> str:
+        return self._spelled("vector")
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeType(Type):
+    """`!tosa.shape<rank>`: an int64 array of `rank` sizes."""
+
+    rank: int
+
+    def __str__(self) -> str:
+        return f"!tosa.shape<{self.rank}>"
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType(Type):
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        bare = len(self.results) == 1 and not isinstance(self.results[0], FunctionType)
+        results = ", ".join(map(str, self.results))
+        return f"({', '.join(map(str, self.inputs))}) -> {results if bare else f'({results})'}"
+
+
+@dataclass(frozen=True, slots=True)
+class OpaqueType(Type):
+    """A type that tosaref has no values for, kept as written."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+I1, I8, I16, I32, I48, I64 = (IntegerType(width) for width in (1, 8, 16, 32, 48, 64))
+F16, F32, F64, BF16 = (FloatType(name) for name in ("f16", "f32", "f64", "bf16"))
+INDEX = IndexType()
+UNKNOWN = OpaqueType("none")
+"""The type of a result of an operation whose syntax tosaref does not know."""
+
+
+def element_of(type_: Type) -> Type:
+    """The element type of a shaped type; a scalar type is its own."""
+    return type_.element if isinstance(type_, ShapedType) else INDEX if isinstance(type_, ShapeType) else type_
+
+
+def storage_of(type_: Type) -> Type:
+    """The element type, with a quantized one replaced by its storage type."""
+    element = element_of(type_)
+    return element.storage if isinstance(element, QuantizedType) else element
+
+
+def shape_of(type_: Type) -> Shape | None:
+    """The sizes of a value of this type: () for a scalar, None when the rank is unknown."""
+    return type_.shape if isinstance(type_, ShapedType) else (type_.rank,) if isinstance(type_, ShapeType) else ()
+
+
+def static_shape(type_: Type) -> tuple[int, ...] | None:
+    """The sizes, if all are known."""
+    shape = shape_of(type_)
+    return None if shape is None or None in shape else tuple(size for size in shape if size is not None)
+
+
+def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
+    """Whether one value could have both shapes."""
+    if a is None or b is None or a == b:
+        return True
+    return len(a) == len(b) and all(x is None or y is None or x == y for x, y in zip(a, b))
+
+
+def has_values(type_: Type) -> bool:
+    """Whether tosaref can hold values of this type."""
+    storage = storage_of(type_)
+    return 0 < storage.width <= 64 if isinstance(storage, IntegerType) else isinstance(storage, FloatType | IndexType)
+
+
+_INTEGER_DTYPES: dict[tuple[int, bool], np.dtype[Any]] = {
+    (width, unsigned): np.dtype(f"{'u' if unsigned else 'i'}{next(n for n in (1, 2, 4, 8) if width <= 8 * n)}")
+    if width > 1
+    else np.dtype(bool)
+    for width in range(1, 65)
+    for unsigned in (False, True)
+}
+
+
+def dtype_of(type_: Type) -> np.dtype[Any]:
+    """The dtype of the elements of a value of this type, which must be one that `has_values`."""
+    storage = storage_of(type_)
+    if isinstance(storage, FloatType):
+        return FLOAT_DTYPES[storage.name]
+    if isinstance(storage, IntegerType):
+        return _INTEGER_DTYPES[storage.width, storage.sign == "u"]
+    return np.dtype(np.int64)
+
+
+def integer_range(type_: Type) -> tuple[int, int]:
+    """The least and greatest element of an integer, index or quantized type, as held in its dtype."""
+    storage = storage_of(type_)
+    width, sign = (storage.width, storage.sign) if isinstance(storage, IntegerType) else (64, "")
+    return (0, 2**width - 1) if sign == "u" or width == 1 else (-(2 ** (width - 1)), 2 ** (width - 1) - 1)

@@ -1,0 +1,27 @@
+"""Values, scopes and the loop over operations that both evaluators share. It holds no arithmetic."""
+
+from tosaref.runtime.handlers import Handler, Jump, Kernel, Role, expect, expect_counts
+from tosaref.runtime.machine import Machine
+from tosaref.runtime.settings import Limits, Settings
+from tosaref.runtime.values import CAUSE, Allocation, MemRef, Poisoned, data_of, rearranged, tainted
+from tosaref.runtime.verification import verify
+
+__all__ = [
+    "CAUSE",
+    "Allocation",
+    "Handler",
+    "Jump",
+    "Kernel",
+    "Limits",
+    "Machine",
+    "MemRef",
+    "Poisoned",
+    "Role",
+    "Settings",
+    "data_of",
+    "expect",
+    "expect_counts",
+    "rearranged",
+    "tainted",
+    "verify",
+]

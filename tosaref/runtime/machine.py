@@ -1,0 +1,213 @@
+"""The loop over operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tosaref.ir import (
+    Array,
+    Attribute,
+    Block,
+    Error,
+    IllegalError,
+    LimitError,
+    Operation,
+    Region,
+    ShapedType,
+    Type,
+    UnpredictableError,
+    UnsupportedError,
+    Value,
+    dtype_of,
+    static_shape,
+)
+from tosaref.runtime.budget import Budget
+from tosaref.runtime.handlers import Handler, Jump, Kernel, Role
+from tosaref.runtime.settings import Settings
+from tosaref.runtime.values import CAUSE, Poisoned
+
+Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
+"""Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
+
+
+class Machine:
+    """Runs the functions of one verified module. Operations are prepared on first use and kept for later runs."""
+
+    def __init__(
+        self,
+        module: Operation,
+        handlers: Mapping[str, Handler],
+        settings: Settings,
+        observer: Observer | None = None,
+    ) -> None:
+        self.module, self.handlers, self.settings, self.observer = module, handlers, settings, observer
+        self.symbols = {op.get("sym_name"): op for op in module.body.operations if "sym_name" in op.attributes}
+        self.notes: dict[str, None] = {}
+        self.values: dict[Value, Any] = {}
+        """The values of the function that is running."""
+        self.state: dict[Any, Any] = {}
+        """What handlers keep for the length of one run: variables, globals."""
+        self.budget = Budget(settings.limits.loop_steps)
+        self._causes: dict[tuple[Operation, str], Array] = {}
+        self._functions: dict[Operation, Kernel] = {}
+        self._depth = 0
+
+    def note(self, text: str) -> None:
+        """Tell the user something, once."""
+        self.notes[text] = None
+
+    def run(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Call a function from a fresh state."""
+        self.state = {}
+        with np.errstate(all="ignore"), self.budget:
+            return self.call(function, arguments)
+
+    def call(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Call a function in a scope of its own."""
+        if function not in self._functions:
+            if not function.regions[0]:
+                raise UnsupportedError(f"@{function.get('sym_name')} is only declared, so it cannot be run")
+            self._functions[function] = self.region(function.regions[0])
+        if self._depth >= self.settings.limits.nesting:
+            raise LimitError(f"calls nest deeper than the limit of {self._depth}; raise it with --max-nesting")
+        outer, self.values = self.values, {}
+        self._depth += 1
+        try:
+            results: Sequence[Any] = self._functions[function](*arguments)
+        finally:
+            self.values = outer
+            self._depth -= 1
+        return results
+
+    def kernel(self, op: Operation) -> Kernel:
+        """Prepare one operation."""
+        try:
+            prepare = self.handlers[op.name].prepare
+            if prepare is None:
+                raise IllegalError("cannot stand here")
+            for result in op.results:
+                if isinstance(result.type, ShapedType) and (shape := static_shape(result.type)):
+                    self.reserve(shape, dtype_of(result.type))
+            kernel = prepare(op, self)
+        except Error as error:
+            error.at(op)
+            raise
+        return self.observer(op, kernel) if self.observer else kernel
+
+    def borrow(self, user: Operation, name: str, operands: Sequence[Type], result: Type, **extra: Attribute) -> Kernel:
+        """The kernel of another operation, for one that is defined in its terms. Faults are attributed to `user`."""
+        op = Operation.build(name, map(Value, operands), [result], extra, location=user.location)
+        op.old_name = user.spelled
+        prepare = self.handlers[name].prepare
+        assert prepare
+        return prepare(op, self)
+
+    def region(self, region: Region) -> Kernel:
+        """Prepare a region: a function from its arguments to the operands of the terminator that ends it."""
+        if len(region) == 1 and not (region[0].operations and region[0].operations[-1].successors):
+            return self.block(region[0], release=True)
+        blocks = {block: self.block(block, release=False) for block in region}
+
+        def run(*arguments: Any) -> Any:
+            outcome = blocks[region[0]](*arguments)
+            while type(outcome) is Jump:
+                self.budget.spend(len(outcome.block.operations))
+                outcome = blocks[outcome.block](*outcome.arguments)
+            return outcome
+
+        return run
+
+    def block(self, block: Block, release: bool) -> Kernel:
+        """Prepare a block. With `release`, each array that it defines is dropped after its last use."""
+        operations = list(block.operations)
+        role = self.handlers[operations[-1].name].role if operations else Role.PLAIN
+        last = operations.pop() if role is not Role.PLAIN else None
+        branch = self.kernel(last) if last and role is Role.BRANCH else None
+        finish = _fetcher(last.operands if last else [])
+        dead = _last_uses(block) if release else {}
+        steps = [
+            (op, self.kernel(op), _fetcher(op.operands), op.results[0] if len(op.results) == 1 else None, dead.get(op))
+            for op in operations
+        ]
+        parameters = block.arguments
+
+        def run(*arguments: Any) -> Any:
+            values = self.values
+            values.update(zip(parameters, arguments))
+            op = None
+            try:
+                for op, kernel, fetch, result, unused in steps:
+                    if result is not None:
+                        values[result] = kernel(*fetch(values))
+                    elif op.results:
+                        values.update(zip(op.results, kernel(*fetch(values))))
+                    else:
+                        kernel(*fetch(values))
+                    if unused:
+                        for value in unused:
+                            del values[value]
+                op = last
+                return branch(*finish(values)) if branch else finish(values)
+            except Error as error:
+                if op:
+                    error.at(op)
+                raise
+
+        return run
+
+    def reserve(self, shape: Sequence[int], dtype: np.dtype[Any]) -> None:
+        """Refuse an array beyond the limit, before it is allocated. Results of static shape are checked already."""
+        size, limit = prod(map(int, shape)) * dtype.itemsize, self.settings.limits.tensor_bytes
+        if size > limit:
+            raise LimitError(
+                f"a tensor of shape {list(map(int, shape))} takes {size:,} bytes, more than the limit of {limit:,}; "
+                "raise it with --max-tensor-bytes"
+            )
+
+    def cause(self, op: Operation, what: str) -> Array:
+        """The `CAUSE` scalar for elements that `op` leaves undefined. `what` is like "poison (shift too far)"."""
+        return self._causes.setdefault((op, what), CAUSE.type(len(self._causes) + 1))
+
+    def defined(self, value: Any, use: str) -> Any:
+        """`value`, which is about to be an output, an index or a condition, and so must hold no poison."""
+        if type(value) is not Poisoned:
+            return value
+        causes = np.asarray(value.causes)
+        if not causes.any():
+            return value.data
+        first = np.unravel_index(np.argmax(causes != 0), causes.shape)
+        op, what = list(self._causes)[int(causes[first]) - 1]
+        element = f"element {list(map(int, first))} of " if first else ""
+        others = f" ({count} of {causes.size} elements are)" if (count := np.count_nonzero(causes)) > 1 else ""
+        place = f" at {op.location}" if op.location else ""
+        raise UnpredictableError(f"{element}{use} is undefined{others}: {what} from {op.spelled}{place}")
+
+
+def _fetcher(operands: Sequence[Value]) -> Callable[[dict[Value, Any]], tuple[Any, ...]]:
+    if len(operands) > 1:
+        return itemgetter(*operands)
+    if not operands:
+        return lambda values: ()
+    only = operands[0]
+    return lambda values: (values[only],)
+
+
+def _last_uses(block: Block) -> dict[Operation, list[Value]]:
+    last: dict[Value, Operation] = {}
+    for op in block.operations:
+        for user in op.walk() if op.regions else (op,):
+            for value in user.operands:
+                if value in last:
+                    last[value] = op
+        for value in op.results:
+            last[value] = op
+    # Scalars are released too, since in a body that runs over lanes they are whole arrays.
+    dead: dict[Operation, list[Value]] = {}
+    for value, op in last.items():
+        dead.setdefault(op, []).append(value)
+    return dead

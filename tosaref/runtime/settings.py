@@ -1,0 +1,22 @@
+"""What a user can choose about an evaluation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    tensor_bytes: int = 2**31
+    """The size of one tensor or buffer."""
+    loop_steps: int = 50_000_000
+    """Operations interpreted inside loops, in one run."""
+    nesting: int = 64
+    """The depth of brackets, regions and calls."""
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    strict: bool = False
+    allow_unpredictable: bool = False
+    limits: Limits = Limits()

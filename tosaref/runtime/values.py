@@ -1,0 +1,114 @@
+"""Values at run time.
+
+A scalar, vector or tensor is an ndarray (or a NumPy scalar) of `dtype_of` its type, and is never modified. One with
+poison or uninitialised elements is `Poisoned`. A memref is a `MemRef`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tosaref.ir import Array, UnpredictableError
+
+CAUSE = np.dtype(np.uint32)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Poisoned:
+    """`causes` has the shape of `data`: 0 where an element is defined, else a number from `Machine.cause`."""
+
+    data: Array
+    causes: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+
+def data_of(value: Any) -> Array:
+    """The elements of a value, which are arbitrary where it is poison."""
+    return value.data if type(value) is Poisoned else value
+
+
+def tainted(data: Array, causes: Array | None) -> Any:
+    """`data`, as `Poisoned` if any of `causes` is set. The two broadcast together."""
+    if causes is None or not causes.any():
+        return data
+    return Poisoned(data, causes) if data.shape == causes.shape else Poisoned(*np.broadcast_arrays(data, causes))
+
+
+def rearranged(move: Callable[..., Array], *values: Any) -> Any:
+    """Apply a function that only moves, repeats or drops elements, so that each keeps its poison."""
+    if not any(type(value) is Poisoned for value in values):
+        return move(*values)
+    clean = CAUSE.type(0)
+    causes = (value.causes if type(value) is Poisoned else np.broadcast_to(clean, value.shape) for value in values)
+    return tainted(move(*map(data_of, values)), move(*causes))
+
+
+@dataclass(slots=True, eq=False)
+class Allocation:
+    """Flat storage, with a cause for each element as in `Poisoned`."""
+
+    data: Array
+    causes: Array
+    forbidden: str | None = None
+    """Why it may no longer be accessed."""
+    constant: bool = False
+
+
+class MemRef:
+    """A strided view of an allocation. `data` and `causes` are NumPy views of it; offset and strides count elements."""
+
+    __slots__ = ("allocation", "causes", "data", "offset", "shape", "strides")
+
+    def __init__(self, allocation: Allocation, offset: int, shape: Sequence[int], strides: Sequence[int]) -> None:
+        self.allocation, self.offset, self.shape, self.strides = allocation, offset, tuple(shape), tuple(strides)
+        try:
+            self.data, self.causes = self._view(allocation.data), self._view(allocation.causes)
+        except (ValueError, TypeError, OverflowError):
+            raise UnpredictableError(
+                f"a view of sizes {list(shape)} and strides {list(strides)} at offset {offset} "
+                f"reaches outside its allocation of {allocation.data.size} elements"
+            ) from None
+
+    def _view(self, flat: Array) -> Array:
+        if 0 in self.shape:
+            return np.empty(self.shape, flat.dtype)
+        size = flat.itemsize
+        return np.ndarray(self.shape, flat.dtype, flat, self.offset * size, [step * size for step in self.strides])
+
+    @staticmethod
+    def holding(value: Any, strides: Sequence[int] | None = None, offset: int = 0) -> MemRef:
+        """A new buffer with a copy of `value`, row-major unless `strides` are given."""
+        shape = value.shape
+        if strides is None:
+            strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        count = 0 if 0 in shape else offset + 1 + sum((size - 1) * abs(step) for size, step in zip(shape, strides))
+        allocation = Allocation(np.zeros(count, data_of(value).dtype), np.zeros(count, CAUSE))
+        memref = MemRef(allocation, offset, shape, strides)
+        memref.write(value)
+        return memref
+
+    def read(self, index: Any = ...) -> Any:
+        """A copy of the elements at a NumPy index, which the caller has checked to be in bounds."""
+        if self.allocation.forbidden:
+            raise UnpredictableError(f"reads a buffer that {self.allocation.forbidden}")
+        data, causes = self.data[index], self.causes[index]
+        if type(causes) is not np.ndarray:
+            return Poisoned(data, causes) if causes else data
+        return Poisoned(data.copy(), causes.copy()) if np.count_nonzero(causes) else data.copy()
+
+    def write(self, value: Any, index: Any = ...) -> None:
+        """Store at a NumPy index, which the caller has checked to be in bounds."""
+        if self.allocation.forbidden or self.allocation.constant:
+            raise UnpredictableError(f"writes to a buffer that {self.allocation.forbidden or 'is constant'}")
+        if type(value) is Poisoned:
+            self.data[index], self.causes[index] = value.data, value.causes
+        else:
+            self.data[index], self.causes[index] = value, 0
