@@ -1,0 +1,77 @@
+"""The top level of a file: its parts, their aliases and their resources."""
+
+from __future__ import annotations
+
+import re
+
+from tosaref.ir import Block, DialectAttribute, Location, Operation, ParseError, Source
+from tosaref.parse.parser import Parser
+from tosaref.parse.scanner import STRING, WORD, token
+
+_SPLIT = re.compile(r"// -----(?!-)[ \t\r]*$", re.MULTILINE)
+_ALIAS = token(f"[#!]{WORD}")
+_ALIAS_USE = re.compile(f"{STRING}|#{WORD}")
+_LONGEST_ORIGIN = 400
+
+
+def parse_parts(source: Source, nesting: int) -> list[Operation]:
+    """A module for each part between lines of `// -----` that holds any operation."""
+    cuts = [0, *(found.start() for found in _SPLIT.finditer(source.text)), len(source.text)]
+    parts = (_part(Parser(source, start, end, nesting)) for start, end in zip(cuts, cuts[1:]))  # noqa: RUF007
+    modules = [module for module in parts if module]
+    if not modules:
+        raise ParseError(f"{source.name} is empty: it holds no operation")
+    return modules
+
+
+def _part(parser: Parser) -> Operation | None:
+    location, operations = Location(parser.source, parser.pos), []
+    while parser.pos < parser.end:
+        if alias := parser.take(_ALIAS):
+            parser.expect("=")
+            if alias[0] == "#":
+                parser.aliases[alias] = parser.attribute()
+            else:
+                parser.accept("type")
+                parser.type_aliases[alias] = parser.type()
+        elif parser.accept("{-#"):
+            parser.separated(lambda: _metadata(parser))
+            parser.expect("#-}")
+        else:
+            operations.append(parser.operation())
+    parser.close_scope()
+    if not operations:
+        return None
+    if len(operations) == 1 and operations[0].name in ("builtin.module", "module"):
+        module = operations[0]
+    else:
+        module = Operation("builtin.module", regions=[[Block([], operations)]], location=location)
+    _resolve_origins(module, parser)
+    return module
+
+
+def _metadata(parser: Parser) -> None:
+    name = parser.key()
+    parser.expect(":")
+    if parser.peek("{"):
+        parser.listed(lambda: _metadata(parser), "{}")
+    elif parser.text.startswith('"0x', parser.pos):
+        parser.resources[name] = parser.long_string()
+    else:
+        parser.attribute()
+
+
+def _resolve_origins(module: Operation, parser: Parser) -> None:
+    """Aliases of locations may be defined after their use, so this waits for the end."""
+    resolved: dict[str, str] = {}
+
+    def expanded(text: str) -> str:
+        return _ALIAS_USE.sub(lambda found: resolved.get(found[0], found[0]), text)
+
+    for name, value in parser.aliases.items():
+        if isinstance(value, DialectAttribute) and value.name == "loc":
+            text = expanded(value.body or "")
+            resolved[name] = text if len(text) <= _LONGEST_ORIGIN else "unknown"
+    if resolved:
+        for op in module.walk():
+            op.origin = op.origin and expanded(op.origin)

@@ -1,0 +1,1 @@
+"""Custom syntax: one module for each dialect, with the spellings of every release."""

@@ -1,0 +1,149 @@
+"""Reading a program, and choosing its function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from tosaref.ir import Array, Error, IllegalError, Operation, Source, UnsupportedError, UsageError
+from tosaref.parse import parse_parts, text_of
+from tosaref.program.functions import HANDLERS, Function
+from tosaref.releases import canonical, newest_fitting
+from tosaref.runtime import Limits, Settings
+
+_DEFAULT_LIMITS = Limits()
+
+
+class Program:
+    """MLIR text, parsed. `run`, `verify`, `notes` and `str` are its public interface."""
+
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        entry: str | None = None,
+        release: int | None = None,
+        parts: list[Operation] | None = None,
+    ) -> None:
+        self.source, self.settings, self.entry, self.stated_release = source, settings, entry, release
+        self.parts = parts or parse_parts(source, settings.limits.nesting)
+        """A module, as written, for each part of the text."""
+
+    def run(self, *inputs: Array) -> list[Array]:
+        """The function's results, then each memref argument as it is after the call."""
+        values = self.function.inputs(inputs)
+        outputs = self.function.run(values)
+        shared = {id(value) for value in values}
+        return [np.array(a, order="C", copy=None if a.flags.owndata and id(a) not in shared else True) for a in outputs]
+
+    def verify(self) -> list[Error]:
+        """What is wrong with any function, or with the chosen one, whatever the inputs are."""
+        functions = [self.function] if self.entry else [f for _, f in self.functions if f.op.regions != [[]]]
+        errors = {str(error): error for function in functions for error in function.errors}
+        return sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))
+
+    @property
+    def notes(self) -> list[str]:
+        """What verifying and running it have remarked on so far."""
+        return list({note: None for _, function in self.functions for note in function.machine.notes})
+
+    def __str__(self) -> str:
+        return "\n// -----\n\n".join(map(text_of, self.parts))
+
+    def variant(self, parts: list[Operation] | None = None, release: int | None = None) -> Program:
+        """A program with the same settings, but other modules or the meaning of another release."""
+        return Program(self.source, self.settings, self.entry, release or self.stated_release, parts or self.parts)
+
+    @cached_property
+    def release(self) -> int:
+        return self.stated_release or min(map(newest_fitting, self.parts))
+
+    @property
+    def module(self) -> Operation:
+        """The chosen function's module, in canonical form."""
+        return self.function.module
+
+    @cached_property
+    def functions(self) -> list[tuple[int, Function]]:
+        """Every function, with the number of its part."""
+        modules = [
+            (n, module) for n, part in enumerate(self.parts) for module in _modules(canonical(part, self.release))
+        ]
+        members = [(n, module, op) for n, module in modules for op in module.body.operations]
+        functions = [(n, Function(module, op, self.settings)) for n, module, op in members if op.name == "func.func"]
+        if functions:
+            return functions
+        if unknown := [op for _, _, op in members if op.name not in HANDLERS and op.name != "builtin.module"]:
+            names = ", ".join(sorted({op.spelled for op in unknown}))
+            reason = "; the LLVM dialect is out of scope" if "llvm." in names else ""
+            raise UnsupportedError(f"there is no func.func, and tosaref lacks {names}{reason}").at(unknown[0])
+        raise UsageError(f"{self.source.name} has no function")
+
+    @cached_property
+    def public(self) -> list[tuple[int, Function]]:
+        """The functions that have a body and can be called from outside, or else all that have a body."""
+        defined = [(n, function) for n, function in self.functions if function.op.regions != [[]]]
+        public = [(n, f) for n, f in defined if f.op.get("sym_visibility", "public") == "public"]
+        return public or defined or self.functions
+
+    @cached_property
+    def function(self) -> Function:
+        """The one that `entry` names; by default `main`, or the only one."""
+        wanted = (self.entry or "main").removeprefix("@")
+        found = [function for _, function in self.functions if function.name == wanted]
+        if not found and not self.entry and len(self.public) == 1:
+            return self.public[0][1]
+        if len(found) > 1:
+            raise UsageError(f"{self.source.name} has @{wanted} {len(found)} times; put the one to use in its own file")
+        if not found:
+            names = ", ".join(f"@{function.name}" for _, function in self.functions)
+            raise UsageError(f"{self.source.name} has no @{wanted}; choose one of {names} with --entry")
+        return found[0]
+
+
+def _modules(module: Operation) -> Iterator[Operation]:
+    if module.regions and module.regions[0]:
+        yield module
+        for op in module.body.operations:
+            if op.name == "builtin.module":
+                yield from _modules(op)
+
+
+def read_source(path: Path) -> Source:
+    try:
+        return Source(str(path), path.read_bytes().decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text (see byte {error.start}); save it with that encoding") from None
+
+
+def parse(
+    text: str,
+    *,
+    entry: str | None = None,
+    release: int | None = None,
+    strict: bool = False,
+    allow_unpredictable: bool = False,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Program:
+    """The program in this text. The options are those of the command line."""
+    source = Source("<text>", text.removeprefix("\ufeff"))
+    return Program(source, Settings(strict, allow_unpredictable, limits), entry, release)
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    entry: str | None = None,
+    release: int | None = None,
+    strict: bool = False,
+    allow_unpredictable: bool = False,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Program:
+    """The program in this file. The options are those of the command line."""
+    return Program(read_source(Path(path)), Settings(strict, allow_unpredictable, limits), entry, release)
