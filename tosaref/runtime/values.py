@@ -60,6 +60,8 @@ class Allocation:
     forbidden: str | None = None
     """Why it may no longer be accessed."""
     constant: bool = False
+    unfreeable: str | None = None
+    """Why it may not be deallocated."""
 
 
 class MemRef:
