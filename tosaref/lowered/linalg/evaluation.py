@@ -1,0 +1,239 @@
+"""Runs a nest.
+
+The loops whose iterations cannot affect each other are *lanes*: the body runs over all of them at once. The other
+loops are *steps*, taken in order. With no lanes, this is the loop nest as MLIR defines it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType, UnpredictableError, shape_of, shapes_agree
+from tosaref.lowered.linalg.accumulation import recognise
+from tosaref.lowered.linalg.indexing import grid, linear, locator, loop_sizes, loops_of, points, viewer
+from tosaref.lowered.linalg.nest import Nest, index_operations
+from tosaref.runtime import Machine, MemRef, rearranged
+
+INDICES = "linalg.index"
+"""The key in `Machine.state` of the indices of the innermost running nest."""
+
+PLANS_KEPT = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What follows from the shapes of the operands."""
+
+    sizes: list[int]
+    lanes: list[int]
+    steps: list[int]
+    views: list[Callable[[Array], Array]]
+    """Each gives an operand an axis for each step, then one for each lane."""
+    placements: list[Callable[[Array], Array]] | None
+    """Each makes a whole output of its lanes. None unless every step writes all of every output."""
+
+
+class Evaluation:
+    def __init__(self, nest: Nest, machine: Machine) -> None:
+        self.nest, self.machine = nest, machine
+        block = nest.op.body
+        inner = [op for top in block.operations for op in top.walk()]
+        used = {value for op in inner for value in op.operands}
+        self.body = machine.block(block, release=True)
+        self.cost = len(inner)
+        self.reads = [argument in used for argument in block.arguments]
+        self.shaped = [isinstance(value.type, ShapedType) for value in nest.op.operands]
+        self.indexed = any(index_operations(block))
+        self.lanewise = all(
+            machine.handlers[op.name].lanewise
+            and not (op.operands and any(isinstance(value.type, ShapedType) for value in op.results))
+            for op in inner
+        )
+        self.writes_buffers = any(isinstance(value.type, MemRefType) for value in nest.outputs)
+        self.captured = [value for value in used if isinstance(value.type, MemRefType)]
+        self.accumulation = recognise(nest, machine)
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+
+    def run(self, *operands: Any) -> Any:
+        shapes = tuple(value.shape for value in operands)
+        plan = self._plans.get(shapes) or self._plan(shapes)
+        outer = self.machine.state.get(INDICES)
+        if 0 in plan.sizes:
+            outputs: Sequence[Any] = operands[self.nest.inputs :]
+        elif not self.lanewise or (self.writes_buffers and self._entangled(plan, operands)):
+            outputs = self._in_memory(plan.sizes, [], operands)
+        elif plan.placements is None:
+            outputs = self._in_memory(plan.sizes, plan.lanes, operands)
+        else:
+            outputs = [rearranged(*pair) for pair in zip(plan.placements, self._in_lanes(plan, operands))]
+            for position, output in enumerate(operands[self.nest.inputs :]):
+                if type(output) is MemRef:
+                    output.write(outputs[position])
+                    outputs[position] = output
+        self.machine.state[INDICES] = outer
+        results = [output for output in outputs if type(output) is not MemRef]
+        return results[0] if len(results) == 1 else results
+
+    def _plan(self, shapes: tuple[tuple[int, ...], ...]) -> Plan:
+        nest = self.nest
+        sizes = loop_sizes(nest.maps, shapes, UnpredictableError) if shapes else []
+        written = list(zip(nest.maps, shapes))[nest.inputs :]
+        tensors = [shape for value, (_, shape) in zip(nest.outputs, written) if not isinstance(value.type, MemRefType)]
+        for result, shape in zip(nest.op.results, tensors):
+            if not shapes_agree(shape_of(result.type), shape):
+                raise UnpredictableError(f"an output of shape {list(shape)} cannot be a result of type {result.type}")
+        apart = [_kept_apart(map_, sizes) for map_, _ in written]
+        lanes = [
+            loop
+            for loop, parallel in enumerate(nest.parallel)
+            if (parallel and sizes[loop] == 1) or (apart and all(loop in loops for loops in apart))
+        ]
+        steps = [loop for loop in range(len(sizes)) if loop not in lanes]
+        views = [viewer(map_, sizes, steps + lanes, self.machine) for map_ in nest.maps]
+        placements = [place for map_, shape in written if (place := _placement(map_, shape, sizes, lanes))]
+        if len(self._plans) >= PLANS_KEPT:
+            self._plans.clear()
+        plan = self._plans[shapes] = Plan(
+            sizes, lanes, steps, views, placements if len(placements) == len(written) else None
+        )
+        return plan
+
+    def _entangled(self, plan: Plan, operands: Sequence[Any]) -> bool:
+        """Whether one point can see, through a buffer that is written, what another did."""
+        maps = self.nest.maps
+        captured = [self.machine.values.get(value) for value in self.captured]
+        for position in range(self.nest.inputs, len(operands)):
+            output = operands[position]
+            if type(output) is not MemRef:
+                continue
+            if _overlaps_itself(output) or any(_overlap(output, other) for other in captured):
+                return True
+            for other_position, other in enumerate(operands):
+                if other_position != position and _overlap(output, other):
+                    same = (other.offset, other.strides) == (output.offset, output.strides)
+                    if plan.steps or not same or maps[other_position] != maps[position]:
+                        return True
+        return False
+
+    def _in_lanes(self, plan: Plan, operands: Sequence[Any]) -> Sequence[Any]:
+        """Carry the outputs from step to step as values."""
+        inputs, depth = self.nest.inputs, len(plan.steps)
+        counts = tuple(plan.sizes[loop] for loop in plan.steps)
+        values: list[Any] = [
+            None if not read else value.read() if type(value) is MemRef else value
+            for value, read in zip(operands, self.reads)
+        ]
+        if self.accumulation and depth:
+            total = self.accumulation.run(values, plan.views, counts)
+            if total is not None:
+                return [total]
+        viewed = [position for position, value in enumerate(values) if value is not None and self.shaped[position]]
+        for position in viewed:
+            values[position] = rearranged(plan.views[position], values[position])
+        if not depth:
+            if self.indexed:
+                self.machine.state[INDICES] = grid(plan.sizes, plan.lanes)
+            results: Sequence[Any] = self.body(*values)
+            return results
+
+        moving = []
+        for position in viewed:
+            view = values[position]
+            values[position] = rearranged(itemgetter((0,) * depth), view)
+            if prod(view.shape[:depth]) > 1:
+                moving.append((position, rearranged(lambda a: np.broadcast_to(a, counts + a.shape[depth:]), view)))
+        for point, _ in self._steps(plan.sizes, plan.lanes, self.indexed):
+            for position, view in moving:
+                values[position] = view[point] if type(view) is np.ndarray else rearranged(itemgetter(point), view)
+            values[inputs:] = self.body(*values)
+        return values[inputs:]
+
+    def _in_memory(self, sizes: list[int], lanes: list[int], operands: Sequence[Any]) -> Sequence[Any]:
+        """Load and store at every step."""
+        inputs = self.nest.inputs
+        buffers = [
+            MemRef.holding(value) if position >= inputs and type(value) is not MemRef else value
+            for position, value in enumerate(operands)
+        ]
+        locators = [locator(map_, value.shape) for map_, value in zip(self.nest.maps, operands)]
+        shape = [sizes[loop] for loop in lanes]
+        for _, indices in self._steps(sizes, lanes, True):
+            places = [locate(indices) for locate in locators]
+            arguments = [
+                None if not read else value.read(place) if type(value) is MemRef else _element(value, place)
+                for value, place, read in zip(buffers, places, self.reads)
+            ]
+            for buffer, place, value in zip(buffers[inputs:], places[inputs:], self.body(*arguments)):
+                if lanes:
+                    place = tuple(np.broadcast_to(index, shape) for index in place)
+                    value = value if place else rearranged(lambda a: a.reshape(()), value)
+                buffer.write(value, place)
+        return [old if old is new else new.read() for old, new in zip(operands[inputs:], buffers[inputs:])]
+
+    def _steps(self, sizes: list[int], lanes: list[int], indexed: bool) -> Iterator[tuple[tuple[int, ...], list[Any]]]:
+        """Each step in order, with the indices of all loops if they are wanted."""
+        steps = [loop for loop in range(len(sizes)) if loop not in lanes]
+        indices = self.machine.state[INDICES] = grid(sizes, lanes) if indexed else []
+        for point in points([sizes[loop] for loop in steps]):
+            self.machine.budget.spend(self.cost)
+            if indexed:
+                for loop, index in zip(steps, point):
+                    indices[loop] = np.int64(index)
+            yield point, indices
+
+
+def _element(value: Any, place: tuple[Any, ...]) -> Any:
+    return rearranged(itemgetter(place), value) if place else value
+
+
+def _kept_apart(map_: AffineMap, sizes: Sequence[int]) -> set[int]:
+    """The loops whose index follows from the element that the map picks."""
+    loops: set[int] = set()
+    for form in filter(None, map(linear, map_.results)):
+        terms = sorted((abs(factor), loop) for loop, factor in form.factors.items() if factor)
+        reach = 0
+        for factor, loop in terms:
+            if factor <= reach:
+                break
+            reach += factor * (sizes[loop] - 1)
+        else:
+            loops.update(loop for _, loop in terms)
+    return loops
+
+
+def _placement(
+    map_: AffineMap, shape: tuple[int, ...], sizes: Sequence[int], lanes: list[int]
+) -> Callable[[Array], Array] | None:
+    """A function from lanes to a whole output, if the map only permutes them and adds dimensions of size 1."""
+    picked = [expr.position for expr, size in zip(map_.results, shape) if isinstance(expr, Dim) and size != 1]
+    spread = tuple(sizes[loop] for loop in lanes)
+    if len(set(picked)) != len(picked) or not set(picked) <= set(lanes) or prod(shape) != prod(spread):
+        return None
+    if not all(map(linear, map_.results)) or any(sizes[loop] > 1 for loop in loops_of(map_).difference(picked)):
+        return None
+    axes = [lanes.index(loop) for loop in picked] + [axis for axis, loop in enumerate(lanes) if loop not in picked]
+
+    def place(value: Array) -> Array:
+        whole = np.asarray(value) if value.shape == spread else np.broadcast_to(value, spread)
+        return whole.transpose(axes).reshape(shape)
+
+    return place
+
+
+def _overlap(a: MemRef, b: Any) -> bool:
+    return type(b) is MemRef and a.allocation is b.allocation and np.shares_memory(a.data, b.data)
+
+
+def _overlaps_itself(memref: MemRef) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(map(abs, memref.strides), memref.shape)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return False
