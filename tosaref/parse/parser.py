@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tosaref.ir import (
     UNKNOWN,
@@ -110,8 +110,13 @@ class Parser(AttributeReader):
         label = self.take(_LABEL) or self.fail("expected a block, such as ^bb1")
         return self._labels.setdefault(label, (Block(), start))[0]
 
-    def affine_map_of_values(self, brackets: str = "[]") -> tuple[AffineMap, list[Value]]:
-        """`[%i + 1, symbol(%n)]`, as a map and its operands: the dimensions, then the symbols."""
+    def affine_map_of_values(
+        self, brackets: str = "[]", entry: Callable[[Callable[[], AffineExpr]], list[AffineExpr]] | None = None
+    ) -> tuple[AffineMap, list[Value]]:
+        """`[%i + 1, symbol(%n)]`, as a map and its operands: the dimensions, then the symbols.
+
+        Where an item of the list may hold several results, `entry` reads it, given the reader of one expression.
+        """
         dims: dict[Value, int] = {}
         symbols: dict[Value, int] = {}
 
@@ -123,11 +128,15 @@ class Parser(AttributeReader):
             self.expect(")")
             return symbol
 
-        results = self.listed(lambda: affine_expression(self, variable), brackets)
+        def expression() -> AffineExpr:
+            return affine_expression(self, variable)
+
+        items = self.listed(lambda: entry(expression) if entry else [expression()], brackets)
+        results = [expr for item in items for expr in item]
         return AffineMap(len(dims), len(symbols), tuple(results)), [*dims, *symbols]
 
     def region(self, arguments: Sequence[Value] | None = None, terminator: str | None = None) -> Region:
-        """`{ blocks }`. Custom syntax may name the entry block's `arguments` before it, and leave out a `terminator`."""
+        """`{ blocks }`. Custom syntax may name the entry block's `arguments` first, and leave out a `terminator`."""
         start = self.pos
         self.expect("{")
         self.descend()
