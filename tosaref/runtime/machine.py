@@ -56,16 +56,24 @@ class Machine:
         self._causes: dict[tuple[Operation, str], Array] = {}
         self._functions: dict[Operation, Kernel] = {}
         self._depth = 0
+        self._deferred: Error | None = None
 
     def note(self, text: str) -> None:
         """Tell the user something, once."""
         self.notes[text] = None
 
+    def defer(self, error: Error) -> None:
+        """Raise `error` at the end of this run, unless another ends it first."""
+        self._deferred = self._deferred or error
+
     def run(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
         """Call a function from a fresh state."""
-        self.state = {}
+        self.state, self._deferred = {}, None
         with np.errstate(all="ignore"), self.budget:
-            return self.call(function, arguments)
+            results = self.call(function, arguments)
+        if self._deferred:
+            raise self._deferred
+        return results
 
     def call(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
         """Call a function in a scope of its own."""

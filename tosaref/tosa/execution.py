@@ -1,0 +1,73 @@
+"""Makes the kernel of a verified operation from its operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tosaref.ir import F32, Array, FloatType, InconclusiveError, Operation, ShapeType, dtype_of, storage_of
+from tosaref.runtime import Kernel, Machine
+from tosaref.tosa.context import CURRENT, Context, evaluating, refuse_poison, require
+from tosaref.tosa.legality import result_shapes, static_operands
+from tosaref.tosa.numerics import stored
+from tosaref.tosa.operator import Floats, Operator
+from tosaref.tosa.shapes import Operand
+from tosaref.tosa.signatures import same_width
+
+
+def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
+    keywords = operator.keywords(op)
+    function, rules = operator.applied(operator.function, keywords), operator.applied(operator.rules, keywords)
+    dtypes = _working_dtypes(operator, op)
+    outs = [storage_of(result.type) for result in op.results]
+    context = Context(machine, op, running=True)
+    operands = static_operands(operator, op)
+    with evaluating(machine, op, running=False):
+        shapes = [*result_shapes(op, rules, operands), *(operand.shape for operand in operands)]
+    settled = not any(operand.missed for operand in operands) and all(s is not None and all(s) for s in shapes)
+
+    def checked(arrays: Sequence[Array]) -> Callable[..., Any]:
+        """Apply the rules now that everything is known, and give the function that computes the results."""
+        known = [Operand(old.name, x.shape, old.element, x.view) for old, x in zip(operands, arrays)]
+        sizes: Sequence[Any] = result_shapes(op, rules, known)
+        for shape, out in zip(sizes, outs):
+            machine.reserve(shape, dtype_of(out))
+        tensors = zip((*op.results, *op.operands), (*sizes, *(x.shape for x in arrays)))
+        if all(all(shape) or isinstance(value.type, ShapeType) for value, shape in tensors):
+            return function
+        require(False, "every size of a tensor must be at least 1")
+        if operator.floats is Floats.MOVED:
+            return function
+        if any(map(all, sizes)):
+            raise InconclusiveError("an operand with no elements leaves no natural result")
+        return lambda *_: np.empty(sizes[0]) if len(sizes) == 1 else list(map(np.empty, sizes))
+
+    def kernel(*values: Any) -> Any:
+        refuse_poison(values)
+        arrays = [np.asarray(value, dtype) for value, dtype in zip(values, dtypes)]
+        token = CURRENT.set(context)
+        try:
+            result = (function if settled else checked(arrays))(*arrays)
+        finally:
+            CURRENT.reset(token)
+        return stored(result, outs[0]) if len(outs) == 1 else list(map(stored, result, outs))
+
+    return kernel
+
+
+def _working_dtypes(operator: Operator, op: Operation) -> list[np.dtype[Any]]:
+    """The dtype in which the function gets each operand. The first operand of a column decides its sign."""
+    elements = [storage_of(value.type) for value in (*op.operands, *op.results)]
+    all_f32 = all(element == F32 for element in elements if isinstance(element, FloatType))
+    widen = operator.floats is Floats.WIDENED or (operator.floats is Floats.NATIVE and not all_f32)
+    firsts: dict[str, Any] = {}
+    dtypes = []
+    for slot, element in zip(operator.signature.slots(len(op.operands)), elements[: len(op.operands)]):
+        first = firsts.setdefault(slot.column, element)
+        if widen and isinstance(element, FloatType):
+            dtypes.append(np.dtype(np.float64))
+        else:
+            dtypes.append(dtype_of(first if same_width(first, element) else element))
+    return dtypes

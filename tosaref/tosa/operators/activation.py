@@ -1,0 +1,41 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+from math import isnan
+
+import numpy as np
+
+from tosaref.ir import Array, FloatType, Shape, Type, integer_range
+from tosaref.tosa.context import error_if
+from tosaref.tosa.numerics import is_float, width_of
+from tosaref.tosa.operator import Floats
+from tosaref.tosa.registry import operator
+from tosaref.tosa.shapes import NanMode, Operand
+from tosaref.tosa.signatures import FLOATS, INT, INT16
+
+
+def _limit(value: float, element: Type) -> float:
+    """A limit for unsigned elements may be written in the signless type, where its top bit reads as a sign."""
+    unsigned = not isinstance(element, FloatType) and integer_range(element)[0] == 0
+    return value + (1 << width_of(element)) if unsigned and value < 0 else value
+
+
+def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
+    low, high = _limit(min_val, x.element), _limit(max_val, x.element)
+    error_if(isnan(low) or isnan(high), f"the limits must not be NaN, but are {low} and {high}")
+    error_if(high < low, f"max_val {high} is less than min_val {low}")
+    if not isinstance(x.element, FloatType):
+        least, most = integer_range(x.element)
+        held = isinstance(low, int) and isinstance(high, int) and least <= low and high <= most
+        error_if(not held, f"the limits {low} and {high} must be values of {x.element}")
+    return x.shape
+
+
+@operator("tosa.clamp", "T -> T", {"i8": INT, "i16": INT16} | FLOATS, _clamp_rules, floats=Floats.NATIVE)
+def clamp(
+    x: Array, *, min_val: float, max_val: float, nan_mode: NanMode = "PROPAGATE", elements: tuple[Type, ...]
+) -> Array:
+    """CLAMP. A NaN that is ignored becomes `min_val`."""
+    low, high = (x.dtype.type(_limit(value, elements[0])) for value in (min_val, max_val))
+    return np.clip(np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x, low, high)

@@ -1,0 +1,136 @@
+"""The convolutions of the chapter on tensor operators.
+
+Padding is multiplied like any other zero, which `tosa_extra_multiplies` permits.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.tosa.context import error_if, require
+from tosaref.tosa.dot_products import Contraction, accumulate, centred, may_overflow, sum_bound
+from tosaref.tosa.numerics import fits, holding, is_float, peak
+from tosaref.tosa.registry import operator
+from tosaref.tosa.shapes import Operand, Size, check_zero_point, common, derived
+from tosaref.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT4, INT16
+from tosaref.tosa.windows import Pad2d, Pair, padded, window_counts, windows
+
+SIGNATURE = "in weight ~out in! weight! -> out; acc_type"
+TYPES = {
+    "i8 i8 i32 i32": INT,
+    "i8 i4 i32 i32": INT4,
+    "i16 i8 i48 i48": INT16,
+    "f8E4M3FN f8E4M3FN f16 f16": E4M3,
+    "f8E5M2 f8E5M2 f16 f16": E5M2,
+    "f16 f16 f16 f16": FP,
+    "f16 f16 f16 f32": FP,
+    "bf16 bf16 bf16 f32": BF16,
+    "f32 f32 f32 f32": FP,
+}
+
+
+def _check_offsets(bias: Operand, input_zp: Operand, weight_zp: Operand, channels: Size) -> None:
+    (count,) = bias.sizes(1)
+    wrong = channels is not None and count not in (None, 1, channels)
+    error_if(wrong, f"bias must have 1 element or one for each of {channels} output channels, but has {count}")
+    check_zero_point(input_zp)
+    check_zero_point(weight_zp)
+
+
+def _biased(sums: Array, bias: Array, out: Type) -> Array:
+    """Add the bias to sums that nothing else refers to."""
+    if is_float(sums) or peak(sums) + peak(bias) <= min(integer_range(out)[1], np.iinfo(sums.dtype).max):
+        sums += bias.astype(sums.dtype)
+        return sums
+    sums, bias = sums.astype(np.int64), bias.astype(np.int64)
+    total = sums + bias
+    holds = fits(total, out) & ((total < sums) == (bias < 0))
+    require(holds, f"the sum plus the bias must fit {out}", sum=sums, bias=bias)
+    return total
+
+
+def _conv_rules(
+    x: Operand,
+    weight: Operand,
+    bias: Operand,
+    input_zp: Operand,
+    weight_zp: Operand,
+    *,
+    pad: Pad2d,
+    stride: Pair,
+    dilation: Pair,
+    leftover: bool = False,
+) -> Shape:
+    batch, *sizes, channels = x.sizes(len(stride) + 2)
+    filters, *kernel, depth = weight.sizes(len(stride) + 2)
+    common("the input channels of x and weight", channels, depth)
+    _check_offsets(bias, input_zp, weight_zp, filters)
+    return (batch, *window_counts(tuple(sizes), tuple(kernel), pad, stride, dilation, leftover), filters)
+
+
+@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules)
+def conv2d(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    input_zp: Array,
+    weight_zp: Array,
+    *,
+    pad: Pad2d,
+    stride: Pair,
+    dilation: Pair,
+    acc_type: Type,
+    out: Type,
+) -> Array:
+    """CONV2D: each window of the input is a row, and each filter a column."""
+    x, weight = centred(x, input_zp), centred(weight, weight_zp)
+    contract = Contraction(x, weight.reshape(len(weight), -1).T, acc_type)
+    rows = windows(padded(x, pad, contract.carrier), weight.shape[1:-1], stride, dilation)
+    return _biased(contract(rows, term_axes=weight.ndim - 1), bias, out)
+
+
+def _depthwise_rules(
+    x: Operand,
+    weight: Operand,
+    bias: Operand,
+    input_zp: Operand,
+    weight_zp: Operand,
+    *,
+    pad: Pad2d,
+    stride: Pair,
+    dilation: Pair,
+    leftover: bool = False,
+) -> Shape:
+    batch, height, width, channels = x.sizes(4)
+    *kernel, depth, multiple = weight.sizes(4)
+    outputs = derived(int.__mul__, common("the channels of x and weight", channels, depth), multiple)
+    _check_offsets(bias, input_zp, weight_zp, outputs)
+    return (batch, *window_counts((height, width), tuple(kernel), pad, stride, dilation, leftover), outputs)
+
+
+@operator("tosa.depthwise_conv2d", SIGNATURE, TYPES, _depthwise_rules)
+def depthwise_conv2d(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    input_zp: Array,
+    weight_zp: Array,
+    *,
+    pad: Pad2d,
+    stride: Pair,
+    dilation: Pair,
+    acc_type: Type,
+    out: Type,
+) -> Array:
+    """DEPTHWISE_CONV2D: output channel `c * M + m` filters input channel `c` alone."""
+    x, weight = centred(x, input_zp), centred(weight, weight_zp)
+    height, width, _, multiple = weight.shape
+    bound = 0 if is_float(x) else sum_bound(x, weight, (0, 1))
+    dtype = holding(bound) if bound else x.dtype
+    x = padded(x.repeat(multiple, -1) if multiple > 1 else x, pad, dtype)
+    view, weight = windows(x, (height, width), stride, dilation), weight.reshape(height, width, -1).astype(dtype)
+    if bound and may_overflow(bound, acc_type):
+        terms = (view[:, :, :, i, j] * weight[i, j] for i, j in np.ndindex(height, width))
+        return _biased(accumulate(terms, acc_type), bias, out)
+    return _biased(np.einsum("nyxijc,ijc->nyxc", view, weight), bias, out)

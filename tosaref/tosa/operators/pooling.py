@@ -1,0 +1,75 @@
+"""The pooling operators of the chapter on tensor operators."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.tosa.context import error_if
+from tosaref.tosa.dot_products import accumulate, centred, may_overflow
+from tosaref.tosa.numerics import holding, is_float, peak
+from tosaref.tosa.registry import operator
+from tosaref.tosa.scaling import apply_scale_32, reciprocal_scale
+from tosaref.tosa.shapes import Operand, check_zero_point
+from tosaref.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT16
+from tosaref.tosa.windows import Pad2d, Pair, padded, window_counts, windows
+
+UNDILATED = (1, 1)
+
+
+def _pool_rules(x: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: bool = False) -> Shape:
+    batch, height, width, channels = x.sizes(4)
+    counts = window_counts((height, width), kernel, pad, stride, UNDILATED, leftover)
+    too_wide = max(pad[:2]) >= kernel[0] or max(pad[2:]) >= kernel[1]
+    error_if(too_wide, f"the padding {list(pad)} must be less than the kernel {list(kernel)}")
+    return (batch, *counts, channels)
+
+
+def _average_rules(
+    x: Operand, input_zp: Operand, output_zp: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: bool = False
+) -> Shape:
+    check_zero_point(input_zp)
+    check_zero_point(output_zp)
+    return _pool_rules(x, kernel=kernel, stride=stride, pad=pad, leftover=leftover)
+
+
+def _window_sums(x: Array, kernel: Pair, stride: Pair) -> Array:
+    columns = windows(x, (kernel[0], 1), (stride[0], 1), UNDILATED).sum((3, 4), x.dtype)
+    return windows(columns, (1, kernel[1]), (1, stride[1]), UNDILATED).sum((3, 4), x.dtype, initial=0)
+
+
+@operator(
+    "tosa.avg_pool2d",
+    "T T! T! -> T; acc_type",
+    {
+        "i8 i32": INT,
+        "i16 i32": INT16,
+        "f8E4M3FN f16": E4M3,
+        "f8E5M2 f16": E5M2,
+        "f16 f16": FP,
+        "f16 f32": FP,
+        "bf16 f32": BF16,
+        "f32 f32": FP,
+    },
+    _average_rules,
+)
+def avg_pool2d(
+    x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
+) -> Array:
+    """AVG_POOL2D: the mean of the elements of each window that are not padding."""
+    inside = padded(np.ones((1, *x.shape[1:3], 1), bool), pad, np.dtype(np.int64))
+    counts = _window_sums(inside, kernel, stride)[0]
+    if is_float(x):
+        return _window_sums(padded(x, pad, x.dtype), kernel, stride) / counts
+
+    x = centred(x, input_zp)
+    bound = peak(x) * int(counts.max())
+    x = padded(x, pad, holding(bound))
+    if may_overflow(bound, acc_type):
+        view = windows(x, kernel, stride, UNDILATED)
+        sums = accumulate((view[:, :, :, i, j] for i, j in np.ndindex(kernel)), acc_type)
+    else:
+        sums = _window_sums(x, kernel, stride)
+    multiplier, shift = (np.broadcast_to(part, sums.shape[1:]) for part in reciprocal_scale(counts))
+    means = apply_scale_32(sums, multiplier, shift)
+    return np.clip(means.astype(np.int64) + output_zp.item(), *integer_range(out))

@@ -1,0 +1,105 @@
+"""Type conversion operators."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from tosaref.ir import I32, Array, IntegerType, Shape, Type, dtype_of, integer_range
+from tosaref.tosa.context import error_if, error_if_value, lenient
+from tosaref.tosa.numerics import checked_add, reinterpreted, width_of
+from tosaref.tosa.registry import operator
+from tosaref.tosa.scaling import apply_scale_16, apply_scale_32
+from tosaref.tosa.shapes import Operand, check_scalar, check_zero_point, common
+from tosaref.tosa.signatures import INT, INT16, INTEGERS
+
+RoundingMode: TypeAlias = Literal["SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND"]
+
+RESCALE_TYPES = {
+    f"{source} {multiplier} {target}": profile
+    for source, profile in (INTEGERS | {"i48": INT16}).items()
+    for multiplier in (("i16", "i32") if profile == INT else ("i16",))
+    for target in INTEGERS
+}
+
+
+def _check_rescale_zero_point(zero_point: Operand, unsigned: bool) -> None:
+    if not unsigned or width_of(zero_point.element) != 16:
+        check_zero_point(zero_point)
+        return
+    check_scalar(zero_point)
+    if (value := zero_point.value) is not None:
+        number = value.item() % 2**16
+        error_if_value(number not in (0, 32768), f"{zero_point.name} must be 0 or 32768 for u16, but is {number}")
+
+
+def _check_signs(source: Type, target: Type, input_unsigned: bool, output_unsigned: bool) -> None:
+    wide = max(width_of(source), width_of(target)) > 16
+    if (input_unsigned and output_unsigned) or (wide and (input_unsigned or output_unsigned)):
+        sides = [f"{'un' * flag}signed {type_}" for flag, type_ in ((input_unsigned, source), (output_unsigned, target))]
+        what = f"a rescale from {sides[0]} to {sides[1]}"
+        typed = any(integer_range(type_)[0] == 0 for type_ in (source, target))
+        error_if(not typed, f"{what} is not defined: only one side can be unsigned, and then both have 8 or 16 bits")
+        lenient(what)
+
+
+def _rescale_rules(
+    x: Operand,
+    multiplier: Operand,
+    shift: Operand,
+    input_zp: Operand,
+    output_zp: Operand,
+    *,
+    scale32: bool,
+    rounding_mode: RoundingMode,
+    per_channel: bool,
+    input_unsigned: bool,
+    output_unsigned: bool,
+    out: Type,
+) -> Shape | None:
+    error_if(scale32 and width_of(x.element) == 48, "scale32 must be false for an i48 input")
+    error_if(not scale32 and rounding_mode == "DOUBLE_ROUND", "DOUBLE_ROUND needs scale32")
+    wanted = 32 if scale32 else 16
+    found = multiplier.element
+    error_if(width_of(found) != wanted, f"scale32 = {str(scale32).lower()} needs an i{wanted} multiplier, not {found}")
+    _check_signs(x.element, out, input_unsigned, output_unsigned)
+    error_if(per_channel and x.shape == (), "per_channel needs an input of rank 1 or more")
+    channels = (x.shape[-1] if x.shape else None) if per_channel else 1
+    common("the numbers of channels, multipliers and shifts", channels, *multiplier.sizes(1), *shift.sizes(1))
+    _check_rescale_zero_point(input_zp, input_unsigned)
+    _check_rescale_zero_point(output_zp, output_unsigned)
+    return x.shape
+
+
+@operator("tosa.rescale", "in multiplier! i8! in! out! -> out", RESCALE_TYPES, _rescale_rules)
+def rescale(
+    x: Array,
+    multiplier: Array,
+    shift: Array,
+    input_zp: Array,
+    output_zp: Array,
+    *,
+    scale32: bool,
+    rounding_mode: RoundingMode,
+    per_channel: bool,
+    input_unsigned: bool,
+    output_unsigned: bool,
+    out: Type,
+) -> Array:
+    """RESCALE. `INEXACT_ROUND` permits several results, and `SINGLE_ROUND` gives one of them."""
+    value = reinterpreted(x, input_unsigned)
+    if zero := reinterpreted(input_zp, input_unsigned).item():
+        value = np.subtract(value, zero, dtype=np.int32 if x.itemsize < 4 else np.int64)
+    if not per_channel:
+        multiplier, shift = multiplier.reshape(()), shift.reshape(())
+    zero_point = reinterpreted(output_zp, output_unsigned).astype(np.int32).reshape(())
+    if scale32:
+        # The scaled value is within 2**30 of 0, so adding the zero point cannot overflow.
+        result = apply_scale_32(value, multiplier, shift, rounding_mode == "DOUBLE_ROUND")
+        result += zero_point
+    else:
+        result = checked_add(apply_scale_16(value, multiplier, shift), zero_point, I32, "the result plus output_zp")
+    target = IntegerType(width_of(out), "u" if output_unsigned else "")
+    low, high = integer_range(target)
+    return np.clip(result, np.int32(max(low, -(2**31))), np.int32(min(high, 2**31 - 1))).astype(dtype_of(target), copy=False)

@@ -1,0 +1,66 @@
+"""The specification's "Precision Scaling": multiplication by a fixed-point factor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tosaref.ir import I32, I48, Array
+from tosaref.tosa.context import require
+from tosaref.tosa.numerics import fits, peak, within
+
+BLOCK = 2**14
+"""Elements of an i64 working array that stays in the cache."""
+
+
+def apply_scale_32(value: Array, multiplier: Array, shift: Array, double_round: bool = False) -> Array:
+    """`multiplier` and `shift` have the shape of the last axes of `value`, or one element."""
+    multiplier, shift = _checked_factor(multiplier, shift)
+    half = 1 << (shift - 1)
+    if peak(value) >= min(int(half.min()), 2**31):
+        require(fits(value, I32), "the value to scale must fit i32", value=value)
+        rule = "the value to scale must be at least -(1 << (shift - 1)) and less than 1 << (shift - 1)"
+        require((value >= -half) & (value < half), rule, value=value, shift=shift)
+    nudge = np.where(shift > 31, 2**30 if double_round else 0, 0)
+    factors = [factor.reshape(-1) for factor in np.broadcast_arrays(multiplier, half + nudge, -2 * nudge, shift)]
+    return _scaled_in_blocks(value.reshape(-1), factors).reshape(value.shape)
+
+
+def _scaled_in_blocks(values: Array, factors: list[Array]) -> Array:
+    period = factors[0].size
+    step = max(min(BLOCK, values.size) // period, 1) * period
+    # NumPy is slow along a short axis, so the factors are repeated to the length of a block.
+    factors = [np.tile(factor, step // period) if period > 1 else factor for factor in factors]
+    two_roundings = factors[2].any()
+    result = np.empty(values.size, np.int32)
+    for start in range(0, values.size, step):
+        block = values[start : start + step].astype(np.int64)
+        multiplier, offset, if_negative, shift = (factor[: block.size] for factor in factors)
+        product = block * multiplier
+        product += offset
+        if two_roundings:
+            block >>= 63
+            block &= if_negative
+            product += block
+        product >>= shift
+        result[start : start + step] = product
+    return result
+
+
+def apply_scale_16(value: Array, multiplier: Array, shift: Array) -> Array:
+    multiplier, shift = _checked_factor(multiplier, shift)
+    require(fits(value, I48), "the value to scale must fit i48", value=value)
+    result = (value.astype(np.int64) * multiplier + (1 << (shift - 1))) >> shift
+    require(fits(result, I32), "the scaled value must fit i32", value=value, scaled=result)
+    return result.astype(np.int32)
+
+
+def _checked_factor(multiplier: Array, shift: Array) -> tuple[Array, Array]:
+    require(multiplier >= 0, "the multiplier must not be negative", multiplier=multiplier)
+    require(within(shift, 2, 62), "the shift must be from 2 to 62", shift=shift)
+    return multiplier.astype(np.int64), shift.astype(np.int64)
+
+
+def reciprocal_scale(count: Array) -> tuple[Array, Array]:
+    """The multiplier and shift that divide by positive counts."""
+    bits = np.frexp(count - 1)[1].astype(np.int64)
+    return ((2**30 + 1) << bits) // count, 30 + bits
