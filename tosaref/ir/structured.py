@@ -171,6 +171,12 @@ OLD_NAMES = {
     for old, new in {
         "conv_2d_input_nhwc_filter_ohwi_poly": "conv_2d_nhwc_fhwc",
         "conv_2d_input_nhwc_filter_ohwi_poly_q": "conv_2d_nhwc_fhwc_q",
+        "conv_1d_input_nwc_filter_wcf": "conv_1d_nwc_wcf",
+        "conv_2d_input_nhwc_filter_hwcf": "conv_2d_nhwc_hwcf",
+        "conv_3d_input_ndhwc_filter_dhwcf": "conv_3d_ndhwc_dhwcf",
+        "depthwise_conv_2d_input_nhwc_filter_hwc": "depthwise_conv_2d_nhwc_hwc",
+        "depthwise_conv_2d_input_nhwc_filter_hwc_poly": "depthwise_conv_2d_nhwc_hwc",
+        "depthwise_conv_2d_input_nhwc_filter_hwcf": "depthwise_conv_2d_nhwc_hwcm",
     }.items()
 }
 """Each name that is gone, with the present one and the last release that had it."""

@@ -32,6 +32,7 @@ from tosaref.releases.registry import evidence, renamed, upgrade
 
 for _old, (_new, _last) in OLD_NAMES.items():
     renamed(_last, {_old: _new})
+renamed(20, {"tensor.pack": "linalg.pack", "tensor.unpack": "linalg.unpack"})
 
 _BINARY = {
     "add": ("addf", "addi", "ori"),

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType, UnpredictableError, shape_of, shapes_agree
+from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType, UnpredictableError
 from tosaref.lowered.linalg.accumulation import recognise
 from tosaref.lowered.linalg.indexing import grid, linear, locator, loop_sizes, loops_of, points, viewer
 from tosaref.lowered.linalg.nest import Nest, index_operations
@@ -84,10 +84,6 @@ class Evaluation:
         nest = self.nest
         sizes = loop_sizes(nest.maps, shapes, UnpredictableError) if shapes else []
         written = list(zip(nest.maps, shapes))[nest.inputs :]
-        tensors = [shape for value, (_, shape) in zip(nest.outputs, written) if not isinstance(value.type, MemRefType)]
-        for result, shape in zip(nest.op.results, tensors):
-            if not shapes_agree(shape_of(result.type), shape):
-                raise UnpredictableError(f"an output of shape {list(shape)} cannot be a result of type {result.type}")
         apart = [_kept_apart(map_, sizes) for map_, _ in written]
         lanes = [
             loop

@@ -19,9 +19,9 @@ from tosaref.ir import (
     element_of,
     leaves,
     shape_of,
-    shapes_agree,
 )
 from tosaref.lowered.linalg.indexing import loop_sizes
+from tosaref.lowered.shaped import ranked
 from tosaref.runtime import expect
 
 STRUCTURED: set[str] = set()
@@ -43,10 +43,13 @@ class Nest:
 
 
 def rank_of(value: Value) -> int:
-    shape = shape_of(value.type)
-    if shape is None:
-        raise IllegalError(f"needs operands of known rank, but has {value.type}")
-    return len(shape)
+    return len(ranked(value.type))
+
+
+def integers(op: Operation, name: str) -> tuple[int, ...]:
+    values = op.get(name)
+    expect(isinstance(values, tuple) and all(type(value) is int for value in values), f"{name} must list integers")
+    return tuple(values)
 
 
 def index_operations(block: Block) -> Iterator[Operation]:
@@ -70,20 +73,20 @@ def _verify_operands(nest: Nest) -> None:
     for value in nest.op.operands:
         if isinstance(value.type, VectorType):
             raise UnsupportedError(f"tosaref cannot take {value.type} as an operand of a structured operation")
-    for value in nest.outputs:
+    verify_results(nest.op, nest.outputs)
+
+
+def verify_results(op: Operation, outputs: list[Value]) -> None:
+    """Each output tensor has a result; an output memref has none."""
+    for value in outputs:
         expect(
             isinstance(value.type, TensorType | MemRefType), f"an output must be a tensor or memref, not {value.type}"
         )
-    tensors = [value.type for value in nest.outputs if isinstance(value.type, TensorType)]
-    results = [value.type for value in nest.op.results]
+    tensors = [value.type for value in outputs if isinstance(value.type, TensorType)]
+    results = [value.type for value in op.results]
     expect(len(results) == len(tensors), f"has {len(results)} results for {len(tensors)} output tensors")
     for position, (result, tensor) in enumerate(zip(results, tensors)):
-        # The TOSA lowerings of some releases give a result more static sizes than its output has.
-        alike = isinstance(result, TensorType) and result.element == tensor.element
-        expect(
-            alike and shapes_agree(shape_of(result), tensor.shape),
-            f"result {position} has type {result}, but its output has type {tensor}",
-        )
+        expect(result == tensor, f"result {position} has type {result}, but its output has type {tensor}")
 
 
 def _verify_maps(nest: Nest) -> None:

@@ -11,7 +11,7 @@ from tosaref.ir import INDEX, AffineMap, IllegalError, Operation
 from tosaref.ir.structured import NAMED
 from tosaref.lowered.linalg.evaluation import INDICES, Evaluation
 from tosaref.lowered.linalg.indexing import loops_of
-from tosaref.lowered.linalg.nest import STRUCTURED, Nest, rank_of, verify_nest
+from tosaref.lowered.linalg.nest import STRUCTURED, Nest, integers, rank_of, verify_nest
 from tosaref.lowered.registry import operation, terminator
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 
@@ -104,7 +104,7 @@ def broadcast(op: Operation) -> Nest:
 @structured("linalg.transpose")
 def transpose(op: Operation) -> Nest:
     expect_counts(op, 2, None, 1)
-    rank, permutation = rank_of(op.operands[1]), _integers(op, "permutation")
+    rank, permutation = rank_of(op.operands[1]), integers(op, "permutation")
     expect(sorted(permutation) == list(range(rank)), f"{list(permutation)} is not a permutation of {rank} dimensions")
     source = AffineMap.of(rank, map(permutation.index, range(rank)))
     return Nest(op, 1, (source, AffineMap.of(rank, range(rank))), (True,) * rank)
@@ -145,14 +145,8 @@ def _user_maps(op: Operation) -> tuple[AffineMap, ...]:
     return tuple(maps)
 
 
-def _integers(op: Operation, name: str) -> tuple[int, ...]:
-    values = op.get(name)
-    expect(isinstance(values, tuple) and all(type(value) is int for value in values), f"{name} must list integers")
-    return tuple(values)
-
-
 def _other_axes(op: Operation, rank: int) -> list[int]:
-    listed = _integers(op, "dimensions")
+    listed = integers(op, "dimensions")
     others = [axis for axis in range(rank) if axis not in listed]
     expect(len(others) + len(listed) == rank, f"dimensions {list(listed)} must be distinct and below the rank, {rank}")
     return others

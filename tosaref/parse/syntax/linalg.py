@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tosaref.ir import (
+    DYNAMIC,
     I32,
     INDEX,
     Block,
@@ -37,18 +38,21 @@ _NAMED = (
 _TRAITS = ("doc", "indexing_maps", "iterator_types", "library_call")
 
 
-def _ins_and_outs(parser: Parser, op: Operation) -> DenseArray:
-    """`ins(...) outs(...)`, either of which may be missing. Gives their sizes."""
-    sizes = []
+def _ins_and_outs(parser: Parser, op: Operation) -> tuple[DenseArray, list[Type]]:
+    """`ins(...) outs(...)`, either of which may be missing. Gives their sizes, and the types as written."""
+    sizes, types = [], []
     for keyword in ("ins", "outs"):
         values = []
         if parser.accept(keyword):
             parser.expect("(")
-            values = parser.typed_operands(op)
+            if values := parser.operands():
+                parser.expect(":")
+                types += (written := parser.types())
+                parser.declare(op, values, written)
             parser.expect(")")
         op.operands += values
         sizes.append(len(values))
-    return DenseArray(tuple(sizes), I32)
+    return DenseArray(tuple(sizes), I32), types
 
 
 def _result_types(parser: Parser) -> list[Type]:
@@ -67,7 +71,7 @@ def generic(parser: Parser, op: Operation) -> Sequence[Type]:
         op.attributes["iterator_types"] = tuple(
             DialectAttribute("linalg.iterator_type", kind) if isinstance(kind, str) else kind for kind in kinds
         )
-    op.attributes[_SEGMENTS] = _ins_and_outs(parser, op)
+    op.attributes[_SEGMENTS], _ = _ins_and_outs(parser, op)
     if parser.accept("attrs"):
         parser.expect("=")
         parser.attribute_dict(op.attributes)
@@ -81,7 +85,7 @@ def named(parser: Parser, op: Operation) -> Sequence[Type]:
         return _positional(parser, op)
     _keyword_attributes(parser, op)
     parser.attribute_dict(op.attributes)
-    op.attributes[_SEGMENTS] = _ins_and_outs(parser, op)
+    op.attributes[_SEGMENTS], _ = _ins_and_outs(parser, op)
     types = _result_types(parser)
     _keyword_attributes(parser, op)
     return types
@@ -114,24 +118,59 @@ def destination_style(parser: Parser, op: Operation) -> Sequence[Type]:
         parser.attribute_dict(payload.attributes)
         parser.expect("}")
     parser.attribute_dict(op.attributes)
-    inputs = _ins_and_outs(parser, op).values[0]
+    sizes, types = _ins_and_outs(parser, op)
+    inputs = sizes.values[0]
     if op.name in _LISTS:
         parser.expect(_LISTS[op.name], "=")
         op.attributes[_LISTS[op.name]] = DenseArray(tuple(parser.listed(parser.integer, "[]")))
     parser.attribute_dict(op.attributes)
     if payload and op.operands:
-        op.regions = [[_body_around(payload, op, inputs)]]
+        op.regions = [[_body_around(payload, op, types, inputs)]]
     elif has_body:
         op.regions = [parser.region(parser.listed(parser.typed_argument))]
-    return [value.type for value in op.operands[inputs:] if isinstance(value.type, TensorType)]
+    return [type_ for type_ in types[inputs:] if isinstance(type_, TensorType)]
 
 
-def _body_around(payload: Operation, op: Operation, inputs: int) -> Block:
+def _body_around(payload: Operation, op: Operation, types: Sequence[Type], inputs: int) -> Block:
     """The body that the short form stands for. A reduction passes the output first."""
-    arguments = [Value(element_of(value.type)) for value in op.operands]
+    arguments = [Value(element_of(type_)) for type_ in types]
     payload.operands = arguments[:inputs] if op.name == "linalg.map" else [arguments[-1], *arguments[:-1]]
     payload.results = [Value(arguments[-1].type, "", payload)]
     return Block(arguments, [payload, Operation.build("linalg.yield", payload.results, location=payload.location)])
+
+
+@syntax("linalg.pack", "linalg.unpack", "tensor.pack", "tensor.unpack")
+def repack(parser: Parser, op: Operation) -> Sequence[Type]:
+    parser.attribute_dict(op.attributes)
+    source, padding, sizes = parser.operand(), [], []
+
+    def tile() -> int:
+        if not parser.peek("%"):
+            return parser.integer()
+        sizes.append(parser.operand())
+        return DYNAMIC
+
+    if parser.accept("padding_value"):
+        parser.expect("(")
+        padding = parser.typed_operands(op)
+        parser.expect(")")
+    for name in ("outer_dims_perm", "inner_dims_pos"):
+        if parser.accept(name):
+            parser.expect("=")
+            op.attributes[name] = DenseArray(tuple(parser.listed(parser.integer, "[]")))
+    parser.expect("inner_tiles", "=")
+    op.attributes["static_inner_tiles"] = DenseArray(tuple(parser.listed(tile, "[]")))
+    parser.expect("into")
+    op.operands = [source, parser.operand(), *padding, *sizes]
+    parser.attribute_dict(op.attributes)
+    parser.expect(":")
+    source_type = parser.type()
+    parser.expect("->")
+    result = parser.type()
+    parser.declare(op, op.operands[:2] + sizes, [source_type, result] + [INDEX] * len(sizes))
+    if op.name.endswith(".pack"):
+        op.attributes[_SEGMENTS] = DenseArray((1, 1, len(padding), len(sizes)), I32)
+    return [result] if isinstance(result, TensorType) else []
 
 
 @syntax("linalg.yield")
