@@ -5,8 +5,6 @@ A body that is written out is kept, since that is what MLIR lowers, whatever the
 
 from __future__ import annotations
 
-from typing import Any
-
 from tosaref.ir import (
     I1,
     I32,
@@ -78,7 +76,7 @@ def implicit_body(op: Operation, release: int) -> None:
     if op.regions or not op.operands:
         return
     formula, casts = _formula(op)
-    builder = _Builder(op, release, "cast_unsigned" if casts and op.get("cast", "") == "cast_unsigned" else "cast")
+    builder = _Builder(op, release, unsigned=casts and str(op.get("cast", "")) == "cast_unsigned")
     result = builder.value(formula)
     builder.block.operations.append(Operation.build("linalg.yield", [result], location=op.location))
     op.regions = [[builder.block]]
@@ -129,8 +127,8 @@ def _formula(op: Operation) -> tuple[Formula, bool]:
 class _Builder:
     """Writes a formula as arith and math operations, as MLIR's parser does."""
 
-    def __init__(self, op: Operation, release: int, cast: str) -> None:
-        self.op, self.release, self.cast = op, release, cast
+    def __init__(self, op: Operation, release: int, unsigned: bool) -> None:
+        self.op, self.release, self.unsigned = op, release, unsigned
         self.block = Block([Value(element_of(value.type)) for value in op.operands])
 
     def value(self, formula: Formula) -> Value:
@@ -145,7 +143,7 @@ class _Builder:
         type_ = operands[-1].type
         if function in ("cast", "cast_unsigned"):
             target = self.block.arguments[-1].type
-            name = _conversion(type_, target, unsigned="cast_unsigned" in (function, self.cast))
+            name = _conversion(type_, target, unsigned=self.unsigned or function == "cast_unsigned")
             return self._emit(f"arith.{name}", operands, target) if name else operands[0]
         if function in _GREATER_OR_LESS and isinstance(type_, FloatType) and self.release <= 13:
             holds = self._emit("arith.cmpf", operands, I1, predicate=Number(_GREATER_OR_LESS[function]))
@@ -169,10 +167,9 @@ class _Builder:
 def _conversion(source: Type, target: Type, unsigned: bool) -> str | None:
     """The arith operation that casts. Without one the value stays as it is, and verification reports the types."""
     sign = "u" if unsigned else "s"
-    pair: tuple[Any, Any] = (source, target)
-    match pair:
-        case IntegerType(), IntegerType() if source != target:
-            return "trunci" if pair[0].width > pair[1].width else f"ext{sign}i"
+    match source, target:
+        case IntegerType(width=old), IntegerType(width=new) if old != new:
+            return "trunci" if old > new else f"ext{sign}i"
         case FloatType(), FloatType() if dtype_of(source).itemsize != dtype_of(target).itemsize:
             return "truncf" if dtype_of(source).itemsize > dtype_of(target).itemsize else "extf"
         case IntegerType(), FloatType():

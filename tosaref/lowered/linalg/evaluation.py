@@ -16,14 +16,16 @@ import numpy as np
 
 from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType, UnpredictableError
 from tosaref.lowered.linalg.accumulation import recognise
-from tosaref.lowered.linalg.indexing import grid, linear, locator, loop_sizes, loops_of, points, viewer
+from tosaref.lowered.linalg.indexing import cut, grid, linear, locator, loop_sizes, loops_of, points, tiles, viewer
 from tosaref.lowered.linalg.nest import Nest, index_operations
-from tosaref.runtime import Machine, MemRef, rearranged
+from tosaref.runtime import Machine, MemRef, Poisoned, rearranged
 
 INDICES = "linalg.index"
 """The key in `Machine.state` of the indices of the innermost running nest."""
 
 PLANS_KEPT = 64
+TILE = 2**16
+"""Lanes whose intermediate values stay in the cache."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,8 @@ class Evaluation:
             and not (op.operands and any(isinstance(value.type, ShapedType) for value in op.results))
             for op in inner
         )
+        # An observer is promised whole arrays, and a single operation has no intermediate values.
+        self.tileable = machine.observer is None and len(inner) > 2
         self.writes_buffers = any(isinstance(value.type, MemRefType) for value in nest.outputs)
         self.captured = [value for value in used if isinstance(value.type, MemRefType)]
         self.accumulation = recognise(nest, machine)
@@ -133,8 +137,10 @@ class Evaluation:
         for position in viewed:
             values[position] = rearranged(plan.views[position], values[position])
         if not depth:
-            if self.indexed:
-                self.machine.state[INDICES] = grid(plan.sizes, plan.lanes)
+            indices = grid(plan.sizes, plan.lanes) if self.indexed else []
+            if self.tileable and prod(plan.sizes) > TILE and (tiled := self._in_tiles(plan, values, indices)):
+                return tiled
+            self.machine.state[INDICES] = indices
             results: Sequence[Any] = self.body(*values)
             return results
 
@@ -149,6 +155,26 @@ class Evaluation:
                 values[position] = view[point] if type(view) is np.ndarray else rearranged(itemgetter(point), view)
             values[inputs:] = self.body(*values)
         return values[inputs:]
+
+    def _in_tiles(self, plan: Plan, values: Sequence[Any], indices: Sequence[Array]) -> list[Array] | None:
+        """Run the body on a tile of lanes at a time. Gives None on poison or a fault, which need whole arrays."""
+        if any(type(value) is Poisoned for value in values):
+            return None
+        outputs: list[Array] = []
+        for tile in tiles(tuple(plan.sizes), TILE):
+            self.machine.state[INDICES] = [cut(index, tile) for index in indices]
+            try:
+                parts = self.body(
+                    *(cut(value, tile) if value is not None and value.shape else value for value in values)
+                )
+            except UnpredictableError:
+                return None
+            if any(type(part) is Poisoned for part in parts):
+                return None
+            outputs = outputs or [np.empty(plan.sizes, part.dtype) for part in parts]
+            for output, part in zip(outputs, parts):
+                output[tile] = part
+        return outputs
 
     def _in_memory(self, sizes: list[int], lanes: list[int], operands: Sequence[Any]) -> Sequence[Any]:
         """Load and store at every step."""
