@@ -37,7 +37,9 @@ def _check_rescale_zero_point(zero_point: Operand, unsigned: bool) -> None:
 def _check_signs(source: Type, target: Type, input_unsigned: bool, output_unsigned: bool) -> None:
     wide = max(width_of(source), width_of(target)) > 16
     if (input_unsigned and output_unsigned) or (wide and (input_unsigned or output_unsigned)):
-        sides = [f"{'un' * flag}signed {type_}" for flag, type_ in ((input_unsigned, source), (output_unsigned, target))]
+        sides = [
+            f"{'un' * flag}signed {type_}" for flag, type_ in ((input_unsigned, source), (output_unsigned, target))
+        ]
         what = f"a rescale from {sides[0]} to {sides[1]}"
         typed = any(integer_range(type_)[0] == 0 for type_ in (source, target))
         error_if(not typed, f"{what} is not defined: only one side can be unsigned, and then both have 8 or 16 bits")
@@ -102,4 +104,6 @@ def rescale(
         result = checked_add(apply_scale_16(value, multiplier, shift), zero_point, I32, "the result plus output_zp")
     target = IntegerType(width_of(out), "u" if output_unsigned else "")
     low, high = integer_range(target)
-    return np.clip(result, np.int32(max(low, -(2**31))), np.int32(min(high, 2**31 - 1))).astype(dtype_of(target), copy=False)
+    return np.clip(result, np.int32(max(low, -(2**31))), np.int32(min(high, 2**31 - 1))).astype(
+        dtype_of(target), copy=False
+    )
