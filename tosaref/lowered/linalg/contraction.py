@@ -75,7 +75,7 @@ def _by_steps(total: Array, a: Array, b: Array, steps: tuple[int, ...]) -> None:
     a, b = (np.broadcast_to(x, steps + x.shape[depth:]) for x in (a, b))
     every = (slice(None),) * depth
     for tile in tiles(total.shape, TILE):
-        part, left, right = total[tile], cut(a, every + tile), cut(b, every + tile)
+        part, left, right = cut(total, tile), cut(a, every + tile), cut(b, every + tile)
         products = np.empty_like(part)
         for point in points(steps):
             np.add(part, np.multiply(left[point], right[point], out=products), out=part)
@@ -104,7 +104,7 @@ def _by_matrices(
     left = arranged(a, batch + rows, [])
     right = arranged(b, batch, columns).reshape(*outer[: len(batch)], inner, width)
     for tile in tiles(outer, max(16, min(PANEL // inner, 4 * TILE // width))):
-        part = target[(*tile, ...)]
+        part = cut(target, tile)
         matrices = right[tile[: len(batch)]].reshape(-1, inner, width)
         panel = left[tile].reshape(len(matrices), -1, inner)
         part[...] = add(part.reshape(len(matrices), -1, width), panel, matrices).reshape(part.shape)
