@@ -102,3 +102,14 @@ def test_old_rescale_takes_its_sign_from_the_type():
     )
     p = program("rescale", ["3xui8"], "3xi8", attributes)
     assert p.run(np.array([0, 128, 255], np.uint8))[0].tolist() == [-128, 0, 127]
+
+
+@pytest.mark.parametrize(("name", "weight"), [("conv2d", (1, 1, 2, 1)), ("depthwise_conv2d", (1, 2, 1, 1))])
+def test_padding_is_not_multiplied_by_an_infinite_weight(name, weight):
+    attributes = "pad([0, 0, 1, 0]) stride([1, 1]) dilation([1, 1]) acc_type(f32)"
+    types = ["1x1x2x1xf32", "x".join(map(str, weight)) + "xf32", "1xf32", "1xf32", "1xf32"]
+    x, w, zero = np.float32([3, 5]).reshape(1, 1, 2, 1), np.float32([np.inf, 2]).reshape(weight), np.float32([0])
+    assert program(name, types, "1x1x2x1xf32", attributes).run(x, w, zero, zero, zero)[0].ravel().tolist() == [
+        6,
+        np.inf,
+    ]

@@ -14,7 +14,7 @@ _NOUNS = {bool: "true or false", int: "an integer", float: "a number", str: "a s
 
 def read(name: str, attribute: Attribute, annotation: Any) -> Any:
     """`annotation` is bool, int, float (any number), str, `Dense`, `Type`, a tuple of ints or a `Literal`."""
-    value = _number(attribute) if isinstance(attribute, Number) else attribute
+    value: Any = _number(attribute) if isinstance(attribute, Number) else attribute
     value = value if isinstance(value, Dense) else plain(value)
     options = get_args(annotation)
     if get_origin(annotation) is Literal:

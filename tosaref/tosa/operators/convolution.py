@@ -1,9 +1,8 @@
-"""The convolutions of the chapter on tensor operators.
-
-Padding is multiplied like any other zero, which `tosa_extra_multiplies` permits.
-"""
+"""The convolutions of the chapter on tensor operators."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -50,6 +49,28 @@ def _biased(sums: Array, bias: Array, out: Type) -> Array:
     return total
 
 
+def _padding_matters(weight: Array, pad: Sequence[int]) -> bool:
+    """The specification skips padding. That equals multiplying zeros, unless a weight is infinite or NaN."""
+    return is_float(weight) and any(pad) and not np.isfinite(weight).all()
+
+
+def _skipping_padding(
+    x: Array,
+    taps: Array,
+    times: Callable[[Array, Array], Array],
+    pad: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
+) -> Array:
+    """Sum one position of the kernel at a time. The leading axes of `taps` are those positions."""
+    kernel = taps.shape[: len(stride)]
+    values, inside = (
+        windows(padded(array, pad, array.dtype), kernel, stride, dilation)
+        for array in (x, np.ones((*x.shape[:-1], 1), bool))
+    )
+    return sum(np.where(inside[..., *at, :], times(values[..., *at, :], taps[at]), 0) for at in np.ndindex(kernel))
+
+
 def _conv_rules(
     x: Operand,
     weight: Operand,
@@ -85,6 +106,8 @@ def conv2d(
 ) -> Array:
     """CONV2D: each window of the input is a row, and each filter a column."""
     x, weight = centred(x, input_zp), centred(weight, weight_zp)
+    if _padding_matters(weight, pad):
+        return _skipping_padding(x, np.moveaxis(weight, 0, -1), np.matmul, pad, stride, dilation) + bias
     contract = Contraction(x, weight.reshape(len(weight), -1).T, acc_type)
     rows = windows(padded(x, pad, contract.carrier), weight.shape[1:-1], stride, dilation)
     return _biased(contract(rows, term_axes=weight.ndim - 1), bias, out)
@@ -128,8 +151,10 @@ def depthwise_conv2d(
     height, width, _, multiple = weight.shape
     bound = 0 if is_float(x) else sum_bound(x, weight, (0, 1))
     dtype = holding(bound) if bound else x.dtype
-    x = padded(x.repeat(multiple, -1) if multiple > 1 else x, pad, dtype)
-    view, weight = windows(x, (height, width), stride, dilation), weight.reshape(height, width, -1).astype(dtype)
+    x, weight = x.repeat(multiple, -1) if multiple > 1 else x, weight.reshape(height, width, -1).astype(dtype)
+    if _padding_matters(weight, pad):
+        return _skipping_padding(x, weight, np.multiply, pad, stride, dilation) + bias
+    view = windows(padded(x, pad, dtype), (height, width), stride, dilation)
     if bound and may_overflow(bound, acc_type):
         terms = (view[:, :, :, i, j] * weight[i, j] for i, j in np.ndindex(height, width))
         return _biased(accumulate(terms, acc_type), bias, out)
