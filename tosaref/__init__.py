@@ -1,6 +1,10 @@
 """Reference interpreter and numerical oracle for TOSA and its MLIR lowerings."""
 
+from tosaref.ir import Error
+from tosaref.judge import Finding, Report
+from tosaref.oracle.api import diff
 from tosaref.program import Program, load, parse
+from tosaref.runtime import Limits
 
 __version__ = "0.1.0"
-__all__ = ["Program", "load", "parse"]
+__all__ = ["Error", "Finding", "Limits", "Program", "Report", "diff", "load", "parse"]

@@ -1,0 +1,5 @@
+import sys
+
+from tosaref.cli import main
+
+sys.exit(main())

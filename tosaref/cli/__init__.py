@@ -1,0 +1,73 @@
+"""The command line: arguments in, a report out. One module for each command."""
+
+from __future__ import annotations
+
+import json
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+
+import click
+
+from tosaref import __version__
+from tosaref.ir import Error
+from tosaref.judge import Finding, Report
+
+COMMANDS = ("run", "verify", "diff", "replay")
+
+
+class _Commands(click.Group):
+    """Imports only the command that is asked for, which keeps the start quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="tosaref")
+def _tosaref() -> None:
+    """Reference interpreter and numerical oracle for TOSA and its MLIR lowerings.
+
+    Exit status: 0 ok, 1 wrong, 2 bad usage, 3 illegal source, 4 unpredictable source, 5 cannot tell.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, print its report and give its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    outcome = _outcome(arguments)
+    if not isinstance(outcome, Report):
+        return outcome
+    with suppress(BrokenPipeError):
+        if "--json" in arguments:
+            click.echo(json.dumps(outcome.json(), indent=2), file=sys.stdout)
+        else:
+            click.echo(str(outcome), file=sys.stderr if outcome.verdict == "usage" else sys.stdout)
+    return outcome.status
+
+
+def _outcome(arguments: list[str]) -> Report | int:
+    try:
+        outcome: Report | int = _tosaref.main(arguments, "tosaref", standalone_mode=False, obj=arguments)
+        return outcome
+    except Error as error:
+        finding = Finding.of(error)
+    except click.ClickException as error:
+        finding = Finding("usage", error.format_message())
+    except click.Abort:
+        finding = Finding("inconclusive", "interrupted")
+    except MemoryError:
+        finding = Finding("usage", "out of memory; --max-tensor-bytes refuses large tensors before they are allocated")
+    except RecursionError:
+        finding = Finding("usage", "the program nests deeper than Python's stack allows")
+    except Exception as error:
+        # Left to Python, this would exit 1, which accuses the compiler.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{place.filename}:{place.lineno}"
+        finding = Finding("inconclusive", f"tosaref failed, which is a bug to report: {error!r} at {where}")
+    return Report.of([finding])

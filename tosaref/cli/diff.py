@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from tosaref.cli import options
+from tosaref.compilers import Compiler
+from tosaref.judge import WRONG, Criteria, Report
+from tosaref.oracle.diffing import Trial, compare, compile_and_compare
+from tosaref.oracle.search import Search
+
+
+@click.command("diff")
+@click.argument("before", type=options.PATH)
+@click.argument("after", type=options.PATH, required=False)
+@click.option("--opt", metavar="TOOL", help="Make AFTER with this compiler, such as mlir-opt-22.")
+@options.pipeline
+@options.timeout
+@options.inputs
+@options.seed
+@options.ignore_types
+@options.reading
+def command(
+    reader: options.Reader,
+    before: Path,
+    after: Path | None,
+    opt: str | None,
+    pipeline: str | None,
+    timeout: float,
+    inputs: tuple[Path, ...],
+    seed: int,
+    ignore_types: bool,
+) -> Report:
+    """Is AFTER a correct compilation of BEFORE? Without -i, search for inputs that fail."""
+    if (after is None) == (opt is None) or (pipeline is not None and opt is None):
+        raise click.UsageError("give either AFTER, or --opt with an optional --pipeline")
+    trial = Trial(inputs or None, Search(seed), Criteria(ignore_types))
+    if after:
+        comparison = compare(reader.source(before), reader.compiled(after), trial)
+    else:
+        compiler = Compiler(str(opt), timeout)
+        comparison = compile_and_compare(reader.source(before), compiler, compiler.passes(pipeline), trial)
+    if comparison.report.status == WRONG:
+        comparison.report.again = options.command_line()
+    return comparison.report

@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from tosaref.cli import options
+from tosaref.compilers import Compiler
+from tosaref.judge import Report
+from tosaref.oracle.replaying import Replay, replay
+
+
+@click.command("replay")
+@click.argument("folders", metavar="DIR...", type=options.PATH, nargs=-1, required=True)
+@click.option("--opt", metavar="TOOL", help="Compile each before.mlir anew with this compiler.")
+@options.timeout
+@options.seed
+@options.reading
+def command(reader: options.Reader, folders: tuple[Path, ...], opt: str | None, timeout: float, seed: int) -> Report:
+    """Judge every case folder under DIR, and compare each verdict with the record."""
+    compiler = Compiler(opt, timeout) if opt else None
+    return replay(folders, Replay(reader.settings, compiler, reader.release, reader.entry, seed))

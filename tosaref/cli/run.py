@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from tosaref.cli import options
+from tosaref.judge import Report
+from tosaref.oracle.running import run
+
+
+@click.command("run")
+@click.argument("program", type=options.PATH)
+@options.inputs
+@click.option("-o", "folder", type=options.PATH, help="Write output_N.npy into this folder.")
+@options.seed
+@options.reading
+def command(reader: options.Reader, program: Path, inputs: tuple[Path, ...], folder: Path | None, seed: int) -> Report:
+    """Evaluate TOSA, lowered or mixed IR. Without -i, inputs are generated."""
+    return run(reader.source(program), inputs, seed, folder)

@@ -1,0 +1,5 @@
+"""Runs `mlir-opt` and its kin."""
+
+from tosaref.compilers.opt import Compiler, CompilerError
+
+__all__ = ["Compiler", "CompilerError"]

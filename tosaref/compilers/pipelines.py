@@ -1,0 +1,94 @@
+"""Textual pass pipelines, and how each release spells them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from tosaref.ir import UsageError
+
+_MODULE = ("builtin.module", "module")
+_FUNCTION = ("func.func", "builtin.func", "func")
+_FUNCTION_IN = {13: "func", 14: "builtin.func"}
+_FIRST_ANCHORED = 16
+_NAME = re.compile(r"\s*([^\s,(){}]*)\s*")
+_OPTION_PIECE = re.compile(r""""[^"]*"|'[^']*'|[{}]""")
+
+_NAMED = "tosa-to-scf,tosa-optional-decompositions,tosa-to-linalg-named,tosa-to-linalg"
+_REST = "tosa-to-arith{include-apply-rescale=true},tosa-to-tensor,cse"
+_LOWERING_SINCE = {
+    18: f"tosa-to-mlprogram,func.func({_NAMED},{_REST})",
+    15: f"func.func({_NAMED},{_REST})",
+    14: f"func.func({_NAMED},tosa-to-standard,cse)",
+    0: "func.func(tosa-to-scf,tosa-to-linalg-on-tensors,tosa-to-standard,cse)",
+}
+
+
+@dataclass(frozen=True)
+class Pass:
+    """`options` has its braces. `anchors` are the operations that it is nested under, below the top module."""
+
+    name: str
+    options: str = ""
+    anchors: tuple[str, ...] = ()
+
+
+def lowering(release: int) -> list[Pass]:
+    """The passes that take TOSA to linalg on tensors."""
+    return parse_pipeline(next(text for first, text in _LOWERING_SINCE.items() if release >= first))
+
+
+def parse_pipeline(text: str) -> list[Pass]:
+    """The passes in order. The text may be in any release's spelling, with or without the top module around it."""
+    passes: list[Pass] = []
+    anchors: list[str] = []
+    position = 0
+    while position < len(text):
+        found = _NAME.match(text, position)
+        assert found
+        name, position = found[1], found.end()
+        if text.startswith("(", position) and name:
+            anchors.append("func.func" if name in _FUNCTION else name)
+        else:
+            end = _end_of_options(text, position)
+            if name:
+                passes.append(Pass(name, text[position:end], tuple(anchors)))
+            position = len(text) - len(text[end:].lstrip())
+            if text.startswith(")", position) and anchors:
+                anchors.pop()
+            elif position < len(text) and text[position] != ",":
+                raise UsageError(f"'{text[position]}' is out of place at column {position + 1} of the pipeline: {text}")
+        position += 1
+    if anchors:
+        raise UsageError(f"'{anchors[-1]}(' is never closed in the pipeline: {text}")
+    if all(step.anchors[:1] and step.anchors[0] in (*_MODULE, "any") for step in passes):
+        return [Pass(step.name, step.options, step.anchors[1:]) for step in passes]
+    return passes
+
+
+def _end_of_options(text: str, start: int) -> int:
+    if not text.startswith("{", start):
+        return start
+    depth = 0
+    for piece in _OPTION_PIECE.finditer(text, start):
+        depth += (piece[0] == "{") - (piece[0] == "}")
+        if not depth:
+            return piece.end()
+    raise UsageError(f"'{{' is never closed in the pipeline: {text}")
+
+
+def pipeline_text(passes: Sequence[Pass], release: int) -> str:
+    """The pipeline as this release wants it. Under an anchor of another release, passes would silently not run."""
+
+    def nested(group: Sequence[Pass], depth: int) -> Iterator[str]:
+        for anchor, members in groupby(group, lambda step: step.anchors[depth : depth + 1]):
+            if anchor:
+                name = _FUNCTION_IN.get(release, anchor[0]) if anchor[0] == "func.func" else anchor[0]
+                yield f"{name}({','.join(nested(list(members), depth + 1))})"
+            else:
+                yield from (step.name + step.options for step in members)
+
+    text = ",".join(nested(passes, 0))
+    return f"builtin.module({text})" if release >= _FIRST_ANCHORED else text

@@ -1,0 +1,1 @@
+"""Generated inputs and programs."""

@@ -1,0 +1,165 @@
+"""Styles of random values. Each gives a flat array: int64 for an integer type, f64 for a float type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tosaref.generate.domains import Domain
+from tosaref.ir import Array, FloatType, QuantizedType, Type, dtype_of, element_of, storage_of
+
+_INT64 = np.iinfo(np.int64)
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the values of one argument are drawn from."""
+
+    type: Type
+    domain: Domain
+    constants: Array
+    finite: bool
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of(self.type)
+
+    @cached_property
+    def floating(self) -> bool:
+        return isinstance(storage_of(self.type), FloatType)
+
+    @cached_property
+    def limits(self) -> tuple[int, int]:
+        """Of an integer argument. A ui64 is drawn as the i64 with its bits."""
+        if self.domain.high > _INT64.max:
+            return _INT64.min, _INT64.max
+        return int(self.domain.low), int(self.domain.high)
+
+    @cached_property
+    def edges(self) -> Array:
+        return _float_edges(self.dtype, self.finite) if self.floating else _integer_edges(*self.limits)
+
+    @cached_property
+    def neighbours(self) -> Array:
+        """The program's constants, their negations, and the values next to those."""
+        centres = np.concatenate([self.constants, -self.constants])
+        if not self.floating:
+            return (np.clip(centres, -(2.0**62), 2.0**62).astype(np.int64)[:, None] + [-1, 0, 1]).ravel()
+        step = float(ml_dtypes.finfo(self.dtype).eps)
+        return (centres[:, None] * [1 - step, 1, 1 + step]).ravel()
+
+    def fitted(self, values: Array) -> Array:
+        """The values in the argument's dtype, brought into its domain."""
+        if self.floating:
+            if np.isfinite([self.domain.low, self.domain.high]).any():
+                values = np.clip(np.nan_to_num(values), self.domain.low, self.domain.high)
+            rounded = values.astype(self.dtype)
+            spilled = ~np.isfinite(rounded) & (np.isfinite(values) | self.finite)
+            largest = np.copysign(float(ml_dtypes.finfo(self.dtype).max), values)
+            return np.where(spilled, largest, values).astype(self.dtype)
+        low, high = self.limits
+        if high - low < _INT64.max:
+            values = np.where((values < low) | (values > high), low + (values - low) % (high - low + 1), values)
+        return (np.where(values == 0, 1, values) if self.domain.nonzero else values).astype(self.dtype)
+
+
+def _integer_edges(low: int, high: int) -> Array:
+    powers = [sign * 2**bits + step for bits in (7, 8, 15, 16, 24, 31, 32) for sign in (1, -1) for step in (-1, 0)]
+    fractions = [end * top // bottom for end in (low, high) for top, bottom in ((1, 2), (3, 4), (1, 4))]
+    values = dict.fromkeys([low, high, 0, -1, 1, low + 1, high - 1, 2, -2, *fractions, *powers])
+    return np.array([value for value in values if low <= value <= high], np.int64)
+
+
+def _float_edges(dtype: np.dtype[Any], finite: bool) -> Array:
+    info = ml_dtypes.finfo(dtype)
+    largest, eps = float(info.max), float(info.eps)
+    tiny = [float(info.smallest_normal), float(info.smallest_subnormal), eps]
+    ties = [0.5, 1.5, 2.5, 0.5 - eps / 4, 127.5, 128.5, 32767.5]
+    sizes = [0.0, largest, 1.0, largest * 0.9, largest / 2, largest**0.5, 2.0, *tiny, *ties, 2.0**24, 2.0**31, 2.0**63]
+    values = [sign * size for size in sizes if size <= largest for sign in (-1, 1)]
+    return np.array(values if finite else [-np.inf, np.nan, np.inf, *values])
+
+
+Style = Callable[[Source, np.random.Generator, int], Array]
+
+
+def realistic(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """Bell-shaped, and narrow enough that a quantized network does not saturate."""
+    if source.floating:
+        return rng.standard_normal(count)
+    low, high = source.limits
+    element = element_of(source.type)
+    if high - low < 64 or (low >= 0 and source.domain.high < np.iinfo(source.dtype).max):
+        return rng.integers(low, high, count, endpoint=True)
+    centre = (low + high) // 2 if high - low < 2**16 else max(low, 0)
+    if isinstance(element, QuantizedType) and low < element.zero_points[0] < high:
+        centre = element.zero_points[0]
+    return np.clip(np.rint(rng.normal(centre, min(high - low, 2**13) / 8, count)), low, high).astype(np.int64)
+
+
+def uniform(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """Any bit pattern."""
+    if source.floating:
+        return np.frombuffer(rng.bytes(count * source.dtype.itemsize), source.dtype).astype(np.float64)
+    return rng.integers(*source.limits, count, endpoint=True)
+
+
+def small(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """Few values, so that they repeat; floats are halves, so that they tie."""
+    return rng.integers(-6, 7, count) / 2 if source.floating else rng.integers(-3, 4, count)
+
+
+def positive(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """For what must be an index, a size or the argument of a logarithm."""
+    if source.floating:
+        return rng.uniform(0.25, 4, count)
+    return rng.integers(rng.integers(2), rng.choice([2, 3, 8, 32, 100]), count)
+
+
+def magnitudes(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """Every order of magnitude up to a random one."""
+    signs = rng.choice([-1, 1], count)
+    if source.floating:
+        reach = min(int(ml_dtypes.finfo(source.dtype).maxexp) - 1, int(rng.choice([4, 8, 40])))
+        return signs * 2 ** rng.uniform(-reach, reach, count)
+    bits = min(62, max(abs(limit) for limit in source.limits).bit_length())
+    return signs * (2 ** rng.uniform(0, rng.uniform(bits / 2, bits), count)).astype(np.int64)
+
+
+def edges(source: Source, rng: np.random.Generator, count: int) -> Array:
+    return rng.choice(source.edges, count)
+
+
+def few_edges(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """One to three edge values, mostly the extreme ones, so that whole rows and windows hold nothing else."""
+    ranks = np.minimum(rng.geometric(0.22, rng.integers(1, 4)), len(source.edges)) - 1
+    return rng.choice(source.edges[ranks], count)
+
+
+def near_constants(source: Source, rng: np.random.Generator, count: int) -> Array:
+    return rng.choice(source.neighbours, count)
+
+
+def sprinkled(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """Tame values with a few edge values among them, which sums survive without overflow."""
+    values = (small if rng.random() < 0.5 else realistic)(source, rng, count)
+    places = rng.integers(count or 1, size=min(count, 1 + count // 16))
+    values[places] = (edges if rng.random() < 0.5 else few_edges)(source, rng, len(places))
+    return values
+
+
+def sweep(source: Source, start: int, count: int) -> Array | None:
+    """The next `count` of all the values of a domain of at most 16 bits, in an order that spreads them out."""
+    size = 256**source.dtype.itemsize if source.floating else source.limits[1] - source.limits[0] + 1
+    if size > 2**16:
+        return None
+    # A prime greater than any size is coprime to it, so each value comes once in `size` steps.
+    codes = np.arange(start, start + count) * 106_033 % size
+    if source.floating:
+        return codes.astype(f"u{source.dtype.itemsize}").view(source.dtype).astype(np.float64)
+    return codes + source.limits[0]

@@ -1,0 +1,1 @@
+"""The main jobs: running a program, and judging a compilation of it."""

@@ -1,0 +1,40 @@
+"""`tosaref.diff`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+
+from tosaref.compilers import Compiler
+from tosaref.ir import Array, Error, UsageError
+from tosaref.judge import Criteria, Finding, Report
+from tosaref.oracle.diffing import Trial, compare, compile_and_compare
+from tosaref.oracle.search import Search
+from tosaref.program import Program, load
+
+
+def diff(
+    before: Program | str | PathLike[str],
+    after: Program | str | PathLike[str] | None = None,
+    inputs: Sequence[Array] | None = None,
+    *,
+    opt: str | None = None,
+    pipeline: str | None = None,
+    seed: int = 0,
+    ignore_types: bool = False,
+) -> Report:
+    """Is `after`, or what the compiler `opt` makes of `before`, a correct compilation? Each is a program or a path.
+
+    Without `inputs`, it searches for ones that fail. Every outcome, bad usage included, is a verdict of the report.
+    """
+    trial = Trial(inputs, Search(seed), Criteria(ignore_types))
+    try:
+        if (after is None) == (opt is None):
+            raise UsageError("give either the compiled program or a compiler")
+        source = before if isinstance(before, Program) else load(before)
+        if after is not None:
+            return compare(source, after if isinstance(after, Program) else load(after), trial).report
+        compiler = Compiler(str(opt))
+        return compile_and_compare(source, compiler, compiler.passes(pipeline), trial).report
+    except Error as error:
+        return Report.of([Finding.of(error)])

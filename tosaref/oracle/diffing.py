@@ -1,0 +1,162 @@
+"""Judges a program against its compilation: every function, on given inputs or on a search for failing ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers.pipelines import Pass
+from tosaref.ir import Array, Error, IllegalError, InconclusiveError, ParseError, Source, UsageError
+from tosaref.judge import Criteria, Finding, Pair, Report, compiled_finding
+from tosaref.oracle.given import given_inputs
+from tosaref.oracle.search import Outcome, Search, is_wrong, search
+from tosaref.parse.parser import UNREAD
+from tosaref.program import Function, Program
+
+_MOST_ERRORS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How to compare. Without `inputs`, they are searched for."""
+
+    inputs: Sequence[Path | Array] | None = None
+    search: Search = field(default_factory=Search)
+    criteria: Criteria = field(default_factory=Criteria)
+
+
+@dataclass
+class Comparison:
+    """A report, with what a case folder needs: the failing function and inputs, and the compiler's output."""
+
+    report: Report
+    function: Function | None = None
+    inputs: list[Array] | None = None
+    after: str | None = None
+
+
+def compare(before: Program, after: Program, trial: Trial) -> Comparison:
+    """Is `after` a correct compilation of `before`?"""
+    release = min(before.release, after.release)
+    before, after = (
+        program.variant(release=release) if program.release != release else program for program in (before, after)
+    )
+    chosen = _chosen(before, trial)
+    outcomes = [(function, _outcome(function, part, before, after, trial)) for part, function in chosen]
+    findings = [
+        replace(finding, message=f"@{function.name}: {finding.message}") if len(chosen) > 1 else finding
+        for function, outcome in outcomes
+        for finding in outcome.findings
+    ]
+    report = Report.of(findings, [*before.notes, *after.notes])
+    _count(report, [outcome for _, outcome in outcomes], trial)
+    function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
+    return Comparison(report, function, outcome.inputs, after.source.text)
+
+
+def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
+    """Is what these passes make of `before` correct?"""
+    before = before if before.stated_release else before.variant(release=compiler.release)
+    chosen = [function for _, function in _chosen(before, trial)]
+    if all(function.errors for function in chosen):
+        return Comparison(Report.of([Finding.of(error) for f in chosen for error in f.errors[:_MOST_ERRORS]]))
+    given = None if trial.inputs is None else given_inputs(chosen[0], trial.inputs)
+    try:
+        after = compiled(before, compiler, passes)
+    except CompilerError as error:
+        # A compiler owes nothing to an illegal program, and the function that it failed on is not known.
+        illegal = [e for function in chosen for e in function.errors[:1] if isinstance(e, IllegalError)]
+        findings = [Finding.of(e) for e in illegal] or _explained(error, before, compiler)
+        return Comparison(Report.of(findings), chosen[0], given, error.output)
+    return compare(before, after, replace(trial, inputs=given))
+
+
+def compiled(before: Program, compiler: Compiler, passes: Sequence[Pass]) -> Program:
+    """The compiler's output: in its own syntax where tosaref reads that, else in generic form."""
+    text = compiler.compile(before.source, passes)
+    generic = compiler.reread(text)
+    try:
+        after = output_program(before, compiler, text)
+        if not any(UNREAD in op.attributes for part in after.parts for op in part.walk()):
+            return after
+    except ParseError:
+        pass
+    return output_program(before, compiler, generic)
+
+
+def output_program(before: Program, compiler: Compiler, text: str) -> Program:
+    source = Source(f"<output of {compiler.name}>", text)
+    return Program(source, replace(before.settings, strict=False), before.entry, before.release)
+
+
+def _explained(error: CompilerError, before: Program, compiler: Compiler) -> list[Finding]:
+    """The compiler's failure, after what tosaref's own verification says of any invalid output."""
+    own: list[Error] = []
+    try:
+        own = output_program(before, compiler, error.output).verify() if error.output else []
+    except Error:
+        own = []  # The compiler's own word is evidence enough.
+    findings = [compiled_finding(e) for e in own[:_MOST_ERRORS] if isinstance(e, IllegalError)]
+    return [*findings, Finding(error.verdict, error.message, evidence=error.excerpt)]
+
+
+def _chosen(before: Program, trial: Trial) -> list[tuple[int, Function]]:
+    if trial.inputs is not None:
+        return [(part, function) for part, function in before.functions if function is before.function]
+    if before.entry:
+        named = [(part, f) for part, f in before.functions if f.name == before.entry.removeprefix("@")]
+        return named or [(0, before.function)]
+    return before.public
+
+
+def _counterpart(function: Function, part: int, before: Program, after: Program) -> Function:
+    named = [(n, other) for n, other in after.functions if other.name == function.name]
+    twins = [(n, other) for n, other in before.functions if other.name == function.name]
+    if len(named) == len(twins):
+        return named[twins.index((part, function))][1]
+    if same_part := [other for n, other in named if n == part and len(before.parts) == len(after.parts)]:
+        return same_part[0]
+    if len(before.public) == len(after.public) == 1 and before.public[0][1] is function:
+        return after.public[0][1]
+    raise InconclusiveError(f"{after.source.name} has no @{function.name} to compare with").at(function.op)
+
+
+def _outcome(function: Function, part: int, before: Program, after: Program, trial: Trial) -> Outcome:
+    if function.errors:
+        return Outcome([Finding.of(error) for error in function.errors[:_MOST_ERRORS]])
+    inputs = None
+    try:
+        counterpart = _counterpart(function, part, before, after)
+        inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
+        if counterpart.errors:
+            return Outcome([compiled_finding(error) for error in counterpart.errors[:_MOST_ERRORS]], inputs)
+        pair = Pair(function, counterpart, trial.criteria)
+        if inputs is None:
+            return search(function, pair.judge, trial.search)
+        return Outcome(pair.judge(inputs), inputs, tried=1)
+    except UsageError:
+        raise
+    except Error as error:
+        return Outcome([Finding.of(error)], inputs)
+
+
+def _count(report: Report, outcomes: Sequence[Outcome], trial: Trial) -> None:
+    """Say how much was compared."""
+    tried, skipped, undecided = (sum(getattr(o, name) for o in outcomes) for name in ("tried", "skipped", "undecided"))
+    report.details["inputs"] = {"tried": tried, "skipped": skipped, "undecided": undecided}
+    if trial.inputs is not None:
+        report.summary = "the outputs agree on the given inputs"
+        return
+    compared = tried - skipped - undecided
+    functions = f" of {len(outcomes)} functions" if len(outcomes) > 1 else ""
+    every = "all " if all(outcome.exhaustive for outcome in outcomes) and compared > 1 else ""
+    kind = "possible" if every else "generated"
+    report.summary = f"the outputs{functions} agree on {every}{compared:,} {kind} input set{'s' * (compared != 1)}"
+    if skipped:
+        report.notes.append(
+            f"skipped {skipped:,} of {tried:,} generated input sets, on which the source is not defined"
+        )
+    if undecided and compared:
+        report.notes.append(f"could not judge {undecided:,} of {tried:,} generated input sets")

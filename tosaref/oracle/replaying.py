@@ -1,0 +1,122 @@
+"""Judges case folders again, and compares each verdict with the record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import chdir
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from tosaref.compilers import Compiler
+from tosaref.ir import Error, UsageError
+from tosaref.judge import STATUS, WRONG, Criteria, Finding, Report, table
+from tosaref.oracle.cases import Case
+from tosaref.oracle.diffing import Trial, compare, compile_and_compare
+from tosaref.oracle.folders import numbered
+from tosaref.oracle.search import Search
+from tosaref.program import Program
+from tosaref.program.programs import read_source
+from tosaref.runtime import Settings
+
+_SUMMARY_WIDTH = 90
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """One file of one case. `expected` is "wrong", "not wrong" or "ok"."""
+
+    case: str
+    file: str
+    expected: str
+    verdict: str
+    message: str
+
+    @property
+    def as_recorded(self) -> bool:
+        if self.verdict in ("skipped", "usage") or self.expected == "ok":
+            return self.verdict in ("skipped", "ok")
+        return (STATUS[self.verdict] == WRONG) == (self.expected == "wrong")
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Options that hold for every case. `release` and `entry` override a case's own."""
+
+    settings: Settings
+    compiler: Compiler | None = None
+    release: int | None = None
+    entry: str | None = None
+    seed: int = 0
+
+
+def case_folders(roots: Sequence[Path]) -> list[Path]:
+    for root in roots:
+        if not root.is_dir():
+            raise UsageError(f"{root} is not a folder")
+    folders = [path.parent for root in roots for path in sorted(root.rglob("case.json"))]
+    if not folders:
+        raise UsageError(f"there is no case.json under {', '.join(map(str, roots))}")
+    return list(dict.fromkeys(folders))
+
+
+def replay(roots: Sequence[Path], options: Replay) -> Report:
+    rows = [row for folder in case_folders(roots) for row in replay_case(folder, options)]
+    surprises = [row for row in rows if not row.as_recorded]
+    judged = sum(row.verdict != "skipped" for row in rows)
+    findings = [
+        Finding("mismatch", f"{row.case}: {row.file} should be {row.expected}, but is {row.verdict}: {row.message}")
+        for row in surprises
+    ]
+    report = Report.of(findings if judged else [Finding("inconclusive", "no case has anything to judge")])
+    report.summary = f"all {judged} verdicts are as recorded"
+    report.details["cases"] = [{**asdict(row), "as_recorded": row.as_recorded} for row in rows]
+    cells = [
+        [Path(row.case).absolute().name, row.file, row.verdict, "" if row.as_recorded else "!", _cut(row.message)]
+        for row in rows
+    ]
+    report.body = table(cells, ["case", "file", "verdict", "", "why"])
+    return report
+
+
+def _cut(message: str) -> str:
+    return message if len(message) <= _SUMMARY_WIDTH else f"{message[: _SUMMARY_WIDTH - 3]}..."
+
+
+def replay_case(folder: Path, options: Replay) -> Iterator[Replayed]:
+    try:
+        case = Case.read(folder)
+    except UsageError as error:
+        yield Replayed(str(folder), "case.json", "ok", "usage", error.message)
+        return
+    expected = "not wrong" if case.kind == "allowed" else "wrong"
+    compiler = options.compiler if case.pipeline is not None else None
+    files = {compiler.name if compiler else "after.mlir": expected, "fixed.mlir": "ok"}
+    present = [name for name in files if (folder / name).exists() or (compiler and name == compiler.name)]
+    if not present or not (folder / "before.mlir").exists():
+        yield Replayed(str(folder), "", "", "skipped", "nothing to judge")
+        return
+    if not compiler and "after.mlir" not in present and case.pipeline:
+        yield Replayed(str(folder), "after.mlir", "", "skipped", "no output is on file; give a compiler with --opt")
+    for name in present:
+        try:
+            report = _judged(folder, case, options, None if compiler and name == compiler.name else name)
+        except Error as error:
+            report = Report.of([Finding.of(error)])
+        message = report.findings[0].message if report.findings else ""
+        yield Replayed(str(folder), name, files[name], report.verdict, message)
+
+
+def _judged(folder: Path, case: Case, options: Replay, name: str | None) -> Report:
+    """The verdict on the file `name`, or on the compiler's output."""
+    lenient = options.settings.allow_unpredictable or "--allow-unpredictable" in case.flags
+    settings = replace(options.settings, allow_unpredictable=lenient)
+    release, entry = options.release or case.release, options.entry or case.entry
+    before = Program(read_source(folder / "before.mlir"), settings, entry, release)
+    inputs = [path.absolute() for path in numbered(folder, "input")] or None
+    trial = Trial(inputs, Search(options.seed), Criteria(ignore_types="--ignore-types" in case.flags))
+    if name:
+        after = Program(read_source(folder / name), replace(settings, strict=False), entry, release)
+        return compare(before, after, trial).report
+    assert options.compiler
+    with chdir(folder):
+        return compile_and_compare(before, options.compiler, options.compiler.passes(case.pipeline), trial).report
