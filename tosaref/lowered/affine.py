@@ -211,7 +211,8 @@ def _identity(kind: int, type_: Type) -> Any:
     identity = _REDUCTIONS[kind][1]
     if isinstance(identity, slice):
         # A true i1 is -1 to a signed comparison.
-        identity = ((-1, 0) if dtype_of(type_).kind == "b" else integer_range(type_))[identity][0]
+        limits: Sequence[int] = (-1, 0) if dtype_of(type_).kind == "b" else integer_range(type_)
+        identity = limits[identity][0]
     return np.asarray(identity).astype(dtype_of(type_))[()]
 
 

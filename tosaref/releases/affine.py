@@ -65,3 +65,10 @@ def _reductions(op: Operation, release: int) -> None:
 def _dynamic_basis(op: Operation, release: int) -> None:
     """Up to release 19, the whole basis is operands."""
     op.attributes.setdefault("static_basis", DenseArray((DYNAMIC,) * (len(op.operands) - 1)))
+
+
+@upgrade("affine.linearize_index")
+def _absent_hint(op: Operation, release: int) -> None:
+    """The generic form spells out the absence of `disjoint`."""
+    if op.attributes.get("disjoint") is False:
+        del op.attributes["disjoint"]
