@@ -13,11 +13,11 @@ READ = "%x = vector.transfer_read %t[%c0, %c0], %pad : tensor<2x3xi32>, vector<2
 
 def program(body, type_):
     return tosaref.parse(f"""func.func @main(%t: tensor<2x3xi32>) -> {type_} {{
-      %c0 = arith.constant 0 : index
-      %c1 = arith.constant 1 : index
-      %c2 = arith.constant 2 : index
-      %minus = arith.constant -1 : index
-      %pad = arith.constant 9 : i32
+      %c0 = "arith.constant"() {{value = 0 : index}} : () -> index
+      %c1 = "arith.constant"() {{value = 1 : index}} : () -> index
+      %c2 = "arith.constant"() {{value = 2 : index}} : () -> index
+      %minus = "arith.constant"() {{value = -1 : index}} : () -> index
+      %pad = "arith.constant"() {{value = 9 : i32}} : () -> i32
       {body} {type_}
       return %r : {type_}
     }}""")
@@ -57,7 +57,8 @@ def program(body, type_):
         ),
         (READ + "%r = vector.shuffle %x, %x [3, 0] : vector<2x3xi32>,", "vector<2x3xi32>", [[3, 4, 5], [0, 1, 2]]),
         (
-            "%v = arith.constant dense<[513]> : vector<1xi16>\n%r = vector.bitcast %v : vector<1xi16> to",
+            '%v = "arith.constant"() {value = dense<[513]> : vector<1xi16>} : () -> vector<1xi16>\n'
+            "%r = vector.bitcast %v : vector<1xi16> to",
             "vector<2xi8>",
             [1, 2],
         ),

@@ -95,6 +95,10 @@ def _promotion(narrow: Type, wide: Type) -> str | None:
     raise UnsupportedError(f"MLIR does not define how a contraction promotes {narrow} to {wide}")
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
 def _aligner(dims: list[int], order: list[int], space: Sizes) -> Kernel:
     """Gives an operand one axis for each dimension in `order`, of size 1 where it does not depend on it."""
     axes = [dims.index(dim) for dim in order if dim in dims]
@@ -109,7 +113,7 @@ def _contract(op: Operation, machine: Machine) -> Kernel:
     reduced = [dim for dim in range(len(space)) if dim not in dims[2]]
     multiply, combine = combiner(op, machine, "mul", element), combiner(op, machine, kind, element)
     promote_left, promote_right = (
-        machine.borrow(op, name, [narrow], element) if (name := _promotion(narrow, element)) else lambda x: x
+        machine.borrow(op, name, [narrow], element) if (name := _promotion(narrow, element)) else _unchanged
         for narrow in (element_of(operand.type) for operand in op.operands[:2])
     )
     align_left, align_right, align_mask = (
