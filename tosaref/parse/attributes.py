@@ -55,6 +55,7 @@ class AttributeReader(TypeReader):
         self.resources: dict[str, tuple[int, int]] = {}
         """Where the text of each blob starts and ends."""
         self._constants: dict[tuple[str, Type], Dense] = {}
+        self._implied: Type | None = None
 
     def attribute(self) -> Attribute:
         start = self.pos
@@ -83,6 +84,14 @@ class AttributeReader(TypeReader):
             return reader(self)
         self.pos = start
         return self.type()
+
+    def constant(self, type_: Type) -> Attribute:
+        """`dense<...>` or its kin, without its `: type`."""
+        self._implied = type_
+        try:
+            return self.attribute()
+        finally:
+            self._implied = None
 
     def number(self, type_: Type) -> Number:
         """A literal without its `: type`."""
@@ -167,8 +176,9 @@ class AttributeReader(TypeReader):
         return Strided(tuple(strides), offset)
 
     def _constant_type(self) -> tuple[Type, tuple[int, ...]]:
-        self.expect(":")
-        start, type_ = self.pos, self.type()
+        if self._implied is None:
+            self.expect(":")
+        start, type_ = self.pos, self._implied or self.type()
         shape = static_shape(type_)
         if shape is None or (has_values(type_) and not isinstance(type_, ShapedType)):
             self.fail(f"a constant needs a tensor or vector type of static shape, not {type_}", start)

@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from tosaref.ir import DYNAMIC, I32, INDEX, DenseArray, IllegalError, Number, Operation, Value, plain, shape_of
+from tosaref.ir import (
+    DYNAMIC,
+    I32,
+    INDEX,
+    DenseArray,
+    IllegalError,
+    MemRefType,
+    Number,
+    Operation,
+    Value,
+    plain,
+    shape_of,
+)
 from tosaref.releases.registry import evidence, renamed, upgrade
 
 renamed(
@@ -102,3 +114,9 @@ def _output_shape(op: Operation, release: int) -> Sequence[Operation] | None:
             known = add("arith.constant", value=Number(prod(filter(None, sizes)), INDEX))
             op.operands.append(add("arith.divui", whole, known))
     return [*added, op]
+
+
+@upgrade("std.rank")
+def _rank(op: Operation, release: int) -> None:
+    on_memref = any(isinstance(value.type, MemRefType) for value in op.operands)
+    op.old_name, op.name = op.spelled, "memref.rank" if on_memref else "tensor.rank"
