@@ -26,7 +26,7 @@ class Window(NamedTuple):
                     f"is out of bounds for shape {list(shape)}"
                 )
 
-    def index(self) -> tuple[Any, ...]:
+    def selection(self) -> tuple[Any, ...]:
         """The NumPy index of a window that is in bounds and not empty."""
         slices = []
         for offset, size, stride in zip(self.offsets, self.sizes, self.strides):

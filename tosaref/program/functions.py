@@ -16,12 +16,12 @@ from tosaref.ir import (
     MemRefType,
     Operation,
     ShapedType,
-    Strided,
     Type,
     UnsupportedError,
     UsageError,
     shape_of,
 )
+from tosaref.lowered.memref import buffer_holding
 from tosaref.program.arrays import converted
 from tosaref.runtime import Machine, MemRef, Settings, verify
 from tosaref.runtime.machine import Observer
@@ -83,7 +83,10 @@ class Function:
 
     def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None) -> list[Any]:
         """The outputs, with any poison that they hold. A memref that has been freed is left as a `MemRef`."""
-        arguments = [_argument(value, type_) for value, type_ in zip(inputs, self.verified().signature.inputs)]
+        arguments = [
+            _argument(value, type_, machine or self.machine)
+            for value, type_ in zip(inputs, self.verified().signature.inputs)
+        ]
         results = (machine or self.machine).run(self.op, arguments)
         outputs = [*results, *(argument for argument in arguments if type(argument) is MemRef)]
         return [
@@ -105,10 +108,7 @@ class Function:
         return [self.defined(outputs, position, machine) for position in range(len(outputs))]
 
 
-def _argument(value: Any, type_: Type) -> Any:
+def _argument(value: Any, type_: Type, machine: Machine) -> Any:
     if not isinstance(type_, MemRefType):
         return value if isinstance(type_, ShapedType) or shape_of(type_) else value[()]
-    layout = type_.layout
-    if isinstance(layout, Strided) and None not in layout.strides:
-        return MemRef.holding(value, [stride or 0 for stride in layout.strides], layout.offset or 0)
-    return MemRef.holding(value, offset=(layout.offset or 0) if isinstance(layout, Strided) else 0)
+    return buffer_holding(value, type_, machine)

@@ -73,7 +73,7 @@ def _extract_slice(op: Operation, machine: Machine) -> Kernel:
         if 0 in shape:
             expect_size(shape, type_, machine)
             return np.empty(shape, dtype_of(type_))
-        index = window.index()
+        index = window.selection()
         return rearranged(lambda array: array[index].reshape(shape), source)
 
     return run
@@ -102,7 +102,7 @@ def insert_into(op: Operation, machine: Machine) -> Kernel:
             raise UnpredictableError(f"a source of shape {list(source.shape)} does not fill the sizes {window.sizes}")
         if 0 in window.sizes:
             return destination
-        return replaced(destination, window.index(), rearranged(lambda array: array.reshape(window.sizes), source))
+        return replaced(destination, window.selection(), rearranged(lambda array: array.reshape(window.sizes), source))
 
     return run
 
