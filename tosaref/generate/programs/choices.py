@@ -1,0 +1,35 @@
+"""The only source of variety in a generator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from random import Random
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+class Choices(ABC):
+    """A generator lists its simplest option first, so that simpler choices give a simpler program."""
+
+    @abstractmethod
+    def integer(self, low: int, high: int) -> int:
+        """From `low` to `high` inclusive. The one nearest to 0 is the simplest."""
+
+    def pick(self, options: Sequence[_T]) -> _T:
+        return options[self.integer(0, len(options) - 1)]
+
+    def boolean(self) -> bool:
+        """False is the simpler."""
+        return self.pick((False, True))
+
+
+class RandomChoices(Choices):
+    """Uniform choices that depend only on the seed."""
+
+    def __init__(self, seed: int) -> None:
+        self.random = Random(seed)
+
+    def integer(self, low: int, high: int) -> int:
+        return self.random.randint(low, high)

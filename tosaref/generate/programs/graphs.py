@@ -1,0 +1,61 @@
+"""A generated function, in no release's spelling. Operands and attributes are those of the newest TOSA."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from tosaref.ir import Array, TensorType, Type
+
+Sizes: TypeAlias = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An argument, a result, or a constant with its `contents`."""
+
+    shape: Sizes
+    element: Type
+    contents: Array | None = None
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.shape, self.element)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A scalar operation. Its operands count through the body's inputs, and then through the steps before it."""
+
+    name: str
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Body:
+    """Of an elementwise `linalg.generic`. A map has a loop for each axis of its input, or None for index 0."""
+
+    maps: tuple[tuple[int | None, ...], ...]
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Node:
+    """An operation. An operand that is a tuple of sizes is a constant `!tosa.shape`."""
+
+    name: str
+    operands: tuple[Tensor | Sizes, ...]
+    result: Tensor
+    body: Body | None = None
+
+
+@dataclass
+class Graph:
+    arguments: list[Tensor] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def results(self) -> list[Tensor]:
+        """Whatever nothing else uses, so that no operation is dead."""
+        used = {operand for node in self.nodes for operand in node.operands}
+        return [node.result for node in self.nodes if node.result not in used]

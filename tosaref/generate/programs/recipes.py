@@ -1,0 +1,53 @@
+"""Which programs to generate."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from tosaref.generate.programs.builder import Builder
+from tosaref.generate.programs.choices import Choices
+from tosaref.generate.programs.families import FAMILIES
+from tosaref.generate.programs.graphs import Graph
+from tosaref.ir import QuantizedType, Type, UsageError
+
+_OLDEST = 13
+_FIRST_RELEASE_WITH = {"bf16": 16}
+_MOST_OPERATIONS = 4
+
+
+class Recipe:
+    """`ops` defaults to the TOSA operators. `types` limits each operation's first data operand."""
+
+    def __init__(self, release: int, ops: Iterable[str] | None = None, types: Iterable[str] | None = None) -> None:
+        if release < _OLDEST:
+            raise UsageError(f"cannot generate programs for release {release}; the oldest is {_OLDEST}")
+        names = [name for name in FAMILIES if name.startswith("tosa.")]
+        if ops is not None:
+            names = _known([op if "." in op else f"tosa.{op}" for op in ops], FAMILIES)
+        every = {_type_name(element): None for family in FAMILIES.values() for element in family.elements}
+        wanted = every if types is None else _known(list(types), every)
+        allowed = {name for name in wanted if release >= _FIRST_RELEASE_WITH.get(name, _OLDEST)}
+        rows = [(name, [e for e in FAMILIES[name].elements if _type_name(e) in allowed]) for name in names]
+        self.release, self.rows = release, [(name, elements) for name, elements in rows if elements]
+        if not self.rows:
+            raise UsageError(f"none of the operations {names} takes one of {list(wanted)} on release {release}")
+
+    def graph(self, choices: Choices) -> Graph:
+        builder = Builder(choices, self.release)
+        for _ in range(_MOST_OPERATIONS):
+            name, elements = choices.pick(self.rows)
+            FAMILIES[name].add(builder, name, elements)
+            if not choices.boolean():
+                break
+        return builder.graph
+
+
+def _type_name(element: Type) -> str:
+    return "quantized" if isinstance(element, QuantizedType) else str(element)
+
+
+def _known(names: list[str], known: Collection[str]) -> list[str]:
+    """The names in the table's order, so that a set of them gives the same programs in every process."""
+    if unknown := [name for name in names if name not in known]:
+        raise UsageError(f"cannot generate {', '.join(unknown)}; choose from {', '.join(known)}")
+    return [name for name in known if name in names]
