@@ -6,8 +6,8 @@ from tosaref.ir import Operation, VectorType
 from tosaref.releases.registry import evidence, renamed, upgrade
 
 _KEPT = (
-    "addf", "addi", "cmpf", "cmpi", "divf", "fptosi", "fptoui", "index_cast", "mulf", "muli", "negf", "remf", "sitofp",
-    "subf", "subi", "trunci", "uitofp",
+    "addf", "addi", "cmpf", "cmpi", "constant", "divf", "fptosi", "fptoui", "index_cast", "mulf", "muli", "negf",
+    "remf", "sitofp", "subf", "subi", "trunci", "uitofp",
 )  # fmt: skip
 
 renamed(13, {f"std.{name}": f"arith.{name}" for name in _KEPT})
@@ -38,7 +38,7 @@ renamed(
         "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
     },
 )
-renamed(14, {"std.constant": "arith.constant", "std.select": "arith.select"})
+renamed(14, {"std.select": "arith.select"})
 renamed(15, {"math.abs": "math.absf"})
 # These were documented and folded as propagating NaN, though their conversion to LLVM did not always do so.
 renamed(17, {"arith.maxf": "arith.maximumf", "arith.minf": "arith.minimumf"})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.ir import (
+    BF16,
     I1,
     Array,
     Dense,
@@ -29,6 +30,9 @@ def scalar(value: int | float, type_: Type) -> Array:
     if isinstance(type_, FloatType):
         expect(isinstance(value, float) or abs(value) < 2**64, f"the value is no {type_}")
         with np.errstate(all="ignore"):
+            if type_ == BF16 and value != value:
+                # ml_dtypes would drop the NaN's payload, which a bitcast can show.
+                return np.uint16(np.float32(value).view(np.uint32) >> 16).view(dtype_of(BF16))
             return rounded(np.float64(value), dtype_of(type_))
     expect(INTEGER.holds(type_), f"a scalar constant must be a float, an index or a signless integer, not {type_}")
     bits = Bits.of(type_)

@@ -12,7 +12,7 @@ from tosaref.parse.syntax.arith import INTEGER_PREDICATES, read_case
 
 @syntax("index.*")
 def _on_indices(p: Parser, op: Operation) -> Sequence[Type]:
-    op.operands = p.operands()
+    op.operands = [] if op.name == "index.sizeof" else p.operands()
     p.attribute_dict(op.attributes)
     p.declare(op, op.operands, [INDEX] * len(op.operands))
     return (INDEX,)
