@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from hypothesis import note
 from hypothesis import strategies as st
@@ -16,6 +17,8 @@ from tosaref.releases import NEWEST
 
 __all__ = ["inputs", "programs"]
 
+_T = TypeVar("_T")
+
 
 class _Drawn(Choices):
     def __init__(self, draw: st.DrawFn) -> None:
@@ -23,6 +26,9 @@ class _Drawn(Choices):
 
     def integer(self, low: int, high: int) -> int:
         return self.draw(st.integers(low, high))
+
+    def group(self, make: Callable[[], _T]) -> _T:
+        return self.draw(st.builds(make))
 
 
 def inputs(program: Program) -> st.SearchStrategy[list[Array]]:

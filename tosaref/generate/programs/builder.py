@@ -12,7 +12,7 @@ from tosaref.generate.programs.arrays import array
 from tosaref.generate.programs.choices import Choices
 from tosaref.generate.programs.graphs import Body, Graph, Node, Sizes, Tensor
 from tosaref.generate.values import Source
-from tosaref.ir import FloatType, Type, dtype_of, integer_range, storage_of
+from tosaref.ir import FloatType, QuantizedType, Type, dtype_of, integer_range, storage_of
 
 _HIGHEST_RANK = 4
 _LARGEST_SIZE = 4
@@ -43,10 +43,6 @@ class Builder:
         sizes = tuple((self.size() if size == 1 else 1) if self.choices.boolean() else size for size in shape)
         return sizes[self.choices.integer(0, len(sizes)) :] if self.release <= _LAST_WITH_LOWER_RANKS else sizes
 
-    def argument(self, element: Type, shape: Sizes) -> Tensor:
-        self.graph.arguments.append(Tensor(shape, element))
-        return self.graph.arguments[-1]
-
     def constant(self, element: Type, shape: Sizes, domain: Domain = _ANY) -> Tensor:
         """Often a splat of 0 or 1, which folders look for. `domain` must hold both."""
         splat = self.choices.pick((0, 1, None, None))
@@ -56,24 +52,28 @@ class Builder:
 
     def leaf(self, element: Type, shape: Sizes, domain: Domain = _ANY) -> Tensor:
         """A new argument or constant. An argument's domain follows from its use, so it is not offered to others."""
-        return self.constant(element, shape, domain) if self.choices.boolean() else self.argument(element, shape)
+        return self.constant(element, shape, domain) if self.choices.boolean() else Tensor(shape, element)
 
     def operand(self, element: Type, shape: Sizes) -> Tensor:
         """Data of exactly this type, old or new."""
         fitting = [value for value in self.offered if (value.element, value.shape) == (element, shape)]
-        if fitting and self.choices.boolean():
-            return self.choices.pick(fitting[::-1])
-        self.offered.append(self.leaf(element, shape))
-        return self.offered[-1]
-
-    def earlier(self, elements: Sequence[Type]) -> Tensor | None:
-        """Usually a value to go on from, so that operations form chains."""
-        fitting = [value for value in self.offered if value.element in elements]
-        return self.choices.pick(fitting[::-1]) if fitting and self.choices.integer(0, 3) else None
+        return self._old_or(self.leaf(element, shape), fitting, self.choices.boolean())
 
     def subject(self, elements: Sequence[Type]) -> Tensor:
-        """An operation's first operand, which settles its type and shape."""
-        return self.earlier(elements) or self.operand(self.choices.pick(elements), self.shape())
+        """An operation's first operand, which settles its type and shape. Usually an old value, so that chains form."""
+        element = self.choices.pick(elements)
+        fixed = quantized_sizes(element)
+        new = self.leaf(element, fixed + self.shape()[len(fixed) :])
+        fitting = [value for value in self.offered if value.element in elements]
+        return self._old_or(new, fitting, self.choices.integer(0, 3) > 0)
+
+    def _old_or(self, new: Tensor, old: Sequence[Tensor], reuse: bool) -> Tensor:
+        """The same choices are taken either way, so they keep their meaning when an earlier operation is dropped."""
+        age = self.choices.pick((0, 0, 1, 2, 3))
+        if reuse and old:
+            return old[-1 - age % len(old)]
+        self.offered.append(new)
+        return new
 
     def partner(self, element: Type, *others: Tensor) -> Tensor:
         """An operand that broadcasts with the others."""
@@ -88,6 +88,11 @@ class Builder:
 
 def broadcast(*operands: Tensor) -> Sizes:
     return np.broadcast_shapes(*(operand.shape for operand in operands))
+
+
+def quantized_sizes(element: Type) -> Sizes:
+    """The leading sizes that a type settles. Generated per-axis types are quantized along axis 0."""
+    return (len(element.scales),) if isinstance(element, QuantizedType) and element.axis is not None else ()
 
 
 def splat_of(value: int, element: Type, shape: Sizes) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import TypeVar
 
@@ -23,6 +23,10 @@ class Choices(ABC):
     def boolean(self) -> bool:
         """False is the simpler."""
         return self.pick((False, True))
+
+    def group(self, make: Callable[[], _T]) -> _T:
+        """The choices that `make` takes belong together, so a shrinker may drop them all at once."""
+        return make()
 
 
 class RandomChoices(Choices):

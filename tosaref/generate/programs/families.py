@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from math import prod
 
 from tosaref.generate.domains import Domain
-from tosaref.generate.programs.builder import Builder, broadcast, splat_of
+from tosaref.generate.programs.builder import Builder, broadcast, quantized_sizes, splat_of
 from tosaref.generate.programs.generics import elementwise_generic
-from tosaref.generate.programs.graphs import Sizes
+from tosaref.generate.programs.graphs import Sizes, Tensor
 from tosaref.ir import BF16, F16, F32, I1, I8, I16, I32, QuantizedType, Type
 
 _FIRST_WITH_SHIFT_OPERAND = 20
@@ -41,7 +41,7 @@ def _mul(b: Builder, name: str, elements: Sequence[Type]) -> None:
     else:
         second = b.partner(first.element, first)
     late = first.element == I32 and b.release >= _FIRST_WITH_SHIFT_OPERAND and b.choices.boolean()
-    shift = b.argument(I8, (1,)) if late else splat_of(amount, I8, (1,))
+    shift = Tensor((1,), I8) if late else splat_of(amount, I8, (1,))
     factors = (second, first) if b.choices.boolean() else (first, second)
     b.emit(name, (*factors, shift), I32 if first.element in _INTEGERS else first.element, broadcast(*factors))
 
@@ -55,12 +55,10 @@ def _table(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 def _reshape(b: Builder, name: str, elements: Sequence[Type]) -> None:
-    x = b.earlier(elements)
-    element = x.element if x else b.choices.pick(elements)
-    kept = (len(element.scales),) if isinstance(element, QuantizedType) and element.axis is not None else ()
-    x = x or b.operand(element, kept + b.shape()[len(kept) :])
+    x = b.subject(elements)
+    kept = quantized_sizes(x.element)
     shape = kept + _factors(b, prod(x.shape[len(kept) :]))
-    b.emit(name, (x, shape), element, shape)
+    b.emit(name, (x, shape), x.element, shape)
 
 
 def _factors(b: Builder, count: int) -> Sizes:

@@ -51,8 +51,14 @@ class Node:
 
 @dataclass
 class Graph:
-    arguments: list[Tensor] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> list[Tensor]:
+        """The operands that are neither constants nor results, in the order of their first use."""
+        made = {node.result for node in self.nodes}
+        used = dict.fromkeys(operand for node in self.nodes for operand in node.operands)
+        return [value for value in used if isinstance(value, Tensor) and value.contents is None and value not in made]
 
     @property
     def results(self) -> list[Tensor]:

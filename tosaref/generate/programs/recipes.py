@@ -34,10 +34,14 @@ class Recipe:
 
     def graph(self, choices: Choices) -> Graph:
         builder = Builder(choices, self.release)
-        for _ in range(_MOST_OPERATIONS):
+
+        def add_and_go_on() -> bool:
             name, elements = choices.pick(self.rows)
             FAMILIES[name].add(builder, name, elements)
-            if not choices.boolean():
+            return choices.boolean()
+
+        for _ in range(_MOST_OPERATIONS):
+            if not choices.group(add_and_go_on):
                 break
         return builder.graph
 

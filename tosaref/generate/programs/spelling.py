@@ -10,6 +10,8 @@ from tosaref.generate.programs.graphs import Body, Graph, Node, Sizes, Tensor
 from tosaref.ir import Array, ShapeType, TensorType, storage_of
 
 _LONGEST_LIST = 32
+_STANDARD = {"arith.andi": "and", "arith.ori": "or", "arith.xori": "xor"}
+"""Before the arith dialect, its operations had no prefix, and these had other names."""
 
 
 def spelled(graph: Graph, release: int, name: str = "main") -> str:
@@ -91,7 +93,7 @@ class _Writer:
             f"^bb0({''.join(f'%s{n}: {element}, ' for n in range(count))}%out: {element}):",
         ]
         for n, step in enumerate(body.steps, count):
-            name = step.name if self.release >= 14 else step.name.removeprefix("arith.")
+            name = step.name if self.release >= 14 else _STANDARD.get(step.name, step.name.removeprefix("arith."))
             lines.append(f"  %s{n} = {name} {', '.join(f'%s{operand}' for operand in step.operands)} : {element}")
         lines += [f"  linalg.yield %s{count + len(body.steps) - 1} : {element}", f"}} -> {type_}"]
         return self.define("\n  ".join(lines))

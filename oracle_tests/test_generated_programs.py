@@ -1,0 +1,222 @@
+"""One property, over generated programs and real compilers, holds for right lowerings and finds the founding bugs."""
+
+import re
+import subprocess
+import sys
+from functools import cache
+from math import prod
+
+import pytest
+from agreement import Disagreement, assert_agreement
+from hypothesis import Phase, assume, given, settings
+from hypothesis import strategies as st
+from tools import mlir_opt
+
+import tosaref
+from tosaref.compilers import Compiler, CompilerError
+from tosaref.generate.programs import RandomChoices, Recipe, spelled
+from tosaref.generate.programs.families import FAMILIES
+from tosaref.ir import Source, UsageError, shape_of
+from tosaref.strategies import inputs, programs
+
+LOWER = None
+FOLD = "func.func(canonicalize)"
+INTEGERS = ["i1", "i8", "i16", "i32"]
+SCHEDULE = """
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
+    %f = transform.structured.match ops{["func.func"]} in %root : (!transform.any_op) -> !transform.any_op
+    %v = transform.structured.vectorize_children_and_apply_patterns %f : (!transform.any_op) -> !transform.any_op
+    transform.yield
+  }
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def vectorize(tmp_path_factory):
+    path = tmp_path_factory.mktemp("vectorize") / "schedule.mlir"
+    path.write_text(SCHEDULE)
+    return f"transform-preload-library{{transform-library-paths={path}}},transform-interpreter"
+
+
+@cache
+def compiler(release):
+    return Compiler(mlir_opt(release))
+
+
+@cache
+def compiled(release, pipeline, text):
+    """The output or the failure. Shrinking asks for the same program many times."""
+    try:
+        return compiler(release).compile(Source("<generated>", text), compiler(release).passes(pipeline))
+    except CompilerError as error:
+        return error
+
+
+def check(release, pipeline, examples=50, mutate=None, only=lambda before: True, **narrowed):
+    """Raises the smallest `Disagreement`, or returns the outputs that were compared."""
+    compiler(release)
+    compared = []
+
+    @settings(max_examples=examples, phases=[Phase.generate, Phase.shrink], report_multiple_bugs=False)
+    @given(programs(release=release, **narrowed).filter(only), st.data())
+    def compiling_keeps_the_meaning(before, data):
+        output = compiled(release, pipeline, before.source.text)
+        if isinstance(output, CompilerError):
+            assume(output.verdict != "declined")
+            raise Disagreement(output.verdict, output.message, before)
+        after = tosaref.parse(mutate(before.source.text, output) if mutate else output, release=release)
+        assert_agreement(before, after, data.draw(inputs(before)))
+        compared.append(output)
+
+    compiling_keeps_the_meaning()
+    assert len(compared) >= examples
+    return compared
+
+
+def smallest_failure(release, pipeline, **options):
+    with pytest.raises(Disagreement) as caught:
+        check(release, pipeline, examples=2000, **options)
+    return caught.value
+
+
+def assert_small(failure, name, elements):
+    """It has one operation besides constants, and no tensor of data with more elements than this."""
+    *others, op, _ = failure.before.function.op.body.operations
+    assert op.name == name, failure
+    assert {other.name for other in others} <= {"tosa.const", "tosa.const_shape", "tensor.empty"}, failure
+    assert prod(shape_of(op.results[0].type)) <= elements, failure
+
+
+def shifts_only_rank_1_at_run_time(program):
+    function = program.function.op
+    products = [op for op in function.walk() if op.name == "tosa.mul" and op.operands[2] in function.body.arguments]
+    return all(len(shape_of(op.results[0].type)) == 1 for op in products)
+
+
+@pytest.mark.parametrize("ops", [["select"], ["mul"], ["table"], ["reshape"], None], ids=str)
+def test_release_22_lowers_to_the_same_results(ops):
+    outputs = check(22, LOWER, ops=ops, only=shifts_only_rank_1_at_run_time)
+    assert not any(re.search(r"tosa\.(select|mul|table|reshape)", output) for output in outputs)
+
+
+def test_release_22_folds_integers_to_the_same_results():
+    check(22, FOLD, examples=70, types=[*INTEGERS, "quantized"])
+
+
+def test_release_22_vectorizes_to_the_same_results(vectorize):
+    outputs = check(22, vectorize, examples=70, ops=["linalg.generic"])
+    assert any("vector.broadcast" in output for output in outputs)
+
+
+def lowers_ranks_only_to_0(program):
+    ops = [op for op in program.function.op.walk() if op.name == "tosa.select"]
+    return all(len(shape_of(x.type)) in (0, len(shape_of(op.results[0].type))) for op in ops for x in op.operands)
+
+
+@pytest.mark.parametrize(
+    ("release", "pipeline", "op"), [(14, LOWER, "table"), (16, LOWER, "select"), (19, FOLD, "reshape")]
+)
+def test_a_release_that_fixed_a_founding_bug_gives_the_same_results(release, pipeline, op):
+    # Release 16 has another fault: it gives invalid IR for some operands of a lower rank above 0.
+    check(release, pipeline, examples=30, ops=[op], only=lowers_ranks_only_to_0)
+
+
+def test_the_missing_table_offset_is_found_on_release_13():
+    failure = smallest_failure(13, LOWER, ops=["table"])
+    assert failure.kind in ("values", "undefined-behavior"), failure
+    assert failure.before.function.output_types[0].element.width == 8
+    assert_small(failure, "tosa.table", 1)
+
+
+def test_the_select_map_of_the_wrong_rank_is_found_on_release_15():
+    failure = smallest_failure(15, LOWER, ops=["select"])
+    assert failure.kind == "invalid-ir" and "indexing_map" in failure.detail, failure
+    assert_small(failure, "tosa.select", 2)
+
+
+def test_the_crash_on_reshaping_a_quantized_constant_is_found_on_release_16():
+    failure = smallest_failure(16, FOLD, ops=["reshape"])
+    assert failure.kind == "compiler-crash", failure
+    assert re.search(r"tosa\.const.*!quant\.uniform", failure.before.source.text), failure
+    assert_small(failure, "tosa.reshape", 2)
+
+
+def keep_the_shape_of_the_zero(source, output):
+    """Where x * 0 was folded, the constant gets the zero's own attribute."""
+    zero = r"dense<0> : tensor<(?:\d+x)*i32>"
+    found = re.search(zero, source)
+    return re.sub(zero, found[0], output) if found and "tosa.mul" not in output else output
+
+
+def test_a_zero_folded_with_its_unbroadcast_shape_is_found():
+    failure = smallest_failure(22, FOLD, ops=["mul"], types=["i32"], mutate=keep_the_shape_of_the_zero)
+    assert failure.kind == "invalid-ir" and "tosa.const" in failure.detail, failure
+    assert_small(failure, "tosa.mul", 2)
+
+
+def broadcast_to_the_last_operand(source, output):
+    """An operation whose last operand was broadcast is done in that operand's own shape."""
+    for wide, narrow, small, large in re.findall(r"(%\w+) = vector.broadcast (%\w+) : (vector\S+) to (\S+)", output):
+        output = re.sub(
+            rf"%(\w+) = (arith\.\w+) (%\w+), {wide} : {large}",
+            rf"%first\1 = vector.broadcast \3 : {large} to {small}\n"
+            rf"%narrow\1 = \2 %first\1, {narrow} : {small}\n"
+            rf"%\1 = vector.broadcast %narrow\1 : {small} to {large}",
+            output,
+        )
+    return output
+
+
+def test_a_broadcast_to_the_wrong_vector_shape_is_found(vectorize):
+    failure = smallest_failure(22, vectorize, ops=["linalg.generic"], mutate=broadcast_to_the_last_operand)
+    assert failure.kind == "invalid-ir" and "vector.broadcast" in failure.detail, failure
+    assert_small(failure, "linalg.generic", 4)
+
+
+@pytest.mark.xfail(raises=Disagreement, reason="release 22 folds float x * 0 to 0, also for NaN and infinity")
+def test_release_22_folds_float_products_to_the_same_results():
+    failure = smallest_failure(22, FOLD, ops=["mul"], types=["f32"])
+    assert failure.kind == "values" and re.search(r"dense<-?0\.0e", failure.before.source.text), failure
+    assert_small(failure, "tosa.mul", 2)
+    raise failure
+
+
+@pytest.mark.xfail(
+    raises=Disagreement, reason="release 22 cannot lower a mul with a run-time shift unless its rank is 1"
+)
+def test_release_22_lowers_every_integer_product():
+    failure = smallest_failure(22, LOWER, ops=["mul"], types=["i32"])
+    assert failure.kind in ("compiler-crash", "invalid-ir") and not shifts_only_rank_1_at_run_time(failure.before), (
+        failure
+    )
+    assert_small(failure, "tosa.mul", 1)
+    raise failure
+
+
+@pytest.mark.parametrize("release", [13, 14, 15, 16, 19, 22])
+def test_seeded_programs_are_legal_to_the_release_and_to_tosaref(release):
+    recipe = Recipe(release, FAMILIES)
+    text = "".join(spelled(recipe.graph(RandomChoices(seed)), release, f"f{seed}") for seed in range(150))
+    assert all(name in text for name in FAMILIES)
+    assert tosaref.parse(text, release=release).verify() == []
+    compiler(release).compile(Source("<generated>", text), [])
+
+
+def test_seeded_programs_are_the_same_in_a_process_without_hypothesis():
+    script = (
+        "import sys; from tosaref.generate.programs import *\n"
+        "print(spelled(Recipe(22, {'mul', 'table', 'select'}).graph(RandomChoices(7)), 22))\n"
+        "print('hypothesis' in sys.modules)"
+    )
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert printed == f"{spelled(Recipe(22, ['select', 'mul', 'table']).graph(RandomChoices(7)), 22)}\nFalse\n"
+
+
+@pytest.mark.parametrize(
+    "options", [{"ops": ["frobnicate"]}, {"types": ["i7"]}, {"ops": ["table"], "types": ["f32"]}, {"release": 12}]
+)
+def test_asking_for_programs_that_cannot_be_made_is_an_error(options):
+    with pytest.raises(UsageError):
+        programs(**options)
