@@ -22,6 +22,7 @@ from tosaref.strategies import inputs, programs
 LOWER = None
 FOLD = "func.func(canonicalize)"
 INTEGERS = ["i1", "i8", "i16", "i32"]
+FLOAT_ZERO = re.compile(r"dense<-?0\.0e")
 SCHEDULE = """
 module attributes {transform.with_named_sequence} {
   transform.named_sequence @__transform_main(%root: !transform.any_op {transform.readonly}) {
@@ -95,9 +96,15 @@ def shifts_only_rank_1_at_run_time(program):
     return all(len(shape_of(op.results[0].type)) == 1 for op in products)
 
 
+def avoids_the_faults_of_release_22(program):
+    """Each has an expected failure below. The lowering folds too, so it also turns float x * 0 into 0."""
+    text = program.source.text
+    return shifts_only_rank_1_at_run_time(program) and not ("tosa.mul" in text and FLOAT_ZERO.search(text))
+
+
 @pytest.mark.parametrize("ops", [["select"], ["mul"], ["table"], ["reshape"], None], ids=str)
 def test_release_22_lowers_to_the_same_results(ops):
-    outputs = check(22, LOWER, ops=ops, only=shifts_only_rank_1_at_run_time)
+    outputs = check(22, LOWER, ops=ops, only=avoids_the_faults_of_release_22)
     assert not any(re.search(r"tosa\.(select|mul|table|reshape)", output) for output in outputs)
 
 
@@ -178,7 +185,7 @@ def test_a_broadcast_to_the_wrong_vector_shape_is_found(vectorize):
 @pytest.mark.xfail(raises=Disagreement, reason="release 22 folds float x * 0 to 0, also for NaN and infinity")
 def test_release_22_folds_float_products_to_the_same_results():
     failure = smallest_failure(22, FOLD, ops=["mul"], types=["f32"])
-    assert failure.kind == "values" and re.search(r"dense<-?0\.0e", failure.before.source.text), failure
+    assert failure.kind == "values" and FLOAT_ZERO.search(failure.before.source.text), failure
     assert_small(failure, "tosa.mul", 2)
     raise failure
 
