@@ -96,10 +96,18 @@ def shifts_only_rank_1_at_run_time(program):
     return all(len(shape_of(op.results[0].type)) == 1 for op in products)
 
 
+def widens_only_products_of_an_argument(program):
+    function = program.function.op
+    products = [op for op in function.walk() if op.name == "tosa.mul"]
+    widening = [op for op in products if op.operands[0].type.element != op.results[0].type.element]
+    return all(any(x in function.body.arguments for x in op.operands[:2]) for op in widening)
+
+
 def avoids_the_faults_of_release_22(program):
     """Each has an expected failure below. The lowering folds too, so it also turns float x * 0 into 0."""
     text = program.source.text
-    return shifts_only_rank_1_at_run_time(program) and not ("tosa.mul" in text and FLOAT_ZERO.search(text))
+    by_zero = "tosa.mul" in text and FLOAT_ZERO.search(text)
+    return shifts_only_rank_1_at_run_time(program) and widens_only_products_of_an_argument(program) and not by_zero
 
 
 @pytest.mark.parametrize("ops", [["select"], ["mul"], ["table"], ["reshape"], None], ids=str)
@@ -109,7 +117,7 @@ def test_release_22_lowers_to_the_same_results(ops):
 
 
 def test_release_22_folds_integers_to_the_same_results():
-    check(22, FOLD, examples=70, types=[*INTEGERS, "quantized"])
+    check(22, FOLD, examples=70, types=[*INTEGERS, "quantized"], only=widens_only_products_of_an_argument)
 
 
 def test_release_22_vectorizes_to_the_same_results(vectorize):
@@ -200,6 +208,21 @@ def test_release_22_lowers_every_integer_product():
     )
     assert_small(failure, "tosa.mul", 1)
     raise failure
+
+
+WIDENING = """
+func.func @main() -> tensor<i32> {
+  %x = "tosa.const"() {values = dense<-128> : tensor<i8>} : () -> tensor<i8>
+  %shift = "tosa.const"() {values = dense<0> : tensor<1xi8>} : () -> tensor<1xi8>
+  %0 = "tosa.mul"(%x, %x, %shift) : (tensor<i8>, tensor<i8>, tensor<1xi8>) -> tensor<i32>
+  return %0 : tensor<i32>
+}
+"""
+
+
+@pytest.mark.xfail(raises=Disagreement, reason="release 22 folds -128 * -128, from i8 to i32, to 0")
+def test_release_22_folds_a_widening_product_of_constants():
+    assert_agreement(tosaref.parse(WIDENING), tosaref.parse(compiled(22, FOLD, WIDENING)), [])
 
 
 @pytest.mark.parametrize("release", [13, 14, 15, 16, 19, 22])
