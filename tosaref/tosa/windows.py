@@ -13,7 +13,9 @@ from tosaref.tosa.context import error_if, lenient, reserve
 from tosaref.tosa.shapes import Size, at_least
 
 Pair: TypeAlias = tuple[int, int]
+Triple: TypeAlias = tuple[int, int, int]
 Pad2d: TypeAlias = tuple[int, int, int, int]
+Pad3d: TypeAlias = tuple[int, int, int, int, int, int]
 
 
 def window_counts(

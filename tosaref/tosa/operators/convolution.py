@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tosaref.ir import Array, Shape, Type, integer_range
-from tosaref.tosa.context import error_if, require
+from tosaref.tosa.context import error_if, require, reserve
 from tosaref.tosa.dot_products import Contraction, accumulate, centred, may_overflow, sum_bound
 from tosaref.tosa.numerics import fits, holding, is_float, peak
 from tosaref.tosa.registry import operator
-from tosaref.tosa.shapes import Operand, Size, check_zero_point, common, derived
+from tosaref.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
 from tosaref.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT4, INT16
-from tosaref.tosa.windows import Pad2d, Pair, padded, window_counts, windows
+from tosaref.tosa.windows import Pad2d, Pad3d, Pair, Triple, padded, window_counts, windows
 
 SIGNATURE = "in weight ~out in! weight! -> out; acc_type"
 TYPES = {
@@ -71,6 +71,24 @@ def _skipping_padding(
     return sum(np.where(inside[..., *at, :], times(values[..., *at, :], taps[at]), 0) for at in np.ndindex(kernel))
 
 
+def _convolve(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    pad: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    acc_type: Type,
+    out: Type,
+) -> Array:
+    """Each window of the input is a row, and each filter a column."""
+    if _padding_matters(weight, pad):
+        return _skipping_padding(x, np.moveaxis(weight, 0, -1), np.matmul, pad, stride, dilation) + bias
+    contract = Contraction(x, weight.reshape(len(weight), -1).T, acc_type)
+    rows = windows(padded(x, pad, contract.carrier), weight.shape[1:-1], stride, dilation)
+    return _biased(contract(rows, term_axes=weight.ndim - 1), bias, out)
+
+
 def _conv_rules(
     x: Operand,
     weight: Operand,
@@ -78,9 +96,9 @@ def _conv_rules(
     input_zp: Operand,
     weight_zp: Operand,
     *,
-    pad: Pad2d,
-    stride: Pair,
-    dilation: Pair,
+    pad: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
     leftover: bool = False,
 ) -> Shape:
     batch, *sizes, channels = x.sizes(len(stride) + 2)
@@ -104,13 +122,39 @@ def conv2d(
     acc_type: Type,
     out: Type,
 ) -> Array:
-    """CONV2D: each window of the input is a row, and each filter a column."""
-    x, weight = centred(x, input_zp), centred(weight, weight_zp)
-    if _padding_matters(weight, pad):
-        return _skipping_padding(x, np.moveaxis(weight, 0, -1), np.matmul, pad, stride, dilation) + bias
-    contract = Contraction(x, weight.reshape(len(weight), -1).T, acc_type)
-    rows = windows(padded(x, pad, contract.carrier), weight.shape[1:-1], stride, dilation)
-    return _biased(contract(rows, term_axes=weight.ndim - 1), bias, out)
+    """CONV2D."""
+    return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
+
+
+@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules)
+def conv3d(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    input_zp: Array,
+    weight_zp: Array,
+    *,
+    pad: Pad3d,
+    stride: Triple,
+    dilation: Triple,
+    acc_type: Type,
+    out: Type,
+) -> Array:
+    """CONV3D."""
+    return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
+
+
+def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Operand, weight_zp: Operand) -> Shape:
+    return _conv_rules(x, weight, bias, input_zp, weight_zp, pad=(), stride=(), dilation=())
+
+
+@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules)
+def fully_connected(
+    x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array, *, acc_type: Type, out: Type
+) -> Array:
+    """FULLY_CONNECTED, which version 1.0 retired: a convolution with no spatial axes."""
+    x = centred(x, input_zp)
+    return _biased(Contraction(x, centred(weight, weight_zp).T, acc_type)(x), bias, out)
 
 
 def _depthwise_rules(
@@ -159,3 +203,90 @@ def depthwise_conv2d(
         terms = (view[:, :, :, i, j] * weight[i, j] for i, j in np.ndindex(height, width))
         return _biased(accumulate(terms, acc_type), bias, out)
     return _biased(np.einsum("nyxijc,ijc->nyxc", view, weight), bias, out)
+
+
+def _transposed_size(size: int, taps: int, stride: int, dilation: int, before: int, after: int) -> int:
+    return (size - 1) * stride + (taps - 1) * dilation + 1 + before + after
+
+
+def _transpose_rules(
+    x: Operand,
+    weight: Operand,
+    bias: Operand,
+    input_zp: Operand,
+    weight_zp: Operand,
+    *,
+    out_pad: Pad2d,
+    stride: Pair,
+    dilation: Pair = (1, 1),
+    any_crop: bool = False,
+    output_size: tuple[int, ...] = (),
+) -> Shape:
+    batch, *sizes, channels = x.sizes(4)
+    filters, *kernel, depth = weight.sizes(4)
+    common("the input channels of x and weight", channels, depth)
+    _check_offsets(bias, input_zp, weight_zp, filters)
+    at_least(1, stride=stride, dilation=dilation, output_size=output_size)
+    error_if(len(output_size) not in (0, 2), f"output_size must have 2 entries, but is {list(output_size)}")
+    for taps, pads in zip(kernel, (out_pad[:2], out_pad[2:])):
+        too_deep = taps is not None and min(pads) <= -taps and not any_crop
+        error_if(too_deep, f"out_pad {list(out_pad)} must crop less than the kernel, which has size {taps}")
+    axes = zip(sizes, kernel, stride, dilation, out_pad[::2], out_pad[1::2])
+    counts = output_size or [derived(_transposed_size, *axis) for axis in axes]
+    error_if(any(count is not None and count < 1 for count in counts), f"out_pad {list(out_pad)} crops everything")
+    return (batch, *counts, filters)
+
+
+def _landing(size: int, stride: int, shift: int, count: int) -> tuple[slice, slice]:
+    """The inputs `i` for which `i * stride + shift` is among `count` outputs, and those outputs."""
+    first = max(-(shift // stride), 0)
+    stop = max(min((count - 1 - shift) // stride + 1, size), first)
+    return slice(first, stop), slice(first * stride + shift, stop * stride + shift, stride)
+
+
+def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple[Array, Array]:
+    """Views of the pixels of `x` that land in `into`, and of where they land."""
+    source, target = zip(*map(_landing, x.shape[1:3], stride, shifts, into.shape[1:3]))
+    return x[:, *source], into[:, *target]
+
+
+@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules)
+def transpose_conv2d(
+    x: Array,
+    weight: Array,
+    bias: Array,
+    input_zp: Array,
+    weight_zp: Array,
+    *,
+    out_pad: Pad2d,
+    stride: Pair,
+    acc_type: Type,
+    out: Type,
+    dilation: Pair = (1, 1),
+    output_size: tuple[int, ...] = (),
+) -> Array:
+    """TRANSPOSE_CONV2D: input `i` times tap `k` goes to output `i * stride + k + out_pad`.
+
+    Before version 1.0 there could be a `dilation`, and an `output_size` in place of the padding at the far ends.
+    """
+    x, weight = centred(x, input_zp), centred(weight, weight_zp)
+    kernel, before = weight.shape[1:3], out_pad[::2]
+    counts = output_size or tuple(map(_transposed_size, x.shape[1:3], kernel, stride, dilation, before, out_pad[1::2]))
+    contract = Contraction(x, weight.reshape(len(weight), -1).T, acc_type)
+    x = x.astype(contract.carrier, copy=False)
+    if contract.risky:
+        # Only whole rows of terms, in the specification's order, show every partial sum.
+        reach = [(taps - 1) * step for taps, step in zip(kernel, dilation)]
+        shape = (len(x), *map(sum, zip(counts, reach)), x.shape[-1])
+        reserve(shape, x.dtype)
+        sparse = np.zeros(shape, x.dtype)
+        source, target = _spread(x, stride, list(map(sum, zip(before, reach))), sparse)
+        target[...] = source
+        return _biased(contract(windows(sparse, kernel, (1, 1), dilation)[:, :, :, ::-1, ::-1], term_axes=3), bias, out)
+
+    sums = np.zeros((len(x), *counts, len(weight)), x.dtype)
+    taps = contract.matrix.reshape(*kernel, x.shape[-1], -1)
+    for tap in np.ndindex(kernel):
+        source, target = _spread(x, stride, [k * step + pad for k, step, pad in zip(tap, dilation, before)], sums)
+        target += (source.reshape(-1, x.shape[-1]) @ taps[tap]).reshape(target.shape)
+    return _biased(sums.astype(contract.result, copy=False), bias, out)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from tosaref.ir import Array, Shape, Type, integer_range
-from tosaref.tosa.context import error_if
+from tosaref.tosa.context import error_if, reserve
 from tosaref.tosa.dot_products import accumulate, centred, may_overflow
 from tosaref.tosa.numerics import holding, is_float, peak
+from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
 from tosaref.tosa.scaling import apply_scale_32, reciprocal_scale
-from tosaref.tosa.shapes import Operand, check_zero_point
-from tosaref.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT16
+from tosaref.tosa.shapes import NanMode, Operand, check_zero_point
+from tosaref.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16
 from tosaref.tosa.windows import Pad2d, Pair, padded, window_counts, windows
 
 UNDILATED = (1, 1)
@@ -73,3 +76,30 @@ def avg_pool2d(
     multiplier, shift = (np.broadcast_to(part, sums.shape[1:]) for part in reciprocal_scale(counts))
     means = apply_scale_32(sums, multiplier, shift)
     return np.clip(means.astype(np.int64) + output_zp.item(), *integer_range(out))
+
+
+def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: float) -> Array:
+    """One axis after the other. Padding that reaches no element of the input is never built."""
+    for axis, taps, step, before, after in zip((1, 2), kernel, stride, pad[::2], pad[1::2]):
+        size = x.shape[axis]
+        if taps > 2 * size:
+            starts = np.array(range(-before, size + after - taps + 1, step))
+            reserve((*x.shape[:axis], len(starts), *x.shape[axis + 1 :]), x.dtype)
+            first, last = np.maximum(starts, 0), np.minimum(starts + (taps - 1), size - 1)
+            x = reduce(np.maximum, (x.take(np.minimum(first + tap, last), axis) for tap in range(size)))
+            continue
+        x = padded(x, (before, after, 0, 0) if axis == 1 else (0, 0, before, after), x.dtype, least)
+        stop, whole = x.shape[axis] - taps + 1, (slice(None),) * axis
+        x = reduce(np.maximum, (x[*whole, tap : tap + stop : step] for tap in range(taps)))
+    return x
+
+
+@operator("tosa.max_pool2d", "T -> T", {"i8": INT, "i16": INT16} | FP8 | FLOATS, _pool_rules, floats=Floats.NATIVE)
+def max_pool2d(x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE") -> Array:
+    """MAX_POOL2D. Where NaNs are ignored, the result is NaN only if every element of the window is."""
+    if not is_float(x):
+        return _window_maxima(x, kernel, stride, pad, np.iinfo(x.dtype).min)
+    if nan_mode == "IGNORE" and (missing := np.isnan(x)).any():
+        largest = _window_maxima(np.where(missing, -np.inf, x), kernel, stride, pad, -np.inf)
+        return np.where(_window_maxima(~missing, kernel, stride, pad, False), largest, np.nan)
+    return _window_maxima(x, kernel, stride, pad, -np.inf)

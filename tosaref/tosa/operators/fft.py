@@ -1,0 +1,90 @@
+"""The Fourier transforms of the chapter on tensor operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tosaref.ir import Array, Shape
+from tosaref.tosa.context import error_if
+from tosaref.tosa.dot_products import BLOCK
+from tosaref.tosa.registry import operator
+from tosaref.tosa.shapes import Operand, common, derived
+
+TYPES = {"f32": "EXT-FFT"}
+
+
+def _planes(*parts: Operand) -> Shape:
+    sizes = zip(*(part.sizes(3) for part in parts))
+    shape = tuple(common(f"the sizes of both parts along axis {axis}", *both) for axis, both in enumerate(sizes))
+    for name, size in zip(("height", "width"), shape[1:]):
+        error_if(size and size.bit_count() != 1, f"the {name} must be a power of two, but is {size}")
+    return shape
+
+
+def _fft_rules(real: Operand, imag: Operand) -> tuple[Shape, Shape]:
+    shape = _planes(real, imag)
+    return shape, shape
+
+
+def _rfft_rules(real: Operand) -> tuple[Shape, Shape]:
+    batch, height, width = _planes(real)
+    shape = (batch, height, derived(lambda size: size // 2 + 1, width))
+    return shape, shape
+
+
+def _finite(x: Array) -> Array:
+    return np.where(np.isfinite(x), x, 0)
+
+
+def _add_non_finite(sums: Array, x: Array, term: Callable[[Array, Array, Array], Array]) -> None:
+    """Add `term(value, turns along y, turns along x)` for each infinity and NaN in `x`.
+
+    A fast transform groups the terms in another way than the specification, which changes where NaNs arise.
+    """
+    _, height, width = x.shape
+    special = ~np.isfinite(x)
+    for batch in np.flatnonzero(special.any((1, 2))):
+        pending, plane = np.argwhere(special[batch]), sums[batch]
+        while len(pending) and not np.isnan(plane).all():
+            oy, ox = np.nonzero(~np.isnan(plane))
+            now, pending = np.split(pending, [max(BLOCK // len(oy), 1)])
+            iy, ix = now[:, :1], now[:, 1:]
+            plane[oy, ox] += term(x[batch, iy, ix], iy * oy % height / height, ix * ox % width / width).sum(0)
+
+
+def _cosine(value: Array, y: Array, x: Array) -> Array:
+    return value * np.cos(2 * np.pi * (y + x))
+
+
+def _sine(value: Array, y: Array, x: Array) -> Array:
+    return value * np.sin(2 * np.pi * (y + x))
+
+
+def _sine_off_axis(value: Array, y: Array, x: Array) -> Array:
+    """RFFT2D leaves out the terms whose angles along both axes are multiples of pi."""
+    return np.where((y % 0.5 > 0) | (x % 0.5 > 0), _sine(value, y, x), 0)
+
+
+@operator("tosa.fft2d", "T T -> T T", TYPES, _fft_rules)
+def fft2d(real: Array, imag: Array, *, inverse: bool) -> tuple[Array, Array]:
+    """FFT2D. The inverse only turns the other way: it does not divide by the number of elements."""
+    signal = _finite(real) + 1j * _finite(imag)
+    spectrum = np.fft.ifft2(signal, norm="forward") if inverse else np.fft.fft2(signal)
+    sum_real, sum_imag, sign = spectrum.real + 0.0, spectrum.imag + 0.0, -1 if inverse else 1
+    _add_non_finite(sum_real, real, _cosine)
+    _add_non_finite(sum_real, sign * imag, _sine)
+    _add_non_finite(sum_imag, -sign * real, _sine)
+    _add_non_finite(sum_imag, imag, _cosine)
+    return sum_real, sum_imag
+
+
+@operator("tosa.rfft2d", "T -> T T", TYPES, _rfft_rules)
+def rfft2d(real: Array) -> tuple[Array, Array]:
+    """RFFT2D: the half of a real signal's spectrum from which the rest follows by symmetry."""
+    spectrum = np.fft.rfft2(_finite(real))
+    sum_real, sum_imag = spectrum.real + 0.0, spectrum.imag + 0.0
+    _add_non_finite(sum_real, real, _cosine)
+    _add_non_finite(sum_imag, -real, _sine_off_axis)
+    return sum_real, sum_imag
