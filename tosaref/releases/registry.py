@@ -22,17 +22,20 @@ def renamed(last: int, names: dict[str, str]) -> None:
     RENAMED.update({old: (new, last) for old, new in names.items()})
 
 
-def upgrade(*names: str) -> Callable[[Upgrade], Upgrade]:
+def upgrade(*names: str, first: bool = False) -> Callable[[Upgrade], Upgrade]:
     """Register a rewrite of these operations, under their new names, to the canonical form.
 
     It gets the operation and the release, and sees the canonical form too. It edits the operation in place and gives
     None, or gives the operations that replace it, which must define the same result `Value`s. It leaves malformed IR
     for verification to report, or raises `IllegalError`, which verification will report.
+
+    A rewrite that replaces the operation is the last to run. One that is `first` runs before those of other modules.
     """
 
     def register(rewrite: Upgrade) -> Upgrade:
         for name in names:
-            UPGRADES.setdefault(name, []).append(rewrite)
+            rewrites = UPGRADES.setdefault(name, [])
+            rewrites.insert(0 if first else len(rewrites), rewrite)
         return rewrite
 
     return register

@@ -207,7 +207,7 @@ def _slice(op: Operation, release: int) -> Sequence[Operation] | None:
 
 
 @upgrade("tosa.clamp")
-def _clamp(op: Operation, release: int) -> None:
+def clamp_limits(op: Operation, release: int) -> None:
     """There were limits for integers and for floats. Those for integers could lie beyond the element type."""
     if not has_form(op, 1) or "min_val" in op.attributes or not {"min_int", "min_fp"} & op.attributes.keys():
         return

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias
+
 import numpy as np
 
 from tosaref.ir import I32, I48, Array
@@ -12,15 +14,27 @@ BLOCK = 2**14
 """Elements of an i64 working array that stays in the cache."""
 
 
-def apply_scale_32(value: Array, multiplier: Array, shift: Array, double_round: bool = False) -> Array:
+Bound: TypeAlias = Literal["HALF", "QUARTER", "RESULT"]
+"""What limits the value: half of `1 << shift`, a quarter of it (version 0.30), or that the result fits (before that)."""
+
+
+def apply_scale_32(
+    value: Array, multiplier: Array, shift: Array, double_round: bool = False, bound: Bound = "HALF"
+) -> Array:
     """`multiplier` and `shift` have the shape of the last axes of `value`, or one element."""
     multiplier, shift = _checked_factor(multiplier, shift)
     half = 1 << (shift - 1)
-    if peak(value) >= min(int(half.min()), 2**31):
-        require(fits(value, I32), "the value to scale must fit i32", value=value)
-        rule = "the value to scale must be at least -(1 << (shift - 1)) and less than 1 << (shift - 1)"
-        require((value >= -half) & (value < half), rule, value=value, shift=shift)
+    less = 2 if bound == "QUARTER" else 1
+    limit = 1 << (shift - less)
     nudge = np.where(shift > 31, 2**30 if double_round else 0, 0)
+    if peak(value) >= min(int(limit.min()), 2**31):
+        require(fits(value, I32), "the value to scale must fit i32", value=value)
+        if bound == "RESULT":
+            result = (value.astype(np.int64) * multiplier + half + np.where(value < 0, -nudge, nudge)) >> shift
+            require(fits(result, I32), "the scaled value must fit i32", value=value, scaled=result)
+        else:
+            rule = f"the value to scale must be at least -(1 << (shift - {less})) and less than 1 << (shift - {less})"
+            require((value >= -limit) & (value < limit), rule, value=value, shift=shift)
     factors = [factor.reshape(-1) for factor in np.broadcast_arrays(multiplier, half + nudge, -2 * nudge, shift)]
     return _scaled_in_blocks(value.reshape(-1), factors).reshape(value.shape)
 

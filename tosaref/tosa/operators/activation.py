@@ -11,7 +11,7 @@ from tosaref.tosa.context import error_if
 from tosaref.tosa.numerics import is_float, width_of
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
-from tosaref.tosa.shapes import NanMode, Operand
+from tosaref.tosa.shapes import NanMode, Operand, same_shape
 from tosaref.tosa.signatures import FLOATS, INT, INT16
 
 
@@ -39,3 +39,24 @@ def clamp(
     """CLAMP. A NaN that is ignored becomes `min_val`."""
     low, high = (x.dtype.type(_limit(value, elements[0])) for value in (min_val, max_val))
     return np.clip(np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x, low, high)
+
+
+@operator("tosa.erf", "T -> T", FLOATS, same_shape)
+def erf(x: Array) -> Array:
+    """ERF."""
+    from scipy import special
+
+    return special.erf(x)
+
+
+@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape)
+def sigmoid(x: Array) -> Array:
+    """SIGMOID, in a form whose exponential cannot overflow."""
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+@operator("tosa.tanh", "T -> T", FLOATS, same_shape)
+def tanh(x: Array) -> Array:
+    """TANH."""
+    return np.tanh(x)

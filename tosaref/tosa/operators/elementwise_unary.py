@@ -4,11 +4,34 @@ from __future__ import annotations
 
 import numpy as np
 
-from tosaref.ir import Array, Type
-from tosaref.tosa.numerics import width_of
+from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.tosa.context import require
+from tosaref.tosa.numerics import checked_sub, is_float, width_of
+from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
-from tosaref.tosa.shapes import same_shape
-from tosaref.tosa.signatures import INT
+from tosaref.tosa.shapes import Operand, check_zero_point, same_shape
+from tosaref.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
+
+
+@operator("tosa.abs", "T -> T", {"i32": INT} | FLOATS, same_shape, floats=Floats.NATIVE)
+def absolute(x: Array, *, out: Type) -> Array:
+    """ABS."""
+    if not is_float(x):
+        least = integer_range(out)[0]
+        require(least == 0 or x != least, f"the absolute value must fit {out}", x=x)
+    return np.abs(x)
+
+
+@operator("tosa.bitwise_not", "T -> T", INTEGERS | {"i1": NO_PROFILE}, same_shape)
+def bitwise_not(x: Array) -> Array:
+    """BITWISE_NOT."""
+    return ~x
+
+
+@operator("tosa.ceil", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE)
+def ceil(x: Array) -> Array:
+    """CEIL."""
+    return np.ceil(x)
 
 
 @operator("tosa.clz", "T -> T", {"i32": INT}, same_shape)
@@ -18,3 +41,67 @@ def clz(x: Array, *, out: Type) -> Array:
     # An f64 holds each half exactly, and its exponent is the half's length in bits.
     high, low = np.divmod(x.astype(np.uint64) & (2**width - 1), 2**32)
     return width - np.where(high, np.frexp(high)[1] + 32, np.frexp(low)[1])
+
+
+@operator("tosa.cos", "T -> T", FLOATS, same_shape)
+def cos(x: Array) -> Array:
+    """COS."""
+    return np.cos(x)
+
+
+@operator("tosa.exp", "T -> T", FLOATS, same_shape)
+def exp(x: Array) -> Array:
+    """EXP."""
+    return np.exp(x)
+
+
+@operator("tosa.floor", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE)
+def floor(x: Array) -> Array:
+    """FLOOR."""
+    return np.floor(x)
+
+
+@operator("tosa.log", "T -> T", FLOATS, same_shape)
+def log(x: Array) -> Array:
+    """LOG."""
+    return np.log(x)
+
+
+@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape)
+def logical_not(x: Array) -> Array:
+    """LOGICAL_NOT."""
+    return ~x
+
+
+def _negate_rules(x: Operand, input_zp: Operand, output_zp: Operand) -> Shape | None:
+    check_zero_point(input_zp)
+    check_zero_point(output_zp)
+    return x.shape
+
+
+@operator("tosa.negate", "T T! T! -> T", INTEGERS | FLOATS, _negate_rules, floats=Floats.NATIVE)
+def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
+    """NEGATE. Integers narrower than the i32 accumulator saturate."""
+    if is_float(x):
+        return -x
+    if width_of(out) >= 32:
+        return checked_sub(np.zeros((), x.dtype), x, out, "the negated value")
+    return np.clip(input_zp.item() + output_zp.item() - x.astype(np.int64), *integer_range(out))
+
+
+@operator("tosa.reciprocal", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE)
+def reciprocal(x: Array) -> Array:
+    """RECIPROCAL."""
+    return 1 / x
+
+
+@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape)
+def rsqrt(x: Array) -> Array:
+    """RSQRT."""
+    return 1 / np.sqrt(x)
+
+
+@operator("tosa.sin", "T -> T", FLOATS, same_shape)
+def sin(x: Array) -> Array:
+    """SIN."""
+    return np.sin(x)

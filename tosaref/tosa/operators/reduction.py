@@ -10,7 +10,7 @@ from tosaref.tosa.numerics import checked_add, is_float, peak
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
 from tosaref.tosa.shapes import NanMode, Operand, check_axis
-from tosaref.tosa.signatures import FLOATS, INT, INTEGERS
+from tosaref.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
 
 
 def _reduced(x: Operand, *, axis: int) -> Shape | None:
@@ -18,15 +18,50 @@ def _reduced(x: Operand, *, axis: int) -> Shape | None:
     return None if x.shape is None else (*x.shape[:axis], 1, *x.shape[axis + 1 :])
 
 
+@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced)
+def reduce_all(x: Array, *, axis: int) -> Array:
+    """REDUCE_ALL."""
+    return x.all(axis, keepdims=True)
+
+
+@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced)
+def reduce_any(x: Array, *, axis: int) -> Array:
+    """REDUCE_ANY."""
+    return x.any(axis, keepdims=True)
+
+
+def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMode, plain_compare: bool) -> Array:
+    """Where NaNs are ignored, the result is NaN only if every element is.
+
+    `plain_compare` is the rule of versions that have no case for NaN. A comparison with one fails, so the NaN replaces
+    the accumulator and the next element replaces the NaN: only what follows the last NaN counts.
+    """
+    if not is_float(x) or (nan_mode == "PROPAGATE" and not plain_compare):
+        return pick.reduce(x, axis, keepdims=True)
+    # NumPy's fmax and fmin pass a signalling NaN on, so NaNs are taken out first.
+    missing = np.isnan(x)
+    if plain_compare:
+        missing = np.flip(np.logical_or.accumulate(np.flip(missing, axis), axis), axis)
+    found = pick.reduce(np.where(missing, start, x), axis, keepdims=True)
+    return np.where(missing.all(axis, keepdims=True), np.nan, found)
+
+
 @operator("tosa.reduce_max", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE)
-def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE") -> Array:
-    """REDUCE_MAX. Where NaNs are ignored, the result is NaN only if every element is."""
-    if is_float(x) and nan_mode == "IGNORE":
-        # NumPy's fmax passes a signalling NaN on, so NaNs are taken out first.
-        missing = np.isnan(x)
-        largest = np.where(missing, -np.inf, x).max(axis, keepdims=True)
-        return np.where(missing.all(axis, keepdims=True), np.nan, largest)
-    return x.max(axis, keepdims=True)
+def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+    """REDUCE_MAX."""
+    return _extreme(np.maximum, -np.inf, x, axis, nan_mode, plain_compare)
+
+
+@operator("tosa.reduce_min", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE)
+def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+    """REDUCE_MIN."""
+    return _extreme(np.minimum, np.inf, x, axis, nan_mode, plain_compare)
+
+
+@operator("tosa.reduce_product", "T -> T", FLOATS | {"i32": NO_PROFILE}, _reduced)
+def reduce_product(x: Array, *, axis: int) -> Array:
+    """REDUCE_PRODUCT. Integers wrap, as in MUL."""
+    return x.prod(axis, x.dtype, keepdims=True)
 
 
 @operator("tosa.reduce_sum", "T -> T", {"i32": INT} | FLOATS, _reduced)

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tosaref.ir import I32, Array, IntegerType, Shape, Type, dtype_of, integer_range
-from tosaref.tosa.context import error_if, error_if_value, lenient
-from tosaref.tosa.numerics import checked_add, reinterpreted, width_of
+from tosaref.ir import F64, I1, I32, Array, FloatType, IntegerType, Shape, Type, dtype_of, integer_range
+from tosaref.tosa.context import error_if, error_if_value, lenient, require
+from tosaref.tosa.numerics import checked_add, is_float, reinterpreted, width_of
 from tosaref.tosa.registry import operator
-from tosaref.tosa.scaling import apply_scale_16, apply_scale_32
-from tosaref.tosa.shapes import Operand, check_scalar, check_zero_point, common
-from tosaref.tosa.signatures import INT, INT16, INTEGERS
+from tosaref.tosa.scaling import Bound, apply_scale_16, apply_scale_32
+from tosaref.tosa.shapes import Operand, check_scalar, check_zero_point, common, same_shape
+from tosaref.tosa.signatures import BF16, FLOATS, FP, FP8, INT, INT16, INTEGERS, NO_PROFILE
 
 RoundingMode: TypeAlias = Literal["SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND"]
+
+_CAST_PAIRS = {
+    **{(a, b): INT for a, b in combinations(("i1", *INTEGERS), 2)},
+    **{(a, b): profile for a in INTEGERS for b, profile in FLOATS.items()},
+    **{(a, b): profile for a in FLOATS for b, profile in FP8.items()},
+    ("f16", "f32"): FP,
+    ("bf16", "f32"): BF16,
+    ("i1", "f32"): NO_PROFILE,
+    ("i1", "i1"): NO_PROFILE,
+}
+CAST_TYPES = {row: profile for (a, b), profile in _CAST_PAIRS.items() for row in (f"{a} {b}", f"{b} {a}")}
 
 RESCALE_TYPES = {
     f"{source} {multiplier} {target}": profile
@@ -22,6 +34,35 @@ RESCALE_TYPES = {
     for multiplier in (("i16", "i32") if profile == INT else ("i16",))
     for target in INTEGERS
 }
+
+
+def _saturated(x: Array, out: Type) -> Array:
+    """Floats as the nearest integers that `out` holds, with ties to even."""
+    missing = np.isnan(x)
+    require(~missing, "a NaN cannot be cast to an integer", x=x)
+    low, high = integer_range(out)
+    nearest = np.rint(np.where(missing, 0, x))
+    # An f64 holds `high + 1`, a power of two, but not always `high`.
+    above = nearest >= float(high + 1)
+    return np.where(above, dtype_of(out).type(high), np.where(above, 0, np.maximum(nearest, low)).astype(dtype_of(out)))
+
+
+def _ready_to_round(x: Array) -> Array:
+    """64-bit integers as f64s that round to a narrower float as they do: one bit records whether low bits were set."""
+    sticky = np.where(x & 0x7FF, (x >> 11 | 1) << 11, x)
+    return np.where(np.abs(x.astype(np.float64)) < 2.0**53, x, sticky).astype(np.float64)
+
+
+@operator("tosa.cast", "in -> out", CAST_TYPES, same_shape)
+def cast(x: Array, *, out: Type) -> Array:
+    """CAST. Integers are extended or truncated. Where `any_tie` permits either neighbour, this gives the even one."""
+    if out == I1:
+        return x != 0
+    if is_float(x):
+        return x if isinstance(out, FloatType) else _saturated(x, out)
+    if not isinstance(out, FloatType):
+        return x
+    return _ready_to_round(x) if x.itemsize == 8 and out != F64 else x.astype(np.float64)
 
 
 def _check_rescale_zero_point(zero_point: Operand, unsigned: bool) -> None:
@@ -87,6 +128,7 @@ def rescale(
     per_channel: bool,
     input_unsigned: bool,
     output_unsigned: bool,
+    scale_bound: Bound = "HALF",
     out: Type,
 ) -> Array:
     """RESCALE. `INEXACT_ROUND` permits several results, and `SINGLE_ROUND` gives one of them."""
@@ -97,11 +139,14 @@ def rescale(
         multiplier, shift = multiplier.reshape(()), shift.reshape(())
     zero_point = reinterpreted(output_zp, output_unsigned).astype(np.int32).reshape(())
     if scale32:
+        result = apply_scale_32(value, multiplier, shift, rounding_mode == "DOUBLE_ROUND", scale_bound)
+    else:
+        result = apply_scale_16(value, multiplier, shift)
+    if scale32 and scale_bound != "RESULT":
         # The scaled value is within 2**30 of 0, so adding the zero point cannot overflow.
-        result = apply_scale_32(value, multiplier, shift, rounding_mode == "DOUBLE_ROUND")
         result += zero_point
     else:
-        result = checked_add(apply_scale_16(value, multiplier, shift), zero_point, I32, "the result plus output_zp")
+        result = checked_add(result, zero_point, I32, "the result plus output_zp")
     target = IntegerType(width_of(out), "u" if output_unsigned else "")
     low, high = integer_range(target)
     return np.clip(result, np.int32(max(low, -(2**31))), np.int32(min(high, 2**31 - 1))).astype(
