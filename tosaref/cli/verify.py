@@ -6,12 +6,14 @@ import click
 
 from tosaref.cli import options
 from tosaref.judge import Report
-from tosaref.oracle.running import verify
+from tosaref.oracle.verifying import verify
+from tosaref.tosa.levels import LEVELS
 
 
 @click.command("verify")
 @click.argument("program", type=options.PATH)
+@click.option("--level", type=click.Choice(list(LEVELS), case_sensitive=False), help="Check this level's limits too.")
 @options.reading
-def command(reader: options.Reader, program: Path) -> Report:
-    """Check types, shapes and TOSA's ERROR_IF rules without running."""
-    return verify(reader.source(program))
+def command(reader: options.Reader, program: Path, level: str | None) -> Report:
+    """Check types, shapes and TOSA's ERROR_IF rules without running, and list the profiles and extensions needed."""
+    return verify(reader.source(program), level)

@@ -19,12 +19,6 @@ from tosaref.program import Program
 _SHOWN_ELEMENTS = 8
 
 
-def verify(program: Program) -> Report:
-    report = Report.of([Finding.of(error) for error in program.verify()], program.notes)
-    report.summary = f"{program.source.name} is legal"
-    return report
-
-
 def run(program: Program, given: Sequence[Path], seed: int, folder: Path | None) -> Report:
     """Run on the given inputs or, without any, on generated ones."""
     function = program.function

@@ -42,9 +42,13 @@ class Program:
 
     def verify(self) -> list[Error]:
         """What is wrong with any function, or with the chosen one, whatever the inputs are."""
-        functions = [self.function] if self.entry else [f for _, f in self.functions if f.op.regions != [[]]]
-        errors = {str(error): error for function in functions for error in function.errors}
+        errors = {str(error): error for function in self.verified_functions for error in function.errors}
         return sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))
+
+    @cached_property
+    def verified_functions(self) -> list[Function]:
+        """Those that `verify` covers."""
+        return [self.function] if self.entry else [f for _, f in self.functions if f.op.regions != [[]]]
 
     @property
     def notes(self) -> list[str]:

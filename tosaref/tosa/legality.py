@@ -29,7 +29,7 @@ from tosaref.tosa.operator import Operator
 from tosaref.tosa.shapes import Operand, spelled
 
 MAX_RANK = 6
-"""Of level 8K, the only level that the specification defines limits for."""
+"""Of level 8K. Arm's conformance tests hold a higher rank to be an error."""
 
 _CONSTANTS = {"tosa.const": "values", "tosa.const_shape": "values", "arith.constant": "value"}
 
@@ -47,10 +47,13 @@ def verify(operator: Operator, op: Operation, machine: Machine) -> None:
 
 
 def needs(operator: Operator, op: Operation) -> set[str]:
-    """The profiles and extensions that the types and run-time operands of a verified operation call for."""
-    slots = operator.signature.operands
-    dynamic = any(slot.constant and not constant_of(value) for slot, value in zip(slots, op.operands))
-    return {_check_types(operator, op, operator.keywords(op)), "EXT-DYNAMIC" if dynamic else ""} - {""}
+    """The profiles and extensions that the types and run-time operands of a verified operation call for.
+
+    It holds `NO_PROFILE` if the specification has no row for the types.
+    """
+    fixed = [value.owner for slot, value in zip(operator.signature.operands, op.operands) if slot.constant]
+    dynamic = any(owner is None or owner.name not in _CONSTANTS for owner in fixed)
+    return {_check_types(operator, op, operator.keywords(op)), *(["EXT-DYNAMIC"] if dynamic else [])}
 
 
 def _check_types(operator: Operator, op: Operation, keywords: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from tosaref.tosa.numerics import width_of
 
 INT, FP, EITHER = "PRO-INT", "PRO-FP", "PRO-INT or PRO-FP"
 INT4, INT16, BF16, E4M3, E5M2 = "EXT-INT4", "EXT-INT16", "EXT-BF16", "EXT-FP8E4M3", "EXT-FP8E5M2"
+CONTROLFLOW, VARIABLE, FFT = "EXT-CONTROLFLOW", "EXT-VARIABLE", "EXT-FFT"
 NO_PROFILE = ""
 """Marks a row that only MLIR has."""
 

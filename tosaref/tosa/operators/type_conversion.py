@@ -21,6 +21,7 @@ _CAST_PAIRS = {
     **{(a, b): INT for a, b in combinations(("i1", *INTEGERS), 2)},
     **{(a, b): profile for a in INTEGERS for b, profile in FLOATS.items()},
     **{(a, b): profile for a in FLOATS for b, profile in FP8.items()},
+    **{("bf16", b): f"{BF16} and {profile}" for b, profile in FP8.items()},
     ("f16", "f32"): FP,
     ("bf16", "f32"): BF16,
     ("i1", "f32"): NO_PROFILE,

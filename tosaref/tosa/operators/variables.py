@@ -29,8 +29,9 @@ from tosaref.tosa.context import error_if, evaluating, lenient
 from tosaref.tosa.legality import check_tensor
 from tosaref.tosa.registry import HANDLERS
 from tosaref.tosa.shapes import spelled
+from tosaref.tosa.signatures import FP, INT, VARIABLE
 
-TYPES = ("i8", "f16", "f32")
+TYPES = {"i8": f"{INT} and {VARIABLE}", "f16": f"{FP} and {VARIABLE}", "f32": f"{FP} and {VARIABLE}"}
 
 
 def _name(op: Operation, attribute: str) -> str:
@@ -40,7 +41,7 @@ def _name(op: Operation, attribute: str) -> str:
     return name
 
 
-def _type(variable: Operation) -> TensorType:
+def variable_type(variable: Operation) -> TensorType:
     element, sizes = variable.attributes.get("type"), variable.attributes.get("var_shape")
     if not isinstance(element, Type) or element_of(element) != element:
         raise IllegalError("the attribute 'type' must be an element type").at(variable)
@@ -75,7 +76,7 @@ def _declarations(scope: Operation, name: str) -> list[Operation]:
 
 def _verify_variable(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 0)
-    name, type_, value = _name(op, "sym_name"), _type(op), op.attributes.get("initial_value")
+    name, type_, value = _name(op, "sym_name"), variable_type(op), op.attributes.get("initial_value")
     error_if(any(size is not None and size < 0 for size in type_.shape or ()), f"@{name} has a negative size")
     if machine.symbols.get(name) is op:
         count = len(_declarations(machine.module, name))
@@ -93,7 +94,7 @@ def _verify_variable(op: Operation, machine: Machine) -> None:
 def _verify_access(op: Operation, machine: Machine) -> None:
     writes = op.name == "tosa.variable_write"
     expect_counts(op, int(writes), int(not writes))
-    found, wanted = (op.operands or op.results)[0].type, _type(_variable(op, machine))
+    found, wanted = (op.operands or op.results)[0].type, variable_type(_variable(op, machine))
     error_if(not _alike(found, wanted), f"accesses @{op.get('name')} as {found}, but it has type {wanted}")
 
 
@@ -119,7 +120,7 @@ def _read(op: Operation, machine: Machine) -> Kernel:
 def _write(op: Operation, machine: Machine) -> Kernel:
     """VARIABLE_WRITE."""
     variable, name = _variable(op, machine), op.get("name")
-    type_ = _type(variable)
+    type_ = variable_type(variable)
 
     def run(value: Any) -> None:
         machine.state[variable] = _require_shape(value, type_, name)
