@@ -1,0 +1,63 @@
+"""Rewrites the tables in the docs that come from the registries: `python docs/tables.py`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tosaref.tosa import OPERATORS, Operator
+from tosaref.tosa.levels import LEVELS
+from tosaref.tosa.operators import variables
+from tosaref.tosa.profiles import ANY_TYPES, STATEFUL, UNSPECIFIED
+
+DOCS = Path(__file__).parent
+_GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def markdown(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [f"| {' | '.join(map(str, row))} |\n" for row in (headers, *rows)]
+    return "".join([lines[0], "|---" * len(headers) + "|\n", *lines[1:]])
+
+
+def _by_profile(rows: Mapping[str, str]) -> str:
+    groups: dict[str, list[str]] = {}
+    for types, profile in rows.items():
+        groups.setdefault(profile or "MLIR only", []).extend([f"`{types}`"] if types else [])
+    return "<br>".join(": ".join(filter(None, (profile, ", ".join(types)))) for profile, types in groups.items())
+
+
+def _operator_row(operator: Operator) -> list[str]:
+    signature = operator.signature
+    names = operator.operand_names(len(signature.operands))
+    constants = [f"`{name}`" for name, slot in zip(names, signature.operands) if slot.constant]
+    rows = {" ".join(types): profile for types, profile in signature.rows.items()}
+    return [" ".join(signature.columns), _by_profile(rows), ", ".join(constants)]
+
+
+def operators() -> str:
+    rows = {name: _operator_row(operator) for name, operator in OPERATORS.items()}
+    rows |= {name: ["", _by_profile({"": profile}), ""] for name, profile in ANY_TYPES.items()}
+    rows |= {name: ["T", _by_profile(variables.TYPES), ""] for name in STATEFUL}
+    rows |= {name: ["", _by_profile({"": ""}), ""] for name in UNSPECIFIED}
+    headers = ["operator", "columns", "types, by profile or extension", "constant operands"]
+    return markdown(headers, ([f"`{name.removeprefix('tosa.')}`", *rows[name]] for name in sorted(rows)))
+
+
+def levels() -> str:
+    rows = ([f"`{limit}`", *(f"{level[limit]:,}" for level in LEVELS.values())] for limit in LEVELS["8K"])
+    return markdown(["limit", *LEVELS], rows)
+
+
+TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels}
+
+
+def current(text: str) -> str:
+    """A page with each table between `<!-- table: NAME -->` and `<!-- end -->` made anew."""
+    return _GENERATED.sub(lambda match: f"{match[1]}\n{TABLES[match[2]]()}\n{match[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in DOCS.glob("*.md"):
+        if (text := current(old := page.read_text("utf-8"))) != old:
+            page.write_text(text, "utf-8")
