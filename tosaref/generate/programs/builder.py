@@ -2,20 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
+from math import prod
 
 import numpy as np
 
 from tosaref.generate.domains import Domain
 from tosaref.generate.programs.arrays import array
 from tosaref.generate.programs.choices import Choices
-from tosaref.generate.programs.graphs import Body, Graph, Node, Sizes, Tensor
+from tosaref.generate.programs.elements import OLDEST, VERSION_1
+from tosaref.generate.programs.graphs import Graph, Node, Setting, Sizes, Tensor
 from tosaref.generate.values import Source
-from tosaref.ir import FloatType, QuantizedType, Type, dtype_of, integer_range, storage_of
+from tosaref.ir import (
+    I8,
+    I32,
+    I64,
+    DenseArray,
+    DialectAttribute,
+    FloatType,
+    Number,
+    QuantizedType,
+    Type,
+    dtype_of,
+    integer_range,
+    storage_of,
+)
 
-_HIGHEST_RANK = 4
-_LARGEST_SIZE = 4
+ANY_RANK = range(5)
+WITH_AXES = range(1, 5)
+_SIZES = (1, 2, 3, 4)
+_MOST_ELEMENTS = 1024
+"""Of a value that a later operation takes, so that a chain of tiles and pads stays small."""
 _LAST_WITH_LOWER_RANKS = 16
 _ANY = Domain()
 
@@ -29,14 +48,14 @@ class Builder:
         self.offered: list[Tensor] = []
 
     def size(self) -> int:
-        return self.choices.integer(1, _LARGEST_SIZE)
+        return self.choices.pick(_SIZES)
 
-    def shape(self) -> Sizes:
-        sizes: list[int] = []
+    def shape(self, ranks: Sequence[int] = ANY_RANK, sizes: Sizes = _SIZES) -> Sizes:
+        shape = [self.choices.pick(sizes) for _ in range(ranks[0])]
         # A choice to go on for each axis lets a shrinker delete any one of them.
-        while len(sizes) < _HIGHEST_RANK and self.choices.integer(0, 3):
-            sizes.append(self.size())
-        return tuple(sizes)
+        while len(shape) < ranks[-1] and self.choices.integer(0, 3):
+            shape.append(self.choices.pick(sizes))
+        return tuple(shape)
 
     def broadcastable(self, shape: Sizes) -> Sizes:
         """A shape that TOSA can broadcast with this one."""
@@ -44,9 +63,9 @@ class Builder:
         return sizes[self.choices.integer(0, len(sizes)) :] if self.release <= _LAST_WITH_LOWER_RANKS else sizes
 
     def constant(self, element: Type, shape: Sizes, domain: Domain = _ANY) -> Tensor:
-        """Often a splat of 0 or 1, which folders look for. `domain` must hold both."""
+        """Often a splat of 0 or 1, which folders look for."""
         splat = self.choices.pick((0, 1, None, None))
-        if splat is None:
+        if splat is None or not domain.low <= splat <= domain.high or domain.distinct or (domain.nonzero and not splat):
             return Tensor(shape, element, array(self.choices, _source(storage_of(element), domain), shape))
         return splat_of(splat, element, shape)
 
@@ -59,12 +78,19 @@ class Builder:
         fitting = [value for value in self.offered if (value.element, value.shape) == (element, shape)]
         return self._old_or(self.leaf(element, shape), fitting, self.choices.boolean())
 
-    def subject(self, elements: Sequence[Type]) -> Tensor:
+    def subject(self, elements: Sequence[Type], ranks: Sequence[int] = ANY_RANK, sizes: Sizes | None = None) -> Tensor:
         """An operation's first operand, which settles its type and shape. Usually an old value, so that chains form."""
         element = self.choices.pick(elements)
         fixed = quantized_sizes(element)
-        new = self.leaf(element, fixed + self.shape()[len(fixed) :])
-        fitting = [value for value in self.offered if value.element in elements]
+        new = self.leaf(element, fixed + self.shape(ranks, sizes or _SIZES)[len(fixed) :])
+        fitting = [
+            value
+            for value in self.offered
+            if value.element in elements
+            and len(value.shape) in ranks
+            and prod(value.shape) <= _MOST_ELEMENTS
+            and (sizes is None or set(value.shape) <= set(sizes))
+        ]
         return self._old_or(new, fitting, self.choices.integer(0, 3) > 0)
 
     def _old_or(self, new: Tensor, old: Sequence[Tensor], reuse: bool) -> Tensor:
@@ -79,11 +105,49 @@ class Builder:
         """An operand that broadcasts with the others."""
         return self.operand(element, self.broadcastable(broadcast(*others)))
 
+    def parameter(self, constant: Tensor) -> Tensor:
+        """An operand that was an attribute before TOSA 1.0, and that can now come at run time."""
+        late = self.release >= VERSION_1 and self.choices.integer(0, 3) == 3
+        return Tensor(constant.shape, constant.element) if late else constant
+
+    def zero_point(self, element: Type) -> Tensor:
+        return self.parameter(self.constant(I8, (1,)) if element == I8 else splat_of(0, element, (1,)))
+
+    def nan_mode(self) -> dict[str, Setting]:
+        mode = self.choices.pick((None, "PROPAGATE", "IGNORE")) if self.release >= VERSION_1 else None
+        return {"nan_mode": DialectAttribute("tosa.nan_mode", mode)} if mode else {}
+
+    def axis(self, of: Tensor) -> tuple[int, dict[str, Setting]]:
+        """One of its axes, and the attribute that names it."""
+        axis = self.choices.integer(0, len(of.shape) - 1)
+        return axis, {"axis": Number(axis, I32)}
+
     def emit(
-        self, name: str, operands: Sequence[Tensor | Sizes], element: Type, shape: Sizes, body: Body | None = None
+        self, name: str, operands: Sequence[Tensor | Sizes], element: Type, shape: Sizes, **attributes: Setting
     ) -> None:
-        self.offered.append(Tensor(shape, element))
-        self.graph.nodes.append(Node(name, tuple(operands), self.offered[-1], body))
+        self.add(Node(name, tuple(operands), (Tensor(shape, element),), attributes))
+
+    def add(self, node: Node) -> None:
+        self.offered.extend(node.results)
+        self.graph.nodes.append(node)
+
+
+@dataclass(frozen=True)
+class Family:
+    """`add` adds one legal operation. `elements` are the types that its first operand may have, the simplest first."""
+
+    add: Callable[[Builder, str, Sequence[Type]], None]
+    elements: tuple[Type, ...]
+    since: int = OLDEST
+    """The first release that has the operation."""
+
+
+def listed(numbers: Sequence[int]) -> DenseArray:
+    return DenseArray(tuple(numbers), I64)
+
+
+def with_size(shape: Sizes, axis: int, size: int) -> Sizes:
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def broadcast(*operands: Tensor) -> Sizes:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.generate.programs.builder import Builder
-from tosaref.generate.programs.graphs import Body, Step
+from tosaref.generate.programs.builder import Builder, Family
+from tosaref.generate.programs.elements import FLOATS, INTEGERS
+from tosaref.generate.programs.graphs import Body, Node, Step, Tensor
 from tosaref.ir import FloatType, Type
 
 _INTEGER_STEPS = ("subi", "addi", "muli", "andi", "ori", "xori")
@@ -13,7 +14,7 @@ _FLOAT_STEPS = ("subf", "addf", "mulf")
 _MOST_PARTNERS = 2
 
 
-def elementwise_generic(b: Builder, name: str, elements: Sequence[Type]) -> None:
+def _elementwise(b: Builder, name: str, elements: Sequence[Type]) -> None:
     first = b.subject(elements)
     rank = len(first.shape)
     maps = [tuple(range(rank)), *(_map(b, rank) for _ in range(b.choices.integer(1, _MOST_PARTNERS)))]
@@ -25,7 +26,7 @@ def elementwise_generic(b: Builder, name: str, elements: Sequence[Type]) -> None
         operands = (position, latest) if b.choices.boolean() else (latest, position)
         steps.append(Step(f"arith.{b.choices.pick(names)}", operands))
         latest = len(inputs) + len(steps) - 1
-    b.emit(name, inputs, first.element, first.shape, Body(tuple(maps), tuple(steps)))
+    b.add(Node(name, tuple(inputs), (Tensor(first.shape, first.element),), body=Body(tuple(maps), tuple(steps))))
 
 
 def _map(b: Builder, rank: int) -> tuple[int | None, ...]:
@@ -34,3 +35,6 @@ def _map(b: Builder, rank: int) -> tuple[int | None, ...]:
     if len(loops) > 1 and b.choices.boolean():
         return tuple(loops.pop(b.choices.integer(0, len(loops) - 1)) for _ in range(len(loops)))
     return tuple(loops)
+
+
+FAMILIES = {"linalg.generic": Family(_elementwise, (*INTEGERS, *FLOATS))}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tosaref.ir import Array, TensorType, Type
+from tosaref.ir import Array, DenseArray, DialectAttribute, Number, TensorType, Type
 
 Sizes: TypeAlias = tuple[int, ...]
 
@@ -21,6 +22,10 @@ class Tensor:
     @property
     def type(self) -> TensorType:
         return TensorType(self.shape, self.element)
+
+
+Setting: TypeAlias = bool | str | Number | DenseArray | DialectAttribute | Type | Tensor | dict[str, int]
+"""The value of an attribute. A tensor stands for its contents."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,21 @@ class Node:
 
     name: str
     operands: tuple[Tensor | Sizes, ...]
-    result: Tensor
+    results: tuple[Tensor, ...]
+    attributes: Mapping[str, Setting] = field(default_factory=dict)
     body: Body | None = None
+    regions: tuple[Subgraph, ...] = ()
+    variable: Tensor | None = None
+    """The variable that is read or written, as a constant with its initial value."""
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """A region of a control flow operator. It uses no value from outside."""
+
+    arguments: tuple[Tensor, ...]
+    nodes: tuple[Node, ...]
+    results: tuple[Tensor, ...]
 
 
 @dataclass
@@ -56,7 +74,7 @@ class Graph:
     @property
     def arguments(self) -> list[Tensor]:
         """The operands that are neither constants nor results, in the order of their first use."""
-        made = {node.result for node in self.nodes}
+        made = {result for node in self.nodes for result in node.results}
         used = dict.fromkeys(operand for node in self.nodes for operand in node.operands)
         return [value for value in used if isinstance(value, Tensor) and value.contents is None and value not in made]
 
@@ -64,4 +82,4 @@ class Graph:
     def results(self) -> list[Tensor]:
         """Whatever nothing else uses, so that no operation is dead."""
         used = {operand for node in self.nodes for operand in node.operands}
-        return [node.result for node in self.nodes if node.result not in used]
+        return [result for node in self.nodes for result in node.results if result not in used]

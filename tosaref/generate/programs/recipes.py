@@ -6,33 +6,33 @@ from collections.abc import Collection, Iterable
 
 from tosaref.generate.programs.builder import Builder
 from tosaref.generate.programs.choices import Choices
+from tosaref.generate.programs.elements import OLDEST, exists
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Graph
 from tosaref.ir import QuantizedType, Type, UsageError
-
-_OLDEST = 13
-_FIRST_RELEASE_WITH = {"bf16": 16}
-_MOST_OPERATIONS = 4
 
 
 class Recipe:
     """`ops` defaults to the TOSA operators. `types` limits each operation's first data operand."""
 
     def __init__(self, release: int, ops: Iterable[str] | None = None, types: Iterable[str] | None = None) -> None:
-        if release < _OLDEST:
-            raise UsageError(f"cannot generate programs for release {release}; the oldest is {_OLDEST}")
+        if release < OLDEST:
+            raise UsageError(f"cannot generate programs for release {release}; the oldest is {OLDEST}")
         names = [name for name in FAMILIES if name.startswith("tosa.")]
         if ops is not None:
             names = _known([op if "." in op else f"tosa.{op}" for op in ops], FAMILIES)
         every = {_type_name(element): None for family in FAMILIES.values() for element in family.elements}
         wanted = every if types is None else _known(list(types), every)
-        allowed = {name for name in wanted if release >= _FIRST_RELEASE_WITH.get(name, _OLDEST)}
-        rows = [(name, [e for e in FAMILIES[name].elements if _type_name(e) in allowed]) for name in names]
+        rows = [
+            (name, [e for e in FAMILIES[name].elements if _type_name(e) in wanted and exists(e, release, name)])
+            for name in names
+            if release >= FAMILIES[name].since
+        ]
         self.release, self.rows = release, [(name, elements) for name, elements in rows if elements]
         if not self.rows:
             raise UsageError(f"none of the operations {names} takes one of {list(wanted)} on release {release}")
 
-    def graph(self, choices: Choices) -> Graph:
+    def graph(self, choices: Choices, most_operations: int = 4) -> Graph:
         builder = Builder(choices, self.release)
 
         def add_and_go_on() -> bool:
@@ -40,7 +40,7 @@ class Recipe:
             FAMILIES[name].add(builder, name, elements)
             return choices.boolean()
 
-        for _ in range(_MOST_OPERATIONS):
+        for _ in range(most_operations):
             if not choices.group(add_and_go_on):
                 break
         return builder.graph

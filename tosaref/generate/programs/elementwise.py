@@ -1,0 +1,135 @@
+"""Activation functions, elementwise operators and comparisons."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tosaref.generate.domains import Domain
+from tosaref.generate.programs.builder import Builder, Family, broadcast, splat_of
+from tosaref.generate.programs.elements import FLOATS, INTEGERS
+from tosaref.generate.programs.graphs import Setting, Tensor
+from tosaref.ir import I1, I8, I16, I32, Number, Type, dtype_of
+
+_FIRST_WITH_SHIFT_OPERAND = 20
+_NUMBERS = (I32, *FLOATS)
+_GENTLE_SLOPES = Domain(-(2**14), 2**14 - 1)
+
+
+def _unary(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    b.emit(name, (x,), x.element, x.shape)
+
+
+def _negate(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    b.emit(name, (x, b.zero_point(x.element), b.zero_point(x.element)), x.element, x.shape)
+
+
+def _clamp(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    drawn = (np.asarray(b.constant(x.element, ()).contents).item() for _ in range(2))
+    low, high = (Number(limit, x.element) for limit in sorted(0.0 if np.isnan(limit) else limit for limit in drawn))
+    b.emit(name, (x,), x.element, x.shape, min_val=low, max_val=high, **b.nan_mode())
+
+
+def _pair(b: Builder, elements: Sequence[Type]) -> tuple[Tensor, Tensor]:
+    first = b.subject(elements)
+    second = b.partner(first.element, first)
+    return (second, first) if b.choices.boolean() else (first, second)
+
+
+def _binary(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    pair = _pair(b, elements)
+    b.emit(name, pair, pair[0].element, broadcast(*pair))
+
+
+def _extremum(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    pair = _pair(b, elements)
+    b.emit(name, pair, pair[0].element, broadcast(*pair), **b.nan_mode())
+
+
+def _comparison(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    pair = _pair(b, elements)
+    b.emit(name, pair, I1, broadcast(*pair))
+
+
+def _shift(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    amount = b.leaf(x.element, b.broadcastable(x.shape), Domain(0, 8 * dtype_of(x.element).itemsize - 1))
+    rounding: dict[str, Setting] = {"round": b.choices.boolean()} if name == "tosa.arithmetic_right_shift" else {}
+    b.emit(name, (x, amount), x.element, broadcast(x, amount), **rounding)
+
+
+def _intdiv(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    divisor = b.leaf(x.element, b.broadcastable(x.shape), Domain(nonzero=True))
+    b.emit(name, (x, divisor), x.element, broadcast(x, divisor))
+
+
+def _pow(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    """The base must not be negative: it is a positive constant, or that is left to the inputs."""
+    x = b.subject(elements)
+    if b.choices.boolean():
+        base, exponent = b.constant(x.element, b.broadcastable(x.shape), Domain(2**-8, 2**8)), x
+    else:
+        base, exponent = x, b.leaf(x.element, b.broadcastable(x.shape), Domain(-8, 8))
+    b.emit(name, (base, exponent), x.element, broadcast(base, exponent))
+
+
+def _select(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    first = b.subject(elements)
+    second = b.partner(first.element, first)
+    condition = b.partner(I1, first, second)
+    arms = (second, first) if b.choices.boolean() else (first, second)
+    b.emit(name, (condition, *arms), first.element, broadcast(condition, *arms))
+
+
+def _mul(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    first = b.subject(elements)
+    amount = b.choices.integer(1, 63) if first.element == I32 and b.choices.boolean() else 0
+    if 0 < amount < 32:
+        # A shifted product must fit an i32, and does if one factor is below the divisor.
+        second = b.constant(I32, b.broadcastable(first.shape), Domain(1 - 2**amount, 2**amount - 1))
+    else:
+        second = b.partner(first.element, first)
+    late = first.element == I32 and b.release >= _FIRST_WITH_SHIFT_OPERAND and b.choices.boolean()
+    shift = Tensor((1,), I8) if late else splat_of(amount, I8, (1,))
+    factors = (second, first) if b.choices.boolean() else (first, second)
+    b.emit(name, (*factors, shift), I32 if first.element in INTEGERS else first.element, broadcast(*factors))
+
+
+def _table(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    if x.element == I8:
+        b.emit(name, (x, b.leaf(I8, (256,))), I8, x.shape)
+    else:
+        b.emit(name, (x, b.leaf(I16, (513,), _GENTLE_SLOPES)), I32, x.shape)
+
+
+FAMILIES = {
+    "tosa.select": Family(_select, (*INTEGERS, I1, *FLOATS)),
+    "tosa.mul": Family(_mul, (I32, I8, I16, *FLOATS)),
+    "tosa.table": Family(_table, (I8, I16)),
+    **dict.fromkeys(("tosa.add", "tosa.sub"), Family(_binary, _NUMBERS)),
+    **{f"tosa.bitwise_{name}": Family(_binary, INTEGERS) for name in ("and", "or", "xor")},
+    **{f"tosa.logical_{name}": Family(_binary, (I1,)) for name in ("and", "or", "xor")},
+    **{
+        f"tosa.{name}_shift": Family(_shift, INTEGERS) for name in ("logical_left", "logical_right", "arithmetic_right")
+    },
+    **dict.fromkeys(("tosa.maximum", "tosa.minimum"), Family(_extremum, _NUMBERS)),
+    **dict.fromkeys(("tosa.equal", "tosa.greater", "tosa.greater_equal"), Family(_comparison, _NUMBERS)),
+    "tosa.intdiv": Family(_intdiv, (I32,)),
+    "tosa.pow": Family(_pow, FLOATS),
+    "tosa.abs": Family(_unary, _NUMBERS),
+    "tosa.bitwise_not": Family(_unary, INTEGERS),
+    "tosa.logical_not": Family(_unary, (I1,)),
+    "tosa.clz": Family(_unary, (I32,)),
+    "tosa.negate": Family(_negate, (*INTEGERS, *FLOATS)),
+    **{f"tosa.{name}": Family(_unary, FLOATS) for name in ("ceil", "floor", "exp", "log", "reciprocal", "rsqrt")},
+    **dict.fromkeys(("tosa.sin", "tosa.cos"), Family(_unary, FLOATS, since=19)),
+    **dict.fromkeys(("tosa.sigmoid", "tosa.tanh"), Family(_unary, FLOATS)),
+    "tosa.erf": Family(_unary, FLOATS, since=17),
+    "tosa.clamp": Family(_clamp, (I8, I16, *FLOATS)),
+}

@@ -1,0 +1,122 @@
+"""Reductions, data layout, scatter and gather, and data nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from tosaref.generate.domains import Domain
+from tosaref.generate.programs.builder import WITH_AXES, Builder, Family, quantized_sizes, splat_of, with_size
+from tosaref.generate.programs.elements import FLOATS, FP8, I4, INTEGERS, MOVABLE, QUANTIZED
+from tosaref.generate.programs.graphs import Sizes
+from tosaref.ir import I1, I32, I48, DenseArray, Type
+
+_FIRST_WITH_PAD_VALUE = 14
+
+
+def _reduce(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    axis, attributes = b.axis(x)
+    if name in ("tosa.reduce_max", "tosa.reduce_min"):
+        attributes |= b.nan_mode()
+    b.emit(name, (x,), x.element, with_size(x.shape, axis, 1), **attributes)
+
+
+def _concat(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    axis, attributes = b.axis(x)
+    parts = [b.operand(x.element, with_size(x.shape, axis, b.size())) for _ in range(b.choices.integer(0, 2))]
+    parts.insert(b.choices.integer(0, len(parts)), x)
+    b.emit(name, parts, x.element, with_size(x.shape, axis, sum(part.shape[axis] for part in parts)), **attributes)
+
+
+def _pad(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    padding = tuple(b.choices.pick((0, 0, 1, 2)) for _ in range(2 * len(x.shape)))
+    value = b.constant(x.element, (1,)) if b.release >= _FIRST_WITH_PAD_VALUE else splat_of(0, x.element, (1,))
+    shape = tuple(map(sum, zip(padding[::2], x.shape, padding[1::2])))
+    b.emit(name, (x, padding, b.parameter(value)), x.element, shape)
+
+
+def _reshape(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    kept = quantized_sizes(x.element)
+    shape = kept + _factors(b, prod(x.shape[len(kept) :]))
+    b.emit(name, (x, shape), x.element, shape)
+
+
+def _factors(b: Builder, count: int) -> Sizes:
+    """Up to three sizes with this product."""
+    sizes = []
+    for _ in range(b.choices.integer(0, 2)):
+        sizes.append(b.choices.pick([size for size in range(1, count + 1) if count % size == 0]))
+        count //= sizes[-1]
+    return (*sizes, count) if count > 1 or b.choices.boolean() else tuple(sizes)
+
+
+def _reverse(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    b.emit(name, (x,), x.element, x.shape, **b.axis(x)[1])
+
+
+def _slice(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    start = tuple(b.choices.integer(0, size - 1) for size in x.shape)
+    shape = tuple(size - first - b.choices.integer(0, size - first - 1) for size, first in zip(x.shape, start))
+    b.emit(name, (x, start, shape), x.element, shape)
+
+
+def _tile(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    multiples = tuple(b.choices.pick((1, 1, 2, 3)) for _ in x.shape)
+    b.emit(name, (x, multiples), x.element, tuple(map(prod, zip(x.shape, multiples))))
+
+
+def _transpose(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, WITH_AXES)
+    axes = list(range(len(x.shape)))
+    perms = tuple(axes.pop(b.choices.integer(0, len(axes) - 1)) for _ in x.shape)
+    b.emit(name, (x,), x.element, tuple(x.shape[axis] for axis in perms), perms=DenseArray(perms, I32))
+
+
+def _gather(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, (3,))
+    batch, rows, channels = x.shape
+    indices = b.leaf(I32, (batch, b.size()), Domain(0, rows - 1))
+    b.emit(name, (x, indices), x.element, (*indices.shape, channels))
+
+
+def _scatter(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, (3,))
+    batch, rows, channels = x.shape
+    indices = b.leaf(I32, (batch, b.choices.integer(1, rows)), Domain(0, rows - 1, distinct=True))
+    b.emit(name, (x, indices, b.operand(x.element, (*indices.shape, channels))), x.element, x.shape)
+
+
+def _identity(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements)
+    b.emit(name, (x,), x.element, x.shape)
+
+
+def _const(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    constant = b.constant(b.choices.pick(elements), b.shape())
+    b.emit(name, (), constant.element, constant.shape, values=constant)
+
+
+FAMILIES = {
+    "tosa.reshape": Family(_reshape, (*MOVABLE, *QUANTIZED)),
+    "tosa.concat": Family(_concat, MOVABLE),
+    "tosa.pad": Family(_pad, MOVABLE),
+    "tosa.reverse": Family(_reverse, MOVABLE),
+    "tosa.slice": Family(_slice, MOVABLE),
+    "tosa.tile": Family(_tile, MOVABLE),
+    "tosa.transpose": Family(_transpose, MOVABLE),
+    "tosa.gather": Family(_gather, (*INTEGERS, *FLOATS, *FP8)),
+    "tosa.scatter": Family(_scatter, (*INTEGERS, *FLOATS, *FP8)),
+    **dict.fromkeys(("tosa.reduce_all", "tosa.reduce_any"), Family(_reduce, (I1,))),
+    **dict.fromkeys(("tosa.reduce_max", "tosa.reduce_min"), Family(_reduce, (*INTEGERS, *FLOATS))),
+    "tosa.reduce_product": Family(_reduce, FLOATS),
+    "tosa.reduce_sum": Family(_reduce, (I32, *FLOATS)),
+    "tosa.identity": Family(_identity, (*MOVABLE, I4, I48)),
+    "tosa.const": Family(_const, (*MOVABLE, I4, I48)),
+}
