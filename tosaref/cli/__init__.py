@@ -15,7 +15,7 @@ from tosaref import __version__
 from tosaref.ir import Error
 from tosaref.judge import Finding, Report
 
-COMMANDS = ("run", "verify", "diff", "replay")
+COMMANDS = ("run", "verify", "diff", "replay", "check")
 
 
 class _Commands(click.Group):

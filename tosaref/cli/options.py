@@ -62,6 +62,12 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+tolerance = together(
+    click.option("--rtol", type=click.FloatRange(min=0), help="Hold floats to this relative tolerance, not the rules."),
+    click.option("--atol", type=click.FloatRange(min=0), help="Hold floats to this absolute tolerance, not the rules."),
+)
+
+
 def reading(command: Command) -> Command:
     """The options of every command that reads a program. They reach it as `reader`."""
 

@@ -6,24 +6,21 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tosaref.ir import FLOAT_DTYPES, Array
+from tosaref.ir import Array
+from tosaref.judge.ranges import is_float
 from tosaref.judge.report import table
 
 _ROWS = 8
 _MOST_INPUTS = 4
 
 
-def is_float(array: Array) -> bool:
-    return array.dtype in FLOAT_DTYPES.values()
-
-
 def unequal(expected: Array, actual: Array) -> Array:
-    """Where two arrays of one shape differ. All NaNs are alike; the two zeros are not."""
+    """Where two arrays of one shape differ. All NaNs are alike, and so are the two zeros, as in every accuracy rule."""
     if not is_float(expected) and not is_float(actual):
         return np.asarray(expected != actual)
     with np.errstate(invalid="ignore"):
         a, b = expected.astype(np.float64), actual.astype(np.float64)
-    return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b)))
+    return np.asarray((a != b) & ~(np.isnan(a) & np.isnan(b)))
 
 
 def element_text(value: Array) -> str:

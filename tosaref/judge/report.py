@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import floor
 from typing import Any
 
 from tosaref.ir import Error, Location, Operation
@@ -80,6 +81,11 @@ class Report:
     @property
     def status(self) -> int:
         return STATUS[self.verdict]
+
+    def tightness(self, share: float) -> None:
+        """Say what share of the elements was held to a range that means something."""
+        self.details["tight"] = share
+        self.notes.append(f"{floor(1000 * share) / 10:g}% of the elements were checked tightly")
 
     def json(self) -> dict[str, Any]:
         findings = [finding.json() for finding in self.findings]

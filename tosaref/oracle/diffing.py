@@ -135,7 +135,9 @@ def _outcome(function: Function, part: int, before: Program, after: Program, tri
         pair = Pair(function, counterpart, trial.criteria)
         if inputs is None:
             return search(function, pair.judge, trial.search)
-        return Outcome(pair.judge(inputs), inputs, tried=1)
+        outcome = Outcome(inputs=inputs, tried=1)
+        outcome.findings = outcome.noting(pair.judge(inputs))
+        return outcome
     except UsageError:
         raise
     except Error as error:
@@ -146,6 +148,9 @@ def _count(report: Report, outcomes: Sequence[Outcome], trial: Trial) -> None:
     """Say how much was compared."""
     tried, skipped, undecided = (sum(getattr(o, name) for o in outcomes) for name in ("tried", "skipped", "undecided"))
     report.details["inputs"] = {"tried": tried, "skipped": skipped, "undecided": undecided}
+    report.notes.extend({note: None for outcome in outcomes for note in outcome.notes})
+    if shares := [outcome.tight for outcome in outcomes if outcome.tight is not None]:
+        report.tightness(min(shares))
     if trial.inputs is not None:
         report.summary = "the outputs agree on the given inputs"
         return

@@ -9,7 +9,7 @@ from itertools import islice
 
 from tosaref.generate.inputs import Inputs
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError
-from tosaref.judge import STATUS, WRONG, Finding
+from tosaref.judge import STATUS, WRONG, Finding, Judgement
 from tosaref.program import Function
 
 _DEFAULT_RUNS = 256
@@ -39,6 +39,16 @@ class Outcome:
     skipped: int = 0
     undecided: int = 0
     exhaustive: bool = False
+    notes: dict[str, None] = field(default_factory=dict)
+    tight: float | None = None
+    """The least of any input set that was compared."""
+
+    def noting(self, judgement: Judgement) -> list[Finding]:
+        """Keep what a judgement has to say besides its findings, and give those."""
+        self.notes.update(dict.fromkeys(judgement.notes))
+        if judgement.tight is not None and (not judgement.findings or self.inputs is not None):
+            self.tight = min(judgement.tight, 1 if self.tight is None else self.tight)
+        return judgement.findings
 
     @property
     def compared(self) -> int:
@@ -49,7 +59,7 @@ def is_wrong(findings: list[Finding]) -> bool:
     return any(STATUS[finding.kind] == WRONG for finding in findings)
 
 
-def search(function: Function, judge: Callable[[list[Array]], list[Finding]], options: Search) -> Outcome:
+def search(function: Function, judge: Callable[[list[Array]], Judgement], options: Search) -> Outcome:
     """Judge inputs on which `function` is defined, until some are wrong."""
     stream = Inputs(function, options.seed, options.finite)
     runs = options.runs or (None if options.seconds else stream.total or _DEFAULT_RUNS)
@@ -57,7 +67,7 @@ def search(function: Function, judge: Callable[[list[Array]], list[Finding]], op
     for inputs in islice(stream, runs):
         outcome.tried += 1
         try:
-            findings = judge(inputs)
+            findings = outcome.noting(judge(inputs))
         except (IllegalError, UnpredictableError, InconclusiveError) as error:
             if not inputs:
                 raise

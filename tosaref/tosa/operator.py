@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any, get_type_hints
 
 from tosaref.ir import Array, IllegalError, Operation, storage_of
+from tosaref.tosa.accuracy import Accuracy
 from tosaref.tosa.attributes import read
 from tosaref.tosa.signatures import Signature
 
@@ -32,7 +33,7 @@ class Operator:
     signature: Signature
     rules: Callable[..., Any]
     floats: Floats
-    accuracy: Any
+    accuracy: Accuracy | None
     """The rule for float results. None means exact."""
 
     @cached_property

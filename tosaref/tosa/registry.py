@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tosaref.runtime import Handler
+from tosaref.tosa.accuracy import Accuracy
 from tosaref.tosa.execution import prepare
 from tosaref.tosa.legality import verify
 from tosaref.tosa.operator import Floats, Operator
@@ -26,7 +27,7 @@ def operator(
     rules: Callable[..., Any],
     *,
     floats: Floats = Floats.WIDENED,
-    accuracy: Any = None,
+    accuracy: Accuracy | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function from arrays to an array, or to a tuple of arrays if the operator has several results.
 

@@ -7,7 +7,9 @@ from math import isnan
 import numpy as np
 
 from tosaref.ir import Array, FloatType, Shape, Type, integer_range
+from tosaref.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
 from tosaref.tosa.context import error_if
+from tosaref.tosa.formats import Format
 from tosaref.tosa.numerics import is_float, width_of
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
@@ -32,7 +34,9 @@ def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.clamp", "T -> T", {"i8": INT, "i16": INT16} | FLOATS, _clamp_rules, floats=Floats.NATIVE)
+@operator(
+    "tosa.clamp", "T -> T", {"i8": INT, "i16": INT16} | FLOATS, _clamp_rules, floats=Floats.NATIVE, accuracy=EITHER_ZERO
+)
 def clamp(
     x: Array, *, min_val: float, max_val: float, nan_mode: NanMode = "PROPAGATE", elements: tuple[Type, ...]
 ) -> Array:
@@ -41,7 +45,7 @@ def clamp(
     return np.clip(np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x, low, high)
 
 
-@operator("tosa.erf", "T -> T", FLOATS, same_shape)
+@operator("tosa.erf", "T -> T", FLOATS, same_shape, accuracy=ulps(5))
 def erf(x: Array) -> Array:
     """ERF."""
     from scipy import special
@@ -49,14 +53,22 @@ def erf(x: Array) -> Array:
     return special.erf(x)
 
 
-@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape)
+def _sigmoid_error(format_: Format, reference: Array, x: Array) -> Array:
+    return format_.error(reference, 2 * (1 + np.abs(x)))
+
+
+@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape, accuracy=function_of(_sigmoid_error))
 def sigmoid(x: Array) -> Array:
     """SIGMOID, in a form whose exponential cannot overflow."""
     small = np.exp(-np.abs(x))
     return np.where(x < 0, small, 1) / (1 + small)
 
 
-@operator("tosa.tanh", "T -> T", FLOATS, same_shape)
+def _tanh_error(format_: Format, reference: Array, x: Array) -> Array:
+    return format_.error(reference, 4 * (exponential_base(format_) + 2 * np.abs(x)), least=0.5)
+
+
+@operator("tosa.tanh", "T -> T", FLOATS, same_shape, accuracy=function_of(_tanh_error))
 def tanh(x: Array) -> Array:
     """TANH."""
     return np.tanh(x)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.tosa.accuracy import Accuracy, Sample, bounding_input, dot_product
 from tosaref.tosa.context import error_if, require, reserve
 from tosaref.tosa.dot_products import Contraction, accumulate, centred, may_overflow, sum_bound
 from tosaref.tosa.numerics import fits, holding, is_float, peak
@@ -108,7 +109,21 @@ def _conv_rules(
     return (batch, *window_counts(tuple(sizes), tuple(kernel), pad, stride, dilation, leftover), filters)
 
 
-@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules)
+def _accuracy(per_channel: Callable[[Array], Array]) -> Accuracy:
+    """`per_channel` arranges the weights as one row for each output channel."""
+
+    def magnitude(sample: Sample, x: Array, weight: Array, *rest: Array) -> Array:
+        # An implementation may multiply padding too, so a weight that is not finite frees its whole channel.
+        return sample.evaluate(*bounding_input(sample, x), weight, *rest) + 0 * per_channel(weight).max(1)
+
+    return dot_product(lambda sample: per_channel(sample.operands[1]).shape[1], magnitude, biased=True)
+
+
+ACCURACY = _accuracy(lambda weight: weight.reshape(len(weight), -1))
+DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2] * weight.shape[3]).T)
+
+
+@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules, accuracy=ACCURACY)
 def conv2d(
     x: Array,
     weight: Array,
@@ -126,7 +141,7 @@ def conv2d(
     return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
 
 
-@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules)
+@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules, accuracy=ACCURACY)
 def conv3d(
     x: Array,
     weight: Array,
@@ -148,7 +163,7 @@ def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Opera
     return _conv_rules(x, weight, bias, input_zp, weight_zp, pad=(), stride=(), dilation=())
 
 
-@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules)
+@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules, accuracy=ACCURACY)
 def fully_connected(
     x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array, *, acc_type: Type, out: Type
 ) -> Array:
@@ -176,7 +191,7 @@ def _depthwise_rules(
     return (batch, *window_counts((height, width), tuple(kernel), pad, stride, dilation, leftover), outputs)
 
 
-@operator("tosa.depthwise_conv2d", SIGNATURE, TYPES, _depthwise_rules)
+@operator("tosa.depthwise_conv2d", SIGNATURE, TYPES, _depthwise_rules, accuracy=DEPTHWISE_ACCURACY)
 def depthwise_conv2d(
     x: Array,
     weight: Array,
@@ -250,7 +265,7 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
     return x[:, *source], into[:, *target]
 
 
-@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules)
+@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules, accuracy=ACCURACY)
 def transpose_conv2d(
     x: Array,
     weight: Array,

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.ir import I16, I32, Array, FloatType, Shape, Type, dtype_of, integer_range
+from tosaref.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
 from tosaref.tosa.context import error_if, lenient, require
+from tosaref.tosa.formats import Format
 from tosaref.tosa.numerics import checked_add, checked_sub, fits, is_float, reinterpreted, width_of, within
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
@@ -16,13 +18,13 @@ from tosaref.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGE
 BITS = INTEGERS | {"i1": NO_PROFILE}
 
 
-@operator("tosa.add", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE)
+@operator("tosa.add", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=ulps(0.5))
 def add(x: Array, y: Array, *, out: Type) -> Array:
     """ADD."""
     return x + y if is_float(x) else checked_add(x, y, out)
 
 
-@operator("tosa.sub", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE)
+@operator("tosa.sub", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=ulps(0.5))
 def sub(x: Array, y: Array, *, out: Type) -> Array:
     """SUB."""
     return x - y if is_float(x) else checked_sub(x, y, out)
@@ -108,19 +110,27 @@ def _chosen(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare:
     return np.where(x_wins, x, y)
 
 
-@operator("tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE)
+@operator("tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
 def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MAXIMUM."""
     return _chosen(x >= y, x, y, nan_mode, plain_compare) if is_float(x) else np.maximum(x, y)
 
 
-@operator("tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE)
+@operator("tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
 def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MINIMUM."""
     return _chosen(x < y, x, y, nan_mode, plain_compare) if is_float(x) else np.minimum(x, y)
 
 
-@operator("tosa.pow", "T T -> T", FLOATS, broadcast)
+def _power_error(format_: Format, reference: Array, x: Array, y: Array) -> Array:
+    """The error of `exp(y * log(x))`. A negative base, which the specification leaves out, gets that of `-x`."""
+    exponent = y * np.log(np.abs(x))
+    of_exponent = format_.error(exponent, 5.5, least=np.abs(0.55 * y))
+    of_exp = format_.error(reference, exponential_base(format_) + 2 * np.abs(exponent + of_exponent))
+    return np.where((x == 0) | (y == 0) | ~np.isfinite(y), 0, np.abs(reference) * np.expm1(of_exponent) + of_exp)
+
+
+@operator("tosa.pow", "T T -> T", FLOATS, broadcast, accuracy=function_of(_power_error))
 def power(x: Array, y: Array, *, any_operands: bool = False) -> Array:
     """POW. `any_operands` is for the versions that have no `REQUIRE` here."""
     if not any_operands:
@@ -145,6 +155,7 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
     _mul_rules,
     floats=Floats.NATIVE,
+    accuracy=ulps(0.5),
 )
 def mul(x: Array, y: Array, shift: Array, *, as_scale: bool = False, out: Type) -> Array:
     """MUL: the low bits of the product or, for i32 with a shift, the product shifted right with rounding.

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.tosa.accuracy import exponential_base, function_of, ulps
 from tosaref.tosa.context import require
+from tosaref.tosa.formats import Format
 from tosaref.tosa.numerics import checked_sub, is_float, width_of
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
@@ -43,13 +45,21 @@ def clz(x: Array, *, out: Type) -> Array:
     return width - np.where(high, np.frexp(high)[1] + 32, np.frexp(low)[1])
 
 
-@operator("tosa.cos", "T -> T", FLOATS, same_shape)
+def _cos_error(format_: Format, reference: Array, x: Array) -> Array:
+    return format_.error(1 + np.abs(x), 1, root=2)
+
+
+@operator("tosa.cos", "T -> T", FLOATS, same_shape, accuracy=function_of(_cos_error))
 def cos(x: Array) -> Array:
     """COS."""
     return np.cos(x)
 
 
-@operator("tosa.exp", "T -> T", FLOATS, same_shape)
+def _exp_error(format_: Format, reference: Array, x: Array) -> Array:
+    return format_.error(reference, exponential_base(format_) + 2 * np.abs(x))
+
+
+@operator("tosa.exp", "T -> T", FLOATS, same_shape, accuracy=function_of(_exp_error))
 def exp(x: Array) -> Array:
     """EXP."""
     return np.exp(x)
@@ -61,7 +71,11 @@ def floor(x: Array) -> Array:
     return np.floor(x)
 
 
-@operator("tosa.log", "T -> T", FLOATS, same_shape)
+def _log_error(format_: Format, reference: Array, x: Array) -> Array:
+    return np.where(x == 0, 0, format_.error(reference, 5, least=0.5))
+
+
+@operator("tosa.log", "T -> T", FLOATS, same_shape, accuracy=function_of(_log_error))
 def log(x: Array) -> Array:
     """LOG."""
     return np.log(x)
@@ -89,19 +103,23 @@ def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     return np.clip(input_zp.item() + output_zp.item() - x.astype(np.int64), *integer_range(out))
 
 
-@operator("tosa.reciprocal", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE)
+@operator("tosa.reciprocal", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE, accuracy=ulps(1))
 def reciprocal(x: Array) -> Array:
     """RECIPROCAL."""
     return 1 / x
 
 
-@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape)
+@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape, accuracy=ulps(2))
 def rsqrt(x: Array) -> Array:
     """RSQRT."""
     return 1 / np.sqrt(x)
 
 
-@operator("tosa.sin", "T -> T", FLOATS, same_shape)
+def _sin_error(format_: Format, reference: Array, x: Array) -> Array:
+    return np.maximum(format_.error(x, 2, root=2), np.pi * format_.normal_min)
+
+
+@operator("tosa.sin", "T -> T", FLOATS, same_shape, accuracy=function_of(_sin_error))
 def sin(x: Array) -> Array:
     """SIN."""
     return np.sin(x)

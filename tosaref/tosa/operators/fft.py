@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tosaref.ir import Array, Shape
+from tosaref.tosa.accuracy import Sample, bounding_input, dot_product
 from tosaref.tosa.context import error_if
 from tosaref.tosa.dot_products import BLOCK
 from tosaref.tosa.registry import operator
@@ -67,7 +68,15 @@ def _sine_off_axis(value: Array, y: Array, x: Array) -> Array:
     return np.where((y % 0.5 > 0) | (x % 0.5 > 0), _sine(value, y, x), 0)
 
 
-@operator("tosa.fft2d", "T T -> T T", TYPES, _fft_rules)
+def _magnitude(sample: Sample, *parts: Array) -> Array:
+    """Each sine and cosine counts as 1, since an implementation's sine of pi is not 0."""
+    return sum(part.sum((1, 2), keepdims=True) for part in bounding_input(sample, *parts))
+
+
+ACCURACY = dot_product(lambda sample: sum(part[0].size for part in sample.operands), _magnitude)
+
+
+@operator("tosa.fft2d", "T T -> T T", TYPES, _fft_rules, accuracy=ACCURACY)
 def fft2d(real: Array, imag: Array, *, inverse: bool) -> tuple[Array, Array]:
     """FFT2D. The inverse only turns the other way: it does not divide by the number of elements."""
     signal = _finite(real) + 1j * _finite(imag)
@@ -80,7 +89,7 @@ def fft2d(real: Array, imag: Array, *, inverse: bool) -> tuple[Array, Array]:
     return sum_real, sum_imag
 
 
-@operator("tosa.rfft2d", "T -> T T", TYPES, _rfft_rules)
+@operator("tosa.rfft2d", "T -> T T", TYPES, _rfft_rules, accuracy=ACCURACY)
 def rfft2d(real: Array) -> tuple[Array, Array]:
     """RFFT2D: the half of a real signal's spectrum from which the rest follows by symmetry."""
     spectrum = np.fft.rfft2(_finite(real))

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from tosaref.ir import Array, Dense, FloatType, Shape, Type, UnsupportedError
+from tosaref.tosa.accuracy import Sample, for_floats
 from tosaref.tosa.context import error_if, lenient, require, reserve
 from tosaref.tosa.numerics import fits, holding, is_float, peak, width_of
 from tosaref.tosa.operator import Floats
@@ -111,7 +112,19 @@ def _interpolated(x: Array, axis: int, samples: Samples) -> Array:
     return first
 
 
-@operator("tosa.resize", "in shape! shape! shape! -> out", TYPES, _resize_rules, floats=Floats.NATIVE)
+def _resize_error(sample: Sample) -> Array:
+    largest = np.fmax.reduce(np.abs(sample.operands[0]), None)
+    return np.maximum(sample.format.error(largest, 20), 0.006 * largest)
+
+
+@operator(
+    "tosa.resize",
+    "in shape! shape! shape! -> out",
+    TYPES,
+    _resize_rules,
+    floats=Floats.NATIVE,
+    accuracy=for_floats(_resize_error),
+)
 def resize(
     x: Array,
     scale: Array,

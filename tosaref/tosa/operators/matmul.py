@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tosaref.ir import Array, Shape, Type
+from tosaref.tosa.accuracy import dot_product
 from tosaref.tosa.dot_products import Contraction, centred
 from tosaref.tosa.registry import operator
 from tosaref.tosa.shapes import Operand, check_zero_point, common
@@ -28,7 +29,13 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand) -> Shape
     return (common("the batch sizes of a and b", a_batch, b_batch), height, width)
 
 
-@operator("tosa.matmul", "a b a! b! -> out", TYPES, _matmul_rules)
+@operator(
+    "tosa.matmul",
+    "a b a! b! -> out",
+    TYPES,
+    _matmul_rules,
+    accuracy=dot_product(lambda sample: sample.operands[0].shape[-1]),
+)
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type) -> Array:
     """MATMUL: a product of matrices for each batch, accumulated in the result's type."""
     a = centred(a, a_zp)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from functools import reduce
+from math import prod
 
 import numpy as np
 
 from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.tosa.accuracy import EITHER_ZERO, dot_product
 from tosaref.tosa.context import error_if, reserve
 from tosaref.tosa.dot_products import accumulate, centred, may_overflow
 from tosaref.tosa.numerics import holding, is_float, peak
@@ -55,6 +57,7 @@ def _window_sums(x: Array, kernel: Pair, stride: Pair) -> Array:
         "f32 f32": FP,
     },
     _average_rules,
+    accuracy=dot_product(lambda sample: prod(sample.keywords["kernel"])),
 )
 def avg_pool2d(
     x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
@@ -94,7 +97,14 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     return x
 
 
-@operator("tosa.max_pool2d", "T -> T", {"i8": INT, "i16": INT16} | FP8 | FLOATS, _pool_rules, floats=Floats.NATIVE)
+@operator(
+    "tosa.max_pool2d",
+    "T -> T",
+    {"i8": INT, "i16": INT16} | FP8 | FLOATS,
+    _pool_rules,
+    floats=Floats.NATIVE,
+    accuracy=EITHER_ZERO,
+)
 def max_pool2d(x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE") -> Array:
     """MAX_POOL2D. Where NaNs are ignored, the result is NaN only if every element of the window is."""
     if not is_float(x):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.ir import Array, Shape, Type
+from tosaref.tosa.accuracy import EITHER_ZERO, Sample, dot_product, for_floats
 from tosaref.tosa.dot_products import may_overflow
 from tosaref.tosa.numerics import checked_add, is_float, peak
 from tosaref.tosa.operator import Floats
@@ -46,25 +47,38 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
     return np.where(missing.all(axis, keepdims=True), np.nan, found)
 
 
-@operator("tosa.reduce_max", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE)
+@operator("tosa.reduce_max", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
 def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """REDUCE_MAX."""
     return _extreme(np.maximum, -np.inf, x, axis, nan_mode, plain_compare)
 
 
-@operator("tosa.reduce_min", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE)
+@operator("tosa.reduce_min", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
 def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """REDUCE_MIN."""
     return _extreme(np.minimum, np.inf, x, axis, nan_mode, plain_compare)
 
 
-@operator("tosa.reduce_product", "T -> T", FLOATS | {"i32": NO_PROFILE}, _reduced)
+def _product_error(sample: Sample) -> Array:
+    """Half an ulp for each factor, unless the specification's own partial products leave the normal range."""
+    format_, (x,), axis = sample.format, sample.operands, sample.keywords["axis"]
+    partial = np.abs(np.delete(np.cumprod(x, axis), [0, -1], axis))
+    lost = (partial > format_.normal_max) | ((partial < format_.normal_min) & (partial > 0))
+    error = format_.error(sample.reference, np.expm1(x.shape[axis] * np.log1p(format_.epsilon / 2)) / format_.epsilon)
+    return np.where(lost.any(axis, keepdims=True), np.inf, error)
+
+
+@operator("tosa.reduce_product", "T -> T", FLOATS | {"i32": NO_PROFILE}, _reduced, accuracy=for_floats(_product_error))
 def reduce_product(x: Array, *, axis: int) -> Array:
     """REDUCE_PRODUCT. Integers wrap, as in MUL."""
     return x.prod(axis, x.dtype, keepdims=True)
 
 
-@operator("tosa.reduce_sum", "T -> T", {"i32": INT} | FLOATS, _reduced)
+def _sum_terms(sample: Sample) -> int:
+    return int(sample.operands[0].shape[sample.keywords["axis"]])
+
+
+@operator("tosa.reduce_sum", "T -> T", {"i32": INT} | FLOATS, _reduced, accuracy=dot_product(_sum_terms))
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:
     """REDUCE_SUM. Every partial sum of integers must fit, not only the last."""
     if not is_float(x) and may_overflow(peak(x) * x.shape[axis], out):

@@ -8,7 +8,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tosaref.ir import F64, I1, I32, Array, FloatType, IntegerType, Shape, Type, dtype_of, integer_range
+from tosaref.tosa.accuracy import Accuracy, Sample
 from tosaref.tosa.context import error_if, error_if_value, lenient, require
+from tosaref.tosa.formats import Interval
 from tosaref.tosa.numerics import checked_add, is_float, reinterpreted, width_of
 from tosaref.tosa.registry import operator
 from tosaref.tosa.scaling import Bound, apply_scale_16, apply_scale_32
@@ -18,9 +20,10 @@ from tosaref.tosa.signatures import BF16, FLOATS, FP, FP8, INT, INT16, INTEGERS,
 RoundingMode: TypeAlias = Literal["SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND"]
 
 _CAST_PAIRS = {
-    **{(a, b): INT for a, b in combinations(("i1", *INTEGERS), 2)},
+    **dict.fromkeys(combinations(("i1", *INTEGERS), 2), INT),
     **{(a, b): profile for a in INTEGERS for b, profile in FLOATS.items()},
-    **{(a, b): profile for a in FLOATS for b, profile in FP8.items()},
+    **{(a, b): profile for a in ("f16", "f32") for b, profile in FP8.items()},
+    **{("bf16", b): f"{BF16} and {profile}" for b, profile in FP8.items()},
     **{("bf16", b): f"{BF16} and {profile}" for b, profile in FP8.items()},
     ("f16", "f32"): FP,
     ("bf16", "f32"): BF16,
@@ -54,7 +57,22 @@ def _ready_to_round(x: Array) -> Array:
     return np.where(np.abs(x.astype(np.float64)) < 2.0**53, x, sticky).astype(np.float64)
 
 
-@operator("tosa.cast", "in -> out", CAST_TYPES, same_shape)
+def _cast_results(sample: Sample) -> Interval | None:
+    """Between float types, rounding may be to nearest or toward zero."""
+    (x,), reference, out = sample.operands, sample.reference, sample.keywords["out"]
+    if isinstance(out, FloatType):
+        half = sample.format.ulp(reference) / 2
+        inward = 2 * half if is_float(x) else half
+        return sample.format.around(
+            reference, np.where(reference > 0, inward, half), np.where(reference > 0, half, inward)
+        )
+    if is_float(x) and out != I1 and sample.op.get("any_tie", False):
+        tie = np.where(x - np.floor(x) == 0.5, 0.5, 0)
+        return sample.evaluate(x - tie), sample.evaluate(x + tie)
+    return None
+
+
+@operator("tosa.cast", "in -> out", CAST_TYPES, same_shape, accuracy=Accuracy(_cast_results))
 def cast(x: Array, *, out: Type) -> Array:
     """CAST. Integers are extended or truncated. Where `any_tie` permits either neighbour, this gives the even one."""
     if out == I1:
@@ -116,7 +134,30 @@ def _rescale_rules(
     return x.shape
 
 
-@operator("tosa.rescale", "in multiplier! i8! in! out! -> out", RESCALE_TYPES, _rescale_rules)
+def _rescale_results(sample: Sample) -> Interval | None:
+    """`INEXACT_ROUND` permits what a computation in f32 could give."""
+    keywords, (x, multiplier, shift, input_zp, output_zp) = sample.keywords, sample.operands
+    if keywords["rounding_mode"] != "INEXACT_ROUND":
+        return None
+    value, offset = (reinterpreted(part, keywords["input_unsigned"]).astype(np.float64) for part in (x, input_zp))
+    zero = reinterpreted(output_zp, keywords["output_unsigned"]).item()
+    scaled = np.ldexp((value - offset) * multiplier, -shift.astype(np.int32)).reshape(x.shape)
+    error = 0.5 + (3 * np.abs(scaled) + np.abs(scaled + zero)) * 2.0**-24
+    limits = integer_range(IntegerType(width_of(keywords["out"]), "u" if keywords["output_unsigned"] else ""))
+    ends = np.ceil(scaled - error + zero), np.floor(scaled + error + zero)
+    low, high = (np.clip(end, *limits).astype(np.int64).astype(sample.reference.dtype) for end in ends)
+    # Unsigned results in a signless type wrap between two neighbours, which no narrower interval then holds.
+    least, most = integer_range(keywords["out"])
+    return np.where(low > high, least, low), np.where(low > high, most, high)
+
+
+@operator(
+    "tosa.rescale",
+    "in multiplier! i8! in! out! -> out",
+    RESCALE_TYPES,
+    _rescale_rules,
+    accuracy=Accuracy(_rescale_results),
+)
 def rescale(
     x: Array,
     multiplier: Array,

@@ -1,0 +1,103 @@
+"""Runs a function on ranges, which gives every output that a sequence of permitted operators could give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tosaref.ir import (
+    Array,
+    FloatType,
+    IllegalError,
+    InconclusiveError,
+    Operation,
+    Type,
+    UnpredictableError,
+    dtype_of,
+    storage_of,
+)
+from tosaref.judge.propagation import Step
+from tosaref.judge.ranges import Range, flushed
+from tosaref.program import Function
+from tosaref.runtime import Kernel
+from tosaref.tosa import OPERATORS
+from tosaref.tosa.context import evaluating
+from tosaref.tosa.formats import Format
+from tosaref.tosa.operator import Floats
+
+Review: TypeAlias = Callable[[Operation, Sequence[Any], list[Any]], list[Any]]
+"""Sees a TOSA operation with its operands and results, and gives the results to go on with."""
+
+_VAGUE_SHARE, _VAGUE_EPSILONS, _MOST_VAGUE_SHARE = 0.01, 64, 0.5
+
+
+class Enclosure:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.machine = function.watched(self._observer)
+        self.machine.notes = {}
+        values = [*function.op.body.arguments, *(v for op in function.module.walk() for v in op.results)]
+        self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
+        coarsest = max((Format.of(dtype_of(type_)).epsilon for type_ in self.floats), default=0)
+        self.vagueness = min(max(_VAGUE_SHARE, _VAGUE_EPSILONS * coarsest), _MOST_VAGUE_SHARE)
+        self._flushing: Collection[Type] = ()
+        self._review: Review | None = None
+
+    def run(
+        self, inputs: Sequence[Array], flushing: Collection[Type] = (), review: Review | None = None
+    ) -> list[Range]:
+        """The permitted outputs, for an implementation that flushes the subnormals of the types in `flushing`."""
+        self._flushing, self._review = flushing, review
+        try:
+            outputs = self.function.evaluate(inputs, self.machine)
+        except (UnpredictableError, IllegalError) as error:
+            message = f"permitted rounding may leave the source undefined here: {error.message}"
+            raise InconclusiveError(message, error.location, error.op) from None
+        finally:
+            self._review = None
+        return list(map(Range.of, outputs))
+
+    def flushings(self) -> Iterator[Collection[Type]]:
+        """Each choice of types whose subnormals an implementation may flush. It flushes all of a type's, or none."""
+        types = [type_ for type_ in self.floats if Format.of(dtype_of(type_)).may_flush]
+        for count in range(len(types), 0, -1):
+            yield from combinations(types, count)
+
+    def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
+        if op.name in OPERATORS and op.name != "tosa.apply_scale":
+            return self._enclosing(op, kernel)
+        if op.dialect in ("tosa", "func") and op.name != "tosa.custom":
+            return kernel
+
+        def exactly(*values: Any) -> Any:
+            floating = any(isinstance(storage_of(value.type), FloatType) for value in op.operands)
+            if Range in map(type, values) or (floating and op.dialect in ("linalg", "vector", "math")):
+                raise InconclusiveError("tosaref has no accuracy rule for this operation")
+            return kernel(*values)
+
+        return exactly
+
+    def _enclosing(self, op: Operation, kernel: Kernel) -> Kernel:
+        operator = OPERATORS[op.name]
+        steps = [Step(op, kernel, position, self.vagueness) for position in range(len(op.results))]
+        types = [storage_of(value.type) for value in op.operands]
+
+        def run(*values: Any) -> Any:
+            operands = list(values)
+            if self._flushing and operator.floats is not Floats.MOVED:
+                operands = [
+                    flushed(x, Format.of(dtype_of(t))) if t in self._flushing else x for x, t in zip(values, types)
+                ]
+            if (Range in map(type, values) or operator.accuracy) and all(np.prod(x.shape) for x in values):
+                with evaluating(self.machine, op):
+                    results = [step(operands) for step in steps]
+            else:
+                results = [kernel(*operands)] if len(steps) == 1 else list(kernel(*operands))
+            if self._review:
+                results = self._review(op, values, results)
+            return results[0] if len(steps) == 1 else results
+
+        return run

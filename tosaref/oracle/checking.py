@@ -1,0 +1,38 @@
+"""Reads a program's inputs and a device's outputs, and judges them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tosaref.ir import Array, ShapedType, TensorType, Type, UsageError, element_of
+from tosaref.judge import Criteria, Finding, Report
+from tosaref.judge.checking import check_outputs
+from tosaref.oracle.given import given_inputs
+from tosaref.oracle.search import defined_inputs
+from tosaref.program import Program
+from tosaref.program.arrays import read_array
+
+
+def check(program: Program, given: Sequence[Path], actual: Sequence[Path], seed: int, criteria: Criteria) -> Report:
+    """Without inputs, the outputs must be for those that `run` generates from this seed."""
+    function = program.function
+    if function.errors:
+        return Report.of([Finding.of(error) for error in function.errors], program.notes)
+    outputs = read_outputs(actual, function.output_names, function.output_types)
+    inputs = given_inputs(function, given) if given else defined_inputs(function, seed, function.run)
+    report = check_outputs(function, inputs, outputs, criteria)
+    if inputs and not given:
+        report.notes.append(f"no -i is given, so the inputs are those that `run --seed {seed}` generates")
+    return report
+
+
+def read_outputs(paths: Sequence[Path], names: Sequence[str], types: Sequence[Type]) -> list[Array]:
+    """Outputs of these element types. A wrong shape is kept, since that is a wrong result and not bad usage."""
+    if len(paths) != len(types):
+        raise UsageError(f"give one --actual for each of the {len(types)} outputs, not {len(paths)}")
+    shapeless = (
+        replace(t, shape=None) if isinstance(t, ShapedType) else TensorType(None, element_of(t)) for t in types
+    )
+    return list(map(read_array, paths, shapeless, names))
