@@ -23,7 +23,6 @@ _EXTREMES = ("tosa.maximum", "tosa.minimum", "tosa.reduce_max", "tosa.reduce_min
 
 _MEANINGS: dict[str, list[tuple[int, str, Attribute]]] = {
     **{name: [(LAST_OF_0_23, "plain_compare", True)] for name in _EXTREMES},
-    "tosa.clamp": [(LAST_OF_0_23, "nan_mode", DialectAttribute("tosa.nan_mode", "IGNORE"))],
     "tosa.arithmetic_right_shift": [(LAST_OF_0_22, "up_to_31", True)],
     "tosa.logical_left_shift": [(LAST_BEFORE_1_0, "up_to_31", True)],
     "tosa.logical_right_shift": [(LAST_BEFORE_1_0, "up_to_31", True)],
@@ -33,7 +32,11 @@ _MEANINGS: dict[str, list[tuple[int, str, Attribute]]] = {
     "tosa.mul": [(LAST_OF_0_23, "as_scale", True)],
     "tosa.rescale": [(LAST_OF_0_23, "scale_bound", "RESULT"), (LAST_OF_0_30, "scale_bound", "QUARTER")],
 }
-"""The last release with an older meaning, and the attribute that asks for it. The first entry that applies wins."""
+"""The last release with an older meaning, and the attribute that asks for it. The first entry that applies wins.
+
+Versions 0.22 and 0.23 disagree with themselves on NaN: their table of floating-point behaviour passes it on, and their
+pseudocode only compares. MLIR follows the table for CLAMP, which so needs no entry, and compares for the `_EXTREMES`.
+"""
 
 renamed(15, {"tosa.reluN": "tosa.clamp"})
 renamed(18, {"tosa.div": "tosa.intdiv"})

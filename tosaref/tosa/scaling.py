@@ -15,7 +15,7 @@ BLOCK = 2**14
 
 
 Bound: TypeAlias = Literal["HALF", "QUARTER", "RESULT"]
-"""What limits the value: half of `1 << shift`, a quarter of it (version 0.30), or that the result fits (before that)."""
+"""What limits the value: half of `1 << shift`, a quarter of it (version 0.30), or that the result fits (earlier)."""
 
 
 def apply_scale_32(

@@ -170,7 +170,8 @@ def mul(x: Array, y: Array, shift: Array, *, as_scale: bool = False, out: Type) 
     if amount <= 0 or x.dtype != np.int32:
         return x.astype(dtype_of(out), copy=False) * y.astype(dtype_of(out), copy=False)
     if as_scale:
-        return apply_scale_32(*np.broadcast_arrays(x, y), shift.reshape(()), bound="RESULT")
+        x, y = np.broadcast_arrays(x, y)
+        return apply_scale_32(x, y, shift.reshape(()), bound="RESULT")
     # Adding the half after all but one step of the shift cannot overflow i64.
     product = ((x.astype(np.int64) * y.astype(np.int64) >> (amount - 1)) + 1) >> 1
     require(fits(product, I32), "the shifted product must fit i32", x=x, y=y, product=product)
