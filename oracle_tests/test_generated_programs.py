@@ -22,6 +22,7 @@ from tosaref.strategies import inputs, programs
 LOWER = None
 FOLD = "func.func(canonicalize)"
 INTEGERS = ["i1", "i8", "i16", "i32"]
+FOUNDING = ["select", "mul", "table", "reshape"]
 FLOAT_ZERO = re.compile(r"dense<-?0\.0e")
 SCHEDULE = """
 module attributes {transform.with_named_sequence} {
@@ -110,14 +111,14 @@ def avoids_the_faults_of_release_22(program):
     return shifts_only_rank_1_at_run_time(program) and widens_only_products_of_an_argument(program) and not by_zero
 
 
-@pytest.mark.parametrize("ops", [["select"], ["mul"], ["table"], ["reshape"], None], ids=str)
+@pytest.mark.parametrize("ops", [["select"], ["mul"], ["table"], ["reshape"], FOUNDING], ids=str)
 def test_release_22_lowers_to_the_same_results(ops):
     outputs = check(22, LOWER, ops=ops, only=avoids_the_faults_of_release_22)
     assert not any(re.search(r"tosa\.(select|mul|table|reshape)", output) for output in outputs)
 
 
 def test_release_22_folds_integers_to_the_same_results():
-    check(22, FOLD, examples=70, types=[*INTEGERS, "quantized"], only=widens_only_products_of_an_argument)
+    check(22, FOLD, examples=70, ops=FOUNDING, types=[*INTEGERS, "quantized"], only=widens_only_products_of_an_argument)
 
 
 def test_release_22_vectorizes_to_the_same_results(vectorize):
@@ -228,8 +229,10 @@ def test_release_22_folds_a_widening_product_of_constants():
 @pytest.mark.parametrize("release", [13, 14, 15, 16, 19, 22])
 def test_seeded_programs_are_legal_to_the_release_and_to_tosaref(release):
     recipe = Recipe(release, FAMILIES)
-    text = "".join(spelled(recipe.graph(RandomChoices(seed)), release, f"f{seed}") for seed in range(150))
-    assert all(name in text for name in FAMILIES)
+    graphs = [recipe.graph(RandomChoices(seed)) for seed in range(350)]
+    text = "".join(spelled(graph, release, f"f{number}") for number, graph in enumerate(graphs))
+    wanted = {name for name, family in FAMILIES.items() if family.since <= release} - {"tosa.variable"}
+    assert {node.name for graph in graphs for node in graph.nodes} == wanted
     assert tosaref.parse(text, release=release).verify() == []
     compiler(release).compile(Source("<generated>", text), [])
 

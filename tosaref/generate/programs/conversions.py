@@ -67,10 +67,11 @@ def _rescale(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 def _resized_axis(b: Builder, size: int) -> tuple[int, int, int, int, int]:
     """The scale's numerator and denominator, the offset, the border, and the size that they give."""
-    numerator, denominator = b.choices.pick((1, 2, 3, 4, 8)), b.size()
+    numerator = b.choices.pick((1, 2, 3, 4, 8))
     ends = sorted(range(-numerator, numerator), key=abs)
     spans = [(offset, border, (size - 1) * numerator - offset + border) for offset in ends for border in ends]
-    offset, border, span = b.choices.pick([row for row in spans if row[2] >= 0 and row[2] % denominator == 0])
+    offset, border, span = b.choices.pick([row for row in spans if row[2] >= 0])
+    denominator = b.choices.pick([step for step in range(1, 9) if span % step == 0])
     return numerator, denominator, offset, border, span // denominator + 1
 
 

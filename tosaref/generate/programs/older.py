@@ -31,7 +31,7 @@ class _Draft:
     def take(self) -> list[Any]:
         """Remove the last operand, a constant, and give its elements."""
         operand = self.operands.pop()
-        return list(np.ravel(operand.contents if isinstance(operand, Tensor) else operand).tolist())
+        return list(np.asarray(operand.contents if isinstance(operand, Tensor) else operand).ravel().tolist())
 
 
 _Rewrite = Callable[[_Draft], None]
