@@ -37,11 +37,11 @@ from tosaref.ir import (
 from tosaref.releases.registry import evidence, upgrade
 
 LAST_BEFORE_1_0 = 20
-CONVOLUTIONS = ("tosa.conv2d", "tosa.depthwise_conv2d")
+CONVOLUTIONS = ("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d")
 WINDOWED = (*CONVOLUTIONS, "tosa.avg_pool2d")
 
 _LISTS = ("pad", "stride", "dilation", "kernel", "new_shape", "start", "size", "multiplier", "shift")
-_ENUMS = {"nan_mode": "tosa.nan_mode", "rounding_mode": "tosa.rounding_mode"}
+_ENUMS = {"nan_mode": "tosa.nan_mode", "rounding_mode": "tosa.rounding_mode", "mode": "tosa.resize_mode"}
 _RETIRED = {
     "tosa.const": ("value", LAST_BEFORE_1_0),
     "tosa.const_shape": ("value", LAST_BEFORE_1_0),
@@ -60,7 +60,7 @@ def _retired_attribute(op: Operation) -> int | None:
     return last if name in op.attributes else None
 
 
-@evidence(*WINDOWED, "tosa.reshape", "tosa.slice", "tosa.rescale")
+@evidence(*WINDOWED, "tosa.max_pool2d", "tosa.transpose_conv2d", "tosa.reshape", "tosa.slice", "tosa.rescale")
 def _plain_lists(op: Operation) -> int | None:
     if isinstance(op.attributes.get("quantization_info"), dict):
         return 14

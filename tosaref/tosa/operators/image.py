@@ -69,6 +69,7 @@ def _resize_rules(
     out: Type,
     leftover: bool = False,
     output_size: tuple[int, ...] = (),
+    float_grid: Dense = None,  # type: ignore[assignment]
 ) -> Shape:
     batch, *sizes, channels = x.sizes(4)
     if mode == "BILINEAR" and not isinstance(x.element, FloatType):
@@ -78,6 +79,10 @@ def _resize_rules(
     ratios, offsets, borders = scale.entries(4), offset.entries(2), border.entries(2)
     at_least(1, scale=ratios, output_size=output_size)
     error_if(len(output_size) not in (0, 2), f"output_size must have 2 entries, but is {list(output_size)}")
+    if float_grid:
+        grid = float_grid.array
+        sound = grid.shape == (2, 2) and np.isfinite(grid).all() and grid[:, 0].min() > 0
+        error_if(not sound, f"each axis needs a finite stride above 0 and a finite offset, not {grid.tolist()}")
     resized = output_size or [
         _scaled_size(name, sizes[axis], (*ratios[2 * axis : 2 * axis + 2], offsets[axis], borders[axis]), leftover)
         for axis, name in enumerate("yx")
