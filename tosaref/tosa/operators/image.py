@@ -146,6 +146,7 @@ def resize(
     `output_size` takes the place of `border`. `float_grid`, an f32 stride and offset for each axis, takes that of
     `scale` and `offset`.
     """
+    scale, offset, border = (operand.astype(np.int64) for operand in (scale, offset, border))
     axes = {}
     for axis, (numerator, denominator), start, end in zip((1, 2), scale.reshape(2, 2).tolist(), offset, border):
         size = x.shape[axis]
