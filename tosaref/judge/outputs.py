@@ -44,7 +44,7 @@ class Judgement:
 
 @dataclass(frozen=True)
 class Output:
-    """`expected` is the reference result, which is itself permitted. `place` is what gave `actual`, if that is known."""
+    """`expected` is the reference result, which is itself permitted. `place` is what gave `actual`, if known."""
 
     name: str
     type: Type
@@ -127,7 +127,7 @@ def with_tightness(outputs: Sequence[Output], ranges: Sequence[Range], vagueness
     """The judgement of outputs that lie in their ranges: it depends on how much that says."""
     judgement, vague, total = Judgement(notes=notes), 0, sum(output.actual.size for output in outputs)
     for output, permitted in zip(outputs, ranges):
-        unchecked = output.differs & permitted.vague
+        unchecked = output.differs & permitted.unproven(output.actual, output.type)
         vague += np.count_nonzero(unchecked)
         if np.count_nonzero(unchecked) > MOST_VAGUE * unchecked.size:
             reason = "the range that rounding permits has grown too wide across operators to judge them"

@@ -57,7 +57,8 @@ class Step:
 
     def rule(self, operands: Sequence[Array], reference: Array) -> Interval | None:
         accuracy = self.operator.accuracy
-        return accuracy and accuracy.permitted(Sample(self.op, self.evaluate, self.keywords, operands, reference))
+        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference)
+        return accuracy.permitted(sample) if accuracy else None
 
     def permitted(self, operands: Sequence[Array], reference: Array) -> Spread:
         """What the operator's rule permits around a reference."""
@@ -288,8 +289,8 @@ def _argmax(step: Step, values: Sequence[Any]) -> Spread:
     sure = ~(may_win & x.uncertain).any(axis)
     centre = step.evaluate(x.centre)
     first, last = may_win.argmax(axis), x.shape[axis] - 1 - np.flip(may_win, axis).argmax(axis)
-    ends = (np.where(sure, centre, end).astype(centre.dtype) for end in (first, last))
-    return Spread(*ends, inherited=(may_win & x.vague).any(axis))
+    first, last = (np.where(sure, centre, end).astype(centre.dtype) for end in (first, last))
+    return Spread(first, last, inherited=(may_win & x.vague).any(axis))
 
 
 _Form = Callable[[Step, Sequence[Any]], Spread | None]

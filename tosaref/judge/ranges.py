@@ -9,6 +9,7 @@ import numpy as np
 
 from tosaref.ir import FLOAT_DTYPES, Array, InconclusiveError, IntegerType, Type, dtype_of, integer_range, storage_of
 from tosaref.tosa.formats import Format
+from tosaref.tosa.numerics import stored
 
 NOWHERE = np.False_
 
@@ -81,6 +82,13 @@ class Range:
         if self.floating and (format_ := Format.of(dtype_of(type_))).may_flush:
             inside = inside | (values == 0) & (self.low < format_.normal_min) & (self.high > -format_.normal_min)
         return np.asarray(inside)
+
+    def unproven(self, values: Array, type_: Type) -> Array:
+        """Where it means little that values lie in this range. The result without rounding is permitted for certain."""
+        if not self.vague.any():
+            return NOWHERE
+        exact = widened(stored(self.centre, storage_of(type_)))
+        return self.vague & (exact != widened(values)) & ~(np.isnan(exact) & np.isnan(values))
 
     def wider_than(self, share: float) -> Array:
         """Where the permitted error is more than this share of an element, and of a typical element."""

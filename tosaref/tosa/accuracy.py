@@ -39,10 +39,19 @@ class Accuracy:
 
 Bound: TypeAlias = Callable[..., Array]
 
-EITHER_ZERO = Accuracy(
-    lambda sample: (sample.reference, sample.reference) if sample.reference.dtype.kind == "f" else None,
-    rounds=False,
-)
+
+def _chosen(sample: Sample) -> Interval | None:
+    """The result is one of the operands, but a zero may have either sign."""
+    if sample.reference.dtype.kind != "f":
+        return None
+    if not sample.keywords.get("plain_compare"):
+        return sample.reference, sample.reference
+    # Versions 0.22 and 0.23 propagate a NaN in their tables and drop it in their pseudocode, so it decides nothing.
+    up, down = (sample.evaluate(*(sign * np.isnan(x) for x in sample.operands)) for sign in (1.0, -1.0))
+    return np.where(up - down, -np.inf, sample.reference), np.where(up - down, np.inf, sample.reference)
+
+
+EITHER_ZERO = Accuracy(_chosen, rounds=False)
 
 
 def for_floats(bound: Callable[[Sample], Array]) -> Accuracy:
