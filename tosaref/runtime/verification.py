@@ -41,10 +41,10 @@ def reachable(machine: Machine, functions: Sequence[Operation]) -> list[Operatio
 
 def _names(top: Operation) -> Iterator[str]:
     for op in top.walk():
-        for attribute in op.attributes.values():
+        for key, attribute in op.attributes.items():
             if type(attribute) is Symbol:
                 yield attribute.name
-            elif type(attribute) is str:
+            elif type(attribute) is str and key != "sym_name":
                 yield attribute
 
 

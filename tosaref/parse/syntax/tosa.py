@@ -133,7 +133,8 @@ def _cond_if(p: Parser, op: Operation) -> Sequence[Type]:
         results = _signature(p, op, inputs)
     elif p.accept("->"):
         results = p.listed(p.type) if p.peek("(") else [p.type()]
-    op.regions = [p.region(), p.region() if p.accept("else") else []]
+    implicit = None if results else "tosa.yield"  # Releases before 21 do not print a yield of nothing.
+    op.regions = [p.region(terminator=implicit), p.region(terminator=implicit) if p.accept("else") else []]
     _attributes(p, op)
     return results
 
