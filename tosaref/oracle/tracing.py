@@ -94,7 +94,7 @@ def up_to(function: Function, site: Site) -> Function:
 
 def _computes(function: Function, op: Operation, site: Site) -> bool:
     if site.function is function.op:
-        return site.value.owner in op.walk()
+        return any(site.value in inner.results for inner in op.walk())
     return site.function in reachable(function.machine, [op])
 
 
