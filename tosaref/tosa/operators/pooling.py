@@ -7,10 +7,11 @@ from math import prod
 
 import numpy as np
 
-from tosaref.ir import Array, Shape, Type, integer_range
-from tosaref.tosa.accuracy import EITHER_ZERO, dot_product
+from tosaref.ir import Array, Shape, Type, dtype_of, integer_range
+from tosaref.tosa.accuracy import EITHER_ZERO, Sample, dot_product
 from tosaref.tosa.context import error_if, reserve
 from tosaref.tosa.dot_products import accumulate, centred, may_overflow
+from tosaref.tosa.formats import Format
 from tosaref.tosa.numerics import holding, is_float, peak
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
@@ -43,6 +44,14 @@ def _window_sums(x: Array, kernel: Pair, stride: Pair) -> Array:
     return windows(columns, (1, kernel[1]), (1, stride[1]), UNDILATED).sum((3, 4), x.dtype, initial=0)
 
 
+def _mean_magnitude(sample: Sample, x: Array, *zero_points: Array) -> Array:
+    """The pseudocode adds before it divides, so there is no bound where the sum can overflow the accumulator."""
+    kernel, stride, pad, acc_type = (sample.keywords[name] for name in ("kernel", "stride", "pad", "acc_type"))
+    accumulator = Format.of(dtype_of(acc_type))
+    sums = _window_sums(padded(x, pad, x.dtype), kernel, stride) * (1 + prod(kernel) * accumulator.epsilon)
+    return np.where(sums > accumulator.normal_max, np.inf, sample.evaluate(x, *zero_points))
+
+
 @operator(
     "tosa.avg_pool2d",
     "T T! T! -> T; acc_type",
@@ -57,7 +66,7 @@ def _window_sums(x: Array, kernel: Pair, stride: Pair) -> Array:
         "f32 f32": FP,
     },
     _average_rules,
-    accuracy=dot_product(lambda sample: prod(sample.keywords["kernel"])),
+    accuracy=dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude),
 )
 def avg_pool2d(
     x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
