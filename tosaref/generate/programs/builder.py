@@ -12,7 +12,7 @@ import numpy as np
 from tosaref.generate.domains import Domain
 from tosaref.generate.programs.arrays import array
 from tosaref.generate.programs.choices import Choices
-from tosaref.generate.programs.elements import OLDEST, VERSION_1
+from tosaref.generate.programs.elements import I4, OLDEST, VERSION_1
 from tosaref.generate.programs.graphs import Graph, Node, Setting, Sizes, Tensor
 from tosaref.generate.values import Source
 from tosaref.ir import (
@@ -37,6 +37,8 @@ _MOST_ELEMENTS = 1024
 """Of a value that a later operation takes, so that a chain of tiles and pads stays small."""
 _LAST_WITH_LOWER_RANKS = 16
 _ANY = Domain()
+_SYMMETRIC_I4 = Domain(-7, 7)
+"""TOSA's i4 has no -8."""
 
 
 class Builder:
@@ -166,4 +168,4 @@ def splat_of(value: int, element: Type, shape: Sizes) -> Tensor:
 @cache
 def _source(storage: Type, domain: Domain) -> Source:
     held = _ANY if isinstance(storage, FloatType) else Domain(*integer_range(storage))
-    return Source(storage, held & domain, np.array([0.0, 1.0]), finite=False)
+    return Source(storage, (_SYMMETRIC_I4 if storage == I4 else held) & domain, np.array([0.0, 1.0]), finite=False)
