@@ -1,4 +1,4 @@
-"""Checked access to single elements of tensors and memrefs. NumPy alone would wrap a negative index."""
+"""Access to the elements of vectors, tensors and memrefs. It is checked: NumPy alone would wrap a negative index."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import INDEX, IllegalError, Type, UnpredictableError, Value, element_of, shape_of
-from tosaref.runtime import Machine, expect
+from tosaref.ir import INDEX, Array, IllegalError, Type, UnpredictableError, Value, element_of, shape_of
+from tosaref.runtime import Machine, Poisoned, expect, rearranged
 
 _SCALARS = frozenset((np.int64, int))
 
@@ -45,3 +45,19 @@ def _checked_lanes(indices: Sequence[Any], shape: Sequence[int], machine: Machin
             first = [int(lane.flat[outside.argmax()]) for lane in lanes]
             raise UnpredictableError(f"index {first} is out of bounds for shape {list(map(int, shape))}")
     return tuple(lanes)
+
+
+def part_of(whole: Any, index: Any) -> Any:
+    """The elements at a NumPy index that is in bounds, with their poison."""
+    return rearranged(lambda x: x[index], whole) if type(whole) is Poisoned else whole[index]
+
+
+def with_part(whole: Any, index: Any, part: Any) -> Any:
+    """A copy of `whole` that has `part` at a NumPy index that is in bounds."""
+
+    def replaced(old: Array, new: Array) -> Array:
+        copy = np.array(old, order="C")
+        copy[index] = new
+        return copy
+
+    return rearranged(replaced, whole, part)

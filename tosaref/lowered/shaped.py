@@ -1,4 +1,4 @@
-"""What tensors and memrefs have in common: the rules for their types, and sizes that are known only at run time."""
+"""What shaped values have in common: the rules for their types, and sizes that are known only at run time."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from tosaref.ir import (
     DYNAMIC,
     IllegalError,
+    IntegerType,
     MemRefType,
     Operation,
     Shape,
@@ -23,6 +24,7 @@ from tosaref.ir import (
     shape_of,
     shapes_agree,
 )
+from tosaref.lowered.control import integers
 from tosaref.lowered.indexing import expect_indices
 from tosaref.lowered.registry import operation
 from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
@@ -54,12 +56,18 @@ def ranked(type_: Type) -> Shape:
     return shape
 
 
+def bit_width(type_: Type) -> int:
+    element = element_of(type_)
+    return element.width if isinstance(element, IntegerType) else 8 * dtype_of(element).itemsize
+
+
 def shown(shape: Sequence[int | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
-def expect_operands(op: Operation, least: int, results: int | None, regions: int = 0) -> None:
+def expect_operands(op: Operation, least: int, results: int | None, regions: int = 0, most: int | None = None) -> None:
     expect(len(op.operands) >= least, f"needs at least {least} operands, but has {len(op.operands)}")
+    expect(most is None or len(op.operands) <= most, f"takes at most {most} operands, but has {len(op.operands)}")
     expect_counts(op, None, results, regions)
 
 
@@ -84,8 +92,7 @@ def expect_dynamic_sizes(type_: Type, sizes: Sequence[Value]) -> None:
 
 def mixed(op: Operation, name: str, operands: Sequence[Value]) -> Mixed:
     """An attribute that lists integers, in which `operands` stand for the dynamic ones."""
-    items = op.get(name)
-    expect(isinstance(items, tuple) and all(type(item) is int for item in items), f"{name} must list integers")
+    items = integers(op, name)
     wanted = items.count(DYNAMIC)
     expect(wanted == len(operands), f"{name} has {wanted} dynamic entries, but {len(operands)} operands give them")
     expect_indices(operands, f"operands for {name}")

@@ -21,9 +21,9 @@ from tosaref.ir import (
     static_shape,
 )
 from tosaref.lowered import shaped
+from tosaref.lowered.indexing import with_part
 from tosaref.lowered.registry import operation, terminator
 from tosaref.lowered.shaped import Mixed, own_type, ranked, shown
-from tosaref.lowered.tensor.slices import replaced
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 terminator("tensor.yield")
@@ -149,7 +149,7 @@ def _filler(op: Operation, machine: Machine) -> Callable[[Sequence[int], Any], A
         wanted = np.ones(shape, bool)
         if hole is not None:
             wanted[hole] = False
-        return replaced(blank, wanted, at_each(np.argwhere(wanted)))
+        return with_part(blank, wanted, at_each(np.argwhere(wanted)))
 
     return fill
 
@@ -199,6 +199,6 @@ def _pad(op: Operation, machine: Machine) -> Kernel:
         shaped.expect_size(shape, type_, machine)
         shaped.expect_shape(shape, type_)
         inside = (*(slice(start, start + size) for start, size in zip(low, source.shape)), ...)
-        return replaced(fill(shape, inside), inside, source)
+        return with_part(fill(shape, inside), inside, source)
 
     return run

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import FloatType, IntegerType, Operation, Type, dtype_of, element_of, shapes_agree
+from tosaref.ir import FloatType, IntegerType, Operation, dtype_of, element_of, shapes_agree
 from tosaref.lowered import reshaping
 from tosaref.lowered.registry import operation
-from tosaref.lowered.shaped import expect_compatible, expect_shape, own_type
+from tosaref.lowered.shaped import bit_width, expect_compatible, expect_shape, own_type
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged
 
 
@@ -27,15 +27,11 @@ def _cast(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
-def _width(element: Type) -> int:
-    return element.width if isinstance(element, IntegerType) else 8 * dtype_of(element).itemsize
-
-
 def _verify_bitcast(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     source, result = own_type(op, op.operands[0]), own_type(op, op.results[0])
     numbers = all(isinstance(type_.element, IntegerType | FloatType) for type_ in (source, result))
-    same_width = numbers and _width(source.element) == _width(result.element)
+    same_width = numbers and bit_width(source.element) == bit_width(result.element)
     expect(same_width, f"{source} and {result} must hold integers or floats of one width")
     expect(shapes_agree(source.shape, result.shape), f"the shapes of {source} and {result} differ")
 
@@ -44,7 +40,7 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     type_ = op.results[0].type
     dtype = dtype_of(type_)
-    spare = 8 * dtype.itemsize - _width(element_of(type_)) if dtype.kind in "iu" else 0
+    spare = 8 * dtype.itemsize - bit_width(element_of(type_)) if dtype.kind in "iu" else 0
 
     def run(source: Any) -> Any:
         expect_shape(source.shape, type_)

@@ -6,23 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import Array, IllegalError, Operation, UnpredictableError, dtype_of
-from tosaref.lowered.indexing import checked, expect_access
+from tosaref.ir import IllegalError, Operation, UnpredictableError, dtype_of
+from tosaref.lowered.indexing import checked, expect_access, part_of, with_part
 from tosaref.lowered.registry import HANDLERS, operation
 from tosaref.lowered.shaped import expect_operands, expect_size, own_type
 from tosaref.lowered.slicing import Slice
-from tosaref.runtime import Handler, Kernel, Machine, Poisoned, rearranged
-
-
-def replaced(whole: Any, index: Any, part: Any) -> Any:
-    """A copy of `whole` with `part` at a NumPy index."""
-
-    def move(old: Array, new: Array) -> Array:
-        copy = np.array(old, order="C")
-        copy[index] = new
-        return copy
-
-    return rearranged(move, whole, part)
+from tosaref.runtime import Handler, Kernel, Machine, rearranged
 
 
 def _expect_destination_type(op: Operation) -> None:
@@ -38,11 +27,7 @@ def _verify_extract(op: Operation, machine: Machine) -> None:
 
 @operation("tensor.extract", verify=_verify_extract, lanewise=True)
 def _extract(op: Operation, machine: Machine) -> Kernel:
-    def run(source: Any, *indices: Any) -> Any:
-        index = checked(indices, source.shape, machine)
-        return rearranged(lambda array: array[index], source) if type(source) is Poisoned else source[index]
-
-    return run
+    return lambda source, *indices: part_of(source, checked(indices, source.shape, machine))
 
 
 def _verify_insert(op: Operation, machine: Machine) -> None:
@@ -53,7 +38,7 @@ def _verify_insert(op: Operation, machine: Machine) -> None:
 
 @operation("tensor.insert", verify=_verify_insert)
 def _insert(op: Operation, machine: Machine) -> Kernel:
-    return lambda scalar, whole, *indices: replaced(whole, checked(indices, whole.shape, machine), scalar)
+    return lambda scalar, whole, *indices: with_part(whole, checked(indices, whole.shape, machine), scalar)
 
 
 def _verify_extract_slice(op: Operation, machine: Machine) -> None:
@@ -102,7 +87,7 @@ def insert_into(op: Operation, machine: Machine) -> Kernel:
             raise UnpredictableError(f"a source of shape {list(source.shape)} does not fill the sizes {window.sizes}")
         if 0 in window.sizes:
             return destination
-        return replaced(destination, window.selection(), rearranged(lambda array: array.reshape(window.sizes), source))
+        return with_part(destination, window.selection(), rearranged(lambda array: array.reshape(window.sizes), source))
 
     return run
 

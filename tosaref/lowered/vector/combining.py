@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from tosaref.ir import I1, Array, Attribute, FloatType, Operation, Type, dtype_of
-from tosaref.lowered.vector.shapes import bit_width
+from tosaref.lowered.shaped import bit_width
 from tosaref.runtime import Kernel, Machine, expect
 
 

@@ -19,21 +19,12 @@ from tosaref.ir import (
     dtype_of,
     element_of,
 )
+from tosaref.lowered.indexing import part_of
 from tosaref.lowered.registry import operation
+from tosaref.lowered.shaped import bit_width, expect_operands, expect_same_element
 from tosaref.lowered.vector.combining import combiner, expect_kind
 from tosaref.lowered.vector.masks import chosen, maskable
-from tosaref.lowered.vector.parts import part_of
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_operands,
-    expect_same_elements,
-    expect_shape,
-    expect_type,
-    sizes_of,
-    vector,
-    vector_or_scalar,
-)
-from tosaref.lowered.vector.shapes import bit_width
+from tosaref.lowered.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts, rearranged
 
 ROLES = ("the left operand", "the right operand", "the accumulator")
@@ -144,14 +135,13 @@ def _at(aligned: Any, point: Sizes) -> Any:
 
 
 def _verify_outerproduct(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 1)
-    expect_operands(op, 2, 3)
+    expect_operands(op, 2, 1, most=3)
     left, right = op.operands[:2]
     rows, columns = vector(left, ROLES[0]), vector_or_scalar(right, ROLES[1])
     expect(
         len(rows) == 1 and len(columns) <= 1, f"needs a row, and a row or a scalar, not {left.type} and {right.type}"
     )
-    expect_same_elements(left, right)
+    expect_same_element(left.type, right.type)
     expect_shape(op.results[0], rows + columns, left, f"the product with {right.type}")
     for accumulator in op.operands[2:]:
         expect_type(accumulator, op.results[0].type, ROLES[2])

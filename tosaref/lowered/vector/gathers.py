@@ -13,30 +13,20 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, InconclusiveError, IndexType, IntegerType, Operation, element_of
+from tosaref.lowered.indexing import part_of, with_part
+from tosaref.lowered.shaped import expect_operands, expect_same_element
 from tosaref.lowered.vector.masks import active_lanes, chosen, maskable
-from tosaref.lowered.vector.parts import part_of, with_part
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_base,
-    expect_mask,
-    expect_operands,
-    expect_same_elements,
-    expect_type,
-    expect_updated,
-    sizes_of,
-    vector,
-)
+from tosaref.lowered.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
 from tosaref.lowered.vector.windows import fetched, out_of_bounds, starts_of, stored
-from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, MemRef, expect
 
 
 def _verify(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 1 if op.name == "vector.gather" else None)
-    expect_operands(op, 4)
+    expect_operands(op, 4, 1 if op.name == "vector.gather" else None)
     base, *indices, offsets, mask, moved = op.operands
     expect_base(base, indices)
     shape = vector(moved, "what is moved")
-    expect_same_elements(base, moved)
+    expect_same_element(base.type, moved.type)
     expect(vector(offsets, "the offsets") == shape, f"the offsets {offsets.type} and {moved.type} differ in shape")
     expect(isinstance(element_of(offsets.type), IntegerType | IndexType), f"{offsets.type} cannot hold offsets")
     expect_mask(mask, shape)

@@ -9,17 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaref.ir import I1, Array, Error, IllegalError, Operation, VectorType
+from tosaref.lowered.control import integers
+from tosaref.lowered.indexing import expect_indices
 from tosaref.lowered.registry import Prepare, Verify, operation, terminator
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_indices,
-    expect_mask,
-    expect_operands,
-    expect_type,
-    integers,
-    sizes_of,
-    vector,
-)
+from tosaref.lowered.shaped import expect_operands
+from tosaref.lowered.vector.rules import Sizes, expect_mask, expect_type, sizes_of, vector
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 
@@ -108,8 +102,7 @@ terminator("vector.yield")
 
 
 def _verify_mask(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, None, regions=1)
-    expect_operands(op, 1, 2)
+    expect_operands(op, 1, None, regions=1, most=2)
     body = op.body.operations
     expect(len(op.regions[0]) == 1 and not op.body.arguments, "needs one block, without arguments")
     expect(body and body[-1].name == "vector.yield", "its body must end in vector.yield")

@@ -5,40 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from tosaref.ir import DYNAMIC, Array, Operation, Value
+from tosaref.ir import DYNAMIC, Operation, Value
+from tosaref.lowered.control import integers
+from tosaref.lowered.indexing import expect_indices, part_of, with_part
 from tosaref.lowered.registry import operation
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_indices,
-    expect_operands,
-    expect_same_elements,
-    expect_shape,
-    expect_type,
-    integers,
-    sizes_of,
-    vector,
-    vector_or_scalar,
-)
+from tosaref.lowered.shaped import expect_operands, expect_same_element
+from tosaref.lowered.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.lowered.vector.shapes import POISON_INDEX, poison
-from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts, rearranged
-
-
-def part_of(whole: Any, index: Any) -> Any:
-    """The elements at a NumPy index that is in bounds, with their poison."""
-    return rearranged(lambda x: x[index], whole) if type(whole) is Poisoned else whole[index]
-
-
-def with_part(whole: Any, index: Any, part: Any) -> Any:
-    """A copy of `whole` that has `part` at a NumPy index that is in bounds."""
-
-    def replaced(old: Array, new: Array) -> Array:
-        copy = np.array(old, order="C")
-        copy[index] = new
-        return copy
-
-    return rearranged(replaced, whole, part)
+from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
 
 
 def _verify_position(op: Operation, whole: Value, part: Value, dynamic: Sequence[Value]) -> None:
@@ -73,8 +47,7 @@ def _locator(op: Operation, machine: Machine, shape: Sizes) -> Callable[[Sequenc
 
 
 def _verify_extract(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 1)
-    expect_operands(op, 1)
+    expect_operands(op, 1, 1)
     _verify_position(op, op.operands[0], op.results[0], op.operands[1:])
 
 
@@ -92,8 +65,7 @@ def _extract(op: Operation, machine: Machine) -> Kernel:
 
 
 def _verify_insert(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 1)
-    expect_operands(op, 2)
+    expect_operands(op, 2, 1)
     _verify_position(op, op.operands[1], op.operands[0], op.operands[2:])
     expect_type(op.results[0], op.operands[1].type, "the result")
 
@@ -147,7 +119,7 @@ def _verify_insert_slice(op: Operation, machine: Machine) -> None:
     expect_counts(op, 2, 1)
     part, whole = op.operands
     small, large, offsets = vector(part, "the source"), vector(whole, "the destination"), integers(op, "offsets")
-    expect_same_elements(part, whole)
+    expect_same_element(part.type, whole.type)
     expect(len(small) <= len(large), f"{part.type} has a higher rank than {whole.type}")
     expect(len(offsets) == len(large), f"{whole.type} needs {len(large)} offsets, not {len(offsets)}")
     expect(len(integers(op, "strides")) == len(small), f"{part.type} needs {len(small)} strides")

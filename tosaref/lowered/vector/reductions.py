@@ -8,19 +8,13 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, FloatType, Operation, element_of
+from tosaref.lowered.control import integers
+from tosaref.lowered.indexing import part_of
 from tosaref.lowered.registry import operation
+from tosaref.lowered.shaped import expect_operands
 from tosaref.lowered.vector.combining import combiner, expect_kind, neutral
 from tosaref.lowered.vector.masks import chosen, maskable
-from tosaref.lowered.vector.parts import part_of
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_operands,
-    expect_shape,
-    expect_type,
-    integers,
-    sizes_of,
-    vector,
-)
+from tosaref.lowered.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 
@@ -71,8 +65,7 @@ def _lanes(op: Operation) -> Sizes:
 
 
 def _verify_source(op: Operation) -> Sizes:
-    expect_counts(op, None, 1)
-    expect_operands(op, 1, 2)
+    expect_operands(op, 1, 1, most=2)
     shape = vector(op.operands[0], "the source")
     expect_kind(op, element_of(op.operands[0].type))
     for accumulator in op.operands[1:]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from tosaref.ir import I1, INDEX, MemRefType, Operation, TensorType, Type, Value, VectorType, element_of, shape_of
+from tosaref.ir import I1, MemRefType, Operation, TensorType, Type, Value, VectorType, element_of, shape_of
+from tosaref.lowered.indexing import expect_indices
 from tosaref.runtime import expect
 
 Sizes = tuple[int, ...]
@@ -41,19 +41,10 @@ def expect_shape(value: Value, shape: Sequence[int], source: Value, role: str) -
         )
 
 
-def expect_same_elements(a: Value, b: Value) -> None:
-    expect(element_of(a.type) == element_of(b.type), f"the element types of {a.type} and {b.type} differ")
-
-
 def expect_mask(mask: Value, shape: Sizes) -> None:
     """Where no dimension is left to mask, releases differ on whether the one lane has rank 0 or 1."""
     if shape or mask.type != VectorType((1,), I1):
         expect_type(mask, VectorType(shape, I1), "the mask")
-
-
-def expect_indices(values: Sequence[Value]) -> None:
-    for value in values:
-        expect_type(value, INDEX, "an index")
 
 
 def expect_base(base: Value, indices: Sequence[Value]) -> int:
@@ -72,19 +63,6 @@ def expect_updated(op: Operation, base: Value) -> None:
     wanted = [base.type] if isinstance(base.type, TensorType) else []
     found = [result.type for result in op.results]
     expect(found == wanted, f"a write to {base.type} must give ({_listed(wanted)}), not ({_listed(found)})")
-
-
-def expect_operands(op: Operation, least: int, most: int | None = None) -> None:
-    wanted = f"at least {least}" if most is None else f"{least} to {most}"
-    found = len(op.operands)
-    expect(least <= found <= (most or found), f"needs {wanted} operands, but has {found}")
-
-
-def integers(op: Operation, name: str) -> Sizes:
-    """An attribute that must be a list of integers."""
-    values: Any = op.get(name)
-    expect(isinstance(values, tuple) and all(type(v) is int for v in values), f"'{name}' must be a list of integers")
-    return tuple(values)
 
 
 def _listed(types: Sequence[Type]) -> str:

@@ -7,18 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import INDEX, Array, IntegerType, Operation, Type, dtype_of, element_of, integer_range
+from tosaref.ir import INDEX, Array, Operation, dtype_of, element_of, integer_range
+from tosaref.lowered.control import integers
 from tosaref.lowered.registry import operation
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_same_elements,
-    expect_shape,
-    expect_type,
-    integers,
-    sizes_of,
-    vector,
-    vector_or_scalar,
-)
+from tosaref.lowered.shaped import bit_width, expect_same_element
+from tosaref.lowered.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged, tainted
 
 POISON_INDEX = -1
@@ -37,7 +30,7 @@ def _verify_broadcast(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     source, result = op.operands[0], op.results[0]
     old, new = vector_or_scalar(source, "the source"), vector(result, "the result")
-    expect_same_elements(source, result)
+    expect_same_element(source.type, result.type)
     cannot = f"cannot broadcast {source.type} to {result.type}"
     expect(len(old) <= len(new), f"{cannot}: the source has rank {len(old)}, more than the result's {len(new)}")
     for axis, (size, wanted) in enumerate(zip(old, new[len(new) - len(old) :])):
@@ -69,7 +62,7 @@ def _verify_shape_cast(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     source, result = op.operands[0], op.results[0]
     old, new = prod(vector(source, "the source")), prod(vector(result, "the result"))
-    expect_same_elements(source, result)
+    expect_same_element(source.type, result.type)
     expect(old == new, f"{source.type} has {old} elements, but {result.type} has {new}")
 
 
@@ -77,11 +70,6 @@ def _verify_shape_cast(op: Operation, machine: Machine) -> None:
 def _shape_cast(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda source: rearranged(lambda x: x.reshape(shape), source)
-
-
-def bit_width(type_: Type) -> int:
-    element = element_of(type_)
-    return element.width if isinstance(element, IntegerType) else 8 * dtype_of(element).itemsize
 
 
 def _verify_bitcast(op: Operation, machine: Machine) -> None:
@@ -121,7 +109,7 @@ def _verify_shuffle(op: Operation, machine: Machine) -> None:
     expect_counts(op, 2, 1)
     first, second = op.operands
     a, b, picks = vector(first, "an operand"), vector(second, "an operand"), integers(op, "mask")
-    expect_same_elements(first, second)
+    expect_same_element(first.type, second.type)
     expect(len(a) == len(b) and a[1:] == b[1:], f"{first.type} and {second.type} may differ only in their first size")
     count = prod(a[:1]) + prod(b[:1])
     for pick in picks:

@@ -8,19 +8,10 @@ import numpy as np
 
 from tosaref.ir import AffineMap, Array, Dim, MemRefType, Operation, UnsupportedError, Value, element_of, shape_of
 from tosaref.lowered.registry import operation
+from tosaref.lowered.shaped import bit_width, expect_operands, expect_same_element
 from tosaref.lowered.vector.masks import active_lanes, maskable
-from tosaref.lowered.vector.rules import (
-    Sizes,
-    expect_base,
-    expect_mask,
-    expect_operands,
-    expect_same_elements,
-    expect_type,
-    expect_updated,
-    sizes_of,
-    vector,
-)
-from tosaref.lowered.vector.shapes import bit_width, repeated
+from tosaref.lowered.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
+from tosaref.lowered.vector.shapes import repeated
 from tosaref.lowered.vector.windows import Window, starts_of
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
@@ -136,7 +127,7 @@ def _transfer_write(op: Operation, machine: Machine) -> Kernel:
 def _verify_access(base: Value, indices: list[Value], moved: Value) -> None:
     expect(isinstance(base.type, MemRefType), f"the base must be a memref, not {base.type}")
     rank, shape = expect_base(base, indices), vector(moved, "what is moved")
-    expect_same_elements(base, moved)
+    expect_same_element(base.type, moved.type)
     if any(size != 1 for size in shape[: max(len(shape) - rank, 0)]):
         raise UnsupportedError(f"{moved.type} has more dimensions than {base.type}, whose meaning is not defined")
 
@@ -152,8 +143,7 @@ def _reshaped(value: Any, shape: Sizes) -> Any:
 
 
 def _verify_load(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 1)
-    expect_operands(op, 1)
+    expect_operands(op, 1, 1)
     _verify_access(op.operands[0], op.operands[1:], op.results[0])
 
 
@@ -165,8 +155,7 @@ def _load(op: Operation, machine: Machine) -> Kernel:
 
 
 def _verify_store(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 0)
-    expect_operands(op, 2)
+    expect_operands(op, 2, 0)
     _verify_access(op.operands[1], op.operands[2:], op.operands[0])
 
 
@@ -177,8 +166,7 @@ def _store(op: Operation, machine: Machine) -> Kernel:
 
 
 def _verify_masked_access(op: Operation, machine: Machine) -> None:
-    expect_counts(op, None, 1 if op.name.endswith("load") else 0)
-    expect_operands(op, 3)
+    expect_operands(op, 3, 1 if op.name.endswith("load") else 0)
     base, *indices, mask, moved = op.operands
     _verify_access(base, indices, moved)
     expect_mask(mask, sizes_of(moved))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, UnpredictableError
+from tosaref.lowered.indexing import part_of, with_part
 from tosaref.lowered.vector.masks import chosen
-from tosaref.lowered.vector.parts import part_of, with_part
 from tosaref.lowered.vector.shapes import repeated
 from tosaref.runtime import Machine, MemRef, Poisoned, rearranged
 
