@@ -80,6 +80,8 @@ class _Driver:
     def __init__(self, text, inputs):
         if not re.search(r"\bquant\.[qds]cast", text):
             text = re.sub(r"!quant\.uniform<([iu])(\d+)(<[^>]*>)?[^>]*>", _storage, text)
+        # Bufferization refuses a to_tensor that does not promise to be the only one of its buffer.
+        text = re.sub(r"(bufferization\.to_tensor %\S+) (?!restrict)", r"\1 restrict ", text)
         function = tosaref.parse(text).function
         signature, self.outputs = function.signature, function.output_types
         inputs = [np.asarray(x, dtype_of(type_)) for x, type_ in zip(inputs, signature.inputs, strict=True)]
