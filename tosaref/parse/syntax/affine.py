@@ -22,10 +22,11 @@ from tosaref.ir import (
     Value,
     element_of,
 )
+from tosaref.parse.operands import mixed_entries, segment_sizes
 from tosaref.parse.parser import Parser
 from tosaref.parse.registry import syntax
 from tosaref.parse.syntax.func import read_terminator
-from tosaref.parse.syntax.scf import carried_values, mixed_list, read_arms, segment_sizes
+from tosaref.parse.syntax.scf import carried_values, read_arms
 
 syntax("affine.yield")(read_terminator)
 
@@ -138,7 +139,7 @@ def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
 
 def _basis(p: Parser, op: Operation) -> list[Value]:
     """`(4, %n) {attributes} :`. Gives the dynamic sizes."""
-    op.attributes["static_basis"], dynamic = mixed_list(p)
+    op.attributes["static_basis"], dynamic = mixed_entries(p, "()")
     op.operands += dynamic
     p.attribute_dict(op.attributes)
     p.expect(":")

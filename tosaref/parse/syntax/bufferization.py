@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tosaref.ir import I1, Operation, Type, Value
+from tosaref.parse.operands import set_segments
 from tosaref.parse.parser import Parser
 from tosaref.parse.registry import syntax
 from tosaref.parse.syntax.memref import tensor_like
-from tosaref.parse.syntax.tensor import closing_signature, closing_type, read_flags, set_segments
+from tosaref.parse.syntax.tensor import closing_signature, closing_type, read_flags
 
 
 @syntax("bufferization.to_tensor", "memref.tensor_load")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from tosaref.ir import I32, Dense, DenseArray, IntegerType, Operation, Type, Value, VectorType, has_values
 from tosaref.parse import constants
+from tosaref.parse.operands import segment_sizes
 from tosaref.parse.parser import Parser
 from tosaref.parse.registry import syntax
-from tosaref.parse.syntax.scf import segment_sizes
 
 
 def _destination(p: Parser, op: Operation) -> list[Value]:

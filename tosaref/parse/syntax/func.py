@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tosaref.ir import Attribute, FunctionType, Operation, Symbol, Type, Value
 from tosaref.parse.parser import Parser
 from tosaref.parse.printer import Printer
+from tosaref.parse.properties import read_attributes
 from tosaref.parse.registry import printer, syntax
 
 _VISIBILITIES = ("private", "public", "nested")
@@ -116,7 +117,7 @@ def _print_return(out: Printer, op: Operation) -> str | None:
 def _call(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["callee"] = Symbol(p.symbol())
     op.operands = p.listed(p.operand)
-    p.attribute_dict(op.attributes)
+    read_attributes(p, op)
     p.expect(":")
     signature = p.function_type()
     p.declare(op, op.operands, signature.inputs)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tosaref.ir import (
-    DYNAMIC,
     I32,
     INDEX,
     Block,
@@ -21,9 +20,11 @@ from tosaref.ir import (
     plain,
 )
 from tosaref.ir.structured import NAMED, OLD_NAMES
+from tosaref.parse.operands import mixed_list, set_segments
 from tosaref.parse.parser import Parser
 from tosaref.parse.printer import Printer
 from tosaref.parse.registry import printer, syntax
+from tosaref.parse.syntax.func import read_terminator
 
 _SEGMENTS = "operandSegmentSizes"
 _LISTS = {"linalg.reduce": "dimensions", "linalg.broadcast": "dimensions", "linalg.transpose": "permutation"}
@@ -83,6 +84,8 @@ def generic(parser: Parser, op: Operation) -> Sequence[Type]:
 def named(parser: Parser, op: Operation) -> Sequence[Type]:
     if op.name in ("linalg.fill", "linalg.copy") and parser.accept("("):
         return _positional(parser, op)
+    if op.name == "linalg.elementwise" and parser.peek("<"):
+        op.attributes["kind"] = DialectAttribute("linalg.elementwise_kind", parser.bracketed())
     _keyword_attributes(parser, op)
     parser.attribute_dict(op.attributes)
     op.attributes[_SEGMENTS], _ = _ins_and_outs(parser, op)
@@ -142,14 +145,7 @@ def _body_around(payload: Operation, op: Operation, types: Sequence[Type], input
 @syntax("linalg.pack", "linalg.unpack", "tensor.pack", "tensor.unpack")
 def repack(parser: Parser, op: Operation) -> Sequence[Type]:
     parser.attribute_dict(op.attributes)
-    source, padding, sizes = parser.operand(), [], []
-
-    def tile() -> int:
-        if not parser.peek("%"):
-            return parser.integer()
-        sizes.append(parser.operand())
-        return DYNAMIC
-
+    source, padding = parser.operand(), []
     if parser.accept("padding_value"):
         parser.expect("(")
         padding = parser.typed_operands(op)
@@ -159,7 +155,7 @@ def repack(parser: Parser, op: Operation) -> Sequence[Type]:
             parser.expect("=")
             op.attributes[name] = DenseArray(tuple(parser.listed(parser.integer, "[]")))
     parser.expect("inner_tiles", "=")
-    op.attributes["static_inner_tiles"] = DenseArray(tuple(parser.listed(tile, "[]")))
+    sizes = mixed_list(parser, op, "static_inner_tiles")
     parser.expect("into")
     op.operands = [source, parser.operand(), *padding, *sizes]
     parser.attribute_dict(op.attributes)
@@ -169,18 +165,11 @@ def repack(parser: Parser, op: Operation) -> Sequence[Type]:
     result = parser.type()
     parser.declare(op, op.operands[:2] + sizes, [source_type, result] + [INDEX] * len(sizes))
     if op.name.endswith(".pack"):
-        op.attributes[_SEGMENTS] = DenseArray((1, 1, len(padding), len(sizes)), I32)
+        set_segments(op, [source], op.operands[1:2], padding, sizes)
     return [result] if isinstance(result, TensorType) else []
 
 
-@syntax("linalg.yield")
-def yield_(parser: Parser, op: Operation) -> Sequence[Type]:
-    op.operands = parser.operands()
-    parser.attribute_dict(op.attributes)
-    if op.operands:
-        parser.expect(":")
-        parser.declare(op, op.operands, parser.types())
-    return []
+syntax("linalg.yield")(read_terminator)
 
 
 @syntax("linalg.index")

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tosaref.ir import I32, AffineMap, Dim, Operation, Symbol, TensorType, Type, Unit, element_of, shape_of
+from tosaref.parse.operands import mixed_list, set_segments
 from tosaref.parse.parser import Parser
+from tosaref.parse.properties import read_attributes
 from tosaref.parse.registry import syntax
-from tosaref.parse.syntax.tensor import closing_type, mixed_list, read_flags, second_type, set_segments
+from tosaref.parse.syntax.tensor import closing_type, read_flags, second_type
 
 
 def tensor_like(type_: Type) -> TensorType:
@@ -95,7 +97,7 @@ def _global(p: Parser, op: Operation) -> Sequence[Type]:
     type_ = op.attributes["type"] = closing_type(p, op)
     if p.accept("="):
         op.attributes["initial_value"] = Unit() if p.accept("uninitialized") else p.constant(tensor_like(type_))
-    p.attribute_dict(op.attributes)
+    read_attributes(p, op)
     return ()
 
 

@@ -4,23 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import DYNAMIC, I1, I32, INDEX, Block, DenseArray, Operation, Type, Unit, Value
+from tosaref.ir import I1, INDEX, Block, DenseArray, Operation, Type, Unit, Value
+from tosaref.parse.operands import mixed_entries, segment_sizes, set_segments
 from tosaref.parse.parser import Parser
 from tosaref.parse.registry import syntax
 from tosaref.parse.syntax.func import read_terminator
 
 syntax("scf.yield")(read_terminator)
-
-
-def segment_sizes(*groups: Sequence[Value]) -> DenseArray:
-    return DenseArray(tuple(map(len, groups)), I32)
-
-
-def mixed_list(p: Parser) -> tuple[DenseArray, list[Value]]:
-    """`(4, %n)`, as the static entries and the operands."""
-    items = p.listed(lambda: p.operand() if p.peek("%") else p.integer())
-    static = DenseArray(tuple(item if isinstance(item, int) else DYNAMIC for item in items))
-    return static, [item for item in items if isinstance(item, Value)]
 
 
 def _assignments(p: Parser) -> list[tuple[Value, Value]]:
@@ -131,8 +121,7 @@ def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
         p.expect(keyword)
         groups.append(p.listed(p.operand))
     groups.append(p.listed(p.operand) if p.accept("init") else [])
-    op.operands = [value for group in groups for value in group]
-    op.attributes["operandSegmentSizes"] = segment_sizes(*groups)
+    set_segments(op, *groups)
     types = p.result_types()
     p.declare(op, groups[-1], types)
     op.regions = [p.region(inductions)]
@@ -182,11 +171,15 @@ def _threads(p: Parser, op: Operation, arguments: list[Value], terminator: str) 
 def _forall(p: Parser, op: Operation) -> Sequence[Type]:
     inductions, bounds = p.listed(lambda: p.argument(INDEX)), []
     if p.accept("in"):
-        bounds = [(DenseArray((0,) * len(inductions)), []), mixed_list(p), (DenseArray((1,) * len(inductions)), [])]
+        bounds = [
+            (DenseArray((0,) * len(inductions)), []),
+            mixed_entries(p, "()"),
+            (DenseArray((1,) * len(inductions)), []),
+        ]
     else:
         for keyword in ("=", "to", "step"):
             p.expect(keyword)
-            bounds.append(mixed_list(p))
+            bounds.append(mixed_entries(p, "()"))
     for name, (static, dynamic) in zip(("staticLowerBound", "staticUpperBound", "staticStep"), bounds):
         op.attributes[name] = static
         op.operands += dynamic

@@ -4,24 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import DYNAMIC, I32, INDEX, DenseArray, Number, Operation, Type, Unit, Value, element_of
+from tosaref.ir import DYNAMIC, INDEX, Number, Operation, Type, Unit, Value, element_of
+from tosaref.parse.operands import mixed_list, set_segments
 from tosaref.parse.parser import Parser
+from tosaref.parse.properties import read_attributes
 from tosaref.parse.registry import syntax
 from tosaref.parse.syntax.func import read_terminator
 
 syntax("tensor.yield")(read_terminator)
-
-
-def mixed_list(p: Parser, op: Operation, name: str) -> list[Value]:
-    """`[1, %n]`, as the attribute `name`. Gives the operands in it."""
-    items: list[Value | int] = p.listed(lambda: p.operand() if p.peek("%") else p.integer(), "[]")
-    op.attributes[name] = DenseArray(tuple(item if isinstance(item, int) else DYNAMIC for item in items))
-    return [item for item in items if isinstance(item, Value)]
-
-
-def set_segments(op: Operation, *groups: Sequence[Value]) -> None:
-    op.operands = [value for group in groups for value in group]
-    op.attributes["operandSegmentSizes"] = DenseArray(tuple(map(len, groups)), I32)
 
 
 def read_flags(p: Parser, op: Operation, *names: str) -> None:
@@ -30,7 +20,7 @@ def read_flags(p: Parser, op: Operation, *names: str) -> None:
 
 def closing_type(p: Parser, op: Operation, *values: Value) -> Type:
     """`{attributes} : type`, which is the type of `values`."""
-    p.attribute_dict(op.attributes)
+    read_attributes(p, op)
     p.expect(":")
     type_ = p.type()
     p.declare(op, values, [type_] * len(values))

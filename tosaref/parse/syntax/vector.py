@@ -17,10 +17,11 @@ from tosaref.ir import (
     element_of,
     shape_of,
 )
+from tosaref.parse.operands import segment_sizes
 from tosaref.parse.parser import Parser
+from tosaref.parse.properties import read_attributes
 from tosaref.parse.registry import syntax
 from tosaref.parse.syntax.func import read_terminator
-from tosaref.parse.syntax.scf import segment_sizes
 
 _LISTS = {
     "vector.transpose": "permutation",
@@ -33,7 +34,7 @@ syntax("vector.yield")(read_terminator)
 
 
 def _types(p: Parser, op: Operation) -> list[Type]:
-    p.attribute_dict(op.attributes)
+    read_attributes(p, op)
     p.expect(":")
     return p.types()
 
