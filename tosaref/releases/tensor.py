@@ -15,9 +15,11 @@ from tosaref.ir import (
     MemRefType,
     Number,
     Operation,
+    TensorType,
     Value,
     plain,
     shape_of,
+    shapes_agree,
 )
 from tosaref.releases.registry import evidence, renamed, upgrade
 
@@ -60,6 +62,20 @@ def _dense_lists(op: Operation, release: int) -> None:
         items = op.attributes.get(name)
         if isinstance(items, tuple) and all(isinstance(item, Number) for item in items):
             op.attributes[name] = DenseArray(tuple(DYNAMIC if item == marker else item for item in plain(items)))
+
+
+@upgrade("tensor.insert_slice")
+def _loosely_typed_source(op: Operation, release: int) -> Sequence[Operation] | None:
+    """On release 13, a size could be static in only one of the slice and its source."""
+    sizes = plain(op.attributes.get("static_sizes"))
+    if release > 13 or not op.operands or not isinstance(sizes, tuple) or not all(type(n) is int for n in sizes):
+        return None
+    source, shape = op.operands[0].type, tuple(None if size < 0 else size for size in sizes)
+    if not isinstance(source, TensorType) or source.shape == shape or not shapes_agree(source.shape, shape):
+        return None
+    cast = Operation.build("tensor.cast", op.operands[:1], [TensorType(shape, source.element)], location=op.location)
+    cast.old_name, op.operands = op.spelled, [*cast.results, *op.operands[1:]]
+    return [cast, op]
 
 
 @upgrade("tensor.empty")
