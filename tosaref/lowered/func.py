@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from tosaref.ir import FunctionType, IllegalError, Operation, Type, Value
+from tosaref.ir import FunctionType, IllegalError, Operation
+from tosaref.lowered.control import as_results, expect_types
 from tosaref.lowered.registry import HANDLERS, operation, terminator
-from tosaref.runtime import Handler, Kernel, Machine, Role, expect, expect_counts
+from tosaref.runtime import Handler, Kernel, Machine, Role, expect_counts
 
 terminator("func.return")
-
-
-def _expect_types(values: Sequence[Value], types: Sequence[Type], verb: str, owner: str) -> None:
-    expect(len(values) == len(types), f"{verb} {len(values)} values, but {owner} has {len(types)}")
-    for position, (value, type_) in enumerate(zip(values, types)):
-        if value.type != type_:
-            raise IllegalError(f"{verb} {value.type} at position {position}, but {owner} has {type_}")
 
 
 def _signature(function: Operation) -> FunctionType:
@@ -28,16 +21,16 @@ def _signature(function: Operation) -> FunctionType:
 
 def _verify_function(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 0, 1)
-    signature, owner = _signature(op), f"the signature of @{op.get('sym_name')}"
+    signature, name = _signature(op), op.get("sym_name")
     if op.regions[0]:
-        _expect_types(op.body.arguments, signature.inputs, "its body takes", owner)
+        expect_types(op.body.arguments, signature.inputs, f"the arguments of the body of @{name}")
     for block in op.regions[0]:
         last = block.operations[-1] if block.operations else None
         if last is None or (last.name != "func.return" and machine.handlers[last.name].role is not Role.BRANCH):
             raise IllegalError("each block of a function must end in a return or a branch")
         if last.name == "func.return":
             try:
-                _expect_types(last.operands, signature.results, "returns", owner)
+                expect_types(last.operands, signature.results, f"the values that @{name} returns")
             except IllegalError as error:
                 raise error.at(last) from None
 
@@ -51,8 +44,8 @@ def _verify_call(op: Operation, machine: Machine) -> None:
     callee = machine.symbols.get(name) if isinstance(name, str) else None
     if callee is None or callee.name != "func.func":
         raise IllegalError(f"calls @{name}, which is not a function of this module")
-    _expect_types(op.operands, _signature(callee).inputs, "passes", f"the signature of @{name}")
-    _expect_types(op.results, _signature(callee).results, "receives", f"the signature of @{name}")
+    expect_types(op.operands, _signature(callee).inputs, f"the values passed to @{name}")
+    expect_types(op.results, _signature(callee).results, f"the values received from @{name}")
 
 
 @operation("func.call", verify=_verify_call)
@@ -61,7 +54,6 @@ def _call(op: Operation, machine: Machine) -> Kernel:
 
     def call(*arguments: Any) -> Any:
         machine.budget.spend(1)
-        results = machine.call(callee, arguments)
-        return results[0] if len(op.results) == 1 else results
+        return machine.call(callee, arguments)
 
-    return call
+    return as_results(op, call)
