@@ -18,13 +18,13 @@ import tosaref
 from tosaref.ir import INDEX, IntegerType, MemRefType, TensorType, dtype_of, element_of, shape_of
 
 PASSES = (
-    "func.func(lower-quant-ops,convert-elementwise-to-linalg)",
+    "func.func(math-expand-ops{ops=clampf},convert-elementwise-to-linalg)",
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
     "function-boundary-type-conversion=identity-layout-map}",
     "convert-bufferization-to-memref,convert-linalg-to-loops,scf-forall-to-for",
     "func.func(lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf)",
-    "expand-strided-metadata,lower-affine,convert-vector-to-llvm,arith-expand",
-    "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm,convert-math-to-libm",
+    "expand-strided-metadata,lower-affine,convert-vector-to-llvm",
+    "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm,convert-math-to-libm,convert-arith-to-llvm",
     "convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts",
 )
 _LIBRARIES = ("libmlir_runner_utils.so*", "libmlir_c_runner_utils.so*")
@@ -78,7 +78,10 @@ class _Driver:
     """A program with one more function, @drive, that reads the inputs, calls @main and writes the outputs."""
 
     def __init__(self, text, inputs):
-        if not re.search(r"\bquant\.[qds]cast", text):
+        if re.search(r"\bquant\.[qds]cast", text):
+            pipeline = "--pass-pipeline=builtin.module(func.func(lower-quant-ops),strip-func-quant-types,canonicalize)"
+            text = _call([mlir_opt(22), pipeline], text.encode(), None).decode()
+        else:
             text = re.sub(r"!quant\.uniform<([iu])(\d+)(<[^>]*>)?[^>]*>", _storage, text)
         # Bufferization refuses a to_tensor that does not promise to be the only one of its buffer.
         text = re.sub(r"(bufferization\.to_tensor %\S+) (?!restrict)", r"\1 restrict ", text)

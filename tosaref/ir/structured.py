@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tosaref.ir.affine import AffineExpr, AffineMap, Binary, Dim
+from tosaref.ir.attributes import Number
 
-Formula: TypeAlias = int | tuple[Any, ...]
-"""An operand's position (-1 is the output), or a function's name and its arguments. Casts go to the output's type."""
+Formula: TypeAlias = int | Number | tuple[Any, ...]
+"""An operand's position (-1 is the output), a constant, or a function's name and its arguments.
+
+A cast goes to the type that follows its argument, or else to the output's. `index` takes the number of a loop.
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,10 +100,19 @@ _CONTRACTIONS = {
     "depthwise_conv_3d_ncdhw_cdhw": ("ndhwDHWc", "ncdhw,cDHW->ncdhw"),
     "depthwise_conv_3d_ndhwc_dhwcm": ("ndhwmDHWc", "ndhwc,DHWcm->ndhwcm"),
 }
+_OF_RELEASE_13 = {
+    "matmul_column_major": ("nmk", "km,nk->nm"),
+    "conv_1d_ncw": ("nfwWc", "ncw,fcW->nfw"),
+    "conv_1d_nwc": ("nwfWc", "nwc,fWc->nwf"),
+    "conv_3d_ncdhw": ("nfdhwDHWc", "ncdhw,fcDHW->nfdhw"),
+    "conv_3d_ndhwc": ("ndhwfDHWc", "ndhwc,fDHWc->ndhwf"),
+    "conv_1d_input_ncw_filter_wcf": ("nfwWc", "ncw,Wcf->nfw"),
+    "conv_2d_input_nchw_filter_hwcf": ("nfhwHWc", "nchw,HWcf->nfhw"),
+    "conv_3d_input_ncdhw_filter_dhwcf": ("nfdhwDHWc", "ncdhw,DHWcf->nfdhw"),
+}
 _MATMULS = {
     "matmul": ("mnk", "mk,kn->mn"),
     "batch_matmul": ("bmnk", "bmk,bkn->bmn"),
-    "batch_reduce_matmul": ("bmnk", "bmk,bkn->mn"),
 }
 _WITH_ZERO_POINTS = {"quantized_matmul": "matmul", "quantized_batch_matmul": "batch_matmul"} | {
     f"{name}_q": name
@@ -151,8 +164,10 @@ _ROWS = {
         for function in ARITY
         if function not in ("max_unsigned", "min_unsigned")
     },
-    **{name: Named(*row, PRODUCT) for name, row in _CONTRACTIONS.items()},
+    **{name: Named(*row, PRODUCT) for name, row in (_CONTRACTIONS | _OF_RELEASE_13).items()},
     **{name: Named(*row, PRODUCT, casts=True, user_maps=True) for name, row in _MATMULS.items()},
+    # It takes a `cast` attribute too, but the body that MLIR builds for it always extends signs.
+    "batch_reduce_matmul": Named("bmnk", "bmk,bkn->mn", PRODUCT, user_maps=True),
     "matmul_unsigned": Named(*_MATMULS["matmul"], _UNSIGNED),
     "matmul_transpose_a": Named("mnk", "km,kn->mn", PRODUCT, casts=True),
     "matmul_transpose_b": Named("mnk", "mk,nk->mn", PRODUCT, casts=True),
@@ -177,6 +192,14 @@ OLD_NAMES = {
         "depthwise_conv_2d_input_nhwc_filter_hwc": "depthwise_conv_2d_nhwc_hwc",
         "depthwise_conv_2d_input_nhwc_filter_hwc_poly": "depthwise_conv_2d_nhwc_hwc",
         "depthwise_conv_2d_input_nhwc_filter_hwcf": "depthwise_conv_2d_nhwc_hwcm",
+        "conv_2d_nchw": "conv_2d_nchw_fchw",
+        "conv_2d_nhwc": "conv_2d_nhwc_fhwc",
+        **{name: name for name in _OF_RELEASE_13},
+        **{
+            f"{name}_{types}": name
+            for name in ("dot", "matvec", "vecmat", "matmul", "batch_matmul")
+            for types in ("i8_i8_i32", "i16_i16_i32", "i32_i32_i32")
+        },
     }.items()
 }
-"""Each name that is gone, with the present one and the last release that had it."""
+"""Each name that is gone, with the present one (itself, if none took its place) and the last release that had it."""

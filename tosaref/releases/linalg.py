@@ -6,8 +6,10 @@ A body that is written out is kept, since that is what MLIR lowers, whatever the
 from __future__ import annotations
 
 from tosaref.ir import (
+    F64,
     I1,
     I32,
+    INDEX,
     AffineMap,
     Attribute,
     Block,
@@ -77,9 +79,24 @@ def implicit_body(op: Operation, release: int) -> None:
         return
     formula, casts = _formula(op)
     builder = _Builder(op, release, unsigned=casts and str(op.get("cast", "")) == "cast_unsigned")
-    result = builder.value(formula)
-    builder.block.operations.append(Operation.build("linalg.yield", [result], location=op.location))
-    op.regions = [[builder.block]]
+    builder.finish(builder.value(formula))
+
+
+@upgrade("linalg.fill_rng_2d")
+def random_body(op: Operation, release: int) -> None:
+    """A step of a linear congruential generator for each index, scaled to lie between the two bounds."""
+    op.attributes.pop("linalg.memoized_indexing_maps", None)
+    if op.regions or len(op.operands) != 4:
+        return
+    builder = _Builder(op, release, unsigned=False)
+    low, high, seed = range(3)
+    state: Formula = seed
+    for loop in range(2):
+        mixed = ("add", ("cast", ("index", loop), I32), state)
+        state = ("add", ("mul", mixed, Number(1103515245, I32)), Number(12345, I32))
+    positive = ("add", ("cast", state, F64), Number(2147483647.0, F64))
+    scale = ("mul", ("sub", high, low), Number(2.3283064e-10, F64))
+    builder.finish(builder.value(("cast", ("add", ("mul", positive, scale), low))))
 
 
 @upgrade(*(name for name, definition in NAMED.items() if definition.user_maps), "linalg.elementwise")
@@ -136,13 +153,17 @@ class _Builder:
             if formula >= len(self.block.arguments):
                 raise IllegalError(f"needs more than {len(self.block.arguments)} operands")
             return self.block.arguments[formula]
+        if isinstance(formula, Number):
+            return self._emit("arith.constant", [], formula.type, value=formula)
         function, *parts = formula
+        if function == "index":
+            return self._emit("linalg.index", [], INDEX, dim=Number(parts[0]))
+        target = parts.pop() if parts and isinstance(parts[-1], Type) else self.block.arguments[-1].type
         operands = [self.value(part) for part in parts]
         if not operands:
             raise IllegalError("needs an input")
         type_ = operands[-1].type
         if function in ("cast", "cast_unsigned"):
-            target = self.block.arguments[-1].type
             name = _conversion(type_, target, unsigned=self.unsigned or function == "cast_unsigned")
             return self._emit(f"arith.{name}", operands, target) if name else operands[0]
         if function in _GREATER_OR_LESS and isinstance(type_, FloatType) and self.release <= 13:
@@ -154,9 +175,12 @@ class _Builder:
         if function == "square":
             return self._emit("arith.mulf", operands * 2, type_)
         if function == "reciprocal":
-            one = self._emit("arith.constant", [], type_, value=Number(1.0, type_))
-            return self._emit("arith.divf", [one, *operands], type_)
+            return self._emit("arith.divf", [self.value(Number(1.0, type_)), *operands], type_)
         return self._emit(_IRREGULAR.get(function, f"math.{function}"), operands, type_)
+
+    def finish(self, result: Value) -> None:
+        self.block.operations.append(Operation.build("linalg.yield", [result], location=self.op.location))
+        self.op.regions = [[self.block]]
 
     def _emit(self, name: str, operands: list[Value], type_: Type, **attributes: Attribute) -> Value:
         op = Operation.build(name, operands, [type_], attributes, location=self.op.location)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
-from tosaref.ir import INDEX, AffineMap, IllegalError, Operation
+from tosaref.ir import INDEX, AffineMap, Operation
 from tosaref.ir.structured import NAMED
 from tosaref.lowered.linalg.evaluation import INDICES, Evaluation
 from tosaref.lowered.linalg.indexing import loops_of
@@ -16,6 +16,9 @@ from tosaref.lowered.registry import operation, terminator
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 
 Describe: TypeAlias = Callable[[Operation], Nest]
+
+_STRAY = "stray linalg.index"
+"""A key in `Machine.state`, so that verification searches the module only once."""
 
 terminator("linalg.yield")
 
@@ -57,6 +60,12 @@ def named(op: Operation) -> Nest:
         steps = [[1] * count if fixed else _window_steps(op, name, count) for name in ("strides", "dilations")]
         maps = definition.maps(rank, *steps)
     return Nest(op, inputs, maps, definition.parallel(rank))
+
+
+@structured("linalg.fill_rng_2d")
+def fill_rng_2d(op: Operation) -> Nest:
+    _one_output(op, 3)
+    return Nest(op, 3, (AffineMap.of(2, ()),) * 3 + (AffineMap.of(2, range(2)),), (True, True))
 
 
 @structured("linalg.contract")
@@ -114,19 +123,24 @@ def _verify_index(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 1)
     expect(op.results[0].type == INDEX, f"must give an index, not {op.results[0].type}")
     expect(type(op.get("dim")) is int and op.get("dim") >= 0, "dim must be the number of a loop")
+    if _STRAY not in machine.state:
+        machine.state[_STRAY] = set(_stray_indices(machine.module, machine))
+    expect(op not in machine.state[_STRAY], "must stand in the body of a structured operation")
+
+
+def _stray_indices(op: Operation, machine: Machine) -> Iterator[Operation]:
+    """Those with no loops around them. An operation that tosaref lacks may be structured."""
+    for inner in (inner for region in op.regions for block in region for inner in block.operations):
+        if inner.name == "linalg.index":
+            yield inner
+        elif inner.regions and inner.name in machine.handlers and inner.name not in STRUCTURED:
+            yield from _stray_indices(inner, machine)
 
 
 @operation("linalg.index", verify=_verify_index, lanewise=True)
 def index(op: Operation, machine: Machine) -> Kernel:
     loop = op.get("dim")
-
-    def run() -> Any:
-        indices = machine.state.get(INDICES)
-        if indices is None or loop >= len(indices):
-            raise IllegalError("must stand in the body of a structured operation")
-        return indices[loop]
-
-    return run
+    return lambda: machine.state[INDICES][loop]
 
 
 def _one_output(op: Operation, inputs: int) -> int:

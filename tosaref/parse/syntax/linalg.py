@@ -29,8 +29,8 @@ from tosaref.parse.syntax.func import read_terminator
 _SEGMENTS = "operandSegmentSizes"
 _LISTS = {"linalg.reduce": "dimensions", "linalg.broadcast": "dimensions", "linalg.transpose": "permutation"}
 _NAMED = (
-    *NAMED,
-    *OLD_NAMES,
+    *(NAMED | OLD_NAMES),
+    "linalg.fill_rng_2d",
     "linalg.contract",
     "linalg.elementwise",
     "linalg.elemwise_unary",
@@ -170,6 +170,16 @@ def repack(parser: Parser, op: Operation) -> Sequence[Type]:
 
 
 syntax("linalg.yield")(read_terminator)
+
+
+@syntax("linalg.softmax")
+def softmax(parser: Parser, op: Operation) -> Sequence[Type]:
+    parser.attribute_dict(op.attributes)
+    parser.expect("dimension", "(")
+    op.attributes["dimension"] = Number(parser.integer())
+    parser.expect(")")
+    _ins_and_outs(parser, op)
+    return _result_types(parser)
 
 
 @syntax("linalg.index")
