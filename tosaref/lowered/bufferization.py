@@ -113,3 +113,14 @@ def _dealloc(op: Operation, machine: Machine) -> Kernel:
         return results[0] if len(results) == 1 else results
 
     return run
+
+
+def _verify_dealloc_tensor(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, 0)
+    of_kind(op.operands[0], TensorType)
+
+
+@operation("bufferization.dealloc_tensor", verify=_verify_dealloc_tensor)
+def _dealloc_tensor(op: Operation, machine: Machine) -> Kernel:
+    """Which tensors share the freed storage is up to bufferization, so later uses are not checked."""
+    return lambda tensor: None

@@ -15,12 +15,12 @@ HANDLERS: dict[str, Handler] = {}
 
 
 def operation(
-    *names: str, verify: Verify, role: Role = Role.PLAIN, lanewise: bool = False
+    *names: str, verify: Verify, role: Role = Role.PLAIN, lanewise: bool = False, vector_elements: bool = False
 ) -> Callable[[Prepare], Prepare]:
     """Register the function that prepares these operations."""
 
     def register(prepare: Prepare) -> Prepare:
-        HANDLERS.update(dict.fromkeys(names, Handler(verify, prepare, role, lanewise)))
+        HANDLERS.update(dict.fromkeys(names, Handler(verify, prepare, role, lanewise, vector_elements)))
         return prepare
 
     return register

@@ -19,6 +19,7 @@ from tosaref.ir import (
     Type,
     UnpredictableError,
     Value,
+    VectorType,
     dtype_of,
     element_of,
     shape_of,
@@ -125,9 +126,16 @@ def expect_shape(shape: Sequence[int], type_: Type) -> None:
         raise UnpredictableError(f"a value of shape {list(shape)} cannot have the type {type_}")
 
 
+def unnested(type_: Type) -> Type:
+    """The type as which a value is held: a memref of vectors has their dimensions after its own."""
+    if isinstance(type_, MemRefType) and isinstance(type_.element, VectorType):
+        return MemRefType(ranked(type_) + ranked(type_.element), type_.element.element, space=type_.space)
+    return type_
+
+
 def uninitialised(op: Operation, machine: Machine) -> Kernel:
     """A function from the dynamic sizes of `op`'s result to uninitialised elements, which take no memory."""
-    type_ = op.results[0].type
+    type_ = unnested(op.results[0].type)
     zero, cause = np.zeros((), dtype_of(type_)), machine.cause(op, "uninitialised data")
 
     def make(*sizes: Any) -> Any:

@@ -3,7 +3,7 @@
 from tosaref.runtime.handlers import Handler, Jump, Kernel, Role, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
-from tosaref.runtime.values import CAUSE, Allocation, MemRef, Poisoned, data_of, rearranged, tainted
+from tosaref.runtime.values import CAUSE, Allocation, Lens, MemRef, Poisoned, data_of, rearranged, tainted
 from tosaref.runtime.verification import verify
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Handler",
     "Jump",
     "Kernel",
+    "Lens",
     "Limits",
     "Machine",
     "MemRef",

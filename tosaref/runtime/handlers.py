@@ -39,6 +39,8 @@ class Handler:
     lanewise: bool = False
     """Where the IR has scalars, the kernel also takes arrays of them that broadcast together, one lane for each
     point of an iteration space. A body of such operations can run once over whole arrays."""
+    vector_elements: bool = False
+    """It takes memrefs of vectors, which are held with the vector's dimensions after their own."""
 
 
 def expect(condition: object, message: str) -> None:

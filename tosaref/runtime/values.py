@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,26 +64,54 @@ class Allocation:
     """Why it may not be deallocated."""
 
 
+class Lens(NamedTuple):
+    """Shows an allocation of bytes as elements of `dtype`, from the byte `start` on."""
+
+    start: int
+    dtype: np.dtype[Any]
+
+
 class MemRef:
-    """A strided view of an allocation. `data` and `causes` are NumPy views of it; offset and strides count elements."""
+    """A strided view of an allocation. `data` and `causes` are NumPy views of it; offset and strides count elements.
 
-    __slots__ = ("allocation", "causes", "data", "offset", "shape", "strides")
+    Through a `lens`, `causes` has one more axis, for the bytes of an element.
+    """
 
-    def __init__(self, allocation: Allocation, offset: int, shape: Sequence[int], strides: Sequence[int]) -> None:
+    __slots__ = ("allocation", "causes", "data", "lens", "offset", "shape", "strides")
+
+    def __init__(
+        self,
+        allocation: Allocation,
+        offset: int,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        lens: Lens | None = None,
+    ) -> None:
         self.allocation, self.offset, self.shape, self.strides = allocation, offset, tuple(shape), tuple(strides)
+        self.lens = lens
+        data, causes = allocation.data, allocation.causes
+        if lens:
+            width = lens.dtype.itemsize
+            whole = slice(lens.start, data.size - (data.size - lens.start) % width)
+            data, causes = data[whole].view(lens.dtype), causes[whole].reshape(-1, width)
         try:
-            self.data, self.causes = self._view(allocation.data), self._view(allocation.causes)
+            self.data, self.causes = self._view(data), self._view(causes)
         except (ValueError, TypeError, OverflowError):
             raise UnpredictableError(
                 f"a view of sizes {list(shape)} and strides {list(strides)} at offset {offset} "
-                f"reaches outside its allocation of {allocation.data.size} elements"
+                f"reaches outside its allocation of {data.size} elements"
             ) from None
 
     def _view(self, flat: Array) -> Array:
         if 0 in self.shape:
-            return np.empty(self.shape, flat.dtype)
-        size = flat.itemsize
-        return np.ndarray(self.shape, flat.dtype, flat, self.offset * size, [step * size for step in self.strides])
+            return np.empty(self.shape + flat.shape[1:], flat.dtype)
+        size, *inner = flat.strides
+        strides = [step * size for step in self.strides] + inner
+        return np.ndarray(self.shape + flat.shape[1:], flat.dtype, flat, self.offset * size, strides)
+
+    def viewed(self, offset: int, shape: Sequence[int], strides: Sequence[int]) -> MemRef:
+        """Another view of the same elements."""
+        return MemRef(self.allocation, offset, shape, strides, self.lens)
 
     @staticmethod
     def holding(value: Any, strides: Sequence[int] | None = None, offset: int = 0) -> MemRef:
@@ -97,11 +125,21 @@ class MemRef:
         memref.write(value)
         return memref
 
+    def overlaps_itself(self) -> bool:
+        """Whether two indices may name the same element."""
+        reach = 0
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape)):
+            if size > 1 and stride <= reach:
+                return True
+            reach += stride * (size - 1)
+        return False
+
     def read(self, index: Any = ...) -> Any:
         """A copy of the elements at a NumPy index, which the caller has checked to be in bounds."""
         if self.allocation.forbidden:
             raise UnpredictableError(f"reads a buffer that {self.allocation.forbidden}")
-        data, causes = self.data[index], self.causes[index]
+        data = self.data[index]
+        causes = self.causes[_with_bytes(index)].max(axis=-1) if self.lens else self.causes[index]
         if type(causes) is not np.ndarray:
             return Poisoned(data, causes) if causes else data
         return Poisoned(data.copy(), causes.copy()) if np.count_nonzero(causes) else data.copy()
@@ -110,7 +148,14 @@ class MemRef:
         """Store at a NumPy index, which the caller has checked to be in bounds."""
         if self.allocation.forbidden or self.allocation.constant:
             raise UnpredictableError(f"writes to a buffer that {self.allocation.forbidden or 'is constant'}")
-        if type(value) is Poisoned:
+        if self.lens:
+            causes = value.causes[..., None] if type(value) is Poisoned else 0
+            self.data[index], self.causes[_with_bytes(index)] = data_of(value), causes
+        elif type(value) is Poisoned:
             self.data[index], self.causes[index] = value.data, value.causes
         else:
             self.data[index], self.causes[index] = value, 0
+
+
+def _with_bytes(index: Any) -> tuple[Any, ...]:
+    return (*(index if type(index) is tuple else (index,)), slice(None))

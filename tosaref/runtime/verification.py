@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tosaref.ir import Block, Error, IllegalError, Operation, Region, Symbol, UnsupportedError, Value, has_values
+from tosaref.ir import (
+    Block,
+    Error,
+    IllegalError,
+    MemRefType,
+    Operation,
+    Region,
+    Symbol,
+    Type,
+    UnsupportedError,
+    Value,
+    VectorType,
+    element_of,
+    has_values,
+)
 from tosaref.runtime.handlers import Role
 from tosaref.runtime.machine import Machine
 
@@ -64,6 +78,10 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
                 raise IllegalError(f"uses {value.name} where its definition does not dominate")
         for value in (*op.operands, *op.results, *(v for region in op.regions for b in region for v in b.arguments)):
             if not has_values(value.type):
+                if _holds_vectors(value.type):
+                    if handler.vector_elements:
+                        continue
+                    raise UnsupportedError(f"tosaref can only allocate, load and store {value.type}")
                 if value.owner and value.owner is not op:
                     return False  # Its definition has been reported.
                 raise UnsupportedError(f"tosaref has no values of type {value.type}")
@@ -75,6 +93,11 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
         errors.append(error.at(op))
         return False
     return sound
+
+
+def _holds_vectors(type_: Type) -> bool:
+    plain = isinstance(type_, MemRefType) and type_.shape is not None and type_.layout is None
+    return plain and isinstance(element := element_of(type_), VectorType) and has_values(element)
 
 
 def _check_region(region: Region, machine: Machine, visible: set[Value], errors: list[Error]) -> bool:

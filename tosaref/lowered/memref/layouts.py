@@ -88,7 +88,7 @@ def conforming(memref: MemRef, type_: Type) -> MemRef:
     if not layouts_agree(promised, actual, memref.shape):
         raise UnpredictableError(f"a view with the layout {actual} cannot have the type {type_}")
     strides = tuple(found if wanted is None else wanted for wanted, found in zip(promised.strides, memref.strides))
-    return memref if strides == memref.strides else MemRef(memref.allocation, memref.offset, memref.shape, strides)
+    return memref if strides == memref.strides else memref.viewed(memref.offset, memref.shape, strides)
 
 
 def buffer_holding(value: Any, type_: Type, machine: Machine) -> MemRef:

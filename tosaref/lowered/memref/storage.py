@@ -19,11 +19,15 @@ from tosaref.ir import (
     storage_of,
 )
 from tosaref.lowered import shaped
+from tosaref.lowered.control import as_results, expect_region, types_of
 from tosaref.lowered.indexing import checked, expect_access, expect_indices
 from tosaref.lowered.memref.layouts import buffer_holding, layout_of
-from tosaref.lowered.registry import HANDLERS, operation
+from tosaref.lowered.registry import HANDLERS, operation, terminator
 from tosaref.lowered.shaped import own_type
 from tosaref.runtime import Handler, Kernel, Machine, MemRef, expect, expect_counts
+
+_SCOPES = "alloca scopes"
+"""The key in `Machine.state` for the stack allocations of each `memref.alloca_scope` that is running."""
 
 
 def _verify_alloc(op: Operation, machine: Machine) -> None:
@@ -35,17 +39,46 @@ def _verify_alloc(op: Operation, machine: Machine) -> None:
         raise UnsupportedError("tosaref cannot allocate a layout that has symbols")
 
 
-@operation("memref.alloc", "memref.alloca", verify=_verify_alloc)
+@operation("memref.alloc", "memref.alloca", verify=_verify_alloc, vector_elements=True)
 def _alloc(op: Operation, machine: Machine) -> Kernel:
-    contents, type_ = shaped.uninitialised(op, machine), op.results[0].type
+    contents, type_ = shaped.uninitialised(op, machine), shaped.unnested(op.results[0].type)
     unfreeable = "is on the stack" if op.name == "memref.alloca" else None
 
     def run(*sizes: Any) -> MemRef:
         memref = buffer_holding(contents(*sizes), type_, machine)
         memref.allocation.unfreeable = unfreeable
+        if unfreeable and (scopes := machine.state.get(_SCOPES)):
+            scopes[-1].append(memref.allocation)
         return memref
 
     return run
+
+
+terminator("memref.alloca_scope.return")
+
+
+def _verify_alloca_scope(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 0, None, 1)
+    expect_region(op.regions[0], (), "memref.alloca_scope.return", types_of(op.results), "its region")
+
+
+@operation("memref.alloca_scope", verify=_verify_alloca_scope)
+def _alloca_scope(op: Operation, machine: Machine) -> Kernel:
+    body, ended = machine.region(op.regions[0]), _freed_by(op)
+
+    def run() -> Any:
+        scopes = machine.state.setdefault(_SCOPES, [])
+        scopes.append([])
+        results = body()
+        for allocation in scopes.pop():
+            allocation.forbidden = ended
+        return results
+
+    return as_results(op, run)
+
+
+def _freed_by(op: Operation) -> str:
+    return f"was freed by {op.spelled}" + (f" at {op.location}" if op.location else "")
 
 
 def _verify_dealloc(op: Operation, machine: Machine) -> None:
@@ -53,10 +86,10 @@ def _verify_dealloc(op: Operation, machine: Machine) -> None:
     own_type(op, op.operands[0])
 
 
-@operation("memref.dealloc", verify=_verify_dealloc)
+@operation("memref.dealloc", verify=_verify_dealloc, vector_elements=True)
 def freeing(op: Operation, machine: Machine) -> Kernel:
     """A function that frees a buffer in the name of `op`."""
-    freed = f"was freed by {op.spelled}" + (f" at {op.location}" if op.location else "")
+    freed = _freed_by(op)
 
     def free(memref: MemRef) -> None:
         allocation = memref.allocation
@@ -72,7 +105,7 @@ def _verify_load(op: Operation, machine: Machine) -> None:
     expect_access(own_type(op, op.operands[0]), op.operands[1:], op.results[0].type)
 
 
-@operation("memref.load", verify=_verify_load, lanewise=True)
+@operation("memref.load", verify=_verify_load, lanewise=True, vector_elements=True)
 def _load(op: Operation, machine: Machine) -> Kernel:
     return lambda memref, *indices: memref.read(checked(indices, memref.shape, machine))
 
@@ -82,7 +115,7 @@ def _verify_store(op: Operation, machine: Machine) -> None:
     expect_access(own_type(op, op.operands[1]), op.operands[2:], op.operands[0].type)
 
 
-@operation("memref.store", verify=_verify_store)
+@operation("memref.store", verify=_verify_store, vector_elements=True)
 def _store(op: Operation, machine: Machine) -> Kernel:
     return lambda value, memref, *indices: memref.write(value, checked(indices, memref.shape, machine))
 
@@ -161,6 +194,7 @@ def _pointer(op: Operation, machine: Machine) -> Kernel:
 
     def run(memref: MemRef) -> Any:
         addresses = machine.state.setdefault("addresses", {})
-        return np.int64(addresses.setdefault(memref.allocation, (len(addresses) + 1) << 36))
+        address = addresses.setdefault(memref.allocation, (len(addresses) + 1) << 36)
+        return np.int64(address + (memref.lens.start if memref.lens else 0))
 
     return run

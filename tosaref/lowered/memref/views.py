@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import (
+    I8,
     AffineMap,
     Dim,
     IllegalError,
+    MemRefType,
     Operation,
+    ShapedType,
     Strided,
     Type,
     UnpredictableError,
+    UnsupportedError,
+    dtype_of,
     shapes_agree,
 )
 from tosaref.lowered import reshaping, shaped
@@ -25,11 +30,11 @@ from tosaref.lowered.memref.layouts import conforming, layout_of, layouts_agree,
 from tosaref.lowered.registry import operation
 from tosaref.lowered.shaped import own_type, ranked, shown
 from tosaref.lowered.slicing import Slice
-from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
+from tosaref.runtime import Kernel, Lens, Machine, MemRef, expect, expect_counts
 
 
 def _view(op: Operation, source: MemRef, offset: int, shape: Sequence[int], strides: Sequence[int]) -> MemRef:
-    return conforming(MemRef(source.allocation, offset, shape, strides), op.results[0].type)
+    return conforming(source.viewed(offset, shape, strides), op.results[0].type)
 
 
 def _expect_layout(layout: Strided, result: Type) -> None:
@@ -129,9 +134,13 @@ def _extract_strided_metadata(op: Operation, machine: Machine) -> Kernel:
 
     def run(source: MemRef) -> Sequence[Any]:
         allocation = source.allocation
-        if not allocation.data.size:  # The base buffer has rank 0, and so one element.
-            allocation.data, allocation.causes = np.zeros(1, allocation.data.dtype), np.full(1, outside)
-        return [MemRef(allocation, 0, (), ()), *map(np.int64, (source.offset, *source.shape, *source.strides))]
+        # The base buffer has rank 0, and so one element.
+        needed = source.lens.start + source.lens.dtype.itemsize if source.lens else 1
+        if not allocation.data.size:
+            allocation.data, allocation.causes = np.zeros(needed, allocation.data.dtype), np.full(needed, outside)
+        elif allocation.data.size < needed:
+            raise UnsupportedError("tosaref has no base buffer for an empty view at the end of its allocation")
+        return [source.viewed(0, (), ()), *map(np.int64, (source.offset, *source.shape, *source.strides))]
 
     return run
 
@@ -217,3 +226,53 @@ def _reshape(op: Operation, machine: Machine) -> Kernel:
         return _view(op, source, source.offset, shape, _split_strides(stride, shape))
 
     return run
+
+
+def _expect_row_major(type_: ShapedType) -> None:
+    plain = MemRefType(ranked(type_), type_.element)
+    expect(layout_of(type_) == layout_of(plain), f"needs the identity layout, but has {type_}")
+
+
+def _verify_view(op: Operation, machine: Machine) -> None:
+    shaped.expect_operands(op, 2, 1)
+    source, result = own_type(op, op.operands[0]), own_type(op, op.results[0])
+    expect(source.element == I8 and len(ranked(source)) == 1, f"needs a row of i8, but has {source}")
+    _expect_row_major(source)
+    _expect_row_major(result)
+    expect_indices(op.operands[1:2], "offsets")
+    shaped.expect_dynamic_sizes(result, op.operands[2:])
+    if shaped.bit_width(result) != 8 * dtype_of(result).itemsize:
+        raise UnsupportedError(f"MLIR does not say how the elements of {result} lie in bytes")
+
+
+@operation("memref.view", verify=_verify_view)
+def _view_of_bytes(op: Operation, machine: Machine) -> Kernel:
+    type_ = op.results[0].type
+    dtype = dtype_of(type_)
+
+    def run(source: MemRef, shift: Any, *sizes: Any) -> MemRef:
+        shift, shape = int(machine.defined(shift, "the offset")), shaped.new_shape(type_, sizes, machine)
+        count = prod(shape) * dtype.itemsize
+        if not 0 <= shift <= source.shape[0] - count:
+            raise UnpredictableError(f"{count} bytes at offset {shift} are out of bounds for {source.shape[0]} bytes")
+        start = (source.lens.start if source.lens else 0) + source.offset + shift
+        return MemRef(source.allocation, 0, shape, _split_strides(1, shape), Lens(start, dtype))
+
+    return run
+
+
+def _verify_type_cast(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, 1)
+    source, result = (shaped.of_kind(value, MemRefType) for value in (*op.operands, *op.results))
+    _expect_row_major(result)
+    before, after = shaped.unnested(source), shaped.unnested(result)
+    expect(None not in ranked(before) + ranked(after), f"needs static shapes, but has {source} and {result}")
+    shaped.expect_compatible(before, after)
+    if strided_layout_of(before).strides != strided_layout_of(after).strides:
+        raise IllegalError(f"{source} is not contiguous")
+
+
+@operation("vector.type_cast", verify=_verify_type_cast, vector_elements=True)
+def _type_cast(op: Operation, machine: Machine) -> Kernel:
+    """A memref is held alike wherever its own dimensions end and those of its vectors begin."""
+    return lambda source: source

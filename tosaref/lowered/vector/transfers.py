@@ -11,7 +11,7 @@ from tosaref.lowered.registry import operation
 from tosaref.lowered.shaped import bit_width, expect_operands, expect_same_element
 from tosaref.lowered.vector.masks import active_lanes, maskable
 from tosaref.lowered.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
-from tosaref.lowered.vector.shapes import repeated
+from tosaref.lowered.vector.shapes import poison, repeated
 from tosaref.lowered.vector.windows import Window, starts_of
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
@@ -132,10 +132,11 @@ def _verify_access(base: Value, indices: list[Value], moved: Value) -> None:
         raise UnsupportedError(f"{moved.type} has more dimensions than {base.type}, whose meaning is not defined")
 
 
-def _trailing(base: Value, moved: Value) -> tuple[Window, Sizes]:
+def _trailing(base: Value, moved: Value, lenient: bool = False) -> tuple[Window, Sizes]:
     """The window along the last dimensions of the base, and the shape of the vector."""
     rank, shape = len(shape_of(base.type) or ()), sizes_of(moved)
-    return Window(rank, dict(zip(reversed(range(rank)), reversed(shape)))), shape
+    lengths = dict(zip(reversed(range(rank)), reversed(shape)))
+    return Window(rank, lengths, lengths if lenient else ()), shape
 
 
 def _reshaped(value: Any, shape: Sizes) -> Any:
@@ -149,9 +150,10 @@ def _verify_load(op: Operation, machine: Machine) -> None:
 
 @operation("vector.load", verify=_verify_load)
 def _load(op: Operation, machine: Machine) -> Kernel:
-    window, shape = _trailing(op.operands[0], op.results[0])
-    # No lane is off, so the padding is never seen.
-    return lambda base, *indices: _reshaped(window.read(base, starts_of(machine, indices), None, np.False_), shape)
+    """Its documentation permits lanes past the end of the base, and says nothing of their values."""
+    window, shape = _trailing(op.operands[0], op.results[0], lenient=True)
+    beyond = poison(machine, op, "poison (a lane out of bounds)", ())
+    return lambda base, *indices: _reshaped(window.read(base, starts_of(machine, indices), None, beyond), shape)
 
 
 def _verify_store(op: Operation, machine: Machine) -> None:

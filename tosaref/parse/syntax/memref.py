@@ -9,6 +9,7 @@ from tosaref.parse.operands import mixed_list, set_segments
 from tosaref.parse.parser import Parser
 from tosaref.parse.properties import read_attributes
 from tosaref.parse.registry import syntax
+from tosaref.parse.syntax.func import read_terminator
 from tosaref.parse.syntax.tensor import closing_type, read_flags, second_type
 
 
@@ -22,7 +23,7 @@ def _alloc(p: Parser, op: Operation) -> Sequence[Type]:
     return [closing_type(p, op)]
 
 
-@syntax("memref.dealloc")
+@syntax("memref.dealloc", "bufferization.dealloc_tensor")
 def _dealloc(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     closing_type(p, op, *op.operands)
@@ -107,3 +108,23 @@ def _get_global(p: Parser, op: Operation) -> Sequence[Type]:
     type_ = closing_type(p, op)
     p.attribute_dict(op.attributes)
     return [type_]
+
+
+@syntax("memref.view")
+def _view(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand(), *p.listed(p.operand, "[]"), *p.listed(p.operand, "[]")]
+    return [second_type(p, op)]
+
+
+syntax("memref.alloca_scope.return")(read_terminator)
+
+
+@syntax("memref.alloca_scope")
+def _alloca_scope(p: Parser, op: Operation) -> Sequence[Type]:
+    types = p.result_types()
+    op.regions = [p.region([])]
+    body = op.body.operations
+    if not body or body[-1].name != "memref.alloca_scope.return":
+        body.append(Operation.build("memref.alloca_scope.return", (), location=op.location))
+    p.attribute_dict(op.attributes)
+    return types

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import DYNAMIC, INDEX, Number, Operation, Type, Unit, Value, element_of
+from tosaref.ir import DYNAMIC, INDEX, DenseArray, Number, Operation, Type, Unit, Value, element_of
 from tosaref.parse.operands import mixed_list, set_segments
 from tosaref.parse.parser import Parser
 from tosaref.parse.properties import read_attributes
@@ -160,3 +160,18 @@ def _generate(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = p.operands()
     op.regions = [p.region()]
     return [closing_type(p, op)]
+
+
+@syntax("tensor.gather", "tensor.scatter")
+def _gather_or_scatter(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    if op.name == "tensor.scatter":
+        p.expect("into")
+        op.operands.append(p.operand())
+    op.operands += p.listed(p.operand, "[]")
+    name = f"{op.name.removeprefix('tensor.')}_dims"
+    p.expect(name, "(")
+    op.attributes[name] = DenseArray(tuple(p.listed(p.integer, "[]")))
+    p.expect(")")
+    read_flags(p, op, "unique")
+    return closing_signature(p, op)

@@ -204,3 +204,15 @@ def _mask(p: Parser, op: Operation) -> Sequence[Type]:
         body.append(Operation.build("vector.yield", body[-1].results if body else (), location=op.location))
     p.declare(op, op.operands[:1], _exactly(p, op, 1))
     return p.result_types()
+
+
+@syntax("vector.print")
+def _print(p: Parser, op: Operation) -> Sequence[Type]:
+    if p.peek("%"):
+        op.operands = p.typed_operands(op)
+    if p.accept("str"):
+        op.attributes["stringLiteral"] = p.string()
+    if p.accept("punctuation"):
+        op.attributes["punctuation"] = DialectAttribute("vector.punctuation", p.bracketed())
+    p.attribute_dict(op.attributes)
+    return ()
