@@ -8,6 +8,8 @@ from tosaref.cli import options
 from tosaref.compilers import Compiler
 from tosaref.judge import WRONG, Criteria, Report
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
+from tosaref.oracle.folders import expect_writable
+from tosaref.oracle.keeping import keep
 from tosaref.oracle.search import Search
 
 
@@ -18,6 +20,7 @@ from tosaref.oracle.search import Search
 @options.pipeline
 @options.timeout
 @options.inputs
+@click.option("-o", "folder", type=options.PATH, help="Save a failure, with its inputs, as a case folder.")
 @options.seed
 @options.ignore_types
 @options.reading
@@ -29,6 +32,7 @@ def command(
     pipeline: str | None,
     timeout: float,
     inputs: tuple[Path, ...],
+    folder: Path | None,
     seed: int,
     ignore_types: bool,
 ) -> Report:
@@ -36,11 +40,16 @@ def command(
     if (after is None) == (opt is None) or (pipeline is not None and opt is None):
         raise click.UsageError("give either AFTER, or --opt with an optional --pipeline")
     trial = Trial(inputs or None, Search(seed), Criteria(ignore_types))
+    if folder:
+        expect_writable(folder, fresh=True)
+    compiler, passes = None, []
     if after:
         comparison = compare(reader.source(before), reader.compiled(after), trial)
     else:
         compiler = Compiler(str(opt), timeout)
-        comparison = compile_and_compare(reader.source(before), compiler, compiler.passes(pipeline), trial)
+        passes = compiler.passes(pipeline)
+        comparison = compile_and_compare(reader.source(before), compiler, passes, trial)
     if comparison.report.status == WRONG:
         comparison.report.again = options.command_line()
+        keep(comparison, folder, compiler and compiler.spelled(passes), trial.criteria)
     return comparison.report

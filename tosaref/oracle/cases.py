@@ -17,6 +17,8 @@ FORMAT = 1
 """The version of the layout. A `case.json` without one has the first."""
 
 CASE_FILES = ("case.json", "before.mlir", "after.mlir", "input_*.npy")
+KINDS = {"mismatch": "wrong-value", "compiler-crash": "crash"}
+"""The `kind` that records a verdict, where it has another name."""
 _OPTION_VALUE = re.compile(r"""[=,]["']?([^\s,{}"'()=]+)""")
 
 

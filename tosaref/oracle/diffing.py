@@ -8,14 +8,12 @@ from pathlib import Path
 
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, ParseError, Source, UsageError
+from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UsageError
 from tosaref.judge import Criteria, Finding, Pair, Report, compiled_finding
+from tosaref.oracle.compiling import MOST_ERRORS, compiled, explained, prepared
 from tosaref.oracle.given import given_inputs
 from tosaref.oracle.search import Outcome, Search, is_wrong, search
-from tosaref.parse.parser import UNREAD
 from tosaref.program import Function, Program
-
-_MOST_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class Comparison:
     """A report, with what a case folder needs: the failing function and inputs, and the compiler's output."""
 
     report: Report
+    before: Program
     function: Function | None = None
     inputs: list[Array] | None = None
     after: str | None = None
@@ -53,7 +52,7 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
     report = Report.of(findings, [*before.notes, *after.notes])
     _count(report, [outcome for _, outcome in outcomes], trial)
     function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
-    return Comparison(report, function, outcome.inputs, after.source.text)
+    return Comparison(report, before, function, outcome.inputs, after.source.text)
 
 
 def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
@@ -61,45 +60,17 @@ def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pa
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [function for _, function in _chosen(before, trial)]
     if all(function.errors for function in chosen):
-        return Comparison(Report.of([Finding.of(error) for f in chosen for error in f.errors[:_MOST_ERRORS]]))
+        return Comparison(Report.of([Finding.of(e) for f in chosen for e in f.errors[:MOST_ERRORS]]), before)
     given = None if trial.inputs is None else given_inputs(chosen[0], trial.inputs)
     try:
+        before = prepared(before, compiler)
         after = compiled(before, compiler, passes)
     except CompilerError as error:
         # A compiler owes nothing to an illegal program, and the function that it failed on is not known.
         illegal = [e for function in chosen for e in function.errors[:1] if isinstance(e, IllegalError)]
-        findings = [Finding.of(e) for e in illegal] or _explained(error, before, compiler)
-        return Comparison(Report.of(findings), chosen[0], given, error.output)
+        findings = [Finding.of(e) for e in illegal] or explained(error, before, compiler)
+        return Comparison(Report.of(findings), before, chosen[0], given, error.output)
     return compare(before, after, replace(trial, inputs=given))
-
-
-def compiled(before: Program, compiler: Compiler, passes: Sequence[Pass]) -> Program:
-    """The compiler's output: in its own syntax where tosaref reads that, else in generic form."""
-    text = compiler.compile(before.source, passes)
-    generic = compiler.reread(text)
-    try:
-        after = output_program(before, compiler, text)
-        if not any(UNREAD in op.attributes for part in after.parts for op in part.walk()):
-            return after
-    except ParseError:
-        pass
-    return output_program(before, compiler, generic)
-
-
-def output_program(before: Program, compiler: Compiler, text: str) -> Program:
-    source = Source(f"<output of {compiler.name}>", text)
-    return Program(source, replace(before.settings, strict=False), before.entry, before.release)
-
-
-def _explained(error: CompilerError, before: Program, compiler: Compiler) -> list[Finding]:
-    """The compiler's failure, after what tosaref's own verification says of any invalid output."""
-    own: list[Error] = []
-    try:
-        own = output_program(before, compiler, error.output).verify() if error.output else []
-    except Error:
-        own = []  # The compiler's own word is evidence enough.
-    findings = [compiled_finding(e) for e in own[:_MOST_ERRORS] if isinstance(e, IllegalError)]
-    return [*findings, Finding(error.verdict, error.message, evidence=error.excerpt)]
 
 
 def _chosen(before: Program, trial: Trial) -> list[tuple[int, Function]]:
@@ -125,13 +96,13 @@ def _counterpart(function: Function, part: int, before: Program, after: Program)
 
 def _outcome(function: Function, part: int, before: Program, after: Program, trial: Trial) -> Outcome:
     if function.errors:
-        return Outcome([Finding.of(error) for error in function.errors[:_MOST_ERRORS]])
+        return Outcome([Finding.of(error) for error in function.errors[:MOST_ERRORS]])
     inputs = None
     try:
         counterpart = _counterpart(function, part, before, after)
         inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
         if counterpart.errors:
-            return Outcome([compiled_finding(error) for error in counterpart.errors[:_MOST_ERRORS]], inputs)
+            return Outcome([compiled_finding(error) for error in counterpart.errors[:MOST_ERRORS]], inputs)
         pair = Pair(function, counterpart, trial.criteria)
         if inputs is None:
             return search(function, pair.judge, trial.search)
