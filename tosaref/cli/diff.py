@@ -51,5 +51,5 @@ def command(
         comparison = compile_and_compare(reader.source(before), compiler, passes, trial)
     if comparison.report.status == WRONG:
         comparison.report.again = options.command_line()
-        keep(comparison, folder, compiler and compiler.spelled(passes), trial.criteria)
+        keep(comparison, folder, compiler.spelled(passes) if compiler else None, trial.criteria)
     return comparison.report

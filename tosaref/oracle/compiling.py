@@ -42,7 +42,7 @@ def prepared(before: Program, compiler: Compiler) -> Program:
     parts = parse_parts(generic, before.settings.limits.nesting)
     for function in (function for part in parts for function in _without_outputs(part)):
         _return_dead_values(function)
-    source = Source(f"<{before.source.name} with dead values as results>", _joined(parts, generic=False))
+    source = Source(f"<{before.source.name} with dead values as results>", _generic_text(parts))
     return Program(source, before.settings, before.entry, before.release)
 
 
@@ -71,21 +71,22 @@ def _return_dead_values(function: Operation) -> None:
     function.attributes[key] = FunctionType(function.attributes[key].inputs, tuple(value.type for value in dead))
 
 
-def _joined(parts: Sequence[Operation], generic: bool) -> str:
-    return "// -----\n".join(text_of(part, generic or part.name == "module") for part in parts)
+def _generic_text(parts: Sequence[Operation]) -> str:
+    return "// -----\n".join(text_of(part, generic=True) for part in parts)
 
 
 def readable_source(before: Program, compiler: Compiler) -> Source:
     """`before` in a syntax that the compiler reads. Custom syntax changes with each release; generic form less so."""
-    refusals = []
-    for make in (lambda: before.source, lambda: Source(f"<{before.source.name}>", _joined(before.parts, generic=True))):
+    try:
+        compiler.compile(before.source, [], ["-o", os.devnull])
+    except CompilerError as refusal:
+        generic = Source(f"<{before.source.name} in generic form>", _generic_text(before.parts))
         try:
-            compiler.compile(source := make(), [], ["-o", os.devnull])
-        except CompilerError as error:
-            refusals.append(error)
-        else:
-            return source
-    raise refusals[0]
+            compiler.compile(generic, [], ["-o", os.devnull])
+        except CompilerError:
+            raise refusal from None
+        return generic
+    return before.source
 
 
 def compiled(before: Program, compiler: Compiler, passes: Sequence[Pass]) -> Program:
