@@ -88,7 +88,7 @@ def reading(command: Command) -> Command:
         click.option("--strict", is_flag=True, help="Hold the program to the TOSA specification."),
         click.option("--allow-unpredictable", is_flag=True, help="Go on past a failed REQUIRE, and note it."),
         limit("--max-tensor-bytes", _LIMITS.tensor_bytes, "The largest tensor."),
-        limit("--max-steps", _LIMITS.loop_steps, "Operations to interpret inside loops, in one run."),
+        limit("--max-steps", _LIMITS.loop_steps, "Work inside loops in one run, in scalar operations."),
         limit("--max-nesting", _LIMITS.nesting, "The depth of brackets, regions and calls."),
         as_json,
     )(with_reader)

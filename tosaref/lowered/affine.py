@@ -48,6 +48,7 @@ from tosaref.lowered.control import (
 from tosaref.lowered.indexing import checked
 from tosaref.lowered.registry import operation, terminator
 from tosaref.runtime import Kernel, Machine, MemRef, Poisoned, data_of, expect, expect_counts, tainted
+from tosaref.runtime.budget import steps_of
 
 terminator("affine.yield")
 
@@ -253,7 +254,7 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     lower, upper = (_strict(op.get(name), machine, "a bound") for name in ("lowerBoundsMap", "upperBoundsMap"))
     axes, middle = list(zip(_groups(op, "lower"), _groups(op, "upper"), op.get("steps"))), _lower_operand_count(op)
-    body, cost = machine.region(op.regions[0]), len(op.body.operations)
+    body, cost = machine.region(op.regions[0]), steps_of(op.body)
     kinds = list(zip(op.get("reductions"), types_of(op.results)))
     reductions = [machine.borrow(op, _REDUCTIONS[kind][0], [type_, type_], type_) for kind, type_ in kinds]
     identities = [_identity(kind, type_) for kind, type_ in kinds]

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tosaref.ir import Block, IllegalError, Operation, Region, Type, Value
-from tosaref.runtime import Kernel, Machine, expect
+from tosaref.lowered.in_place import updated_in_place
+from tosaref.runtime import Kernel, Machine, MemRef, expect
+from tosaref.runtime.budget import steps_of
 
 
 def types_of(values: Iterable[Value]) -> list[Type]:
@@ -67,13 +69,19 @@ def as_results(op: Operation, kernel: Kernel) -> Kernel:
 
 def sequential(op: Operation, machine: Machine) -> Kernel:
     """Prepare a `for` loop: a function from its induction values and its initial values to its results."""
-    body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, len(op.body.operations)
-    single = len(op.results) == 1
+    body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, steps_of(op.body)
+    single, in_place = len(op.results) == 1, updated_in_place(op)
 
     def loop(inductions: Iterable[Any], carried: Sequence[Any]) -> Any:
+        # A tensor that arrives in a buffer belongs to a loop further out.
+        own = in_place and [position for position in in_place if type(carried[position]) is not MemRef]
+        if own:
+            carried = [MemRef.holding(value) if n in own else value for n, value in enumerate(carried)]
         for induction in inductions:
             spend(cost)
             carried = body(induction, *carried)
+        if own:
+            carried = [value.read() if n in own else value for n, value in enumerate(carried)]
         return carried[0] if single else carried
 
     return loop

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import INDEX, Array, IllegalError, Type, UnpredictableError, Value, element_of, shape_of
-from tosaref.runtime import Machine, Poisoned, expect, rearranged
+from tosaref.runtime import Machine, MemRef, Poisoned, expect, rearranged
 
 _SCALARS = frozenset((np.int64, int))
 
@@ -53,7 +53,10 @@ def part_of(whole: Any, index: Any) -> Any:
 
 
 def with_part(whole: Any, index: Any, part: Any) -> Any:
-    """A copy of `whole` that has `part` at a NumPy index that is in bounds."""
+    """A copy of `whole` that has `part` at a NumPy index that is in bounds. A buffer is updated in place."""
+    if type(whole) is MemRef:
+        whole.write(part, index)
+        return whole
 
     def replaced(old: Array, new: Array) -> Array:
         copy = np.array(old, order="C")

@@ -31,8 +31,10 @@ from tosaref.lowered.control import (
     sequential,
     types_of,
 )
+from tosaref.lowered.loop_nests import over_lanes
 from tosaref.lowered.registry import operation, terminator
-from tosaref.runtime import Kernel, Machine, Role, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, MemRef, Role, expect, expect_counts
+from tosaref.runtime.budget import steps_of
 
 _STATIC_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
 
@@ -67,7 +69,12 @@ def _for(op: Operation, machine: Machine) -> Kernel:
     scalar = dtype_of(induction).type
 
     if not unsigned and induction != I1:
-        return lambda *operands: loop(map(scalar, _range(*_bounds(machine, operands[:3]))), operands[3:])
+
+        def in_order(*operands: Any) -> Any:
+            return loop(map(scalar, _range(*_bounds(machine, operands[:3]))), operands[3:])
+
+        at_once = over_lanes(op, machine)
+        return (lambda *bounds: at_once() or in_order(*bounds)) if at_once else in_order
 
     # The loop reads these bits with another sign than the one that they are held with.
     modulus: int = 2 ** (induction.width if isinstance(induction, IntegerType) else 64)
@@ -104,7 +111,7 @@ def _verify_while(op: Operation, machine: Machine) -> None:
 @operation("scf.while", verify=_verify_while)
 def _while(op: Operation, machine: Machine) -> Kernel:
     before, after = arms(op, machine)
-    cost = sum(len(region[0].operations) for region in op.regions)
+    cost = sum(steps_of(region[0]) for region in op.regions)
 
     def run(*carried: Any) -> Any:
         while True:
@@ -168,7 +175,7 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
 @operation("scf.parallel", verify=_verify_parallel)
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     body, reductions = machine.region(op.regions[0]), arms(op.body.operations[-1], machine)
-    rank, cost = len(op.body.arguments), len(op.body.operations)
+    rank, cost = len(op.body.arguments), steps_of(op.body)
 
     def run(*operands: Any) -> Sequence[Any]:
         bounds, totals = _bounds(machine, operands[: 3 * rank]), operands[3 * rank :]
@@ -226,7 +233,8 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
 @operation("scf.forall", verify=_verify_forall)
 def _forall(op: Operation, machine: Machine) -> Kernel:
     static = [bound for name in _STATIC_BOUNDS for bound in op.get(name)]
-    rank, dynamic, cost = len(static) // 3, static.count(DYNAMIC), len(op.body.operations)
+    rank, dynamic = len(static) // 3, static.count(DYNAMIC)
+    cost = steps_of(op.body) + steps_of(op.body.operations[-1].body)
     body, outputs = machine.region(op.regions[0]), op.body.arguments[rank:]
     insertions = [
         _insertion(insert, outputs.index(insert.operands[1]), machine)
@@ -235,13 +243,14 @@ def _forall(op: Operation, machine: Machine) -> Kernel:
 
     def run(*operands: Any) -> Sequence[Any]:
         given, shared = iter(_bounds(machine, operands[:dynamic])), operands[dynamic:]
-        bounds, results = [next(given) if bound == DYNAMIC else bound for bound in static], list(shared)
+        bounds = [next(given) if bound == DYNAMIC else bound for bound in static]
+        results = [MemRef.holding(output) for output in shared]
         for point in points([_range(*bounds[axis::rank]) for axis in range(rank)]):
             machine.budget.spend(cost)
             # No thread may count on seeing what another has inserted, so each gets the outputs as they began.
             body(*map(np.int64, point), *shared)
             for insertion in insertions:
                 insertion(results)
-        return results
+        return [result.read() for result in results]
 
     return as_results(op, run)

@@ -3,15 +3,51 @@
 from __future__ import annotations
 
 import sys
+from math import prod
 from typing import Any
 
-from tosaref.ir import InconclusiveError
+from tosaref.ir import Block, InconclusiveError, Operation, ShapedType, shape_of
 
 STEPS_BETWEEN_UPDATES = 500_000
+STEPS_PER_ARRAY_OPERATION = 6
+STEPS_TO_SET_UP = 40
+"""For an operation on arrays that has a body, indexing maps, or the run-time checks of TOSA."""
+ELEMENTS_PER_STEP = 500
+
+_TOUCH_ONE_ELEMENT = {"load", "store", "extract", "dim"}
+_TOUCH_A_PART = {"extract_slice", "insert_slice", "parallel_insert_slice", "subview", "transfer_read", "transfer_write"}
+
+
+def steps_of(block: Block) -> int:
+    """What one pass through a block costs. A step is about the time of one operation on scalars."""
+    return sum(map(_steps, block.operations))
+
+
+def steps_over_lanes(operations: int, lanes: int) -> int:
+    """What one pass through a body of operations on scalars costs, when it runs over lanes."""
+    return operations if lanes == 1 else operations * (STEPS_PER_ARRAY_OPERATION + lanes // ELEMENTS_PER_STEP)
+
+
+def _steps(op: Operation) -> int:
+    if op.dialect in ("scf", "affine", "cf"):
+        # A loop pays for its own iterations.
+        branches = () if op.name.endswith(("for", "forall", "parallel", "while")) else op.regions
+        return 1 + max((steps_of(region[0]) for region in branches if region), default=0)
+    types = [value.type for value in (*op.operands, *op.results) if isinstance(value.type, ShapedType)]
+    kind = op.name.partition(".")[2]
+    if not types:
+        return 1
+    if kind in _TOUCH_ONE_ELEMENT and op.dialect != "vector":
+        return 2
+    sizes = [prod(size or 1 for size in shape_of(type_) or ()) for type_ in types]
+    elements = min(sizes) if kind in _TOUCH_A_PART or kind in _TOUCH_ONE_ELEMENT else max(sizes)
+    inner = sum(1 for _ in op.walk())
+    setup = STEPS_TO_SET_UP if op.regions or "indexing_maps" in op.attributes or op.dialect == "tosa" else 0
+    return setup + inner * (STEPS_PER_ARRAY_OPERATION + elements // ELEMENTS_PER_STEP)
 
 
 class Budget:
-    """Counts the operations that loops interpret in one run. Entering it starts a run."""
+    """Counts the steps that loops take in one run. Entering it starts a run."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -27,7 +63,7 @@ class Budget:
             self._bar = None
 
     def spend(self, steps: int) -> None:
-        """Every loop calls this for each iteration, with the number of operations in its body."""
+        """Every loop calls this for each iteration, with the cost of its body."""
         self.spent += steps
         if self.spent > self._next_look:
             self._look()

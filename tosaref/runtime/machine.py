@@ -26,7 +26,7 @@ from tosaref.ir import (
     dtype_of,
     static_shape,
 )
-from tosaref.runtime.budget import Budget
+from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.handlers import Handler, Jump, Kernel, Role
 from tosaref.runtime.settings import Settings
 from tosaref.runtime.values import CAUSE, Poisoned
@@ -120,11 +120,12 @@ class Machine:
         if len(region) == 1 and not (region[0].operations and region[0].operations[-1].successors):
             return self.block(region[0], release=True)
         blocks = {block: self.block(block, release=False) for block in region}
+        costs = {block: steps_of(block) for block in region}
 
         def run(*arguments: Any) -> Any:
             outcome = blocks[region[0]](*arguments)
             while type(outcome) is Jump:
-                self.budget.spend(len(outcome.block.operations))
+                self.budget.spend(costs[outcome.block])
                 outcome = blocks[outcome.block](*outcome.arguments)
             return outcome
 

@@ -10,7 +10,7 @@ class Limits:
     tensor_bytes: int = 2**31
     """The size of one tensor or buffer."""
     loop_steps: int = 50_000_000
-    """Operations interpreted inside loops, in one run."""
+    """The work inside loops in one run, counted in operations on scalars."""
     nesting: int = 64
     """The depth of brackets, regions and calls."""
 

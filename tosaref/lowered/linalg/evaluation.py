@@ -19,11 +19,14 @@ from tosaref.lowered.linalg.accumulation import recognise
 from tosaref.lowered.linalg.indexing import cut, grid, linear, locator, loop_sizes, loops_of, points, tiles, viewer
 from tosaref.lowered.linalg.nest import Nest, index_operations
 from tosaref.runtime import Machine, MemRef, Poisoned, rearranged
+from tosaref.runtime.budget import steps_of, steps_over_lanes
 
 INDICES = "linalg.index"
 """The key in `Machine.state` of the indices of the innermost running nest."""
 
 PLANS_KEPT = 64
+STEPS_PER_OPERAND = 2
+"""What it costs to find and fetch an element."""
 TILE = 2**16
 """Lanes whose intermediate values stay in the cache."""
 
@@ -48,7 +51,7 @@ class Evaluation:
         inner = [op for top in block.operations for op in top.walk()]
         used = {value for op in inner for value in op.operands}
         self.body = machine.block(block, release=True)
-        self.cost = len(inner)
+        self.cost = steps_of(block) + STEPS_PER_OPERAND * len(block.arguments)
         self.reads = [argument in used for argument in block.arguments]
         self.shaped = [isinstance(value.type, ShapedType) for value in nest.op.operands]
         self.indexed = any(index_operations(block))
@@ -112,7 +115,7 @@ class Evaluation:
             output = operands[position]
             if type(output) is not MemRef:
                 continue
-            if _overlaps_itself(output) or any(_overlap(output, other) for other in captured):
+            if output.overlaps_itself() or any(_overlap(output, other) for other in captured):
                 return True
             for other_position, other in enumerate(operands):
                 if other_position != position and _overlap(output, other):
@@ -202,8 +205,9 @@ class Evaluation:
         """Each step in order, with the indices of all loops if they are wanted."""
         steps = [loop for loop in range(len(sizes)) if loop not in lanes]
         indices = self.machine.state[INDICES] = grid(sizes, lanes) if indexed else []
+        cost = steps_over_lanes(self.cost, prod(sizes[loop] for loop in lanes))
         for point in points([sizes[loop] for loop in steps]):
-            self.machine.budget.spend(self.cost)
+            self.machine.budget.spend(cost)
             if indexed:
                 for loop, index in zip(steps, point):
                     indices[loop] = np.int64(index)
@@ -250,12 +254,3 @@ def _placement(
 
 def _overlap(a: MemRef, b: Any) -> bool:
     return type(b) is MemRef and a.allocation is b.allocation and np.shares_memory(a.data, b.data)
-
-
-def _overlaps_itself(memref: MemRef) -> bool:
-    reach = 0
-    for stride, size in sorted(zip(map(abs, memref.strides), memref.shape)):
-        if size > 1 and stride <= reach:
-            return True
-        reach += stride * (size - 1)
-    return False

@@ -11,7 +11,7 @@ from tosaref.lowered.indexing import checked, expect_access, part_of, with_part
 from tosaref.lowered.registry import HANDLERS, operation
 from tosaref.lowered.shaped import expect_operands, expect_size, own_type
 from tosaref.lowered.slicing import Slice
-from tosaref.runtime import Handler, Kernel, Machine, rearranged
+from tosaref.runtime import Handler, Kernel, Machine, MemRef, rearranged
 
 
 def _expect_destination_type(op: Operation) -> None:
@@ -59,6 +59,8 @@ def _extract_slice(op: Operation, machine: Machine) -> Kernel:
             expect_size(shape, type_, machine)
             return np.empty(shape, dtype_of(type_))
         index = window.selection()
+        if type(source) is MemRef:
+            source, index = source.read(index), (...,)
         return rearranged(lambda array: array[index].reshape(shape), source)
 
     return run

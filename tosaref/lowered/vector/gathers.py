@@ -17,7 +17,7 @@ from tosaref.lowered.indexing import part_of, with_part
 from tosaref.lowered.shaped import expect_operands, expect_same_element
 from tosaref.lowered.vector.masks import active_lanes, chosen, maskable
 from tosaref.lowered.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
-from tosaref.lowered.vector.windows import fetched, out_of_bounds, starts_of, stored
+from tosaref.lowered.vector.windows import fetched, out_of_bounds, starts_of
 from tosaref.runtime import Kernel, Machine, MemRef, expect
 
 
@@ -90,6 +90,6 @@ def _scatter(op: Operation, machine: Machine) -> Kernel:
             return base
         positions = _positions(machine, "writes", base, indices, offsets, mask)
         positions, from_end = np.unique(positions[::-1], return_index=True)
-        return stored(base, _index(positions, base.shape), part_of(part_of(value, mask), -1 - from_end))
+        return with_part(base, _index(positions, base.shape), part_of(part_of(value, mask), -1 - from_end))
 
     return scatter

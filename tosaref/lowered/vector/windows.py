@@ -18,11 +18,6 @@ def fetched(base: Any, index: Any) -> Any:
     return base.read(index) if type(base) is MemRef else part_of(base, index)
 
 
-def stored(base: Any, index: Any, value: Any) -> Any:
-    """Write to a memref, or give the updated tensor."""
-    return base.write(value, index) if type(base) is MemRef else with_part(base, index, value)
-
-
 def starts_of(machine: Machine, indices: Sequence[Any]) -> list[int]:
     return [int(machine.defined(index, "the index") if type(index) is Poisoned else index) for index in indices]
 
@@ -59,12 +54,12 @@ class Window:
 
     def write(self, base: Any, starts: Sequence[int], mask: Array | None, value: Any) -> Any:
         if (mask is None or mask.all()) and (index := self._whole(base.shape, starts)) is not None:
-            return value if type(base) is not MemRef and base.shape == self.shape else stored(base, index, value)
+            return value if type(base) is not MemRef and base.shape == self.shape else with_part(base, index, value)
         if not (overlap := self._overlap("writes", base.shape, starts, mask)):
             return base
         index, lanes, active = overlap
         value = rearranged(lambda x: x.reshape(self._box)[lanes], value)
-        return stored(base, index, value if active.all() else chosen(active, value, fetched(base, index)))
+        return with_part(base, index, value if active.all() else chosen(active, value, fetched(base, index)))
 
     def _whole(self, shape: Sequence[int], starts: Sequence[int]) -> tuple[Any, ...] | None:
         """The NumPy index of the box, if all of it is in bounds."""
