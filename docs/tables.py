@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from tosaref import lowered
 from tosaref.tosa import OPERATORS, Operator
 from tosaref.tosa.levels import LEVELS
 from tosaref.tosa.operators import variables
@@ -49,7 +50,15 @@ def levels() -> str:
     return markdown(["limit", *LEVELS], rows)
 
 
-TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels}
+def dialects() -> str:
+    names: dict[str, list[str]] = {}
+    for name in sorted(lowered.HANDLERS):
+        dialect, _, short = name.partition(".")
+        names.setdefault(dialect, []).append(f"`{short}`")
+    return markdown(["dialect", "operations"], ([f"`{dialect}`", ", ".join(each)] for dialect, each in names.items()))
+
+
+TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels, "dialects": dialects}
 
 
 def current(text: str) -> str:
