@@ -9,6 +9,7 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import lowering, parse_pipeline
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.ir import Source
+from tosaref.judge import Criteria, Pair, Report
 from tosaref.oracle.diffing import Trial, compare
 from tosaref.oracle.search import Search
 
@@ -96,3 +97,20 @@ def test_only_release_13_inserts_a_static_tensor_as_a_slice_of_dynamic_size():
     (result,) = tosaref.parse(text, release=13).run(np.int8([7, 8]), np.int8([1, 2, 3]), np.int64(2))
     assert result.tolist() == [1, 7, 8]
     assert "cannot have the type" in tosaref.parse(text, release=14).verify()[0].message
+
+
+@pytest.mark.parametrize(("release", "verdict"), [(13, "ok"), (14, "ok"), (15, "mismatch")])
+@pytest.mark.parametrize("lowered_by", [13, 14])
+def test_max_pool2d_may_drop_a_nan_before_version_0_30(lowered_by, release, verdict):
+    """Release 13 compares, as the pseudocode does. Release 14 passes the NaN on, which every version permits."""
+    text = """
+      func @main(%x: tensor<1x1x2x1xf32>) -> tensor<1x1x1x1xf32> {
+        %0 = "tosa.max_pool2d"(%x) {pad = [0, 0, 0, 0], stride = [1, 1], kernel = [1, 2]}
+          : (tensor<1x1x2x1xf32>) -> tensor<1x1x1x1xf32>
+        return %0 : tensor<1x1x1x1xf32>
+      }"""
+    before = tosaref.parse(text, release=release)
+    after = Compiler(mlir_opt(lowered_by)).compile(before.source, lowering(lowered_by))
+    pair = Pair(before.function, tosaref.parse(after, release=lowered_by).function, Criteria())
+    findings = pair.judge([np.float32([np.nan, 1]).reshape(1, 1, 2, 1)]).findings
+    assert Report.of(findings).verdict == (verdict if lowered_by == 13 else "ok")

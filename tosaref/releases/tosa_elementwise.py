@@ -19,7 +19,7 @@ from tosaref.releases.tosa import (
 
 LAST_OF_0_22, LAST_OF_0_23, LAST_OF_0_30 = 13, 14, 15
 
-_EXTREMES = ("tosa.maximum", "tosa.minimum", "tosa.reduce_max", "tosa.reduce_min")
+_EXTREMES = ("tosa.maximum", "tosa.minimum", "tosa.reduce_max", "tosa.reduce_min", "tosa.max_pool2d")
 
 _MEANINGS: dict[str, list[tuple[int, str, Attribute]]] = {
     **{name: [(LAST_OF_0_23, "plain_compare", True)] for name in _EXTREMES},

@@ -114,10 +114,19 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     floats=Floats.NATIVE,
     accuracy=EITHER_ZERO,
 )
-def max_pool2d(x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE") -> Array:
-    """MAX_POOL2D. Where NaNs are ignored, the result is NaN only if every element of the window is."""
+def max_pool2d(
+    x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False
+) -> Array:
+    """MAX_POOL2D. Where NaNs are ignored, the result is NaN only if every element of the window is.
+
+    `plain_compare` is the rule of versions that have no case for NaN: only what follows the last NaN counts.
+    """
     if not is_float(x):
         return _window_maxima(x, kernel, stride, pad, np.iinfo(x.dtype).min)
+    if plain_compare and np.isnan(x).any():
+        view = windows(padded(x, pad, x.dtype, -np.inf), kernel, stride, UNDILATED)
+        taps = (view[:, :, :, i, j] for i, j in np.ndindex(kernel))
+        return reduce(lambda largest, tap: np.where(largest >= tap, largest, tap), taps)
     if nan_mode == "IGNORE" and (missing := np.isnan(x)).any():
         largest = _window_maxima(np.where(missing, -np.inf, x), kernel, stride, pad, -np.inf)
         return np.where(_window_maxima(~missing, kernel, stride, pad, False), largest, np.nan)
