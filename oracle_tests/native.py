@@ -4,6 +4,7 @@ Arrays pass as raw bytes through the runner's standard input and output, so noth
 """
 
 import io
+import platform
 import re
 import subprocess
 import tempfile
@@ -18,13 +19,14 @@ import tosaref
 from tosaref.ir import INDEX, IntegerType, MemRefType, TensorType, dtype_of, element_of, shape_of
 
 PASSES = (
-    "func.func(math-expand-ops{ops=clampf},convert-elementwise-to-linalg)",
+    "func.func(convert-elementwise-to-linalg)",
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
     "function-boundary-type-conversion=identity-layout-map}",
     "convert-bufferization-to-memref,convert-linalg-to-loops,scf-forall-to-for",
     "func.func(lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf)",
     "expand-strided-metadata,lower-affine,convert-vector-to-llvm",
-    "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm,convert-math-to-libm,convert-arith-to-llvm",
+    "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false}",
+    "convert-math-to-libm,convert-arith-to-llvm",
     "convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts",
 )
 _LIBRARIES = ("libmlir_runner_utils.so*", "libmlir_c_runner_utils.so*")
@@ -56,6 +58,8 @@ def run_all_natively(pairs, optimization=0, timeout=300):
         path = Path(folder, "linked.mlir")
         path.write_text(_linked(lowered.decode().split(_SPLIT)))
         command = [runner, path, f"-O{optimization}", "-e=drive_all", "--entry-point-result=void"]
+        # x86's own conversions to bf16 flush subnormals to zero.
+        command += ["--mattr=-avx512bf16,-avxneconvert"] if platform.machine() == "x86_64" else []
         command += [f"--shared-libs={library}" for library in libraries]
         stream = io.BytesIO(_call(command, b"".join(driver.bytes for driver in drivers), timeout))
     return [[_decoded(stream, type_) for type_ in driver.outputs] for driver in drivers]

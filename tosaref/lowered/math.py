@@ -23,6 +23,14 @@ def _special(name: str) -> Kernel:
     return lambda x: getattr(import_module("scipy.special"), name)(x)
 
 
+def _erfc(x: Array) -> Array:
+    # scipy rounds the square in exp(-x * x), which costs hundreds of ulp in the tail. The square of an f32 is exact.
+    tail = np.clip(x, 0.5, 30)
+    head = widened(tail.astype(np.float32))
+    scaled = _special("erfcx")(tail) * np.exp((head - tail) * (head + tail)) * np.exp(-head * head)
+    return np.where(x > 0.5, scaled, _special("erfc")(x))[()]
+
+
 def _round_ties_away(x: Array) -> Array:
     whole = np.trunc(x)
     return whole + np.copysign(abs(x - whole) >= 0.5, x)
@@ -47,7 +55,7 @@ UNARY_FUNCTIONS: dict[str, Kernel] = {
     "math.cos": np.cos,
     "math.cosh": np.cosh,
     "math.erf": _special("erf"),
-    "math.erfc": _special("erfc"),
+    "math.erfc": _erfc,
     "math.exp": np.exp,
     "math.exp2": np.exp2,
     "math.expm1": np.expm1,
