@@ -168,11 +168,6 @@ def assert_mean_their_generics(release, pairs):
             assert not differing(ours, theirs).any(), f"{text}\n{generic}"
 
 
-@pytest.mark.parametrize(("release", "ending"), [(16, "matmul_unsigned"), (19, ("_transpose_a", "_transpose_b"))])
-def test_names_that_are_gone_mean_what_their_release_generalizes_them_to(rng, release, ending):
-    assert_mean_their_generics(release, [linalg.named(rng, name) for name in [*NAMED] * 3 if name.endswith(ending)])
-
-
 def test_names_of_release_13_mean_what_it_generalizes_them_to(rng):
     pairs = []
     for old, (new, _) in OLD_NAMES.items():

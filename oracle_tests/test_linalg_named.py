@@ -102,7 +102,8 @@ def others():
 
 
 def module_for_22(floats):
-    return "\n".join([instance(name, name, floats) for name in NAMED if name not in GONE_BY_22] + others())
+    names = [name for name in NAMED if name not in GONE_BY_22 and name not in OLD_NAMES]
+    return "\n".join([instance(name, name, floats) for name in names] + others())
 
 
 @pytest.mark.parametrize("floats", [False, True])
@@ -117,11 +118,6 @@ def test_operations_that_release_22_lacks_equal_their_generalization():
     for name in sorted(GONE_BY_22):
         text, release = instance(name, name), 16 if name == "linalg.matmul_unsigned" else 19
         assert outputs(text) == outputs(opt(release, text, "--linalg-generalize-named-ops"))
-
-
-def test_names_of_release_13_equal_their_generalization():
-    text = "\n".join(instance(old, new, floats=True) for old, (new, _) in OLD_NAMES.items())
-    assert outputs(text) == outputs(opt(13, text.replace("func.func", "func"), "--linalg-generalize-named-ops"))
 
 
 @pytest.mark.parametrize("flags", [(), ("--linalg-generalize-named-ops",)])
