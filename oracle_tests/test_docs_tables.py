@@ -20,4 +20,5 @@ def test_generated_tables_are_current(page):
 def test_a_stale_table_is_replaced_by_one_with_every_operator():
     text = current("before\n<!-- table: operators -->\nstale\n<!-- end -->\nafter\n")
     assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
-    assert [name for name in HANDLERS if f"| `{name.removeprefix('tosa.')}` |" not in text] == ["tosa.yield"]
+    operators = [name for name in HANDLERS if name.startswith("tosa.")]
+    assert [name for name in operators if f"| `{name.removeprefix('tosa.')}` |" not in text] == ["tosa.yield"]
