@@ -34,6 +34,10 @@ Review: TypeAlias = Callable[[Operation, Sequence[Any], list[Any]], list[Any]]
 _VAGUE_SHARE, _VAGUE_EPSILONS, _MOST_VAGUE_SHARE = 0.01, 64, 0.5
 
 
+class MaybeUndefinedError(InconclusiveError):
+    """Some permitted intermediate value would break a rule of the source."""
+
+
 class Enclosure:
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -55,7 +59,7 @@ class Enclosure:
             outputs = self.function.evaluate(inputs, self.machine)
         except (UnpredictableError, IllegalError) as error:
             message = f"permitted rounding may leave the source undefined here: {error.message}"
-            raise InconclusiveError(message, error.location, error.op) from None
+            raise MaybeUndefinedError(message, error.location, error.op) from None
         finally:
             self._review = None
         return list(map(Range.of, outputs))
@@ -87,10 +91,10 @@ class Enclosure:
 
         def run(*values: Any) -> Any:
             operands = list(values)
-            if self._flushing and operator.floats is not Floats.MOVED:
-                operands = [
-                    flushed(x, Format.of(dtype_of(t))) if t in self._flushing else x for x, t in zip(values, types)
-                ]
+            # Whatever the implementation does with its inputs, an operator may have flushed a subnormal result.
+            for position, type_ in enumerate(types if operator.floats is not Floats.MOVED else ()):
+                if type_ in self._flushing or (type(values[position]) is Range and type_ in self.floats):
+                    operands[position] = flushed(values[position], Format.of(dtype_of(type_)))
             if (Range in map(type, values) or operator.accuracy) and all(np.prod(x.shape) for x in values):
                 with evaluating(self.machine, op):
                     results = [step(operands) for step in steps]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -39,6 +40,9 @@ class Range:
     nan: Array = NOWHERE
     vague: Array = NOWHERE
     depth: int = 0
+    basis: frozenset[Any] = frozenset()
+    gap: int = 0
+    """The last two are for a `Chain`, as in its `Link`."""
 
     @staticmethod
     def of(value: Any) -> Range:
@@ -68,6 +72,14 @@ class Range:
         """Where more than one value is permitted."""
         return (self.low < self.high) | (self.nan & ~np.isnan(self.low))
 
+    @cached_property
+    def scale(self) -> Array:
+        """What an error in each float is small against: its magnitude, or the lower quartile of the tensor's."""
+        sizes = np.where(np.isfinite(self.centre), np.abs(self.centre), 0)
+        some = sizes.flat[:: 1 + 2 * (sizes.size // 512)]
+        some = np.sort(some[some > 0])
+        return np.maximum(sizes, some[some.size // 4] if some.size else 0)
+
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise InconclusiveError("this depends on a value that rounding may change")
 
@@ -91,12 +103,10 @@ class Range:
         return self.vague & (exact != widened(values)) & ~(np.isnan(exact) & np.isnan(values))
 
     def wider_than(self, share: float) -> Array:
-        """Where the permitted error is more than this share of an element, and of a typical element."""
+        """Where the permitted error is more than this share of the `scale`."""
         if not self.floating:
             return self.uncertain
-        sizes = np.where(np.isfinite(self.centre), np.abs(self.centre), 0)
-        typical = np.median(sizes.flat[:: 1 + sizes.size // 1024]) if sizes.size else 0
-        return (self.high - self.low > 2 * share * np.maximum(sizes, typical)) | (self.nan & ~np.isnan(self.low))
+        return (self.high - self.low > 2 * share * self.scale) | (self.nan & ~np.isnan(self.low))
 
     def settled(self, type_: Type) -> Any:
         """The one array of integers that is permitted, if there is only one; else this range."""
@@ -106,8 +116,10 @@ class Range:
 
 def flushed(value: Any, format_: Format) -> Any:
     """A float operand of an implementation that flushes subnormals to zero."""
+    if not format_.may_flush:
+        return value
     if type(value) is not Range:
         return np.where(np.abs(value) < format_.normal_min, value * 0, value).astype(value.dtype)
     low = np.where((value.low > 0) & (value.low < format_.normal_min), 0, value.low)
     high = np.where((value.high < 0) & (value.high > -format_.normal_min), 0, value.high)
-    return Range(low, high, value.centre, value.nan, value.vague, value.depth)
+    return replace(value, low=low, high=high)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError
-from tosaref.judge.enclosure import Enclosure
+from tosaref.ir import Array, Error, FloatType, IllegalError, InconclusiveError, UnpredictableError, storage_of
+from tosaref.judge.enclosure import Enclosure, MaybeUndefinedError
+from tosaref.judge.inquiry import Inquiry
 from tosaref.judge.outputs import Criteria, Judgement, Output, by_enclosure, named_inputs, producer, without_rules
 from tosaref.judge.report import Finding
 from tosaref.judge.signatures import Correspondence
+from tosaref.judge.witnesses import Recorder, Witness
 from tosaref.program import Function
+from tosaref.runtime import Machine
 
 
 def compiled_finding(error: Error) -> Finding:
@@ -29,23 +33,65 @@ class Pair:
             raise InconclusiveError(f"@{before.name} has no results and no memref arguments to compare").at(before.op)
         positions = self.correspondence.positions
         self.producers = [(producer(before, n), producer(after, position)) for n, position in enumerate(positions)]
+        self._recorder: Recorder | None = None
+        """Made when outputs first differ, since recording costs time and memory."""
 
     @cached_property
     def enclosure(self) -> Enclosure:
         return Enclosure(self.before)
 
+    @cached_property
+    def _has_latitude(self) -> bool:
+        """Whether a TOSA operator of the source may have more than one right result."""
+        return any(
+            op.get("rounding_mode", None) == "INEXACT_ROUND"
+            or any(isinstance(storage_of(value.type), FloatType) for value in (*op.operands, *op.results))
+            for op in self.before.module.walk()
+            if op.dialect == "tosa"
+        )
+
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
-        before, after, correspondence = self.before, self.after, self.correspondence
-        expected = before.run(inputs)
+        expected = self.before.run(inputs)
         try:
-            values = after.evaluate(correspondence.arguments(inputs, expected, after.machine))
-            actual = [after.defined(values, position) for position in correspondence.positions]
+            outputs, finals = self._outputs(inputs, expected)
         except Error as error:
-            return Judgement([compiled_finding(error)])
-        outputs = [
-            Output(name, type_, expected[n], correspondence.as_source_output(actual[n], n), *self.producers[n])
-            for n, (name, type_) in enumerate(zip(before.output_names, before.output_types))
-        ]
-        plain = without_rules(outputs, named_inputs(before, inputs), self.criteria)
-        return plain or by_enclosure(self.enclosure, inputs, outputs)
+            return Judgement([self._failure(error, inputs)])
+        if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
+            return plain
+        if not self._has_latitude:
+            return by_enclosure(self.enclosure, inputs, outputs)
+        if not self._recorder:
+            self._recorder = Recorder(self.after)
+            outputs, finals = self._outputs(inputs, expected)
+        try:
+            return Inquiry(self.enclosure, self._recorder, inputs, outputs, finals).judgement()
+        finally:
+            self._recorder.clear()
+
+    def _outputs(self, inputs: Sequence[Array], expected: Sequence[Array]) -> tuple[list[Output], list[Witness | None]]:
+        """The compiled function's outputs, and their witnesses if it is being recorded."""
+        before, after, correspondence, recorder = self.before, self.after, self.correspondence, self._recorder
+        machine: Machine = recorder.machine if recorder else after.machine
+        if recorder:
+            recorder.clear()
+        values = after.evaluate(correspondence.arguments(inputs, expected, machine), machine, read=False)
+        outputs = []
+        for n, position in enumerate(correspondence.positions):
+            actual = correspondence.as_source_output(after.defined(values, position, machine), n)
+            outputs.append(
+                Output(before.output_names[n], before.output_types[n], expected[n], actual, *self.producers[n])
+            )
+        return outputs, [recorder.of(values[position]) if recorder else None for position in correspondence.positions]
+
+    def _failure(self, error: Error, inputs: Sequence[Array]) -> Finding:
+        """Undefined behaviour is no fault if permitted rounding could have left the source undefined too."""
+        finding = compiled_finding(error)
+        if isinstance(error, UnpredictableError) and self._has_latitude:
+            try:
+                self.enclosure.run(inputs)
+            except MaybeUndefinedError as doubt:
+                return replace(finding, kind="inconclusive", message=f"{finding.message}, but {doubt.message}")
+            except InconclusiveError:
+                pass
+        return finding

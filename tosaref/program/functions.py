@@ -81,8 +81,8 @@ class Function:
         machine.notes = self.machine.notes
         return machine
 
-    def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None) -> list[Any]:
-        """The outputs, with any poison that they hold. A memref that has been freed is left as a `MemRef`."""
+    def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None, read: bool = True) -> list[Any]:
+        """The outputs, with any poison that they hold. A memref stays one if it is freed, or without `read`."""
         arguments = [
             _argument(value, type_, machine or self.machine)
             for value, type_ in zip(inputs, self.verified().signature.inputs)
@@ -90,7 +90,8 @@ class Function:
         results = (machine or self.machine).run(self.op, arguments)
         outputs = [*results, *(argument for argument in arguments if type(argument) is MemRef)]
         return [
-            value.read() if type(value) is MemRef and not value.allocation.forbidden else value for value in outputs
+            value.read() if read and type(value) is MemRef and not value.allocation.forbidden else value
+            for value in outputs
         ]
 
     def defined(self, outputs: Sequence[Any], position: int, machine: Machine | None = None) -> Array:
