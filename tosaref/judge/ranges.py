@@ -13,6 +13,7 @@ from tosaref.tosa.formats import Format
 from tosaref.tosa.numerics import stored
 
 NOWHERE = np.False_
+_SAME_ULPS = 2
 
 
 def is_float(array: Array) -> bool:
@@ -96,11 +97,18 @@ class Range:
         return np.asarray(inside)
 
     def unproven(self, values: Array, type_: Type) -> Array:
-        """Where it means little that values lie in this range. The result without rounding is permitted for certain."""
+        """Where it means little that values lie in this range. It means enough that one is the unrounded result.
+
+        That result is itself computed in f64, whose error cancellation magnifies, so a few ulps count as equal.
+        """
         if not self.vague.any():
             return NOWHERE
-        exact = widened(stored(self.centre, storage_of(type_)))
-        return self.vague & (exact != widened(values)) & ~(np.isnan(exact) & np.isnan(values))
+        exact, values = widened(stored(self.centre, storage_of(type_))), widened(values)
+        same = (exact == values) | (np.isnan(exact) & np.isnan(values))
+        if self.floating:
+            with np.errstate(invalid="ignore"):
+                same |= np.abs(values - exact) <= _SAME_ULPS * Format.of(dtype_of(type_)).ulp(exact)
+        return np.asarray(self.vague & ~same)
 
     def wider_than(self, share: float) -> Array:
         """Where the permitted error is more than this share of the `scale`."""
