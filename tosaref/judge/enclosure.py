@@ -19,10 +19,12 @@ from tosaref.ir import (
     dtype_of,
     storage_of,
 )
+from tosaref.judge.bounding import BoundingMachine
 from tosaref.judge.propagation import Step
+from tosaref.judge.radii import as_marks, as_range
 from tosaref.judge.ranges import Range, flushed
 from tosaref.program import Function
-from tosaref.runtime import Kernel
+from tosaref.runtime import Kernel, Poisoned
 from tosaref.tosa import OPERATORS
 from tosaref.tosa.context import evaluating
 from tosaref.tosa.formats import Format
@@ -41,8 +43,7 @@ class MaybeUndefinedError(InconclusiveError):
 class Enclosure:
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.machine = function.watched(self._observer)
-        self.machine.notes = {}
+        self.machine = BoundingMachine(function, self._observer)
         values = [*function.op.body.arguments, *(v for op in function.module.walk() for v in op.results)]
         self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
         coarsest = max((Format.of(dtype_of(type_)).epsilon for type_ in self.floats), default=0)
@@ -62,27 +63,30 @@ class Enclosure:
             raise MaybeUndefinedError(message, error.location, error.op) from None
         finally:
             self._review = None
-        return list(map(Range.of, outputs))
+        return [Range.of(self._as_range(*pair)) for pair in zip(outputs, self.function.output_types)]
 
     def flushings(self) -> Iterator[Collection[Type]]:
         """Each choice of types whose subnormals an implementation may flush. It flushes all of a type's, or none."""
+        if not any(op.dialect == "tosa" for op in self.function.module.walk()):
+            return
         types = [type_ for type_ in self.floats if Format.of(dtype_of(type_)).may_flush]
         for count in range(len(types), 0, -1):
             yield from combinations(types, count)
 
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
-        if op.name in OPERATORS and op.name != "tosa.apply_scale":
-            return self._enclosing(op, kernel)
-        if op.dialect in ("tosa", "func") and op.name != "tosa.custom":
+        if op.dialect == "func":
             return kernel
+        if op.dialect != "tosa" or op.name in ("tosa.apply_scale", "tosa.custom"):
+            return _converting(op, self.machine.bounded(op, kernel), Range, self._as_marks)
+        return _converting(
+            op, self._enclosing(op, kernel) if op.name in OPERATORS else kernel, Poisoned, self._as_range
+        )
 
-        def exactly(*values: Any) -> Any:
-            floating = any(isinstance(storage_of(value.type), FloatType) for value in op.operands)
-            if Range in map(type, values) or (floating and op.dialect in ("linalg", "vector", "math")):
-                raise InconclusiveError("tosaref has no accuracy rule for this operation")
-            return kernel(*values)
+    def _as_marks(self, value: Range, type_: Type) -> Any:
+        return as_marks(flushed(value, Format.of(dtype_of(type_))) if value.floating else value, type_)
 
-        return exactly
+    def _as_range(self, value: Any, type_: Type) -> Any:
+        return as_range(value, type_, self.vagueness)
 
     def _enclosing(self, op: Operation, kernel: Kernel) -> Kernel:
         operator = OPERATORS[op.name]
@@ -95,7 +99,9 @@ class Enclosure:
             for position, type_ in enumerate(types if operator.floats is not Floats.MOVED else ()):
                 if type_ in self._flushing or (type(values[position]) is Range and type_ in self.floats):
                     operands[position] = flushed(values[position], Format.of(dtype_of(type_)))
-            if (Range in map(type, values) or operator.accuracy) and all(np.prod(x.shape) for x in values):
+            # The shape of a scalar is an empty operand, but no empty tensor.
+            filled = operator.floats is Floats.MOVED or all(np.prod(x.shape) for x in values)
+            if (Range in map(type, values) or operator.accuracy) and filled:
                 with evaluating(self.machine, op):
                     results = [step(operands) for step in steps]
             else:
@@ -105,3 +111,14 @@ class Enclosure:
             return results[0] if len(steps) == 1 else results
 
         return run
+
+
+def _converting(op: Operation, kernel: Kernel, foreign: type, convert: Callable[[Any, Type], Any]) -> Kernel:
+    """TOSA operators take ranges and lowered ones take radii, so each converts what the other kind gave."""
+
+    def run(*values: Any) -> Any:
+        if foreign not in map(type, values):
+            return kernel(*values)
+        return kernel(*(convert(x, value.type) if type(x) is foreign else x for x, value in zip(values, op.operands)))
+
+    return run

@@ -6,10 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from tosaref.ir import Array, Error, FloatType, IllegalError, InconclusiveError, UnpredictableError, storage_of
+from tosaref.judge.bounding import is_exact
 from tosaref.judge.enclosure import Enclosure, MaybeUndefinedError
 from tosaref.judge.inquiry import Inquiry
-from tosaref.judge.outputs import Criteria, Judgement, Output, by_enclosure, named_inputs, producer, without_rules
+from tosaref.judge.outputs import (
+    Criteria,
+    Judgement,
+    Output,
+    by_enclosure,
+    excess,
+    named_inputs,
+    producer,
+    without_rules,
+)
+from tosaref.judge.ranges import Range, is_float, widened
 from tosaref.judge.report import Finding
 from tosaref.judge.signatures import Correspondence
 from tosaref.judge.witnesses import Recorder, Witness
@@ -21,6 +34,18 @@ def compiled_finding(error: Error) -> Finding:
     """An error that is the compiler's doing."""
     kinds = {IllegalError: "invalid-ir", UnpredictableError: "undefined-behavior"}
     return Finding.of(error, kinds.get(type(error)))
+
+
+def _bit_for_bit(outputs: Sequence[Output], inputs: dict[str, Array]) -> Judgement:
+    judgement = Judgement()
+    for output in outputs:
+        wrong = output.differs
+        if is_float(output.expected):
+            expected, actual = widened(output.expected), widened(output.actual)
+            wrong = wrong | ((expected == 0) & (np.signbit(expected) != np.signbit(actual)))
+        if wrong.any():
+            judgement.findings.append(excess(output, Range.of(output.expected), wrong, inputs, judgement.details))
+    return judgement
 
 
 class Pair:
@@ -50,6 +75,11 @@ class Pair:
             if op.dialect == "tosa"
         )
 
+    @cached_property
+    def _is_exact(self) -> bool:
+        """Whether the source fixes every bit of its outputs, so that even the sign of a zero counts."""
+        return not self._has_latitude and is_exact(self.before.module)
+
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
         expected = self.before.run(inputs)
@@ -57,6 +87,8 @@ class Pair:
             outputs, finals = self._outputs(inputs, expected)
         except Error as error:
             return Judgement([self._failure(error, inputs)])
+        if self._is_exact and not self.criteria.tolerant and all(o.actual.shape == o.expected.shape for o in outputs):
+            return _bit_for_bit(outputs, named_inputs(self.before, inputs))
         if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
             return plain
         if not self._has_latitude:
@@ -87,7 +119,7 @@ class Pair:
     def _failure(self, error: Error, inputs: Sequence[Array]) -> Finding:
         """Undefined behaviour is no fault if permitted rounding could have left the source undefined too."""
         finding = compiled_finding(error)
-        if isinstance(error, UnpredictableError) and self._has_latitude:
+        if isinstance(error, UnpredictableError) and not self._is_exact:
             try:
                 self.enclosure.run(inputs)
             except MaybeUndefinedError as doubt:

@@ -38,6 +38,9 @@ Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 class Machine:
     """Runs the functions of one verified module. Operations are prepared on first use and kept for later runs."""
 
+    stepwise = False
+    """Whether a reduction must go through the kernels of its body at each step."""
+
     def __init__(
         self,
         module: Operation,

@@ -23,6 +23,8 @@ from tosaref.runtime.budget import steps_of, steps_over_lanes
 
 INDICES = "linalg.index"
 """The key in `Machine.state` of the indices of the innermost running nest."""
+TERMS = "linalg.terms"
+"""The key of the size of its reduction loops, or of 0 if it has none. Only a stepwise machine has it."""
 
 PLANS_KEPT = 64
 STEPS_PER_OPERAND = 2
@@ -64,13 +66,16 @@ class Evaluation:
         self.tileable = machine.observer is None and len(inner) > 2
         self.writes_buffers = any(isinstance(value.type, MemRefType) for value in nest.outputs)
         self.captured = [value for value in used if isinstance(value.type, MemRefType)]
-        self.accumulation = recognise(nest, machine)
+        self.accumulation = None if machine.stepwise else recognise(nest, machine)
         self._plans: dict[tuple[Any, ...], Plan] = {}
 
     def run(self, *operands: Any) -> Any:
         shapes = tuple(value.shape for value in operands)
         plan = self._plans.get(shapes) or self._plan(shapes)
         outer = self.machine.state.get(INDICES)
+        if self.machine.stepwise:
+            reduced = [size for size, parallel in zip(plan.sizes, self.nest.parallel) if not parallel]
+            self.machine.state[TERMS] = prod(reduced) if reduced else 0
         if 0 in plan.sizes:
             outputs: Sequence[Any] = operands[self.nest.inputs :]
         elif not self.lanewise or (self.writes_buffers and self._entangled(plan, operands)):
