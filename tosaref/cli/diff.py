@@ -6,11 +6,10 @@ import click
 
 from tosaref.cli import options
 from tosaref.compilers import Compiler
-from tosaref.judge import WRONG, Criteria, Report
+from tosaref.judge import WRONG, Report
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
 from tosaref.oracle.folders import expect_writable
 from tosaref.oracle.keeping import keep
-from tosaref.oracle.search import Search
 
 
 @click.command("diff")
@@ -19,10 +18,8 @@ from tosaref.oracle.search import Search
 @click.option("--opt", metavar="TOOL", help="Make AFTER with this compiler, such as mlir-opt-22.")
 @options.pipeline
 @options.timeout
-@options.inputs
 @click.option("-o", "folder", type=options.PATH, help="Save a failure, with its inputs, as a case folder.")
-@options.seed
-@options.ignore_types
+@options.comparing
 @options.reading
 def command(
     reader: options.Reader,
@@ -31,15 +28,12 @@ def command(
     opt: str | None,
     pipeline: str | None,
     timeout: float,
-    inputs: tuple[Path, ...],
     folder: Path | None,
-    seed: int,
-    ignore_types: bool,
+    trial: Trial,
 ) -> Report:
     """Is AFTER a correct compilation of BEFORE? Without -i, search for inputs that fail."""
     if (after is None) == (opt is None) or (pipeline is not None and opt is None):
         raise click.UsageError("give either AFTER, or --opt with an optional --pipeline")
-    trial = Trial(inputs or None, Search(seed), Criteria(ignore_types))
     if folder:
         expect_writable(folder, fresh=True)
     compiler, passes = None, []
@@ -50,6 +44,6 @@ def command(
         passes = compiler.passes(pipeline)
         comparison = compile_and_compare(reader.source(before), compiler, passes, trial)
     if comparison.report.status == WRONG:
-        comparison.report.again = options.command_line()
-        keep(comparison, folder, compiler.spelled(passes) if compiler else None, trial.criteria)
+        comparison.report.again = options.repeating(trial, comparison.runs)
+        keep(comparison, folder, compiler.spelled(passes) if compiler else None, trial)
     return comparison.report

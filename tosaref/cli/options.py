@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import wraps
+from math import isfinite
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
 
 from tosaref.compilers.opt import DEFAULT_TIMEOUT
+from tosaref.judge import Criteria
+from tosaref.oracle.diffing import Trial
+from tosaref.oracle.search import Search
 from tosaref.program import Program
 from tosaref.program.programs import read_source
 from tosaref.runtime import Limits, Settings
@@ -19,9 +23,20 @@ from tosaref.runtime import Limits, Settings
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
+
+class _FiniteRange(click.FloatRange):
+    """NaN is in every `FloatRange`, since it compares as neither less nor greater."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
-SECONDS = click.FloatRange(min=0, min_open=True, max=1e7)
+SECONDS = _FiniteRange(min=0, min_open=True, max=1e7)
 _LIMITS = Limits()
 
 as_json = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object and nothing else.")
@@ -63,9 +78,29 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 tolerance = together(
-    click.option("--rtol", type=click.FloatRange(min=0), help="Hold floats to this relative tolerance, not the rules."),
-    click.option("--atol", type=click.FloatRange(min=0), help="Hold floats to this absolute tolerance, not the rules."),
+    click.option("--rtol", type=_FiniteRange(min=0), help="Hold floats to this relative tolerance, not the rules."),
+    click.option("--atol", type=_FiniteRange(min=0), help="Hold floats to this absolute tolerance, not the rules."),
 )
+
+
+def comparing(command: Command) -> Command:
+    """The options of every command that compares two programs. They reach it as `trial`."""
+
+    @wraps(command)
+    def with_trial(**given: Any) -> Any:
+        search = Search(given.pop("seed"), given.pop("runs"), given.pop("time"), given.pop("finite"))
+        criteria = Criteria(given.pop("ignore_types"), given.pop("rtol"), given.pop("atol"))
+        return command(trial=Trial(given.pop("inputs") or None, search, criteria), **given)
+
+    return together(
+        inputs,
+        seed,
+        click.option("--runs", type=POSITIVE, metavar="N", help="Try at most N input sets for each function."),
+        click.option("--time", type=SECONDS, metavar="SECONDS", help="Search each function for this long."),
+        click.option("--finite", is_flag=True, help="Generate no NaN or infinity."),
+        tolerance,
+        ignore_types,
+    )(with_trial)
 
 
 def reading(command: Command) -> Command:
@@ -94,6 +129,23 @@ def reading(command: Command) -> Command:
     )(with_reader)
 
 
-def command_line(*more: str) -> str:
-    """The command that is running, as a shell would need it."""
-    return shlex.join(["tosaref", *click.get_current_context().obj, *more])
+def command_line(*more: str, without: Collection[str] = ()) -> str:
+    """The command that is running, as a shell would need it, less the options in `without`, which take a value."""
+    context = click.get_current_context()
+    options = (param for param in context.command.params if isinstance(param, click.Option))
+    valued = {flag for option in options if not option.is_flag for flag in option.opts}
+    words = iter(context.obj)
+    kept: list[str] = []
+    for word in words:
+        if word == "--":
+            return shlex.join(["tosaref", *kept, *more, word, *words])
+        group = [word, next(words)] if word in valued else [word]
+        if (word.partition("=")[0] if word.startswith("--") else word[:2]) not in without:
+            kept += group
+    return shlex.join(["tosaref", *kept, *more])
+
+
+def repeating(trial: Trial, runs: int) -> str:
+    """The command that shows a failure again, on a machine of any speed. `runs` input sets led to it."""
+    budget = ("--runs", str(runs)) if runs > 1 and not trial.search.runs else ()
+    return command_line(*budget, without=("--time", "-o"))

@@ -30,18 +30,22 @@ _CARRIERS = frozenset(
 
 @dataclass(frozen=True)
 class Domain:
-    """The values that an argument may take. `distinct` holds along the last axis."""
+    """The values that an argument may take. `distinct` holds along the last axis.
+
+    With `mirrored`, a negative float is brought in by its magnitude. `centre` is the zero point that it will meet.
+    """
 
     low: float = -np.inf
     high: float = np.inf
     nonzero: bool = False
     distinct: bool = False
+    mirrored: bool = False
+    centre: int | None = None
 
     def __and__(self, other: Domain) -> Domain:
         low, high = max(self.low, other.low), min(self.high, other.high)
-        return (
-            Domain(low, high, self.nonzero or other.nonzero, self.distinct or other.distinct) if low <= high else self
-        )
+        flags = (self.nonzero or other.nonzero, self.distinct or other.distinct, self.mirrored or other.mirrored)
+        return Domain(low, high, *flags, other.centre if self.centre is None else self.centre) if low <= high else self
 
 
 def _width(value: Value) -> int:
@@ -62,6 +66,16 @@ def _index(op: Operation, value: Value) -> Domain:
     return Domain(0, (shape[1] or 4) - 1 if len(shape) > 1 else 0)
 
 
+def _quantized(op: Operation, value: Value) -> Domain:
+    """The data operand of an operator with zero points."""
+    position = _ZERO_POINTS[op.name.removeprefix("tosa.")][0]
+    owner = op.operands[position].owner if position < len(op.operands) else None
+    point = owner.attributes.get("values") if owner else None
+    if isinstance(point, Dense) and 8 <= _width(value) <= 16 and point.array.size == 1:
+        return Domain(centre=int(point.array.item()))
+    return Domain()
+
+
 _Rule = Callable[[Operation, Value], Domain]
 _SHIFTS = ("tosa.logical_left_shift", "tosa.logical_right_shift", "tosa.arithmetic_right_shift")
 _DIVISIONS = ("tosa.intdiv", "arith.divsi", "arith.divui", "arith.remsi", "arith.remui", "arith.floordivsi")
@@ -77,6 +91,8 @@ _RULES: dict[tuple[str, int], _Rule] = {
     **{(f"tosa.{name}", n): _zero_point for name, positions in _ZERO_POINTS.items() for n in positions},
     **{(name, 1): lambda op, value: Domain(low=0) for name in ("tosa.rescale", "tosa.apply_scale")},
     **{(name, 2): lambda op, value: Domain(2, 62) for name in ("tosa.rescale", "tosa.apply_scale")},
+    **{(f"tosa.{name}", 0): _quantized for name in _ZERO_POINTS},
+    ("tosa.pow", 0): lambda op, value: Domain() if op.get("any_operands", False) else Domain(0, mirrored=True),
     ("tosa.mul", 2): lambda op, value: Domain(0, 63 if _width(op.operands[0]) == 32 else 0),
     ("tosa.table", 1): lambda op, value: Domain(-(2**14), 2**14 - 1) if _width(value) == 16 else Domain(),
     ("tosa.gather", 1): _index,

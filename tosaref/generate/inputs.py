@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import count, product
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from tosaref.generate.values import Source, Style
 from tosaref.ir import Array, shape_of, static_shape
 from tosaref.program import Function
 
-_LARGEST_EXHAUSTIVE = 1024
+_ALWAYS_EXHAUSTIVE = 1024
+_LARGEST_EXHAUSTIVE = 2**16
+_MOST_ELEMENTS = 2**18
+"""Dynamic sizes do not take an argument past this, where small ones would not."""
+_OPENING_SIZES = (2, 1, 3)
+_EDGE_PAIRS = sorted(product(range(9), range(9)), key=max)
+"""Ranks among an argument's edge values, the most extreme first."""
 _OPENING: tuple[Style | None, ...] = (
     values.realistic,
     None,
@@ -28,45 +34,90 @@ _OPENING: tuple[Style | None, ...] = (
     values.sprinkled,
 )
 """None is the sweep over every value."""
-_LATER = (*_OPENING, None, None, values.edges, values.few_edges, values.few_edges, values.sprinkled)
+_LATER = (*_OPENING, None, None, values.edges, values.few_edges, values.few_edges, values.sprinkled, values.faint)
 
 
 class Inputs:
-    """Input set number `n` depends only on the function, the seed and `n`."""
+    """The stream depends only on the function, the seed and which input sets were `refused`.
 
-    def __init__(self, function: Function, seed: int, finite: bool = False) -> None:
+    It holds every possible input set, once, if they are few or no more than `runs`.
+    """
+
+    def __init__(self, function: Function, seed: int, finite: bool = False, runs: int | None = None) -> None:
         self.function, self.seed = function.verified(), seed
         numbers = constants(function.op)
         types = function.signature.inputs
         self.sources = [Source(type_, domain, numbers, finite) for type_, domain in zip(types, domains(function.op))]
         self.dynamic = any(static_shape(type_) is None for type_ in types)
         self.sizes = static_sizes(function.op) if self.dynamic else []
-        self.total = self._total()
+        self.total = self._total(min(max(runs or 0, _ALWAYS_EXHAUSTIVE), _LARGEST_EXHAUSTIVE))
         """How many input sets there are, if few enough to try them all."""
+        self._refusals = 0
+
+    def refused(self) -> None:
+        """The function is not defined on the latest input set, so later ones should be tamer."""
+        self._refusals += 1
 
     def __iter__(self) -> Iterator[list[Array]]:
         if self.total is not None:
             yield from self._all()
             return
-        swept = [0] * len(self.sources)
+        swept, pairs, caution = [0] * len(self.sources), iter(_EDGE_PAIRS), 0.0
+        walk = self._constant_walk()
+        quantized = any(source.zero_point is not None for source in self.sources)
+        opening = (_OPENING[0], values.faint, *_OPENING[1:]) if quantized else _OPENING
         for number in count():
             rng = np.random.default_rng([self.seed, number])
-            shared = _OPENING[number] if number < len(_OPENING) else _LATER[rng.integers(len(_LATER))]
-            mixed = number >= len(_OPENING) and rng.random() < 0.5
-            styles = [_LATER[rng.integers(len(_LATER))] if mixed else shared for _ in self.sources]
-            yield self._drawn(rng, styles, swept, in_rows=number >= len(_OPENING) and rng.random() < 0.25)
+            if number < len(opening):
+                size = _OPENING_SIZES[number] if number < len(_OPENING_SIZES) else None
+                yield self._drawn(rng, [opening[number]] * len(self.sources), swept, size=size)
+            elif number % 2 and (ranks := next(pairs, None)):
+                yield self._checkered(rng, ranks)
+            elif number % 4 == 0 and (walked := next(walk, None)):
+                yield self._drawn(rng, walked, swept)
+            else:
+                shared, mixed = _LATER[rng.integers(len(_LATER))], rng.random() < 0.5
+                styles = [_LATER[rng.integers(len(_LATER))] if mixed else shared for _ in self.sources]
+                refusals = self._refusals
+                yield self._drawn(rng, styles, swept, in_rows=rng.random() < 0.25, tameness=ceil(caution))
+                # These steps settle where one input set in five is refused, which is near the edge of what is defined.
+                caution = min(caution + 1, values.TAMEST) if self._refusals > refusals else max(caution - 0.25, 0)
 
     def in_style(self, style: Style, number: int) -> list[Array]:
         """Input set `number` of a stream in which every argument has this style."""
-        return self._drawn(np.random.default_rng([self.seed, number]), [style] * len(self.sources), [], in_rows=False)
+        return self._drawn(np.random.default_rng([self.seed, number]), [style] * len(self.sources), [])
+
+    def _constant_walk(self) -> Iterator[list[Style]]:
+        """Styles in which each argument in turn takes every value next to a constant, while the others are tame."""
+        steps = [ceil(len(s.neighbours) / max(1, prod(static_shape(s.type) or ()))) for s in self.sources]
+        for step in range(max(steps)):
+            for position in (n for n, needed in enumerate(steps) if step < needed):
+                yield [values.along_constants(step) if n == position else values.positive for n in range(len(steps))]
+
+    def _checkered(self, rng: np.random.Generator, ranks: tuple[int, int]) -> list[Array]:
+        """Every other argument has the two values the other way round, so that they meet in a binary operator."""
+        arrays = []
+        for position, (source, shape) in enumerate(zip(self.sources, self._shapes(rng))):
+            self.function.machine.reserve(shape, source.dtype)
+            with np.errstate(all="ignore"):
+                flat = values.checkered(source, shape, ranks[::-1] if position % 2 else ranks)
+                arrays.append(_distinct(source, rng, source.fitted(flat).reshape(shape)))
+        return arrays
 
     def _drawn(
-        self, rng: np.random.Generator, styles: Sequence[Style | None], swept: list[int], in_rows: bool
+        self,
+        rng: np.random.Generator,
+        styles: Sequence[Style | None],
+        swept: list[int],
+        *,
+        in_rows: bool = False,
+        tameness: int = 0,
+        size: int | None = None,
     ) -> list[Array]:
         arrays = []
-        for position, (source, style, shape) in enumerate(zip(self.sources, styles, self._shapes(rng))):
+        for position, (source, style, shape) in enumerate(zip(self.sources, styles, self._shapes(rng, size))):
             self.function.machine.reserve(shape, source.dtype)
-            varied = tuple(size if not in_rows or rng.random() < 0.5 else min(size, 1) for size in shape)
+            varied = tuple(n if not in_rows or rng.random() < 0.5 else min(n, 1) for n in shape)
             with np.errstate(all="ignore"):
                 flat = None if style else values.sweep(source, swept[position], prod(varied))
                 if flat is None:
@@ -74,45 +125,61 @@ class Inputs:
                 else:
                     swept[position] += flat.size
                     flat = rng.permutation(flat) if position else flat
+                flat = values.tamed(source, flat, tameness) if tameness else flat
                 array = np.broadcast_to(source.fitted(flat).reshape(varied), shape).copy()
-            if source.domain.distinct and shape and shape[-1] <= source.domain.high + 1:
-                order = rng.random((*shape[:-1], int(source.domain.high) + 1)).argsort()
-                array = order[..., : shape[-1]].astype(source.dtype)
-            arrays.append(array)
+            arrays.append(_distinct(source, rng, array))
         return arrays
 
-    def _shapes(self, rng: np.random.Generator) -> list[tuple[int, ...]]:
-        """Dynamic sizes must often agree: all of them, those of one axis, or with a static size."""
+    def _shapes(self, rng: np.random.Generator, every: int | None = None) -> list[tuple[int, ...]]:
+        """Dynamic sizes must often agree: all of them, those of one axis, or with a static size. A 1 may broadcast."""
         if not self.dynamic:
             return [static_shape(source.type) or () for source in self.sources]
-        pool = self.sizes if rng.random() < 0.3 else [1, 2, 3, 4, 5, 8, 13]
+        pool = [every] if every else self.sizes if rng.random() < 0.3 else [1, 2, 3, 4, 5, 8, 13, 17]
         by_axis = rng.choice(pool, 1 if rng.random() < 0.5 else 8)
-        loose, rank = rng.choice([0, 0, 0.3]), int(rng.integers(1, 5))
+        loose, rank = 0 if every else rng.choice([0, 0.3]), int(rng.integers(1, 5))
 
         def size(axis: int) -> int:
-            return int(rng.choice([1, rng.choice(pool)]) if rng.random() < loose else by_axis[axis % len(by_axis)])
+            return int(rng.choice([1, 1, rng.choice(pool)]) if rng.random() < loose else by_axis[axis % len(by_axis)])
 
         declared = (shape_of(source.type) for source in self.sources)
-        shapes = ((None,) * rank if shape is None else shape for shape in declared)
-        return [tuple(size(axis) if n is None else n for axis, n in enumerate(shape)) for shape in shapes]
+        ranked = [(None,) * rank if shape is None else shape for shape in declared]
+        shapes = [tuple(size(axis) if n is None else n for axis, n in enumerate(shape)) for shape in ranked]
+        if any(None in shape and prod(sizes) > _MOST_ELEMENTS for shape, sizes in zip(ranked, shapes)):
+            small = every or int(rng.integers(1, 4))
+            return [tuple(small if n is None else n for n in shape) for shape in ranked]
+        return shapes
 
-    def _total(self) -> int | None:
+    def _total(self, most: int) -> int | None:
         total = 1
         for source in self.sources:
             shape = static_shape(source.type)
-            if shape is None or prod(shape) > 16 or (source.floating and source.dtype.itemsize > 1):
+            if shape is None or prod(shape) > 16 or source.size > most:
                 return None
-            total *= (256 if source.floating else source.limits[1] - source.limits[0] + 1) ** prod(shape)
-        return total if total <= _LARGEST_EXHAUSTIVE else None
+            total *= len(_every(source, self.seed)) ** prod(shape)
+        return total if total <= most else None
 
     def _all(self) -> Iterator[list[Array]]:
         choices = []
         for source in self.sources:
-            size = 256 if source.floating else source.limits[1] - source.limits[0] + 1
             shape = static_shape(source.type) or ()
-            with np.errstate(all="ignore"):
-                every = source.fitted(values.sweep(source, 1 + self.seed % size, size if prod(shape) else 0))
-            choices.append(
-                [np.array(chosen, source.dtype).reshape(shape) for chosen in product(every, repeat=prod(shape))]
-            )
+            chosen = product(_every(source, self.seed), repeat=prod(shape))
+            choices.append([np.array(elements, source.dtype).reshape(shape) for elements in chosen])
         return map(list, product(*choices))
+
+
+def _every(source: Source, seed: int) -> Array:
+    """Each value of a small domain, once."""
+    with np.errstate(all="ignore"):
+        swept = values.sweep(source, 1 + seed % source.size, source.size)
+        assert swept is not None
+        fitted = source.fitted(swept)
+    _, firsts = np.unique(fitted.view(f"u{fitted.itemsize}"), return_index=True)
+    return fitted[np.sort(firsts)]
+
+
+def _distinct(source: Source, rng: np.random.Generator, array: Array) -> Array:
+    """The array, or another if its rows may not repeat a value."""
+    if not (source.domain.distinct and array.ndim and array.shape[-1] <= source.domain.high + 1):
+        return array
+    order = rng.random((*array.shape[:-1], int(source.domain.high) + 1)).argsort()
+    return order[..., : array.shape[-1]].astype(source.dtype)

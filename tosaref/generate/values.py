@@ -14,6 +14,7 @@ from tosaref.generate.domains import Domain
 from tosaref.ir import Array, FloatType, QuantizedType, Type, dtype_of, element_of, storage_of
 
 _INT64 = np.iinfo(np.int64)
+TAMEST = 6
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Source:
         return int(self.domain.low), int(self.domain.high)
 
     @cached_property
+    def size(self) -> int:
+        """How many values, or bit patterns, there are."""
+        return 1 << 8 * self.dtype.itemsize if self.floating else self.limits[1] - self.limits[0] + 1
+
+    @cached_property
     def edges(self) -> Array:
         return _float_edges(self.dtype, self.finite) if self.floating else _integer_edges(*self.limits)
 
@@ -53,9 +59,17 @@ class Source:
         step = float(ml_dtypes.finfo(self.dtype).eps)
         return (centres[:, None] * [1 - step, 1, 1 + step]).ravel()
 
+    @cached_property
+    def zero_point(self) -> int | None:
+        """Of a quantized argument: its type's, or that of an operator that takes it."""
+        element = element_of(self.type)
+        point = element.zero_points[0] if isinstance(element, QuantizedType) else self.domain.centre
+        return point if point is not None and self.domain.low <= point <= self.domain.high else None
+
     def fitted(self, values: Array) -> Array:
         """The values in the argument's dtype, brought into its domain."""
         if self.floating:
+            values = np.abs(values) if self.domain.mirrored else values
             if np.isfinite([self.domain.low, self.domain.high]).any():
                 values = np.clip(np.nan_to_num(values), self.domain.low, self.domain.high)
             rounded = values.astype(self.dtype)
@@ -93,13 +107,21 @@ def realistic(source: Source, rng: np.random.Generator, count: int) -> Array:
     if source.floating:
         return rng.standard_normal(count)
     low, high = source.limits
-    element = element_of(source.type)
     if high - low < 64 or (low >= 0 and source.domain.high < np.iinfo(source.dtype).max):
         return rng.integers(low, high, count, endpoint=True)
     centre = (low + high) // 2 if high - low < 2**16 else max(low, 0)
-    if isinstance(element, QuantizedType) and low < element.zero_points[0] < high:
-        centre = element.zero_points[0]
+    if source.zero_point is not None and low < source.zero_point < high:
+        centre = source.zero_point
     return np.clip(np.rint(rng.normal(centre, min(high - low, 2**13) / 8, count)), low, high).astype(np.int64)
+
+
+def faint(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """A few steps around the zero point, for a network whose input scale is coarse."""
+    if source.floating:
+        return rng.standard_normal(count) / 16
+    if source.zero_point is None:
+        return realistic(source, rng, count)
+    return np.clip(np.rint(rng.normal(source.zero_point, 2, count)), *source.limits).astype(np.int64)
 
 
 def uniform(source: Source, rng: np.random.Generator, count: int) -> Array:
@@ -145,6 +167,11 @@ def near_constants(source: Source, rng: np.random.Generator, count: int) -> Arra
     return rng.choice(source.neighbours, count)
 
 
+def along_constants(step: int) -> Style:
+    """The style that gives portion number `step` of the values next to the program's constants."""
+    return lambda source, rng, count: source.neighbours.take(range(step * count, (step + 1) * count), mode="wrap")
+
+
 def sprinkled(source: Source, rng: np.random.Generator, count: int) -> Array:
     """Tame values with a few edge values among them, which sums survive without overflow."""
     values = (small if rng.random() < 0.5 else realistic)(source, rng, count)
@@ -153,9 +180,32 @@ def sprinkled(source: Source, rng: np.random.Generator, count: int) -> Array:
     return values
 
 
+def checkered(source: Source, shape: tuple[int, ...], ranks: tuple[int, int]) -> Array:
+    """Two edge values that alternate along every axis."""
+    parity = sum(np.indices(shape, sparse=True), np.zeros(shape, np.intp)) % 2
+    return np.asarray(source.edges.take(ranks, mode="wrap")[parity.ravel()])
+
+
+def tamed(source: Source, values: Array, level: int) -> Array:
+    """Values that are likelier to keep a program defined, the more so from level 1 to `TAMEST`."""
+    if source.floating:
+        values = np.where(np.isfinite(values), values, 1)
+        values = np.where(np.abs(values) < 2**-10, 1, values) if level > 1 else values
+        values = np.fmod(values, 2**7) if level > 2 else values
+        return np.abs(values) if level > 4 else values
+    low, high = source.limits
+    if low > 0:
+        return values
+    bits = max(-low - 1, high).bit_length()
+    # Room for a sum of two, for a long sum and for a product; then what a shift or an index may be.
+    kept = max(1, min(bits, (bits - 1, bits - 6, bits // 2, 7, 3, 1)[level - 1]))
+    values = np.where((values >= 2**kept) | (values < -(2**kept)), values >> max(0, bits - kept), values)
+    return np.abs(values) % 2**kept if level > 4 else values
+
+
 def sweep(source: Source, start: int, count: int) -> Array | None:
     """The next `count` of all the values of a domain of at most 16 bits, in an order that spreads them out."""
-    size = 256**source.dtype.itemsize if source.floating else source.limits[1] - source.limits[0] + 1
+    size = source.size
     if size > 2**16:
         return None
     # A prime greater than any size is coprime to it, so each value comes once in `size` steps.

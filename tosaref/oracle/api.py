@@ -21,14 +21,19 @@ def diff(
     opt: str | None = None,
     pipeline: str | None = None,
     seed: int = 0,
+    runs: int | None = None,
+    time: float | None = None,
+    finite: bool = False,
+    rtol: float | None = None,
+    atol: float | None = None,
     ignore_types: bool = False,
 ) -> Report:
     """Is `after`, or what the compiler `opt` makes of `before`, a correct compilation? Each is a program or a path.
 
     Without `inputs`, it searches for ones that fail. Every outcome, bad usage included, is a verdict of the report.
     """
-    trial = Trial(inputs, Search(seed), Criteria(ignore_types))
     try:
+        trial = Trial(inputs, Search(seed, runs, time, finite), Criteria(ignore_types, rtol, atol))
         if (after is None) == (opt is None):
             raise UsageError("give either the compiled program or a compiler")
         source = before if isinstance(before, Program) else load(before)

@@ -67,6 +67,16 @@ class Case:
             {key: value for key, value in fields.items() if key not in kinds},
         )
 
+    def number(self, flag: str) -> float | None:
+        """The value of a flag such as `--rtol=0.01`, which may also be two words."""
+        words = [word for entry in self.flags for word in re.split("[= ]", str(entry), maxsplit=1)]
+        if flag not in words:
+            return None
+        try:
+            return float(words[words.index(flag) + 1])
+        except (IndexError, ValueError):
+            raise UsageError(f"case.json: {flag} in 'flags' needs a number") from None
+
     def fill(self, folder: Path, before: str, after: str | None, inputs: Sequence[Array]) -> None:
         """Write the case's files into an empty folder, with a copy of each file that the pipeline names."""
         pipeline = self.pipeline

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
+from numbers import Integral, Real
 from pathlib import Path
 
 from tosaref.compilers import Compiler, CompilerError
@@ -11,6 +13,7 @@ from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UsageError
 from tosaref.judge import Criteria, Finding, Pair, Report, compiled_finding
 from tosaref.oracle.compiling import MOST_ERRORS, compiled, explained, prepared
+from tosaref.oracle.counterexamples import show
 from tosaref.oracle.given import given_inputs
 from tosaref.oracle.search import Outcome, Search, is_wrong, search
 from tosaref.program import Function, Program
@@ -24,6 +27,18 @@ class Trial:
     search: Search = field(default_factory=Search)
     criteria: Criteria = field(default_factory=Criteria)
 
+    def __post_init__(self) -> None:
+        search, criteria = self.search, self.criteria
+        if not (isinstance(search.seed, Integral) and search.seed >= 0):
+            raise UsageError(f"seed must be a whole number that is not negative, not {search.seed!r}")
+        if search.runs is not None and not (isinstance(search.runs, Integral) and 0 < search.runs < 2**63):
+            raise UsageError(f"runs must be a whole number from 1 to 2**63 - 1, not {search.runs!r}")
+        for name, amount in (("time", search.seconds), ("rtol", criteria.rtol), ("atol", criteria.atol)):
+            if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < inf):
+                raise UsageError(f"{name} must be a finite number that is not negative, not {amount!r}")
+        if search.seconds == 0:
+            raise UsageError("time must be more than 0")
+
 
 @dataclass
 class Comparison:
@@ -34,6 +49,8 @@ class Comparison:
     function: Function | None = None
     inputs: list[Array] | None = None
     after: str | None = None
+    runs: int = 0
+    """How many generated input sets it takes to reach every failure."""
 
 
 def compare(before: Program, after: Program, trial: Trial) -> Comparison:
@@ -52,7 +69,11 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
     report = Report.of(findings, [*before.notes, *after.notes])
     _count(report, [outcome for _, outcome in outcomes], trial)
     function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
-    return Comparison(report, before, function, outcome.inputs, after.source.text)
+    runs = 0
+    if trial.inputs is None and outcome.inputs:
+        show(report, function, outcome.inputs)
+        runs = max(outcome.tried for _, outcome in outcomes if is_wrong(outcome.findings))
+    return Comparison(report, before, function, outcome.inputs, after.source.text, runs)
 
 
 def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
@@ -134,5 +155,7 @@ def _count(report: Report, outcomes: Sequence[Outcome], trial: Trial) -> None:
         report.notes.append(
             f"skipped {skipped:,} of {tried:,} generated input sets, on which the source is not defined"
         )
+    if trial.search.finite:
+        report.notes.append("generated inputs held no NaN or infinity")
     if undecided and compared:
         report.notes.append(f"could not judge {undecided:,} of {tried:,} generated input sets")

@@ -113,7 +113,8 @@ def _judged(folder: Path, case: Case, options: Replay, name: str | None) -> Repo
     release, entry = options.release or case.release, options.entry or case.entry
     before = Program(read_source(folder / "before.mlir"), settings, entry, release)
     inputs = [path.absolute() for path in numbered(folder, "input")] or None
-    trial = Trial(inputs, Search(options.seed), Criteria(ignore_types="--ignore-types" in case.flags))
+    criteria = Criteria("--ignore-types" in case.flags, case.number("--rtol"), case.number("--atol"))
+    trial = Trial(inputs, Search(options.seed, finite="--finite" in case.flags, shrink=False), criteria)
     if name:
         after = Program(read_source(folder / name), replace(settings, strict=False), entry, release)
         return compare(before, after, trial).report

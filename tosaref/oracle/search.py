@@ -6,27 +6,43 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
+from math import prod
 
 from tosaref.generate.inputs import Inputs
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError
+from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError, shape_of
 from tosaref.judge import STATUS, WRONG, Finding, Judgement
+from tosaref.oracle.shrinking import shrunk
 from tosaref.program import Function
 
-_DEFAULT_RUNS = 256
-_DEFAULT_SECONDS = 0.6
+# The default budget is in the thread's CPU time, so that a loaded machine tries as much as an idle one.
+_DEFAULT_RUNS = 512
+_DEFAULT_SECONDS = 0.5
 _FEWEST_RUNS = 3
 _PATIENT_SECONDS = 8.0
 """By default, a slow program still gets `_FEWEST_RUNS` comparisons, unless they take longer than this."""
+_SMALL_WORK = 64
+_SMALL_RUNS = 64
+_SMALL_SECONDS = 4.0
+"""A program of no more than `_SMALL_WORK` gets `_SMALL_RUNS` on a slow machine too, unless they take this long."""
+_CONVINCING_RUNS = 16
+"""So many comparisons make an `ok`, even if more input sets could not be judged."""
+_ELEMENTS_PER_OPERATION = 2000
+_SHRINKING_WORK = 20_000
+_SHRINKING_TRIES = 300
+_SHRINKING_SECONDS = 3.0
+"""A backstop for loops and float judgements, whose cost `_work` does not see."""
+_FEWEST_SHRINKS = 8
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a user can choose about generated inputs."""
+    """What a user can choose about generated inputs. With both `runs` and `seconds`, the first to run out ends it."""
 
     seed: int = 0
     runs: int | None = None
     seconds: float | None = None
     finite: bool = False
+    shrink: bool = True
 
 
 @dataclass
@@ -54,6 +70,11 @@ class Outcome:
     def compared(self) -> int:
         return self.tried - self.skipped - self.undecided
 
+    @property
+    def convincing(self) -> bool:
+        """Whether enough was compared for an `ok`."""
+        return self.compared >= max(1, min(self.undecided, _CONVINCING_RUNS))
+
 
 def is_wrong(findings: list[Finding]) -> bool:
     return any(STATUS[finding.kind] == WRONG for finding in findings)
@@ -61,38 +82,79 @@ def is_wrong(findings: list[Finding]) -> bool:
 
 def search(function: Function, judge: Callable[[list[Array]], Judgement], options: Search) -> Outcome:
     """Judge inputs on which `function` is defined, until some are wrong."""
-    stream = Inputs(function, options.seed, options.finite)
+    stream = Inputs(function, options.seed, options.finite, options.runs)
     runs = options.runs or (None if options.seconds else stream.total or _DEFAULT_RUNS)
-    outcome, refusal, started = Outcome(), None, time.monotonic()
+    floor = (stream.total or _SMALL_RUNS) if _work(function) <= _SMALL_WORK else 0
+    clock = time.monotonic if options.seconds else time.thread_time
+    outcome, refusal, started = Outcome(), None, clock()
     for inputs in islice(stream, runs):
         outcome.tried += 1
+        judging = time.thread_time()
         try:
-            findings = outcome.noting(judge(inputs))
+            judgement = judge(inputs)
         except (IllegalError, UnpredictableError, InconclusiveError) as error:
             if not inputs:
                 raise
-            outcome.skipped += 1
-            findings, refusal = [], refusal or error
-        if is_wrong(findings):
-            outcome.findings, outcome.inputs = findings, inputs
+            stream.refused()
+            judgement = Judgement([Finding.of(error)] if isinstance(error, InconclusiveError) else [])
+            if not judgement.findings:
+                outcome.skipped += 1
+                refusal = refusal or error
+        if is_wrong(judgement.findings):
+            if options.shrink and (time.thread_time() - judging) * _FEWEST_SHRINKS < _SHRINKING_SECONDS:
+                inputs, judgement = _simplest(function, judge, inputs, judgement)
+            outcome.findings, outcome.inputs = outcome.noting(judgement), inputs
             return outcome
-        if findings:
+        if findings := outcome.noting(judgement):
             outcome.undecided += 1
             outcome.findings = outcome.findings or findings
-        if _spent(options, outcome, time.monotonic() - started):
+        if _spent(options, outcome, clock() - started, floor):
             break
-    outcome.exhaustive = outcome.tried == stream.total
-    if outcome.compared:
+    outcome.exhaustive = outcome.tried == stream.total and not outcome.undecided
+    if outcome.convincing:
         outcome.findings = []
     elif refusal and not outcome.findings:
         outcome.findings = [Finding.of(_never_defined(function, outcome.tried, refusal))]
     return outcome
 
 
-def _spent(options: Search, outcome: Outcome, seconds: float) -> bool:
+def _spent(options: Search, outcome: Outcome, seconds: float, floor: int) -> bool:
     if options.runs or options.seconds:
         return options.seconds is not None and seconds >= options.seconds
-    return seconds >= (_DEFAULT_SECONDS if outcome.compared >= _FEWEST_RUNS else _PATIENT_SECONDS)
+    if outcome.compared < _FEWEST_RUNS or not outcome.convincing:
+        return seconds >= _PATIENT_SECONDS
+    return seconds >= (_SMALL_SECONDS if outcome.tried < floor else _DEFAULT_SECONDS)
+
+
+def _work(function: Function) -> int:
+    """Roughly what a run costs, in operations on small tensors. Unlike a time, it is the same on every machine."""
+    ops = list(function.op.walk())
+    values = [*function.op.body.arguments, *(value for op in ops for value in op.results)]
+    elements = sum(prod(size or 1 for size in shape_of(value.type) or ()) for value in values)
+    return len(ops) + elements // _ELEMENTS_PER_OPERATION
+
+
+def _simplest(
+    function: Function, judge: Callable[[list[Array]], Judgement], inputs: list[Array], judgement: Judgement
+) -> tuple[list[Array], Judgement]:
+    """Simpler inputs that show the same kind of fault in the same place, and their judgement."""
+    fault = next((found.kind, found.location) for found in judgement.findings if is_wrong([found]))
+    deadline = time.thread_time() + _SHRINKING_SECONDS
+
+    def fails(candidate: list[Array]) -> bool:
+        nonlocal judgement
+        if time.thread_time() > deadline:
+            return False
+        try:
+            latest = judge(candidate)
+        except Error:
+            return False
+        if same := any((found.kind, found.location) == fault for found in latest.findings):
+            judgement = latest
+        return same
+
+    simplest = shrunk(function, inputs, fails, min(_SHRINKING_TRIES, _SHRINKING_WORK // _work(function)))
+    return simplest, judgement
 
 
 def _never_defined(function: Function, tried: int, first: Error) -> InconclusiveError:
@@ -103,13 +165,15 @@ def _never_defined(function: Function, tried: int, first: Error) -> Inconclusive
 def defined_inputs(function: Function, seed: int, run: Callable[[list[Array]], object]) -> list[Array]:
     """The first generated inputs on which `run` finds the function defined."""
     refusal, tried, started = None, 0, time.monotonic()
-    for inputs in islice(Inputs(function, seed, finite=True), _DEFAULT_RUNS):
+    stream = Inputs(function, seed, finite=True)
+    for inputs in islice(stream, _DEFAULT_RUNS):
         tried += 1
         try:
             run(inputs)
         except (IllegalError, UnpredictableError) as error:
             if not inputs:
                 raise
+            stream.refused()
             refusal = refusal or error
         else:
             return inputs
