@@ -149,10 +149,10 @@ def test_most_inputs_keep_the_source_defined(text):
     assert compared(text, text, runs=300).json()["inputs"]["skipped"] < 150
 
 
-def test_a_base_may_be_negative_in_a_release_that_allows_it():
+def test_a_base_may_be_negative_where_that_is_allowed():
     text = function([FLOATS] * 2, FLOATS, f'%r = "tosa.pow"(%a, %b) : ({FLOATS}, {FLOATS}) -> {FLOATS}')
-    for release, negative in [(16, True), (22, False)]:
-        stream = Inputs(tosaref.parse(text, release=release).function, 0)
+    for release, lenient, negative in [(16, False, True), (22, False, False), (22, True, True)]:
+        stream = Inputs(tosaref.parse(text, release=release, allow_unpredictable=lenient).function, 0)
         assert any((base < 0).any() for base, _ in islice(stream, 10)) == negative
 
 

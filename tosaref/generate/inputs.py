@@ -9,7 +9,7 @@ from math import ceil, prod
 import numpy as np
 
 from tosaref.generate import values
-from tosaref.generate.domains import constants, domains, static_sizes
+from tosaref.generate.domains import Domain, constants, domains, static_sizes
 from tosaref.generate.values import Source, Style
 from tosaref.ir import Array, shape_of, static_shape
 from tosaref.program import Function
@@ -47,7 +47,10 @@ class Inputs:
         self.function, self.seed = function.verified(), seed
         numbers = constants(function.op)
         types = function.signature.inputs
-        self.sources = [Source(type_, domain, numbers, finite) for type_, domain in zip(types, domains(function.op))]
+        # A negative base has a natural result, which is commonly why unpredictable results are allowed.
+        lenient = function.machine.settings.allow_unpredictable
+        ranges = [Domain() if lenient and domain.mirrored else domain for domain in domains(function.op)]
+        self.sources = [Source(type_, domain, numbers, finite) for type_, domain in zip(types, ranges)]
         self.dynamic = any(static_shape(type_) is None for type_ in types)
         self.sizes = static_sizes(function.op) if self.dynamic else []
         self.total = self._total(min(max(runs or 0, _ALWAYS_EXHAUSTIVE), _LARGEST_EXHAUSTIVE))
