@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import Array, Operation, Type, dtype_of
+from tosaref.ir import Array, Operation, Type, dtype_of, storage_of
 from tosaref.judge.enclosure import Enclosure
-from tosaref.judge.ranges import NOWHERE, Range
+from tosaref.judge.ranges import NOWHERE, Range, widened
 from tosaref.judge.witnesses import Recorder, Witness
 from tosaref.tosa import OPERATORS
 from tosaref.tosa.formats import Format
+from tosaref.tosa.numerics import stored
 from tosaref.tosa.operator import Floats
 
 _MOST_MATCHES, _MOST_SUSPECTS = 8, 4
@@ -61,12 +62,14 @@ def descends(witness: Witness, basis: Collection[Link]) -> bool:
 class Plan:
     """How to follow a chain. Links are named by numbers that are the same in every chain of one run.
 
-    A `cautious` chain keeps wide ranges, in which an unrelated tensor could lie by chance. `banned` links keep theirs.
+    A `cautious` chain keeps wide ranges, in which an unrelated tensor could lie by chance. `banned` links keep theirs,
+    and no link matches a witness whose bit is in `distrusted`.
     At link `at`, the chain goes on with `adopted` whatever the range is; with `repaired`, only where the range has it.
     """
 
     cautious: bool = True
     banned: Collection[int] = ()
+    distrusted: int = 0
     at: int = -1
     adopted: Witness | None = None
     repaired: bool = False
@@ -122,6 +125,7 @@ class Chain:
         low, high = permitted.low.flat[positions], permitted.high.flat[positions]
         likely = ~(((probes < low) | (probes > high)) & (probes != 0)).any(1)
         candidates = [self.recorder.sized(*key)[n] for n in np.flatnonzero(likely)]
+        candidates = [w for w in candidates if not w.bit & self.plan.distrusted]
         for group in ([w for w in candidates if descends(w, link.basis)], candidates):
             inside = (w for w in group if permitted.accepts(w.shaped(permitted.shape), link.type).all())
             if matches := list(islice(inside, _MOST_MATCHES)):
@@ -144,6 +148,10 @@ class Chain:
             ulp = Format.of(dtype_of(link.type)).ulp(centre)
             twin = np.clip(permitted.centre, centre - ulp, centre + ulp)
             found.append(np.where(np.isnan(twin), centre, twin))
+            # The last rounding of a wider witness, such as an accumulator, may have been fused into its consumer.
+            for wide in [values for values, w in zip(found, link.matches) if _is_wider(w, link.type)]:
+                rounded = widened(stored(wide, storage_of(link.type)))
+                found.append(np.where(permitted.accepts(rounded, link.type), rounded, wide))
         nan = reduce(np.logical_or, map(np.isnan, found))
         point = Range(reduce(np.fmin, found), reduce(np.fmax, found), centre, nan, NOWHERE, 0, frozenset([link]))
         kept = permitted.wider_than(_NARROW) if self.plan.cautious else NOWHERE
@@ -154,6 +162,10 @@ class Chain:
             np.where(kept, getattr(permitted, end), getattr(point, end)) for end in ("low", "high", "nan")
         )
         return replace(point, low=low, high=high, nan=nan, vague=kept & permitted.vague, depth=permitted.depth)
+
+
+def _is_wider(witness: Witness, type_: Type) -> bool:
+    return np.asarray(witness.values).itemsize > dtype_of(type_).itemsize
 
 
 def _is_near(witness: Witness, permitted: Range) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import count, islice
 from typing import Any
 
@@ -91,17 +92,20 @@ class Inquiry:
                 if feeds and witness not in matched and (near or gross):
                     yield link, witness, near
 
-    def _doubted(self, basis: frozenset[Link], gap: int, witness: Witness) -> set[int]:
-        """The links whose witnesses may not be the operands that `witness` was really computed from.
+    def _doubting(self, basis: frozenset[Link], gap: int, witness: Witness) -> Plan:
+        """A plan without the witnesses that may not be the operands that `witness` was really computed from.
 
         A witness can be a near-final stage, such as a convolution before a tiny bias, whose last step was fused into
         the next operation. That is ruled out only if a single operation leads from it to `witness`.
         """
         direct = gap <= 1 and self.recorder.work_between(sum({link.bits for link in basis}), witness) <= 1
-        return set() if direct else {link.number for link in basis}
+        if direct:
+            return Plan()
+        doubted = reduce(int.__or__, (link.bits for link in basis), 0)
+        return Plan(banned={link.number for link in basis}, distrusted=self.recorder.with_copies(doubted))
 
     def _convicted(self, chain: Chain, link: Link, witness: Witness, near: bool) -> Judgement | None:
-        plan = Plan(banned=self._doubted(link.basis, link.gap, witness), at=link.number, adopted=witness)
+        plan = replace(self._doubting(link.basis, link.gap, witness), at=link.number, adopted=witness)
         try:
             accused = self._chain(plan)
             permitted = accused.links[link.number].permitted if link.number in accused.links else None
@@ -116,7 +120,7 @@ class Inquiry:
             return None
         if not (used or (near and _leads_streak(chain, link, witness))) or not (near or self._is_far_off()):
             return None
-        if not self._reaches_outputs(link, values, np.where(wrong, permitted.centre, values)):
+        if not self._shows_in_outputs(link, values, np.where(wrong, permitted.centre, values), near):
             return None
         name = next(value.name for value in link.op.results if value.type == link.type)
         expected, actual = stored(permitted.centre, storage_of(link.type)), np.reshape(witness.values, wrong.shape)
@@ -131,7 +135,7 @@ class Inquiry:
             (link.matches[0].shaped(link.permitted.shape), link.type, link.permitted, other.permitted)
             for number, link in accused.links.items()
             if link.permitted and link.matches and link.gap and number != accused.plan.at
-            if link.matches[0].lineage & witness.bit and (other := repaired.links.get(number)) and other.permitted
+            if self._is_computed_from(witness, link) and (other := repaired.links.get(number)) and other.permitted
         ]
         for output, final, first, second in zip(self.outputs, self.finals, accused.outputs, repaired.outputs):
             if final and final.lineage & witness.bit and any(link.number == accused.plan.at for link in first.basis):
@@ -147,6 +151,14 @@ class Inquiry:
                     return True
         return False
 
+    def _is_computed_from(self, witness: Witness, link: Link) -> bool:
+        """Whether the link's match is more than a copy of the witness, which suits a `floor` of whole numbers too."""
+        match = link.matches[0]
+        if match is witness or not match.lineage & witness.bit:
+            return False
+        before, after = (np.asarray(each.values).dtype for each in (witness, match))
+        return before != after == dtype_of(link.type) or self.recorder.work_between(witness.bit, match) > 0
+
     def _is_far_off(self) -> bool:
         """Whether some output differs by more than a rearranged but correct computation is likely to."""
         for output in self.outputs:
@@ -156,8 +168,11 @@ class Inquiry:
                 return True
         return False
 
-    def _reaches_outputs(self, link: Link, faulty: Array, mended: Array) -> bool:
-        """Whether the source's outputs depend on which of these it has at this link."""
+    def _shows_in_outputs(self, link: Link, faulty: Array, mended: Array, near: bool) -> bool:
+        """Whether the source's outputs depend on which of these it has at this link, and the compiled ones agree.
+
+        A small fault can drown in later rounding, so it is enough that the outputs do not side with `mended`.
+        """
 
         def outputs_with(values: Array) -> list[Array]:
             numbers = count()
@@ -177,22 +192,34 @@ class Inquiry:
             return self.enclosure.function.run(self.inputs, machine)
 
         try:
-            return any(unequal(a, b).any() for a, b in zip(outputs_with(faulty), outputs_with(mended)))
+            runs = list(zip(self.outputs, outputs_with(faulty), outputs_with(mended)))
         except Error:
-            return True
+            return near
+        errors = [(_distance(output.actual, a), _distance(output.actual, b)) for output, a, b in runs]
+        for_faulty = sum(np.count_nonzero(_CLOSER * a < b) for a, b in errors)
+        for_mended = sum(np.count_nonzero(_CLOSER * b < a) for a, b in errors)
+        if not near:
+            return bool(for_faulty > for_mended)
+        return any(unequal(a, b).any() for _, a, b in runs) and for_mended <= _CLOSER * for_faulty
 
     def _wrong_output(self, chain: Chain) -> Judgement | None:
         """An output is the counterpart of the source's for certain, so it needs no consumer to show that."""
         for position, (output, final) in enumerate(zip(self.outputs, self.finals)):
             permitted = chain.outputs[position]
             if final and output.outside(permitted).any():
-                if doubted := self._doubted(permitted.basis, permitted.gap, final):
-                    permitted = self._chain(Plan(banned=doubted)).outputs[position]
+                if (plan := self._doubting(permitted.basis, permitted.gap, final)).banned:
+                    permitted = self._chain(plan).outputs[position]
                 if descends(final, permitted.basis) and permitted.basis and (wrong := output.outside(permitted)).any():
                     judgement, inputs = Judgement(), named_inputs(self.enclosure.function, self.inputs)
                     judgement.findings.append(excess(output, permitted, wrong, inputs, judgement.details))
                     return judgement
         return None
+
+
+def _distance(first: Array, second: Array) -> Array:
+    """Infinite from a NaN to anything else."""
+    difference = np.abs(widened(first).astype(np.float64) - widened(second))
+    return np.where(unequal(first, second), np.where(np.isnan(difference), np.inf, difference), 0)
 
 
 def _is_rearranged(values: Array, permitted: Range) -> bool:

@@ -87,6 +87,10 @@ class Step:
         vague = np.bool_(any(value.vague.any() for value in ranges)) if spread.inherited is None else spread.inherited
         if depth > 1 and rounds and self.floating:
             vague = vague | (high - low > _OWN_SHARE * spread.own)
+        if ranges and rounds and self.floating and (vague & np.isinf(high - low)).any():
+            # Where a sum may overflow, its own rule permits anything, however well its operands are known.
+            alone = self.permitted(centres, centre)
+            vague = vague & ~((alone.low == -np.inf) & (alone.high == np.inf))
         return replace(result, vague=vague & result.wider_than(self.vagueness) if vague.any() else NOWHERE).settled(
             self.type
         )

@@ -19,6 +19,7 @@ _MOST_BYTES = 2**32
 _PROBES = 4
 _TRANSPARENT = ("func.func", "scf.if", "scf.while", "scf.execute_region", "tosa.cond_if", "tosa.while_loop")
 """Their regions work on whole tensors, and get and give them untouched."""
+_FREE_BODIES = ("linalg.generic", "linalg.map", "linalg.reduce")
 _NO_ARITHMETIC = frozenset(f"arith.{name}" for name in ("constant", "extf", "truncf", "bitcast"))
 
 
@@ -79,10 +80,20 @@ class Recorder:
         between = (w for w in self.witnesses if w.bit & witness.lineage & ~sources and w.lineage & sources)
         return sum(each.work for each in between)
 
+    def with_copies(self, sources: int) -> int:
+        """These bits, and those of the witnesses made from theirs with no float arithmetic."""
+        copies, computed = sources, 0
+        for witness in (w for w in self.witnesses if w.lineage & sources and not w.bit & sources):
+            if witness.work or witness.lineage & computed:
+                computed |= witness.bit
+            else:
+                copies |= witness.bit
+        return copies
+
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         if op not in self._watched:
             return kernel
-        captured, work = _captured(op), sum(map(_is_arithmetic, op.walk()))
+        captured, work = _captured(op), _work(op)
 
         def run(*operands: Any) -> Any:
             if len(self.witnesses) >= _MOST_WITNESSES or self._bytes >= _MOST_BYTES:
@@ -136,6 +147,12 @@ def _captured(op: Operation) -> Sequence[Value]:
     own = {value for each in inner for value in each.results}
     own.update(value for each in inner for region in each.regions for block in region for value in block.arguments)
     return list({value: None for each in inner[1:] for value in each.operands if value not in own})
+
+
+def _work(op: Operation) -> int:
+    """The body of a named linalg operation is fixed, so nothing can have been fused into it."""
+    count = sum(map(_is_arithmetic, op.walk()))
+    return min(count, 1) if op.dialect == "linalg" and op.name not in _FREE_BODIES else count
 
 
 def _is_arithmetic(op: Operation) -> bool:
