@@ -123,8 +123,10 @@ class Inquiry:
         if not self._shows_in_outputs(link, values, np.where(wrong, permitted.centre, values), near):
             return None
         name = next(value.name for value in link.op.results if value.type == link.type)
-        expected, actual = stored(permitted.centre, storage_of(link.type)), np.reshape(witness.values, wrong.shape)
-        output = Output(f"the counterpart of {name}", link.type, expected, actual, link.op, witness.op)
+        expected, actual = stored(permitted.centre, storage_of(link.type)), np.asarray(witness.values)
+        output = Output(
+            f"the counterpart of {name}", link.type, expected, actual.reshape(wrong.shape), link.op, witness.op
+        )
         judgement = Judgement()
         judgement.findings.append(excess(output, permitted, wrong, {}, judgement.details))
         return judgement
