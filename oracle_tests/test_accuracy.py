@@ -123,3 +123,12 @@ def test_the_enclosure_holds_the_reference_result(data):
         return
     for output, permitted, type_ in zip(outputs, ranges, program.function.output_types):
         assert permitted.accepts(output, type_).all()
+
+
+@pytest.mark.parametrize(("special", "expected"), [(np.inf, "ok"), (np.nan, "mismatch")])
+def test_an_fft_must_pass_on_a_nan_but_may_make_anything_of_an_infinity(special, expected):
+    text = """func.func @main(%x: tensor<1x1x2xf32>) -> tensor<1x1x2xf32> {
+      %re, %im = tosa.rfft2d %x : (tensor<1x1x2xf32>) -> (tensor<1x1x2xf32>, tensor<1x1x2xf32>)
+      return %re : tensor<1x1x2xf32>
+    }"""
+    assert verdict(text, [np.float32([[[special, special]]])], np.float32([[[np.inf, np.inf]]])) == expected

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tosaref.ir import Array, Shape
-from tosaref.tosa.accuracy import Sample, bounding_input, dot_product
+from tosaref.tosa.accuracy import Accuracy, Sample, bounding_input, dot_product
 from tosaref.tosa.context import error_if
 from tosaref.tosa.dot_products import BLOCK
+from tosaref.tosa.formats import Interval
 from tosaref.tosa.registry import operator
 from tosaref.tosa.shapes import Operand, common, derived
 
@@ -73,7 +74,17 @@ def _magnitude(sample: Sample, *parts: Array) -> Array:
     return sum(part.sum((1, 2), keepdims=True) for part in bounding_input(sample, *parts))
 
 
-ACCURACY = dot_product(lambda sample: sum(part[0].size for part in sample.operands), _magnitude)
+_SUM = dot_product(lambda sample: sum(part[0].size for part in sample.operands), _magnitude)
+
+
+def _permitted(sample: Sample) -> Interval | None:
+    """An infinity times the sine of pi has the sign of a rounding error, which then decides where NaNs arise."""
+    infinite, nan = (np.any([test(part).any((1, 2)) for part in sample.operands], 0) for test in (np.isinf, np.isnan))
+    free, ends = (infinite & ~nan).reshape(-1, 1, 1), _SUM.permitted(sample)
+    return ends and (np.where(free, -np.inf, ends[0]), np.where(free, np.inf, ends[1]))
+
+
+ACCURACY = Accuracy(_permitted)
 
 
 @operator("tosa.fft2d", "T T -> T T", TYPES, _fft_rules, accuracy=ACCURACY)
