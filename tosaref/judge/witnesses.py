@@ -93,7 +93,7 @@ class Recorder:
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         if op not in self._watched:
             return kernel
-        captured, work = _captured(op), _work(op)
+        captured, work = captured_by(op), _work(op)
 
         def run(*operands: Any) -> Any:
             if len(self.witnesses) >= _MOST_WITNESSES or self._bytes >= _MOST_BYTES:
@@ -139,7 +139,7 @@ def _whole_tensor_operations(parent: Operation) -> Iterator[Operation]:
             yield op
 
 
-def _captured(op: Operation) -> Sequence[Value]:
+def captured_by(op: Operation) -> Sequence[Value]:
     """The values from outside that the regions of an operation use."""
     if not op.regions:
         return ()
