@@ -27,6 +27,7 @@ _BAD_PIPELINE = re.compile(
     r"PassPipeline Parser|does not refer to a registered pass|failed to add `|[Cc]an't (?:add|run) .*pass|"
     r"Pass-Options-Parser|Unknown command line argument|unable to schedule pass|trying to schedule a pass"
 )
+_DUMPED_PIPELINE = re.compile(r"^Pass Manager with \d+ passes:\n(.*\(\n(?: .*\n)*\)|.*\))$", re.MULTILINE)
 _SHOWN_LINES, _SHOWN_WIDTH = 12, 200
 
 
@@ -95,6 +96,12 @@ class Compiler:
 
     def spelled(self, passes: Sequence[Pass]) -> str:
         return pipeline_text(passes, self.release or NEWEST)
+
+    def expanded(self, passes: Sequence[Pass]) -> list[Pass]:
+        """The passes that really run, with every option spelled out. Before release 16, a tool does not tell."""
+        dump = self.call([f"--pass-pipeline={self.spelled(passes)}", "--dump-pass-pipeline"], "")
+        found = _DUMPED_PIPELINE.search(dump.err)
+        return parse_pipeline(found[1]) if found else list(passes)
 
     def call(self, flags: Sequence[str], text: str) -> Exit:
         """Run the tool in the current folder, with `text` as its standard input."""

@@ -97,6 +97,11 @@ def compiled(before: Program, compiler: Compiler, passes: Sequence[Pass]) -> Pro
         if error.verdict != "declined" or (source := readable_source(before, compiler)) is before.source:
             raise
         text = compiler.compile(source, passes)
+    return read_back(before, compiler, text)
+
+
+def read_back(before: Program, compiler: Compiler, text: str) -> Program:
+    """The program in `text`, which the compiler wrote and must be able to read."""
     generic = compiler.reread(text)
     try:
         after = output_program(before, compiler, text)

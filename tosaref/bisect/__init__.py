@@ -1,0 +1,1 @@
+"""Finds the pass, the pattern and the operation at which a compilation goes wrong."""

@@ -1,0 +1,97 @@
+"""Finds the rewrite pattern that goes wrong within one pass, with MLIR's action log and debug counter."""
+
+from __future__ import annotations
+
+import os
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+
+from tosaref.bisect.stages import Examiner, Stage
+from tosaref.compilers import Compiler
+from tosaref.judge import WRONG
+
+SERIAL = "--mlir-disable-threading"
+_ATTEMPT = re.compile(r"Action `apply-pattern pattern: (.*?) \(((?:%[^=\n]*= )?\"?([\w.]+)[^\n]{0,200})")
+_NAMESPACES = re.compile(r"\(anonymous namespace\)::|\{anonymous\}::")
+_MOST_RECOUNTS = 12
+"""Telling an application from a failed attempt takes two runs of the compiler."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try of a pattern. `subject` is the start of the operation's text."""
+
+    pattern: str
+    subject: str
+    op: str
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """`attempt` counts every try of every pattern, as the counter does; `application`, this pattern's successes.
+
+    With no `pattern`, the pass goes wrong even when all patterns are off.
+    """
+
+    pattern: str | None
+    attempt: int | None = None
+    application: int | None = None
+    op: str | None = None
+    fold: bool = False
+
+
+def counter(count: int) -> str:
+    return f"--mlir-debug-counter=apply-pattern-skip=0,apply-pattern-count={count}"
+
+
+def logged_attempts(compiler: Compiler, pipeline: str, text: str) -> list[Attempt] | None:
+    """Every try of a pattern, in order, or None from a tool that logs no actions."""
+    flags = [f"--pass-pipeline={pipeline}", SERIAL, "--log-actions-to=-", "-o", os.devnull]
+    done = compiler.call([*flags, *(["--split-input-file"] if "// -----" in text else [])], text)
+    log = done.out + done.err
+    if "pass-execution" not in log and not done.crashed:
+        return None
+    return [Attempt(_NAMESPACES.sub("", name), subject, op) for name, subject, op in _ATTEMPT.findall(log)]
+
+
+def wrong_rewrite(
+    examiner: Examiner,
+    run: Callable[[Sequence[str]], Stage],
+    attempts: Sequence[Attempt],
+    faulty_op: Callable[[], str | None],
+) -> Rewrite | None:
+    """`run` runs the pass with more flags. `faulty_op` names the operation in its input whose value changes."""
+
+    @cache
+    def limited(count: int) -> Stage:
+        return run([SERIAL, counter(count)])
+
+    def wrong(count: int) -> bool:
+        return examiner.judge(limited(count)).report.status == WRONG
+
+    if wrong(0):
+        return Rewrite(None, fold=limited(0).name == "canonicalize")
+    count = bisect_left(range(len(attempts) + 1), True, lo=1, key=wrong)
+    if count > len(attempts):
+        return None
+    earlier, fault = (examiner.judge(limited(n)).report.verdict for n in (count - 1, count))
+    if earlier == "ok" or fault == "compiler-crash":
+        attempt = attempts[count - 1]
+        tries = [n for n in range(count - 1) if attempts[n].pattern == attempt.pattern]
+        countable = earlier == "ok" and len(tries) <= _MOST_RECOUNTS
+        application = 1 + sum(limited(n).text != limited(n + 1).text for n in tries) if countable else None
+        return Rewrite(attempt.pattern, count, application, attempt.op)
+    return _converter(attempts, faulty_op()) if earlier == "declined" else None
+
+
+def _converter(attempts: Sequence[Attempt], op: str | None) -> Rewrite | None:
+    """A conversion that is cut short gives no output, so go by the operation: the last pattern tried converted it."""
+    final = [list(tries)[-1] for _, tries in groupby(attempts, lambda attempt: attempt.subject)]
+    patterns = [attempt.pattern for attempt in final if attempt.op == op]
+    if len(set(patterns)) != 1:
+        return None
+    return Rewrite(patterns[0], application=1 if sum(a.pattern == patterns[0] for a in attempts) == 1 else None, op=op)
