@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from tosaref.bisect.locating import first_difference
 from tosaref.bisect.patterns import Rewrite, logged_attempts, wrong_rewrite
-from tosaref.bisect.stages import Examiner, Stage, Verdict, first_wrong, parsed, progress
+from tosaref.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, first_wrong, parsed
 from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers.opt import Exit
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Error, InconclusiveError, Source, UsageError
-from tosaref.judge import Finding, Report
+from tosaref.judge import Criteria, Finding, Report
 from tosaref.oracle.compiling import explained, prepared, read_back, readable_source
 from tosaref.oracle.diffing import Trial, compile_and_compare
+from tosaref.oracle.given import given_inputs
 from tosaref.program import Program
 
 
@@ -41,14 +43,38 @@ class Bisection:
         return self.rewrite.pattern if self.rewrite else None
 
 
+class _Watched(Compiler):
+    """A compiler whose calls end by the deadline."""
+
+    def __init__(self, compiler: Compiler, watch: Watch) -> None:
+        vars(self).update(vars(compiler))
+        self._compiler, self._watch = compiler, watch
+
+    def call(self, flags: Sequence[str], text: str) -> Exit:
+        self.timeout = min(self._compiler.timeout, self._watch.left())
+        return super().call(flags, text)
+
+
 def bisect(
-    before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial, patterns: bool = True
+    before: Program,
+    compiler: Compiler,
+    passes: Sequence[Pass],
+    trial: Trial,
+    patterns: bool = True,
+    watch: Watch = UNWATCHED,
 ) -> Bisection:
-    """The first pass whose output is wrong and, with `patterns`, the rewrite within it."""
+    """The first pass whose output is wrong and, with `patterns`, the rewrite within it. Prints nothing.
+
+    At the watch's deadline it gives the pass without a pattern, or raises `InconclusiveError` if it has no pass yet.
+    """
+    compiler = compiler if watch is UNWATCHED else _Watched(compiler, watch)
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [before.function] if trial.inputs is not None else [function for _, function in before.public]
     if not passes or all(function.errors for function in chosen):
         return Bisection(Verdict(compile_and_compare(before, compiler, passes, trial)))
+    if trial.inputs is not None:
+        trial = replace(trial, inputs=given_inputs(chosen[0], trial.inputs))
+    watch.step("compiling")
     try:
         before = prepared(before, compiler)
         source = readable_source(before, compiler)
@@ -62,14 +88,16 @@ def bisect(
         if excused.report.verdict == "source-error":
             return Bisection(Verdict(excused))
     passes, origins = _expansion(before, compiler, source, passes, whole)
-    stages: list[Stage] = []
-    for count in progress(range(1, len(passes) + 1), "compiling"):
-        last = count == len(passes)
-        stages.append(replace(whole, name=passes[-1].name) if last else _stage(before, compiler, source, passes[:count]))
-        if stages[-1].failure:
-            break
-    examiner = Examiner(before, trial, partial(_read, compiler))
-    found = Bisection(first_wrong(examiner, stages, initial), passes, origins)
+    whole = replace(whole, name=passes[-1].name)
+
+    def stages() -> Iterator[Stage]:
+        for count, step in enumerate(passes[:-1], 1):
+            watch.step(f"running pass {count} of {len(passes)}, {step.name}")
+            yield _stage(before, compiler, source, passes[:count])
+        yield whole
+
+    examiner = Examiner(before, trial, partial(_read, compiler), watch)
+    found = Bisection(first_wrong(examiner, stages(), initial, whole), passes, origins)
     if patterns and found.culprit:
         try:
             return replace(found, rewrite=_rewrite(examiner, compiler, found))
@@ -123,20 +151,32 @@ def _rewrite(examiner: Examiner, compiler: Compiler, found: Bisection) -> Rewrit
         run = partial(_stage, examiner.before, compiler, source, passes)
         if examiner.judge(run()).report.verdict == verdict.report.verdict:
             attempts = logged_attempts(compiler, compiler.spelled(passes), source.text)
+            faulty_op = partial(_faulty_op, examiner, verdict)
             if attempts is None:
+                if _folds_wrongly(examiner, compiler, source, passes[-1], verdict.report.verdict):
+                    return Rewrite(None, op=faulty_op(), fold=True)
                 found.report.notes.append(f"{compiler.name} logs no rewrite patterns; releases 19 and 22 do")
                 return None
-            return wrong_rewrite(examiner, run, attempts, partial(_faulty_op, examiner.before, verdict))
+            return wrong_rewrite(examiner, run, attempts, verdict.report.verdict, faulty_op)
     return None
 
 
-def _faulty_op(before: Program, verdict: Verdict) -> str | None:
-    finding = located(parsed(before, Stage("the last right stage", verdict.before_text)), verdict)
+def _folds_wrongly(examiner: Examiner, compiler: Compiler, source: Source, step: Pass, fault: str) -> bool:
+    """The canonicalizer only folds when the one pattern that it may use does not exist."""
+    if step.name != "canonicalize" or "enable-patterns" in step.options:
+        return False
+    folding = replace(step, options=f"{{{f'enable-patterns=none {step.options[1:-1]}'.strip()}}}")
+    return examiner.judge(_stage(examiner.before, compiler, source, [folding])).report.verdict == fault
+
+
+def _faulty_op(examiner: Examiner, verdict: Verdict) -> str | None:
+    right = parsed(examiner.before, Stage("the last right stage", verdict.before_text))
+    finding = located(right, verdict, examiner.trial.criteria)
     sources = (f.source for f in (finding, *verdict.report.findings) if f and f.source)
     return next((source.spelled for source in sources), None)
 
 
-def located(before: Program, verdict: Verdict) -> Finding | None:
+def located(before: Program, verdict: Verdict, criteria: Criteria) -> Finding | None:
     """The first operation of `before` whose value differs in the wrong stage, and its counterpart there."""
     function, text = verdict.comparison.function, verdict.comparison.after
     if not (function and text and verdict.suspects and verdict.inputs is not None):
@@ -145,5 +185,5 @@ def located(before: Program, verdict: Verdict) -> Finding | None:
         after = parsed(before, replace(verdict.stages[verdict.suspects[-1]], text=text))
         pair = [[f for _, f in program.functions if f.name == function.name] for program in (before, after)]
         if all(len(named) == 1 for named in pair):
-            return first_difference(pair[0][0], pair[1][0], verdict.inputs)
+            return first_difference(pair[0][0], pair[1][0], verdict.inputs, criteria)
     return None

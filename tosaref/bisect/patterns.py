@@ -12,7 +12,6 @@ from itertools import groupby
 
 from tosaref.bisect.stages import Examiner, Stage
 from tosaref.compilers import Compiler
-from tosaref.judge import WRONG
 
 SERIAL = "--mlir-disable-threading"
 _ATTEMPT = re.compile(r"Action `apply-pattern pattern: (.*?) \(((?:%[^=\n]*= )?\"?([\w.]+)[^\n]{0,200})")
@@ -62,23 +61,28 @@ def wrong_rewrite(
     examiner: Examiner,
     run: Callable[[Sequence[str]], Stage],
     attempts: Sequence[Attempt],
+    fault: str,
     faulty_op: Callable[[], str | None],
 ) -> Rewrite | None:
-    """`run` runs the pass with more flags. `faulty_op` names the operation in its input whose value changes."""
+    """`run` runs the pass with more flags, and `fault` is the verdict to explain.
+
+    `faulty_op` names the operation in the pass's input whose value changes.
+    """
 
     @cache
     def limited(count: int) -> Stage:
+        examiner.watch.step(f"allowing {count} of {len(attempts)} tries of a pattern")
         return run([SERIAL, counter(count)])
 
     def wrong(count: int) -> bool:
-        return examiner.judge(limited(count)).report.status == WRONG
+        return examiner.judge(limited(count)).report.verdict == fault
 
     if wrong(0):
-        return Rewrite(None, fold=limited(0).name == "canonicalize")
+        return Rewrite(None, op=faulty_op(), fold=limited(0).name == "canonicalize")
     count = bisect_left(range(len(attempts) + 1), True, lo=1, key=wrong)
     if count > len(attempts):
         return None
-    earlier, fault = (examiner.judge(limited(n)).report.verdict for n in (count - 1, count))
+    earlier = examiner.judge(limited(count - 1)).report.verdict
     if earlier == "ok" or fault == "compiler-crash":
         attempt = attempts[count - 1]
         tries = [n for n in range(count - 1) if attempts[n].pattern == attempt.pattern]

@@ -2,18 +2,37 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from math import inf
 
-from tqdm import tqdm
-
-from tosaref.ir import Array, Error, ParseError, Source, UsageError
+from tosaref.ir import Array, Error, InconclusiveError, ParseError, Source, UsageError
 from tosaref.judge import WRONG, Finding, Report
 from tosaref.oracle.diffing import Comparison, Trial, compare
 from tosaref.program import Program
 
-T = TypeVar("T")
+
+@dataclass(frozen=True)
+class Watch:
+    """`deadline` is on the clock of `time.monotonic`. `show` is told what is about to be done."""
+
+    deadline: float = inf
+    show: Callable[[str], object] = lambda doing: None
+
+    def left(self) -> float:
+        """The seconds that remain. Raises `InconclusiveError` if none do."""
+        seconds = self.deadline - time.monotonic()
+        if seconds <= 0:
+            raise InconclusiveError("the time for bisecting ran out")
+        return seconds
+
+    def step(self, doing: str) -> None:
+        self.left()
+        self.show(doing)
+
+
+UNWATCHED = Watch()
 
 
 @dataclass(frozen=True)
@@ -54,12 +73,6 @@ class Verdict:
         return self.comparison.inputs
 
 
-def progress(items: Iterable[T], doing: str) -> Iterable[T]:
-    """Shows a bar, on a terminal only."""
-    bar: Iterable[T] = tqdm(items, doing, leave=False, disable=None)
-    return bar
-
-
 def parsed(before: Program, stage: Stage) -> Program:
     source = Source(f"<after {stage.name}>", stage.text)
     return Program(source, replace(before.settings, strict=False), before.entry, before.release)
@@ -68,8 +81,14 @@ def parsed(before: Program, stage: Stage) -> Program:
 class Examiner:
     """Judges stages against the source, each text once. The first inputs that fail are kept for the other stages."""
 
-    def __init__(self, before: Program, trial: Trial, read: Callable[[Program, Stage], Program] = parsed) -> None:
-        self.before, self.trial, self.read = before, trial, read
+    def __init__(
+        self,
+        before: Program,
+        trial: Trial,
+        read: Callable[[Program, Stage], Program] = parsed,
+        watch: Watch = UNWATCHED,
+    ) -> None:
+        self.before, self.trial, self.read, self.watch = before, trial, read, watch
         self._judged: dict[str, Comparison] = {}
         self._runs = 0
 
@@ -77,6 +96,7 @@ class Examiner:
         if stage.failure:
             return Comparison(Report.of(stage.failure), self.before, after=stage.text or None)
         if stage.text not in self._judged:
+            self.watch.step(f"judging the output of {stage.name}")
             self._judged[stage.text] = self._compare(stage)
         return self._judged[stage.text]
 
@@ -104,15 +124,23 @@ class Examiner:
             self.trial, self._runs = replace(self.trial, inputs=failure.inputs), failure.runs
 
 
-def first_wrong(examiner: Examiner, stages: Sequence[Stage], initial: str) -> Verdict:
-    """Judge the stages in order, since a later pass can hide a fault. `initial` is the module before the first."""
-    last = examiner.judge(stages[-1])
+def first_wrong(examiner: Examiner, coming: Iterable[Stage], initial: str, final: Stage | None = None) -> Verdict:
+    """Judge the stages in order, since a later pass can hide a fault. `initial` is the module before the first.
+
+    The last stage is judged first, for inputs that fail. If it is given as `final`, the others are drawn as needed.
+    """
+    if final is None:
+        coming = list(coming)
+        final = coming[-1]
+    last = examiner.judge(final)
     if last.report.verdict.startswith("source-"):
-        return Verdict(last, stages)
+        return Verdict(last)
+    stages: list[Stage] = []
     verdicts: list[str] = []
     unjudged: list[int] = []
     right = previous = initial
-    for index, stage in enumerate(progress(stages, "judging")):
+    for index, stage in enumerate(coming):
+        stages.append(stage)
         if stage.text == previous and not stage.failure:
             verdicts.append("unchanged")
             continue
@@ -126,6 +154,8 @@ def first_wrong(examiner: Examiner, stages: Sequence[Stage], initial: str) -> Ve
             if last.report.verdict == "ok":
                 comparison.report.notes.append("the final output was judged right: a later pass hides this fault")
             return Verdict(comparison, stages, verdicts, (*unjudged, index), right)
+        if stage.failure:
+            return Verdict(comparison, stages, verdicts)
         right, unjudged = (stage.text, []) if verdicts[-1] == "ok" else (right, [*unjudged, index])
         previous = stage.text
     if last.report.status == WRONG:
