@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tosaref.bisect.locating import first_difference
-from tosaref.bisect.patterns import Rewrite, logged_attempts, wrong_rewrite
+from tosaref.bisect.patterns import Rewrite, Site, logged_attempts, without_patterns, wrong_rewrite
 from tosaref.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, first_wrong, parsed
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.opt import Exit
@@ -151,13 +150,13 @@ def _rewrite(examiner: Examiner, compiler: Compiler, found: Bisection) -> Rewrit
         run = partial(_stage, examiner.before, compiler, source, passes)
         if examiner.judge(run()).report.verdict == verdict.report.verdict:
             attempts = logged_attempts(compiler, compiler.spelled(passes), source.text)
-            faulty_op = partial(_faulty_op, examiner, verdict)
+            site = partial(_site, examiner, verdict)
             if attempts is None:
                 if _folds_wrongly(examiner, compiler, source, passes[-1], verdict.report.verdict):
-                    return Rewrite(None, op=faulty_op(), fold=True)
+                    return without_patterns(site(), fold=True)
                 found.report.notes.append(f"{compiler.name} logs no rewrite patterns; releases 19 and 22 do")
                 return None
-            return wrong_rewrite(examiner, run, attempts, verdict.report.verdict, faulty_op)
+            return wrong_rewrite(examiner, run, attempts, verdict.report.verdict, site)
     return None
 
 
@@ -169,11 +168,13 @@ def _folds_wrongly(examiner: Examiner, compiler: Compiler, source: Source, step:
     return examiner.judge(_stage(examiner.before, compiler, source, [folding])).report.verdict == fault
 
 
-def _faulty_op(examiner: Examiner, verdict: Verdict) -> str | None:
+def _site(examiner: Examiner, verdict: Verdict) -> Site | None:
     right = parsed(examiner.before, Stage("the last right stage", verdict.before_text))
     finding = located(right, verdict, examiner.trial.criteria)
-    sources = (f.source for f in (finding, *verdict.report.findings) if f and f.source)
-    return next((source.spelled for source in sources), None)
+    if not (finding and finding.source):
+        return None
+    alike = [op for _, f in right.functions for op in f.op.walk() if op.spelled == finding.source.spelled]
+    return next((Site(op.spelled, n, len(alike)) for n, op in enumerate(alike) if op is finding.source), None)
 
 
 def located(before: Program, verdict: Verdict, criteria: Criteria) -> Finding | None:
