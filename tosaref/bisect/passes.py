@@ -169,12 +169,18 @@ def _folds_wrongly(examiner: Examiner, compiler: Compiler, source: Source, step:
 
 
 def _site(examiner: Examiner, verdict: Verdict) -> Site | None:
-    right = parsed(examiner.before, Stage("the last right stage", verdict.before_text))
+    right = last_right(verdict)
     finding = located(right, verdict, examiner.trial.criteria)
     if not (finding and finding.source):
         return None
-    alike = [op for _, f in right.functions for op in f.op.walk() if op.spelled == finding.source.spelled]
-    return next((Site(op.spelled, n, len(alike)) for n, op in enumerate(alike) if op is finding.source), None)
+    name, place = finding.source.spelled, str(finding.source.location)
+    # As written, since an operation of an old release may be several in the form that is evaluated.
+    alike = [str(op.location) for part in right.parts for op in part.walk() if op.spelled == name]
+    return Site(name, alike.index(place), len(alike)) if place in alike else None
+
+
+def last_right(verdict: Verdict) -> Program:
+    return parsed(verdict.comparison.before, Stage("the last right stage", verdict.before_text))
 
 
 def located(before: Program, verdict: Verdict, criteria: Criteria) -> Finding | None:

@@ -43,6 +43,15 @@ class Rewrite:
     fold: bool = False
 
 
+@dataclass(frozen=True)
+class Site:
+    """The operation in a pass's input whose value changes. It is at `index` among the `total` of that name."""
+
+    op: str
+    index: int
+    total: int
+
+
 def counter(count: int) -> str:
     return f"--mlir-debug-counter=apply-pattern-skip=0,apply-pattern-count={count}"
 
@@ -62,12 +71,9 @@ def wrong_rewrite(
     run: Callable[[Sequence[str]], Stage],
     attempts: Sequence[Attempt],
     fault: str,
-    faulty_op: Callable[[], str | None],
+    site: Callable[[], Site | None],
 ) -> Rewrite | None:
-    """`run` runs the pass with more flags, and `fault` is the verdict to explain.
-
-    `faulty_op` names the operation in the pass's input whose value changes.
-    """
+    """`run` runs the pass with more flags, and `fault` is the verdict to explain."""
 
     @cache
     def limited(count: int) -> Stage:
@@ -78,7 +84,7 @@ def wrong_rewrite(
         return examiner.judge(limited(count)).report.verdict == fault
 
     if wrong(0):
-        return Rewrite(None, op=faulty_op(), fold=limited(0).name == "canonicalize")
+        return without_patterns(site(), fold=limited(0).name == "canonicalize")
     count = bisect_left(range(len(attempts) + 1), True, lo=1, key=wrong)
     if count > len(attempts):
         return None
@@ -89,13 +95,22 @@ def wrong_rewrite(
         countable = earlier == "ok" and len(tries) <= _MOST_RECOUNTS
         application = 1 + sum(limited(n).text != limited(n + 1).text for n in tries) if countable else None
         return Rewrite(attempt.pattern, count, application, attempt.op)
-    return _converter(attempts, faulty_op()) if earlier == "declined" else None
+    return _converter(attempts, site()) if earlier == "declined" else None
 
 
-def _converter(attempts: Sequence[Attempt], op: str | None) -> Rewrite | None:
+def without_patterns(site: Site | None, fold: bool) -> Rewrite:
+    return Rewrite(None, op=site.op if site else None, fold=fold)
+
+
+def _converter(attempts: Sequence[Attempt], site: Site | None) -> Rewrite | None:
     """A conversion that is cut short gives no output, so go by the operation: the last pattern tried converted it."""
     final = [list(tries)[-1] for _, tries in groupby(attempts, lambda attempt: attempt.subject)]
-    patterns = [attempt.pattern for attempt in final if attempt.op == op]
-    if len(set(patterns)) != 1:
-        return None
-    return Rewrite(patterns[0], application=1 if sum(a.pattern == patterns[0] for a in attempts) == 1 else None, op=op)
+    if site is None:
+        return Rewrite(final[0].pattern, application=1, op=final[0].op) if len(final) == 1 else None
+    alike = [n for n, attempt in enumerate(final) if attempt.op == site.op]
+    if len(alike) == site.total:
+        # A conversion visits operations in the order of the text.
+        done = [attempt.pattern for attempt in final[: alike[site.index] + 1]]
+        return Rewrite(done[-1], application=done.count(done[-1]), op=site.op)
+    patterns = {final[n].pattern for n in alike}
+    return Rewrite(patterns.pop(), op=site.op) if len(patterns) == 1 else None

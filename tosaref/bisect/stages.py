@@ -154,10 +154,10 @@ def first_wrong(examiner: Examiner, coming: Iterable[Stage], initial: str, final
             if last.report.verdict == "ok":
                 comparison.report.notes.append("the final output was judged right: a later pass hides this fault")
             return Verdict(comparison, stages, verdicts, (*unjudged, index), right)
-        if stage.failure:
+        if verdicts[-1] == "declined":
             return Verdict(comparison, stages, verdicts)
         right, unjudged = (stage.text, []) if verdicts[-1] == "ok" else (right, [*unjudged, index])
-        previous = stage.text
+        previous = stage.text or previous
     if last.report.status == WRONG:
         return _without_passes(examiner, stages, initial)
     if last.report.verdict == "ok" and (count := sum(verdict not in ("ok", "unchanged") for verdict in verdicts)):

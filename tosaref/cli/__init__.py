@@ -13,9 +13,10 @@ import click
 
 from tosaref import __version__
 from tosaref.ir import Error
-from tosaref.judge import Finding, Report
+from tosaref.judge import WRONG, Finding, Report
 
-COMMANDS = ("run", "verify", "diff", "replay", "check")
+COMMANDS = ("run", "verify", "diff", "replay", "check", "bisect")
+_GIT_SKIP = 125
 
 
 class _Commands(click.Group):
@@ -48,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             click.echo(json.dumps(outcome.json(), indent=2), file=sys.stdout)
         else:
             click.echo(str(outcome), file=sys.stderr if outcome.verdict == "usage" else sys.stdout)
-    return outcome.status
+    for_git = arguments[:1] == ["bisect"] and "--git" in arguments
+    return _GIT_SKIP if for_git and outcome.status > WRONG else outcome.status
 
 
 def _outcome(arguments: list[str]) -> Report | int:
