@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from tosaref.bisect.dumps import Dump, dumps, functions, spliced, undefined_symbols
 from tosaref.bisect.excerpts import significant
+from tosaref.bisect.printouts import Dump, dumps, functions, spliced, undefined_symbols
 from tosaref.bisect.stages import Stage
 from tosaref.ir import UsageError
 from tosaref.judge import Finding
@@ -49,9 +49,9 @@ def read(log_text: str, before_text: str | None = None) -> Log:
         log.notes.append(f"the dump after {found[0].name} stands for the source; give BEFORE to judge that pass too")
     results, unfinished = _results([dump for dump in found if dump.is_module or dump.function or not dump.complete])
     custom = any(dump.complete and not dump.operation.startswith('"') for dump in found if not dump.failed)
-    module = log.initial
+    module, names = log.initial, _names(log.initial)
     for step in _steps(results):
-        stage = _stage(module, step, custom)
+        stage = _stage(module, names, step, custom)
         if stage and (stage.name != UNNAMED or stage.failure or not _alike(module, stage.text)):
             log.stages.append(stage)
         module = stage.text if stage and stage.text else module
@@ -111,7 +111,7 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
 
 
 def _steps(results: Sequence[Dump]) -> Iterator[list[Dump]]:
-    """The dumps of each pass. A nested pipeline takes one function at a time, or several in threads, through its passes."""
+    """The dumps of each pass. A nested pipeline runs function by function, and threads mingle their dumps."""
     for nested, run in groupby(results, lambda dump: dump.complete and not dump.is_module):
         if not nested:
             yield from ([dump] for dump in run)
@@ -126,8 +126,12 @@ def _steps(results: Sequence[Dump]) -> Iterator[list[Dump]]:
             yield [queue.pop(0) for queue in waiting if queue[0].name == name]
 
 
-def _stage(module: str, step: Sequence[Dump], custom: bool) -> Stage | None:
-    """None for the dump of something else, such as the inner module of a kernel."""
+def _names(module: str) -> set[str]:
+    return {name for name, _, _ in functions(module)}
+
+
+def _stage(module: str, names: set[str], step: Sequence[Dump], custom: bool) -> Stage | None:
+    """`names` are the source's functions. None for the dump of some other function, such as a kernel's."""
     first = step[0]
     if not first.complete:
         return _unjudged(first, "is cut off")
@@ -135,8 +139,10 @@ def _stage(module: str, step: Sequence[Dump], custom: bool) -> Stage | None:
         text = failed.text if failed.is_module else spliced(module, failed)
         return Stage(first.name, text or "", (_failure(failed, custom),))
     if first.is_module:
+        if (inner := _names(first.text)) and names and not inner & names:
+            return _unjudged(first, "has none of the source's functions")
         return Stage(first.name, first.text)
-    known = {name for name, _, _ in functions(module)}
+    known = _names(module)
     members = [dump for dump in step if dump.function in known]
     if not members:
         return None

@@ -129,6 +129,7 @@ def first_wrong(examiner: Examiner, coming: Iterable[Stage], initial: str, final
 
     The last stage is judged first, for inputs that fail. If it is given as `final`, the others are drawn as needed.
     """
+    compiling = final is not None
     if final is None:
         coming = list(coming)
         final = coming[-1]
