@@ -46,7 +46,8 @@ def significant(text: str) -> list[Line]:
 def changed(before_text: str, after_text: str, focus: Location | None = None, origin: Location | None = None) -> str:
     """Both sides, numbered, with changes marked. `focus` is the faulty operation after the pass, `origin` before it."""
     old, new = significant(before_text), significant(after_text)
-    matcher = SequenceMatcher(None, *([_NAME.sub("%", line.text.strip()) for line in side] for side in (old, new)))
+    nameless = [[_NAME.sub("%", line.text.strip()) for line in side] for side in (old, new)]
+    matcher = SequenceMatcher(None, nameless[0], nameless[1])
     blocks = matcher.get_matching_blocks()
     pairs = [(block.a + n, block.b + n) for block in blocks for n in range(block.size)]
     pairs = list(_wired_alike(old, new, pairs))

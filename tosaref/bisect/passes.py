@@ -13,7 +13,8 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.opt import Exit
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Error, InconclusiveError, Source, UsageError
-from tosaref.judge import Criteria, Finding, Report
+from tosaref.judge import Criteria, Finding, Pair, Report
+from tosaref.judge.locating import UNSURE, first_difference
 from tosaref.oracle.compiling import explained, prepared, read_back, readable_source
 from tosaref.oracle.diffing import Trial, compile_and_compare
 from tosaref.oracle.given import given_inputs
@@ -171,7 +172,7 @@ def _folds_wrongly(examiner: Examiner, compiler: Compiler, source: Source, step:
 def _site(examiner: Examiner, verdict: Verdict) -> Site | None:
     right = last_right(verdict)
     finding = located(right, verdict, examiner.trial.criteria)
-    if not (finding and finding.source):
+    if not (finding and finding.source) or UNSURE in finding.message:
         return None
     name, place = finding.source.spelled, str(finding.source.location)
     # As written, since an operation of an old release may be several in the form that is evaluated.
@@ -191,6 +192,6 @@ def located(before: Program, verdict: Verdict, criteria: Criteria) -> Finding | 
     with suppress(Error):
         after = parsed(before, replace(verdict.stages[verdict.suspects[-1]], text=text))
         pair = [[f for _, f in program.functions if f.name == function.name] for program in (before, after)]
-        if all(len(named) == 1 for named in pair):
-            return first_difference(pair[0][0], pair[1][0], verdict.inputs, criteria)
+        if all(len(named) == 1 and not named[0].errors for named in pair):
+            return first_difference(Pair(pair[0][0], pair[1][0], criteria), verdict.inputs)
     return None

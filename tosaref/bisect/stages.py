@@ -88,7 +88,9 @@ class Examiner:
         read: Callable[[Program, Stage], Program] = parsed,
         watch: Watch = UNWATCHED,
     ) -> None:
-        self.before, self.trial, self.read, self.watch = before, trial, read, watch
+        self.before, self.read, self.watch = before, read, watch
+        # Inputs that are mostly zeros would blur which operator goes wrong first.
+        self.trial = replace(trial, search=replace(trial.search, shrink=False))
         self._judged: dict[str, Comparison] = {}
         self._runs = 0
 
@@ -129,7 +131,6 @@ def first_wrong(examiner: Examiner, coming: Iterable[Stage], initial: str, final
 
     The last stage is judged first, for inputs that fail. If it is given as `final`, the others are drawn as needed.
     """
-    compiling = final is not None
     if final is None:
         coming = list(coming)
         final = coming[-1]

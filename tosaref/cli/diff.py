@@ -46,4 +46,4 @@ def command(
     if comparison.report.status == WRONG:
         comparison.report.again = options.repeating(trial, comparison.runs)
         keep(comparison, folder, compiler.spelled(passes) if compiler else None, trial)
-    return comparison.report
+    return comparison.pinpointed()

@@ -16,33 +16,24 @@ import numpy as np
 from tosaref.ir import Array, Error, Operation
 from tosaref.judge.alignment import Flow, apart, distance, equals_of, is_uniform, layouts
 from tosaref.judge.differences import count_text, element_table
-from tosaref.judge.outputs import Criteria
 from tosaref.judge.ranges import is_float
 from tosaref.judge.refinement import Pair
 from tosaref.judge.report import STATUS, WRONG, Finding
-from tosaref.judge.signatures import SignatureError
 from tosaref.judge.witnesses import Witness
-from tosaref.program import Function
 
+UNSURE = "The fault may also lie in what has no counterpart of its own"
 _SLACKS = (64, 4, 0)
 """Roundings by which floats may differ and be the same value. The first that shows the output as wrong is used."""
 _MOST_REPLAYS, _MOST_CANDIDATES, _TRIED_CANDIDATES, _MOST_NAMED = 24, 12, 3, 6
 
 
-def first_difference(
-    before: Function, after: Function, inputs: Sequence[Array], criteria: Criteria | None = None
-) -> Finding | None:
+def first_difference(pair: Pair, inputs: Sequence[Array]) -> Finding | None:
     """The finding's `source` is the operator, and its `op` the counterpart. None if nothing is known to be wrong."""
-    if before.errors or after.errors:
-        return None
     try:
-        pair = Pair(before, after, criteria or Criteria())
         wrong = [finding for finding in pair.judge(inputs).findings if STATUS[finding.kind] == WRONG]
-    except SignatureError as error:
-        return Finding.of(error)
+        return located(pair, inputs, wrong[0]) if wrong else None
     except Error:
         return None
-    return located(pair, inputs, wrong[0]) if wrong else None
 
 
 def located(pair: Pair, inputs: Sequence[Array], finding: Finding) -> Finding:
@@ -87,7 +78,7 @@ class _Locator:
 
     def _unmatched_behind(self, last: Witness) -> tuple[list[Witness], list[Witness]]:
         """What leads to `last` with no right value on the way, and the right values where that starts."""
-        seen, basis, pending = {last}, [], [last]
+        seen, basis, pending = {last}, list[Witness](), [last]
         while pending:
             for parent in self.source.parents.get(pending.pop(), ()):
                 if parent not in seen:
@@ -128,7 +119,7 @@ class _Locator:
             if witness.bit & final.lineage and np.asarray(witness.values).itemsize == expected.itemsize
         ]
         if not self._is_computed(suspect):
-            alike = [w for w in alike if w.op.name == suspect.op.name or np.shape(w.values) == expected.shape]
+            alike = [w for w in alike if w.op.name == suspect.op.name or np.asarray(w.values).shape == expected.shape]
             alike = [w for w in alike if not self.compiled.parents.get(w) and w not in self.compiled.arguments]
             alike = [w for w in alike if not equals_of(w, self.source, 0)]
         alike.sort(key=lambda w: (not _has_origin(w.op, suspect.op), -sum(bool(w.lineage & bits) for bits in needed)))
@@ -137,7 +128,10 @@ class _Locator:
             values = min(layouts(np.asarray(witness.values), expected), key=lambda each: distance(expected, each))
             if apart(expected, values, self.slack).any():
                 found.setdefault(values.tobytes(), (witness, values.astype(expected.dtype)))
-        return sorted(found.values(), key=lambda each: distance(expected, each[1]))[:_TRIED_CANDIDATES]
+        nearest = sorted(found.values(), key=lambda each: distance(expected, each[1]))[:_TRIED_CANDIDATES]
+        # A wrong value need not be near the right one, so also try the first that the source does not have.
+        strange = islice((each for each in found.values() if not equals_of(each[0], self.source, self.slack)), 1)
+        return [*nearest, *(each for each in strange if all(each is not other for other in nearest))]
 
     def _goes_on_with(self, witness: Witness, later: Sequence[Witness]) -> bool:
         """Whether a replay gave a new value that the compiled function computes from this witness."""
@@ -153,7 +147,8 @@ class _Locator:
     @staticmethod
     def _is_news(value: Witness, witness: Witness) -> bool:
         """Moving elements about fits any tensor, so it shows nothing."""
-        return not np.array_equal(*(np.unique(np.asarray(w.values).astype(np.float64)) for w in (value, witness)))
+        new, old = (np.unique(np.asarray(w.values).astype(np.float64)) for w in (value, witness))
+        return not np.array_equal(new, old)
 
     def _absorbed(self, witness: Witness, later: Sequence[Witness]) -> list[Witness]:
         """The next operators, if they leave the witness as it is and so may be part of what computed it."""
@@ -182,7 +177,7 @@ class _Locator:
             message += "; a constant stands in its place"
         group = [w for w in self._unmatched_behind(suspect)[0] if w is not suspect and self._is_computed(w)]
         if others := list({w.op: None for w in (*group, *absorbed) if not _is_view(w.op)}):
-            message += f". The fault may also lie in what has no counterpart of its own: {_listed(others)}"
+            message += f". {UNSURE}: {_listed(others)}"
         operands = enumerate(self.source.parents.get(suspect, ()))
         shown = {f"operand {n}": w.values for n, w in operands if w.values is not None and suspect.op.dialect == "tosa"}
         evidence = element_table(wrong, shown, {"expected": expected, "actual": actual})
@@ -215,7 +210,7 @@ class _Locator:
             fresh = {w for w in self.compiled.parents.get(pending.pop(), ()) if w.values is None} - seen
             seen |= fresh
             pending += fresh
-        computed = (w for w in seen if any(np.ndim(p.values) for p in self.compiled.parents.get(w, ())))
+        computed = (w for w in seen if any(np.asarray(p.values).ndim for p in self.compiled.parents.get(w, ())))
         return iter(sorted(computed, key=lambda witness: witness.bit))
 
 

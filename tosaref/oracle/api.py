@@ -38,8 +38,8 @@ def diff(
             raise UsageError("give either the compiled program or a compiler")
         source = before if isinstance(before, Program) else load(before)
         if after is not None:
-            return compare(source, after if isinstance(after, Program) else load(after), trial).report
+            return compare(source, after if isinstance(after, Program) else load(after), trial).pinpointed()
         compiler = Compiler(str(opt))
-        return compile_and_compare(source, compiler, compiler.passes(pipeline), trial).report
+        return compile_and_compare(source, compiler, compiler.passes(pipeline), trial).pinpointed()
     except Error as error:
         return Report.of([Finding.of(error)])

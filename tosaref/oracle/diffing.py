@@ -11,7 +11,8 @@ from pathlib import Path
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UsageError
-from tosaref.judge import Criteria, Finding, Pair, Report, compiled_finding
+from tosaref.judge import WRONG, Criteria, Finding, Pair, Report, compiled_finding
+from tosaref.judge.locating import first_difference
 from tosaref.oracle.compiling import MOST_ERRORS, compiled, explained, prepared
 from tosaref.oracle.counterexamples import show
 from tosaref.oracle.given import given_inputs
@@ -51,6 +52,24 @@ class Comparison:
     after: str | None = None
     runs: int = 0
     """How many generated input sets it takes to reach every failure."""
+    pair: Pair | None = None
+    """The failing function and its counterpart, if both could be run."""
+    unshrunk: list[Array] | None = None
+
+    def pinpointed(self) -> Report:
+        """The report, with the first source operator whose value is wrong where its findings do not name that."""
+        findings = self.report.findings
+        if self.report.status != WRONG or not self.pair or self.inputs is None:
+            return self.report
+        cause = first_difference(self.pair, self.inputs)
+        # Shrunk inputs are mostly zeros, on which a wrong value equals some right one all too easily.
+        rich = self.unshrunk
+        found = first_difference(self.pair, rich) if rich and rich is not self.inputs else None
+        if found and found.source and (not cause or found.source is not cause.source):
+            cause = replace(found, message=f"before the input was shrunk, {found.message}")
+        if cause and cause.source and all(cause.source is not finding.source for finding in findings):
+            findings.append(cause)
+        return self.report
 
 
 def compare(before: Program, after: Program, trial: Trial) -> Comparison:
@@ -60,7 +79,8 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
         program.variant(release=release) if program.release != release else program for program in (before, after)
     )
     chosen = _chosen(before, trial)
-    outcomes = [(function, _outcome(function, part, before, after, trial)) for part, function in chosen]
+    pairs: dict[Function, Pair] = {}
+    outcomes = [(function, _outcome(function, part, before, after, trial, pairs)) for part, function in chosen]
     findings = [
         replace(finding, message=f"@{function.name}: {finding.message}") if len(chosen) > 1 else finding
         for function, outcome in outcomes
@@ -73,7 +93,9 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
     if trial.inputs is None and outcome.inputs:
         show(report, function, outcome.inputs)
         runs = max(outcome.tried for _, outcome in outcomes if is_wrong(outcome.findings))
-    return Comparison(report, before, function, outcome.inputs, after.source.text, runs)
+    return Comparison(
+        report, before, function, outcome.inputs, after.source.text, runs, pairs.get(function), outcome.unshrunk
+    )
 
 
 def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
@@ -115,7 +137,9 @@ def _counterpart(function: Function, part: int, before: Program, after: Program)
     raise InconclusiveError(f"{after.source.name} has no @{function.name} to compare with").at(function.op)
 
 
-def _outcome(function: Function, part: int, before: Program, after: Program, trial: Trial) -> Outcome:
+def _outcome(
+    function: Function, part: int, before: Program, after: Program, trial: Trial, pairs: dict[Function, Pair]
+) -> Outcome:
     if function.errors:
         return Outcome([Finding.of(error) for error in function.errors[:MOST_ERRORS]])
     inputs = None
@@ -124,7 +148,7 @@ def _outcome(function: Function, part: int, before: Program, after: Program, tri
         inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
         if counterpart.errors:
             return Outcome([compiled_finding(error) for error in counterpart.errors[:MOST_ERRORS]], inputs)
-        pair = Pair(function, counterpart, trial.criteria)
+        pair = pairs[function] = Pair(function, counterpart, trial.criteria)
         if inputs is None:
             return search(function, pair.judge, trial.search)
         outcome = Outcome(inputs=inputs, tried=1)

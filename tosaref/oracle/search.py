@@ -58,6 +58,8 @@ class Outcome:
     notes: dict[str, None] = field(default_factory=dict)
     tight: float | None = None
     """The least of any input set that was compared."""
+    unshrunk: list[Array] | None = None
+    """The failing inputs as they were found."""
 
     def noting(self, judgement: Judgement) -> list[Finding]:
         """Keep what a judgement has to say besides its findings, and give those."""
@@ -101,6 +103,7 @@ def search(function: Function, judge: Callable[[list[Array]], Judgement], option
                 outcome.skipped += 1
                 refusal = refusal or error
         if is_wrong(judgement.findings):
+            outcome.unshrunk = inputs
             if options.shrink and (time.thread_time() - judging) * _FEWEST_SHRINKS < _SHRINKING_SECONDS:
                 inputs, judgement = _simplest(function, judge, inputs, judgement)
             outcome.findings, outcome.inputs = outcome.noting(judgement), inputs

@@ -1,0 +1,19 @@
+"""A wrapper around a real `mlir-opt` that plants one fault in what one pass gives."""
+
+import sys
+
+SCRIPT = """
+import re, subprocess, sys
+done = subprocess.run([TOOL, *sys.argv[1:]], stdout=subprocess.PIPE, text=True)
+passes = [name for word in sys.argv if word.startswith("--pass-pipeline") for name in re.findall(r"[\\w-]+", word)]
+print(re.sub(OLD, NEW, done.stdout) if STEP in passes else done.stdout, end="")
+sys.exit(done.returncode)
+"""
+
+
+def faulty_compiler(folder, tool, step, old, new):
+    """Wherever the pass `step` has run, `new` stands in the output for each match of `old`."""
+    path = folder / "faulty-opt"
+    path.write_text(f"#!{sys.executable} -IS\nTOOL, STEP, OLD, NEW = {(tool, step, old, new)!r}\n{SCRIPT}")
+    path.chmod(0o755)
+    return path

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from tosaref.cli import options
+from tosaref.compilers import Compiler
+from tosaref.judge import Report
+from tosaref.oracle.diffing import Trial
+from tosaref.reduce.session import reduce_to_folder
+
+_DEFAULT_SECONDS = 300.0
+
+
+@click.command("reduce")
+@click.argument("before", type=options.PATH)
+@click.option("--opt", metavar="TOOL", required=True, help="The compiler, such as mlir-opt-22.")
+@options.pipeline
+@options.timeout
+@click.option("-o", "folder", type=options.PATH, required=True, help="A new folder for the case and report.md.")
+@options.comparing
+@options.reading
+def command(
+    reader: options.Reader, before: Path, opt: str, pipeline: str | None, timeout: float, folder: Path, trial: Trial
+) -> Report:
+    """Shrink a failure to a small case and a bug report. Interrupting keeps the best case so far."""
+    compiler, seconds = Compiler(opt, timeout), trial.search.seconds or _DEFAULT_SECONDS
+    trial = replace(trial, search=replace(trial.search, seconds=None))
+    return reduce_to_folder(reader.source(before), compiler, compiler.passes(pipeline), trial, seconds, folder)
+
+
+for _option in command.params:
+    if isinstance(_option, click.Option) and _option.name == "time":
+        _option.help = f"Stop after this long, with the best case so far. [{_DEFAULT_SECONDS:g}]"

@@ -1,0 +1,113 @@
+"""Finds out how drafts fail, in as few calls of the compiler as can be."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+
+from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers.pipelines import Pass
+from tosaref.ir import Error, Location, ParseError
+from tosaref.judge import WRONG, Report
+from tosaref.oracle.compiling import explained, output_program, read_back
+from tosaref.oracle.diffing import Comparison, Trial, compare
+from tosaref.parse.parser import UNREAD
+from tosaref.program import Program
+from tosaref.reduce.drafts import Draft
+from tosaref.reduce.symptoms import Symptom, symptom_of
+
+_MARKER = "// -----\n"
+_MODULE = re.compile(r".*?^\}[^\n]*\n", re.MULTILINE | re.DOTALL)
+"""Old releases print no marker between outputs, but only a top module closes in the first column."""
+_GRACE = 1.0
+"""Seconds by which a call of the compiler may overrun the deadline."""
+_REMEMBERED = 32
+
+
+@dataclass(frozen=True)
+class Failure:
+    draft: Draft
+    comparison: Comparison
+    symptom: Symptom
+    suspect: Location | None
+
+
+class Bench:
+    def __init__(self, compiler: Compiler, trial: Trial, deadline: float) -> None:
+        self.compiler, self.trial, self.deadline = copy(compiler), trial, deadline
+        self.rereads = False
+        """Whether the compiler must read its own output back, which doubles the calls."""
+        self._batches: bool | None = None
+        self._outputs: dict[tuple[str, tuple[Pass, ...]], str | Program | CompilerError] = {}
+
+    def precompile(self, drafts: Sequence[Draft], known: Draft) -> None:
+        """Compile drafts in one call, each as a module of its own. If any fails, they are left to go one by one."""
+        texts = list({d.text: None for d in drafts if (d.text, tuple(d.passes)) not in self._outputs})
+        if len(texts) < 2 or self._batches is False or any(d.passes != known.passes for d in drafts):
+            return
+        # A wrapper may treat a batch otherwise than a single module, so the first has a control at its end.
+        control = [known.text] if self._batches is None else []
+        flags = [f"--pass-pipeline={self.compiler.spelled(known.passes)}", "--split-input-file"]
+        with suppress(Error):
+            done = self._timed().call(flags, _MARKER.join(texts + control))
+            outputs = _MODULE.findall(done.out.replace(_MARKER, ""))
+            if done.status != 0:
+                return
+            if len(outputs) != len(texts + control):
+                self._batches = False
+            elif control:
+                alone = self._output(known)
+                self._batches = isinstance(alone, Program) and alone.source.text.strip() == outputs[-1].strip()
+            if self._batches:
+                self._outputs |= {(text, tuple(known.passes)): out.lstrip() for text, out in zip(texts, outputs)}
+
+    def failure(self, draft: Draft) -> Failure | None:
+        """How a draft fails, if it does."""
+        try:
+            before, output = draft.program, self._output(draft)
+            if isinstance(output, CompilerError):
+                report = Report.of(explained(output, before, self.compiler))
+                comparison = Comparison(report, before, before.function, draft.inputs, output.output)
+                after, diagnostics = None, output.diagnostics
+            else:
+                comparison = compare(before, output, replace(self.trial, inputs=draft.inputs))
+                after, diagnostics = output.function, ""
+        except Error:
+            return None
+        if comparison.report.status != WRONG:
+            return None
+        symptom, suspect = symptom_of(comparison, after, diagnostics, self.trial.criteria)
+        return Failure(draft, comparison, symptom, suspect.location if suspect else None)
+
+    def reread(self) -> None:
+        self.rereads = True
+        self._outputs.clear()
+
+    def _timed(self) -> Compiler:
+        self.compiler.timeout = min(self.compiler.timeout, max(self.deadline - time.monotonic(), 0) + _GRACE)
+        return self.compiler
+
+    def _output(self, draft: Draft) -> Program | CompilerError:
+        key = draft.text, tuple(draft.passes)
+        output = self._outputs.pop(key, None)
+        try:
+            output = self._timed().compile(draft.program.source, draft.passes) if output is None else output
+            output = self._read(draft.program, output) if isinstance(output, str) else output
+        except CompilerError as error:
+            output = error
+        self._outputs[key] = output
+        while len(self._outputs) > _REMEMBERED:
+            del self._outputs[next(iter(self._outputs))]
+        return output
+
+    def _read(self, before: Program, text: str) -> Program:
+        if not self.rereads:
+            with suppress(ParseError):
+                after = output_program(before, self.compiler, text)
+                if not any(UNREAD in op.attributes for part in after.parts for op in part.walk()):
+                    return after
+        return read_back(before, self.compiler, text)
