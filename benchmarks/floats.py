@@ -35,7 +35,7 @@ RELEASE = 22
 OPERATORS = """abs add argmax avg_pool2d cast ceil clamp concat conv2d cos depthwise_conv2d equal erf exp floor greater
 greater_equal log matmul max_pool2d maximum minimum mul negate pad pow reciprocal reduce_max reduce_min reduce_product
 reduce_sum reshape reverse rsqrt select sigmoid sin slice sub tanh tile transpose"""
-RECIPES = [Recipe(RELEASE, OPERATORS.split(), [name]) for name in ("f32", "f16", "f32", "bf16")]
+RECIPES = [Recipe(RELEASE, OPERATORS.split(), [name], strict=True) for name in ("f32", "f16", "f32", "bf16")]
 PIPELINES = {
     "plain": lowering(RELEASE),
     "fused": [*lowering(RELEASE), *parse_pipeline("linalg-fuse-elementwise-ops,canonicalize,cse")],
@@ -51,6 +51,10 @@ class StaticBuilder(Builder):
     def parameter(self, constant):
         """Release 22 cannot lower zero points that come at run time."""
         return constant
+
+    def one_in(self, count):
+        """Rare forms, such as parameters that do nothing, have no rounding to measure."""
+        return False
 
 
 def generated(seed):

@@ -87,7 +87,7 @@ def assert_close(ours, theirs):
 def programs_of(name):
     for element in FAMILIES[name].elements:
         if not isinstance(element, QuantizedType):
-            recipe = Recipe(22, [name], [str(element)])
+            recipe = Recipe(22, [name], [str(element)], strict=True)
             for number in range(PROGRAMS_FOR_EACH_TYPE):
                 seed = crc32(f"{name} {element} {number}".encode())
                 yield recipe.graph(RandomChoices(seed), most_operations=1), seed
@@ -109,7 +109,7 @@ def is_exact(graph):
 
 
 def test_chains_of_integer_operators_agree_with_arms_model(arm):
-    recipe = Recipe(22, types=["i1", "i8", "i16", "i32"])
+    recipe = Recipe(22, types=["i1", "i8", "i16", "i32"], strict=True)
     graphs = ((recipe.graph(RandomChoices(seed)), seed) for seed in range(500))
     assert_mostly_compared(arm, [(graph, seed) for graph, seed in graphs if len(graph.nodes) > 1 and is_exact(graph)])
 

@@ -28,7 +28,7 @@ BUFFERIZE = {
 
 def lowerable_function(compiler, op, passes):
     """Each release refuses some legal programs."""
-    recipe = Recipe(compiler.release, [op], ["i8", "i32"])
+    recipe = Recipe(compiler.release, [op], ["i8", "i32"], strict=True)
     for seed in range(20):
         text = spelled(recipe.graph(RandomChoices(seed), 1), compiler.release, op)
         try:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from math import prod
+from math import inf, prod
 
+import ml_dtypes
 import numpy as np
 
 from tosaref.generate.domains import Domain
@@ -35,6 +36,7 @@ WITH_AXES = range(1, 5)
 _SIZES = (1, 2, 3, 4)
 _MOST_ELEMENTS = 1024
 """Of a value that a later operation takes, so that a chain of tiles and pads stays small."""
+_SHORTEST_TABLE = 256
 _LAST_WITH_LOWER_RANKS = 16
 _ANY = Domain()
 _SYMMETRIC_I4 = Domain(-7, 7)
@@ -42,12 +44,28 @@ _SYMMETRIC_I4 = Domain(-7, 7)
 
 
 class Builder:
-    """Grows one graph. `offered` are the values that a later operation may take as data."""
+    """Grows one graph. `offered` are the values that a later operation may take as data.
 
-    def __init__(self, choices: Choices, release: int) -> None:
-        self.choices, self.release = choices, release
+    `strict` keeps to what the specification has, where MLIR has more.
+    """
+
+    def __init__(self, choices: Choices, release: int, strict: bool = True) -> None:
+        self.choices, self.release, self.strict = choices, release, strict
+        self.baked = False
+        """Whether every operand is a constant, so that folders compute the whole program."""
+        self.quantized = False
+        """Whether narrow integers have quantized types, as in a model that comes from TFLite."""
+        self.late = True
+        """Whether parameters may come at run time."""
+        self.splats = False
+        """Whether every constant of data is a splat, which is all that most folders take."""
+        self.wanted: Tensor | None = None
+        """The subject of the next operation, if that can take it."""
         self.graph = Graph()
         self.offered: list[Tensor] = []
+
+    def one_in(self, count: int) -> bool:
+        return self.choices.integer(1, count) == count
 
     def size(self) -> int:
         return self.choices.pick(_SIZES)
@@ -66,14 +84,17 @@ class Builder:
 
     def constant(self, element: Type, shape: Sizes, domain: Domain = _ANY) -> Tensor:
         """Often a splat of 0 or 1, which folders look for."""
-        splat = self.choices.pick((0, 1, None, None))
+        splat = self.choices.pick((0, 1, *[None] * (6 if self.baked else 2)))
         if splat is None or not domain.low <= splat <= domain.high or domain.distinct or (domain.nonzero and not splat):
-            return Tensor(shape, element, array(self.choices, _source(storage_of(element), domain), shape))
+            drawn = () if self.splats and not domain.distinct and prod(shape) < _SHORTEST_TABLE else shape
+            contents = array(self.choices, _source(storage_of(element), domain), drawn)
+            return Tensor(shape, element, np.broadcast_to(contents, shape))
         return splat_of(splat, element, shape)
 
     def leaf(self, element: Type, shape: Sizes, domain: Domain = _ANY) -> Tensor:
         """A new argument or constant. An argument's domain follows from its use, so it is not offered to others."""
-        return self.constant(element, shape, domain) if self.choices.boolean() else Tensor(shape, element)
+        constant = self.choices.boolean() or self.baked
+        return self.constant(element, shape, domain) if constant else Tensor(shape, element)
 
     def operand(self, element: Type, shape: Sizes) -> Tensor:
         """Data of exactly this type, old or new."""
@@ -85,6 +106,9 @@ class Builder:
         element = self.choices.pick(elements)
         fixed = quantized_sizes(element)
         new = self.leaf(element, fixed + self.shape(ranks, sizes or _SIZES)[len(fixed) :])
+        if not self.strict and not self.one_in(3) and not self.baked:
+            # A constant subject is often folded away before any lowering sees the operation.
+            new = Tensor(new.shape, element)
         fitting = [
             value
             for value in self.offered
@@ -93,7 +117,10 @@ class Builder:
             and prod(value.shape) <= _MOST_ELEMENTS
             and (sizes is None or set(value.shape) <= set(sizes))
         ]
-        return self._old_or(new, fitting, self.choices.integer(0, 3) > 0)
+        reuse = self.choices.integer(0, 3) > 0
+        if self.wanted in fitting:
+            fitting, reuse = [self.wanted], True
+        return self._old_or(new, fitting, reuse)
 
     def _old_or(self, new: Tensor, old: Sequence[Tensor], reuse: bool) -> Tensor:
         """The same choices are taken either way, so they keep their meaning when an earlier operation is dropped."""
@@ -109,11 +136,22 @@ class Builder:
 
     def parameter(self, constant: Tensor) -> Tensor:
         """An operand that was an attribute before TOSA 1.0, and that can now come at run time."""
-        late = self.release >= VERSION_1 and self.choices.integer(0, 3) == 3
+        late = self.release >= VERSION_1 and self.one_in(4) and self.late and not self.baked
         return Tensor(constant.shape, constant.element) if late else constant
 
     def zero_point(self, element: Type) -> Tensor:
+        if isinstance(element, QuantizedType):
+            return splat_of(element.zero_points[0], element.storage, (1,))
         return self.parameter(self.constant(I8, (1,)) if element == I8 else splat_of(0, element, (1,)))
+
+    def input_zero_point(self, x: Tensor) -> Tensor:
+        """After a pad it is usually the value padded with, since only then can the two be merged."""
+        last = self.graph.nodes[-1] if self.graph.nodes else None
+        if last and last.name == "tosa.pad" and x in last.results and x.element == I8 and not self.one_in(4):
+            value = last.operands[2]
+            if isinstance(value, Tensor) and value.contents is not None:
+                return value
+        return self.zero_point(x.element)
 
     def nan_mode(self) -> dict[str, Setting]:
         mode = self.choices.pick((None, "PROPAGATE", "IGNORE")) if self.release >= VERSION_1 else None
@@ -142,6 +180,10 @@ class Family:
     elements: tuple[Type, ...]
     since: int = OLDEST
     """The first release that has the operation."""
+    until: float = inf
+    """The first release that no longer has it."""
+    loose: tuple[Type, ...] = ()
+    """Further types of the first operand, which MLIR has and the specification does not."""
 
 
 def listed(numbers: Sequence[int]) -> DenseArray:
@@ -161,7 +203,15 @@ def quantized_sizes(element: Type) -> Sizes:
     return (len(element.scales),) if isinstance(element, QuantizedType) and element.axis is not None else ()
 
 
-def splat_of(value: int, element: Type, shape: Sizes) -> Tensor:
+def limits_of(element: Type) -> tuple[float, float]:
+    """The least and the greatest finite value."""
+    if isinstance(element, FloatType):
+        largest = float(ml_dtypes.finfo(dtype_of(element)).max)
+        return -largest, largest
+    return integer_range(storage_of(element))
+
+
+def splat_of(value: float, element: Type, shape: Sizes) -> Tensor:
     return Tensor(shape, element, np.full(shape, value, dtype_of(element)))
 
 

@@ -13,13 +13,15 @@ INTEGERS = (I8, I16, I32)
 FLOATS = (F32, F16, BF16)
 FP8 = (FloatType("f8E4M3FN"), FloatType("f8E5M2"))
 MOVABLE = (*INTEGERS, I1, *FLOATS, *FP8)
-QUANTIZED = (
+U8 = IntegerType(8, "u")
+QUANTIZED_I8 = (
     QuantizedType(I8, F32, (1.0,), (0,)),
     QuantizedType(I8, F32, (0.5,), (-3,)),
-    QuantizedType(I16, F32, (0.25,), (0,)),
-    QuantizedType(I8, F32, (0.5, 0.25), (0, 0), axis=0),
+    QuantizedType(I8, F32, (2.0**-8,), (-128,)),
 )
-_FIRST_RELEASE_WITH: dict[Type, int] = {BF16: 16, I4: 19, **dict.fromkeys(FP8, 19)}
+QUANTIZED = (*QUANTIZED_I8, QuantizedType(I16, F32, (0.25,), (0,)))
+PER_AXIS = QuantizedType(I8, F32, (0.5, 0.25), (0, 0), axis=0)
+_FIRST_RELEASE_WITH: dict[Type, int] = {U8: 14, BF16: 16, I4: 19, **dict.fromkeys(FP8, 19)}
 _LATE_ROWS: dict[tuple[str, Type], int] = {
     **{("tosa.avg_pool2d", element): 19 for element in (F16, BF16)},
     **{("tosa.avg_pool2d", element): VERSION_1 for element in FP8},

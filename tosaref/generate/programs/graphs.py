@@ -18,10 +18,12 @@ class Tensor:
     shape: Sizes
     element: Type
     contents: Array | None = None
+    dynamic: frozenset[int] = frozenset()
+    """The axes whose sizes the type does not state."""
 
     @property
     def type(self) -> TensorType:
-        return TensorType(self.shape, self.element)
+        return TensorType(tuple(None if n in self.dynamic else size for n, size in enumerate(self.shape)), self.element)
 
 
 Setting: TypeAlias = bool | str | Number | DenseArray | DialectAttribute | Type | Tensor | dict[str, int]

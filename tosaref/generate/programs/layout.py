@@ -6,12 +6,22 @@ from collections.abc import Sequence
 from math import prod
 
 from tosaref.generate.domains import Domain
-from tosaref.generate.programs.builder import WITH_AXES, Builder, Family, quantized_sizes, splat_of, with_size
-from tosaref.generate.programs.elements import FLOATS, FP8, I4, INTEGERS, MOVABLE, QUANTIZED
+from tosaref.generate.programs.builder import (
+    WITH_AXES,
+    Builder,
+    Family,
+    limits_of,
+    quantized_sizes,
+    splat_of,
+    with_size,
+)
+from tosaref.generate.programs.elements import FLOATS, FP8, I4, INTEGERS, MOVABLE, PER_AXIS, QUANTIZED, VERSION_1
 from tosaref.generate.programs.graphs import Sizes
-from tosaref.ir import I1, I32, I48, DenseArray, Type
+from tosaref.ir import I1, I8, I32, I48, DenseArray, Type, storage_of
 
 _FIRST_WITH_PAD_VALUE = 14
+_IDENTITY = 8
+"""One in this many operations is given parameters with which it does nothing."""
 
 
 def _reduce(b: Builder, name: str, elements: Sequence[Type]) -> None:
@@ -31,18 +41,37 @@ def _concat(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 def _pad(b: Builder, name: str, elements: Sequence[Type]) -> None:
-    x = b.subject(elements, WITH_AXES)
+    image = b.one_in(2)
+    x = b.subject(elements, (4,) if image else WITH_AXES)
     padding = tuple(b.choices.pick((0, 0, 1, 2)) for _ in range(2 * len(x.shape)))
-    value = b.constant(x.element, (1,)) if b.release >= _FIRST_WITH_PAD_VALUE else splat_of(0, x.element, (1,))
+    if b.one_in(_IDENTITY):
+        padding = (0,) * len(padding)
+    elif image:
+        padding = (0, 0, *padding[2:6], 0, 0)
     shape = tuple(map(sum, zip(padding[::2], x.shape, padding[1::2])))
+    if b.release < _FIRST_WITH_PAD_VALUE or (b.release < VERSION_1 and b.one_in(3)):
+        point = b.zero_point(x.element) if storage_of(x.element) == I8 else splat_of(0, x.element, (1,))
+        b.emit(name, (x, padding, point), x.element, shape, implicit=True)
+        return
+    # The least value is the one that a max_pool2d would ignore.
+    least = x.element != I1 and b.one_in(4)
+    value = splat_of(limits_of(x.element)[0], x.element, (1,)) if least else b.constant(x.element, (1,))
     b.emit(name, (x, padding, b.parameter(value)), x.element, shape)
 
 
 def _reshape(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements)
     kept = quantized_sizes(x.element)
-    shape = kept + _factors(b, prod(x.shape[len(kept) :]))
-    b.emit(name, (x, shape), x.element, shape)
+    shape = x.shape if b.one_in(_IDENTITY) else kept + _factors(b, prod(x.shape[len(kept) :]))
+    if not kept and b.one_in(4):
+        sizes = [size for size in x.shape if size > 1]
+        for _ in range(b.choices.integer(0, max(4 - len(sizes), 0))):
+            sizes.insert(b.choices.integer(0, len(sizes)), 1)
+        shape = tuple(sizes)
+    inferred = shape and not b.strict and b.one_in(8)
+    b.emit(
+        name, (x, with_size(shape, b.choices.integer(0, len(shape) - 1), -1) if inferred else shape), x.element, shape
+    )
 
 
 def _factors(b: Builder, count: int) -> Sizes:
@@ -63,12 +92,16 @@ def _slice(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, WITH_AXES)
     start = tuple(b.choices.integer(0, size - 1) for size in x.shape)
     shape = tuple(size - first - b.choices.integer(0, size - first - 1) for size, first in zip(x.shape, start))
+    if b.one_in(2):
+        cut = b.choices.integer(0, len(shape))
+        start = tuple(first if axis == cut else 0 for axis, first in enumerate(start))
+        shape = tuple(shape[axis] if axis == cut else size for axis, size in enumerate(x.shape))
     b.emit(name, (x, start, shape), x.element, shape)
 
 
 def _tile(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, WITH_AXES)
-    multiples = tuple(b.choices.pick((1, 1, 2, 3)) for _ in x.shape)
+    multiples = (1,) * len(x.shape) if b.one_in(_IDENTITY) else tuple(b.choices.pick((1, 1, 2, 3)) for _ in x.shape)
     b.emit(name, (x, multiples), x.element, tuple(map(prod, zip(x.shape, multiples))))
 
 
@@ -104,19 +137,19 @@ def _const(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 FAMILIES = {
-    "tosa.reshape": Family(_reshape, (*MOVABLE, *QUANTIZED)),
-    "tosa.concat": Family(_concat, MOVABLE),
-    "tosa.pad": Family(_pad, MOVABLE),
-    "tosa.reverse": Family(_reverse, MOVABLE),
-    "tosa.slice": Family(_slice, MOVABLE),
-    "tosa.tile": Family(_tile, MOVABLE),
-    "tosa.transpose": Family(_transpose, MOVABLE),
-    "tosa.gather": Family(_gather, (*INTEGERS, *FLOATS, *FP8)),
+    "tosa.reshape": Family(_reshape, MOVABLE, loose=(*QUANTIZED, PER_AXIS)),
+    "tosa.concat": Family(_concat, MOVABLE, loose=QUANTIZED),
+    "tosa.pad": Family(_pad, MOVABLE, loose=QUANTIZED),
+    "tosa.reverse": Family(_reverse, MOVABLE, loose=QUANTIZED),
+    "tosa.slice": Family(_slice, MOVABLE, loose=QUANTIZED),
+    "tosa.tile": Family(_tile, MOVABLE, loose=QUANTIZED),
+    "tosa.transpose": Family(_transpose, MOVABLE, loose=QUANTIZED),
+    "tosa.gather": Family(_gather, (*INTEGERS, *FLOATS, *FP8), loose=QUANTIZED),
     "tosa.scatter": Family(_scatter, (*INTEGERS, *FLOATS, *FP8)),
     **dict.fromkeys(("tosa.reduce_all", "tosa.reduce_any"), Family(_reduce, (I1,))),
-    **dict.fromkeys(("tosa.reduce_max", "tosa.reduce_min"), Family(_reduce, (*INTEGERS, *FLOATS))),
+    **dict.fromkeys(("tosa.reduce_max", "tosa.reduce_min"), Family(_reduce, (*INTEGERS, *FLOATS), loose=QUANTIZED)),
     "tosa.reduce_product": Family(_reduce, FLOATS),
     "tosa.reduce_sum": Family(_reduce, (I32, *FLOATS)),
-    "tosa.identity": Family(_identity, (*MOVABLE, I4, I48)),
-    "tosa.const": Family(_const, (*MOVABLE, I4, I48)),
+    "tosa.identity": Family(_identity, (*MOVABLE, I4, I48), loose=QUANTIZED),
+    "tosa.const": Family(_const, (*MOVABLE, I4, I48), loose=QUANTIZED),
 }

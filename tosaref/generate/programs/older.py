@@ -58,10 +58,10 @@ def _lists(*names: str) -> _Rewrite:
     return rewrite
 
 
-def _quantization(kind: str, first: str, second: str) -> _Rewrite:
+def _quantization(kind: str, first: str, second: str, optional: bool = False) -> _Rewrite:
     def rewrite(draft: _Draft) -> None:
         [last], [other] = draft.take(), draft.take()
-        if not isinstance(draft.operands[0].element, FloatType):
+        if not isinstance(draft.operands[0].element, FloatType) and (last or other or not optional):
             written = DialectAttribute(f"tosa.{kind}_quant", f"{first} = {other}, {second} = {last}")
             draft.attributes["quantization_info"] = written if draft.release >= 15 else {first: other, second: last}
 
@@ -97,9 +97,13 @@ def _clamp(draft: _Draft) -> None:
 
 
 def _pad_value(draft: _Draft) -> None:
+    """With no operand for it, the value is the zero point."""
     value = draft.operands.pop()
-    if draft.release >= 14:
+    if not draft.attributes.pop("implicit", False):
         draft.operands.append(Tensor((), value.element, value.contents.reshape(())))
+    elif point := value.contents.item():
+        written = DialectAttribute("tosa.pad_quant", f"input_zp = {point}")
+        draft.attributes["quantization_info"] = written if draft.release >= 15 else {"input_zp": point}
 
 
 def _padding(draft: _Draft) -> None:
@@ -114,11 +118,12 @@ def _perms(draft: _Draft) -> None:
 
 def _rescale(draft: _Draft) -> None:
     attributes = draft.attributes
-    attributes.update(output_zp=Number(draft.take()[0], I32), input_zp=Number(draft.take()[0], I32))
+    for side in ("output", "input"):
+        [point] = draft.take()
+        attributes[f"{side}_zp"] = Number(point % 256 if attributes.pop(f"{side}_unsigned") else point, I32)
     attributes["shift"] = DenseArray(tuple(draft.take()), I8 if draft.release >= _FIRST_WITH_NARROW_ATTRIBUTES else I32)
     attributes["multiplier"] = DenseArray(tuple(draft.take()), I32)
     attributes["double_round"] = attributes.pop("rounding_mode").body == "DOUBLE_ROUND"
-    del attributes["input_unsigned"], attributes["output_unsigned"]
 
 
 _UNARY = (VERSION_1, _quantization("unary", "input_zp", "output_zp"))
@@ -127,8 +132,9 @@ _REWRITES: dict[str, tuple[tuple[int, _Rewrite], ...]] = {
     **dict.fromkeys(("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d"), _CONVOLUTION),
     "tosa.transpose_conv2d": (*_CONVOLUTION, (VERSION_1, _out_shape), (15, _dilated_transpose)),
     "tosa.avg_pool2d": (_UNARY, (17, _no_accumulator)),
-    "tosa.negate": (_UNARY,),
-    "tosa.matmul": ((VERSION_1, _quantization("matmul", "a_zp", "b_zp")),),
+    "tosa.negate": ((VERSION_1, _quantization("unary", "input_zp", "output_zp", optional=True)),),
+    "tosa.fully_connected": _CONVOLUTION[:1],
+    "tosa.matmul": ((VERSION_1, _quantization("matmul", "a_zp", "b_zp", optional=True)),),
     "tosa.const": ((VERSION_1, _const),),
     "tosa.mul": ((20, _mul),),
     "tosa.clamp": ((VERSION_1, _clamp),),

@@ -2,48 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from tosaref.generate.programs.builder import Builder
+from tosaref.generate.programs.chains import continuations
 from tosaref.generate.programs.choices import Choices
+from tosaref.generate.programs.dynamic import with_dynamic_arguments, with_dynamic_results
 from tosaref.generate.programs.elements import OLDEST, exists
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Graph
-from tosaref.ir import QuantizedType, Type, UsageError
+from tosaref.generate.programs.refusals import is_lowered
+from tosaref.ir import I32, QuantizedType, Type, UsageError
+
+
+_FAVOURED = {
+    f"tosa.{name}" for name in ("transpose", "reshape", "pad", "slice", "concat", "cast", "clamp", "rescale", "mul")
+}
+"""These have the most rewrites or the most modes, so they are drawn three times as often."""
+_DYNAMIC = (*[None] * 19, *[with_dynamic_arguments] * 4, with_dynamic_results)
+_Rows = Mapping[str, Sequence[Type]]
 
 
 class Recipe:
-    """`ops` defaults to the TOSA operators. `types` limits each operation's first data operand."""
+    """`ops` defaults to the TOSA operators. `types` limits each operation's first data operand.
 
-    def __init__(self, release: int, ops: Iterable[str] | None = None, types: Iterable[str] | None = None) -> None:
+    `strict` keeps to the specification, as Arm's model needs: no dynamic sizes, quantized types or other types that
+    only MLIR has.
+    """
+
+    def __init__(
+        self, release: int, ops: Iterable[str] | None = None, types: Iterable[str] | None = None, strict: bool = False
+    ) -> None:
         if release < OLDEST:
             raise UsageError(f"cannot generate programs for release {release}; the oldest is {OLDEST}")
         names = [name for name in FAMILIES if name.startswith("tosa.")]
         if ops is not None:
             names = _known([op if "." in op else f"tosa.{op}" for op in ops], FAMILIES)
-        every = {_type_name(element): None for family in FAMILIES.values() for element in family.elements}
+        taken = {name: family.elements + (() if strict else family.loose) for name, family in FAMILIES.items()}
+        every = {_type_name(element): None for elements in taken.values() for element in elements}
         wanted = every if types is None else _known(list(types), every)
-        rows = [
-            (name, [e for e in FAMILIES[name].elements if _type_name(e) in wanted and exists(e, release, name)])
+        rows = {
+            name: [
+                element for element in taken[name] if _type_name(element) in wanted and exists(element, release, name)
+            ]
             for name in names
-            if release >= FAMILIES[name].since
-        ]
-        self.release, self.rows = release, [(name, elements) for name, elements in rows if elements]
+            if FAMILIES[name].since <= release < FAMILIES[name].until
+        }
+        self.release, self.strict = release, strict
+        self.rows = [(name, elements) for name, elements in rows.items() if elements]
         if not self.rows:
             raise UsageError(f"none of the operations {names} takes one of {list(wanted)} on release {release}")
+        plain = _only(rows, lambda name, element: not isinstance(element, QuantizedType))
+        usual = _only(plain, lambda name, element: strict or is_lowered(name, element, release))
+        quantized = _only(rows, lambda name, element: isinstance(element, QuantizedType))
+        self._quantized = quantized
+        self._tables = [table for table in (*[usual] * 22, plain, quantized) if table]
 
     def graph(self, choices: Choices, most_operations: int = 4) -> Graph:
-        builder = Builder(choices, self.release)
+        b = Builder(choices, self.release, self.strict)
+        rows = choices.pick(self._tables)
+        if rows is self._quantized:
+            b.quantized = True
+            rows = {name: [*rows[name], I32] if name == "tosa.rescale" else rows[name] for name in rows}
+        b.baked = b.one_in(6)
+        b.splats = b.choices.boolean() and b.baked
+        # Lowerings refuse most parameters that come at run time, so they are kept to a few programs.
+        b.late = self.strict or b.one_in(8)
+        dynamic = choices.pick(_DYNAMIC)
+        names = [*rows, *[name for name in rows if name in _FAVOURED] * 2]
+        count = 0
 
         def add_and_go_on() -> bool:
-            name, elements = choices.pick(self.rows)
-            FAMILIES[name].add(builder, name, elements)
-            return choices.boolean()
+            nonlocal count
+            name, chained, earlier = choices.pick(names), choices.boolean(), len(b.graph.nodes)
+            if chained and (options := continuations(b, rows, most_operations - count)):
+                choices.pick(options)()
+            count += len(b.graph.nodes) - earlier
+            if len(b.graph.nodes) == earlier:
+                FAMILIES[name].add(b, name, rows[name])
+                count += 1
+            return choices.integer(0, 2) > 0
 
-        for _ in range(most_operations):
-            if not choices.group(add_and_go_on):
-                break
-        return builder.graph
+        while count < most_operations and choices.group(add_and_go_on):
+            pass
+        return dynamic(b.graph, choices) if dynamic and not self.strict else b.graph
+
+
+def _only(rows: _Rows, keep: Callable[[str, Type], bool]) -> _Rows:
+    kept = {name: [element for element in elements if keep(name, element)] for name, elements in rows.items()}
+    return {name: elements for name, elements in kept.items() if elements}
 
 
 def _type_name(element: Type) -> str:

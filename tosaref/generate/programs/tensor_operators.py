@@ -7,10 +7,11 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
+from tosaref.generate.domains import Domain
 from tosaref.generate.programs.builder import WITH_AXES, Builder, Family, listed, with_size
-from tosaref.generate.programs.elements import FLOATS, FP8, I4, VERSION_1, exists
+from tosaref.generate.programs.elements import FLOATS, FP8, I4, QUANTIZED, QUANTIZED_I8, VERSION_1, exists
 from tosaref.generate.programs.graphs import Node, Setting, Sizes, Tensor
-from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, Type
+from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, QuantizedType, Type, storage_of
 
 _ELEMENTS = (I8, I16, *FLOATS, *FP8)
 _ACCUMULATORS: dict[Type, tuple[Type, ...]] = {
@@ -22,6 +23,7 @@ _ACCUMULATORS: dict[Type, tuple[Type, ...]] = {
     **dict.fromkeys(FP8, (F16,)),
 }
 _WEIGHTS: dict[Type, tuple[Type, ...]] = {I8: (I8, I8, I4), I16: (I8,)}
+_NARROW = Domain(-127, 127)
 _POWERS_OF_TWO = (1, 2, 4, 8)
 _FIRST_WITH_SIGNED_OUT_PAD = 16
 
@@ -51,6 +53,10 @@ def _windows(size: int, pool: bool) -> list[_Window]:
 
 def _placed(b: Builder, x: Tensor, pool: bool) -> list[_Window]:
     """Half of the time a window has no padding and no dilation, as many rewrites require."""
+    if b.one_in(5):
+        whole = b.one_in(3)
+        # One element, as in a matmul; or the whole axis, as in a global pool.
+        return [_Window(size, 1, 1, 0, 0, 1) if whole else _Window(1, 1, 1, 0, 0, size) for size in x.shape[1:-1]]
     plain = not b.choices.boolean()
     options = (_windows(size, pool) for size in x.shape[1:-1])
     return [
@@ -81,6 +87,26 @@ def _local_bound(b: Builder) -> dict[str, Setting]:
     return {"local_bound": True} if b.release >= VERSION_1 and b.choices.boolean() else {}
 
 
+def _weight(b: Builder, name: str, x: Tensor, shape: Sizes) -> Tensor:
+    if not isinstance(x.element, QuantizedType):
+        options = [element for element in _WEIGHTS.get(x.element, (x.element,)) if exists(element, b.release, name)]
+        return b.operand(b.choices.pick(options), shape)
+    per_channel = name != "tosa.depthwise_conv2d" and b.choices.boolean()
+    count = shape[0] if per_channel else 1
+    scales = tuple(2.0**-n for n in range(count))
+    return b.constant(
+        QuantizedType(I8, F32, scales, (0,) * count, 0 if per_channel else None, (-127, 127)), shape, _NARROW
+    )
+
+
+def _fully_connected(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x, channels = b.subject(elements, (2,)), b.size()
+    weight = _weight(b, name, x, (channels, x.shape[1]))
+    element = _ACCUMULATORS[storage_of(x.element)][0]
+    operands = (x, weight, b.operand(element, (channels,)), b.zero_point(x.element), b.zero_point(weight.element))
+    b.emit(name, operands, element, (x.shape[0], channels))
+
+
 def _convolution(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, (5 if name == "tosa.conv3d" else 4,))
     if name == "tosa.transpose_conv2d":
@@ -94,12 +120,11 @@ def _convolution(b: Builder, name: str, elements: Sequence[Type]) -> None:
         shape, channels = (*kernel, x.shape[-1], channels), x.shape[-1] * channels
     else:
         shape = (channels, *kernel, x.shape[-1])
-    weights = [element for element in _WEIGHTS.get(x.element, (x.element,)) if exists(element, b.release, name)]
-    weight = b.operand(b.choices.pick(weights), shape)
-    accumulator = b.choices.pick(_ACCUMULATORS[x.element])
+    weight = _weight(b, name, x, shape)
+    accumulator = b.choices.pick(_ACCUMULATORS[storage_of(x.element)])
     element = x.element if x.element in FLOATS else accumulator
     bias = b.operand(element, (1 if b.release >= VERSION_1 and b.choices.boolean() else channels,))
-    operands = (x, weight, bias, b.zero_point(x.element), b.zero_point(weight.element))
+    operands = (x, weight, bias, b.input_zero_point(x), b.zero_point(weight.element))
     attributes |= {"acc_type": accumulator, **_local_bound(b)}
     b.emit(name, operands, element, _result_shape(x, windows, channels), **attributes)
 
@@ -109,8 +134,8 @@ def _pool(b: Builder, name: str, elements: Sequence[Type]) -> None:
     windows, operands = _placed(b, x, pool=True), [x]
     attributes = _geometry(windows) | {"kernel": listed([window.kernel for window in windows])}
     if name == "tosa.avg_pool2d":
-        operands += [b.zero_point(x.element), b.zero_point(x.element)]
-        attributes["acc_type"] = I32 if x.element == I16 else b.choices.pick(_ACCUMULATORS[x.element])
+        operands += [b.input_zero_point(x), b.zero_point(x.element)]
+        attributes["acc_type"] = b.choices.pick(_ACCUMULATORS[x.element]) if x.element in (*FLOATS, *FP8) else I32
     else:
         attributes |= b.nan_mode()
     b.emit(name, operands, x.element, _result_shape(x, windows, x.shape[-1]), **attributes)
@@ -121,7 +146,7 @@ def _matmul(b: Builder, name: str, elements: Sequence[Type]) -> None:
     batch, rows, depth = left.shape
     right = b.operand(left.element, (batch, depth, b.size()))
     operands = (left, right, b.zero_point(left.element), b.zero_point(left.element))
-    b.emit(name, operands, b.choices.pick(_ACCUMULATORS[left.element]), (batch, rows, right.shape[2]))
+    b.emit(name, operands, b.choices.pick(_ACCUMULATORS[storage_of(left.element)]), (batch, rows, right.shape[2]))
 
 
 def _argmax(b: Builder, name: str, elements: Sequence[Type]) -> None:
@@ -142,11 +167,12 @@ def _fft(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 FAMILIES = {
-    "tosa.argmax": Family(_argmax, _ELEMENTS),
-    "tosa.matmul": Family(_matmul, _ELEMENTS),
-    **dict.fromkeys(("tosa.max_pool2d", "tosa.avg_pool2d"), Family(_pool, _ELEMENTS)),
+    "tosa.argmax": Family(_argmax, _ELEMENTS, loose=QUANTIZED),
+    "tosa.matmul": Family(_matmul, _ELEMENTS, loose=QUANTIZED_I8),
+    "tosa.fully_connected": Family(_fully_connected, (I8, I16, F32), until=VERSION_1, loose=QUANTIZED_I8),
+    **dict.fromkeys(("tosa.max_pool2d", "tosa.avg_pool2d"), Family(_pool, _ELEMENTS, loose=QUANTIZED_I8)),
     **{
-        f"tosa.{name}": Family(_convolution, _ELEMENTS)
+        f"tosa.{name}": Family(_convolution, _ELEMENTS, loose=QUANTIZED_I8)
         for name in ("conv2d", "depthwise_conv2d", "transpose_conv2d", "conv3d")
     },
     "tosa.rfft2d": Family(_fft, (F32,), since=16),
