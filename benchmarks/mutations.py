@@ -27,7 +27,7 @@ _RIVALS = [
 _PREDICATES = [("ogt", "oge", "olt", "oeq"), ("ugt", "uge", "ult", "une")]
 
 
-def _replaced(line, found, text, group=0):
+def replaced(line, found, text, group=0):
     return line[: found.start(group)] + text + line[found.end(group) :]
 
 
@@ -43,7 +43,7 @@ def _detours(line):
             steps.append(f"{found['result'] if own == 'f32' else '%back'} = arith.extf %narrow : {narrow} to f32")
             if own != "f32":
                 steps.append(f"{found['result']} = arith.truncf %back : f32 to {own}")
-            yield _replaced(line, found, "\n".join(steps))
+            yield replaced(line, found, "\n".join(steps))
 
 
 def _constants(line):
@@ -51,28 +51,28 @@ def _constants(line):
     if found := _CONSTANT.search(line):
         value = float(found["number"])
         for nudge in _NUDGES[found["type"]]:
-            yield _replaced(line, found, f"{value * (1 - nudge) if value else nudge:.8e}", "number")
+            yield replaced(line, found, f"{value * (1 - nudge) if value else nudge:.8e}", "number")
 
 
-def _substitutes(pattern, groups):
+def substitutes(pattern, groups):
     def variants(line):
         if found := pattern.search(line):
             for group in (group for group in groups if found[0] in group):
-                yield from (_replaced(line, found, other) for other in group if other != found[0])
+                yield from (replaced(line, found, other) for other in group if other != found[0])
 
     return variants
 
 
 def _swaps(line):
     if (found := _ORDERED.search(line)) and found[2] != found[3]:
-        yield _replaced(line, found, f"{found[1]} {found[3]}, {found[2]}")
+        yield replaced(line, found, f"{found[1]} {found[3]}, {found[2]}")
 
 
 FAULTS = {
     "narrow detour": _detours,
     "perturbed constant": _constants,
-    "other operation": _substitutes(_NAME, _RIVALS),
-    "other predicate": _substitutes(_PREDICATE, _PREDICATES),
+    "other operation": substitutes(_NAME, _RIVALS),
+    "other predicate": substitutes(_PREDICATE, _PREDICATES),
     "swapped operands": _swaps,
 }
 """Each gives the faulty variants of one line."""
