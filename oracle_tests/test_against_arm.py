@@ -17,10 +17,10 @@ from tosaref.generate.inputs import Inputs
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Tensor
-from tosaref.ir import FloatType, QuantizedType, UnpredictableError
+from tosaref.ir import FloatType, UnpredictableError
 from tosaref.judge.checking import check_outputs
 
-OPERATORS = [name for name in FAMILIES if name.startswith("tosa.")]
+OPERATORS = [name for name, _ in Recipe(22, strict=True).rows]
 STYLES = (values.realistic, values.positive, values.small, values.edges, values.uniform)
 TRANSFORMS = {"tosa.fft2d", "tosa.rfft2d"}
 SUMS = {*TRANSFORMS, *(name for name in OPERATORS if re.search("conv|matmul|avg|sum|product|resize|while", name))}
@@ -86,11 +86,10 @@ def assert_close(ours, theirs):
 
 def programs_of(name):
     for element in FAMILIES[name].elements:
-        if not isinstance(element, QuantizedType):
-            recipe = Recipe(22, [name], [str(element)], strict=True)
-            for number in range(PROGRAMS_FOR_EACH_TYPE):
-                seed = crc32(f"{name} {element} {number}".encode())
-                yield recipe.graph(RandomChoices(seed), most_operations=1), seed
+        recipe = Recipe(22, [name], [str(element)], strict=True)
+        for number in range(PROGRAMS_FOR_EACH_TYPE):
+            seed = crc32(f"{name} {element} {number}".encode())
+            yield recipe.graph(RandomChoices(seed), most_operations=1), seed
 
 
 def assert_mostly_compared(arm, programs):

@@ -55,8 +55,8 @@ class Builder:
         """Whether every operand is a constant, so that folders compute the whole program."""
         self.quantized = False
         """Whether narrow integers have quantized types, as in a model that comes from TFLite."""
-        self.late = True
-        """Whether parameters may come at run time."""
+        self.daring = True
+        """Whether to use legal forms that lowerings mostly refuse, such as zero points that come at run time."""
         self.splats = False
         """Whether every constant of data is a splat, which is all that most folders take."""
         self.wanted: Tensor | None = None
@@ -80,7 +80,8 @@ class Builder:
     def broadcastable(self, shape: Sizes) -> Sizes:
         """A shape that TOSA can broadcast with this one."""
         sizes = tuple((self.size() if size == 1 else 1) if self.choices.boolean() else size for size in shape)
-        return sizes[self.choices.integer(0, len(sizes)) :] if self.release <= _LAST_WITH_LOWER_RANKS else sizes
+        lower = self.release <= _LAST_WITH_LOWER_RANKS and self.daring
+        return sizes[self.choices.integer(0, len(sizes)) :] if lower else sizes
 
     def constant(self, element: Type, shape: Sizes, domain: Domain = _ANY) -> Tensor:
         """Often a splat of 0 or 1, which folders look for."""
@@ -136,7 +137,7 @@ class Builder:
 
     def parameter(self, constant: Tensor) -> Tensor:
         """An operand that was an attribute before TOSA 1.0, and that can now come at run time."""
-        late = self.release >= VERSION_1 and self.one_in(4) and self.late and not self.baked
+        late = self.release >= VERSION_1 and self.one_in(4) and self.daring and not self.baked
         return Tensor(constant.shape, constant.element) if late else constant
 
     def zero_point(self, element: Type) -> Tensor:

@@ -36,7 +36,7 @@ def _branch(b: Builder, inputs: Sequence[Tensor]) -> Subgraph:
 def _cond_if(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements)
     inputs = (x, b.operand(x.element, x.shape))
-    condition = b.operand(I1, (1,) * b.choices.integer(0, 2) if b.release >= VERSION_1 else ())
+    condition = b.operand(I1, (1,) * b.choices.integer(0, 2) if b.release >= VERSION_1 and b.daring else ())
     b.add(Node(name, (condition, *inputs), _like(x), regions=(_branch(b, inputs), _branch(b, inputs))))
 
 

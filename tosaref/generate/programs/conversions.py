@@ -73,7 +73,7 @@ def rescale_to(b: Builder, x: Tensor, target: Type) -> None:
     current = b.release >= VERSION_1
     scale32 = x.element != I48 and not b.choices.boolean()
     per_channel = bool(x.shape) and b.choices.boolean()
-    mode = b.choices.pick(["SINGLE_ROUND", *["DOUBLE_ROUND"] * scale32, *["INEXACT_ROUND"] * current])
+    mode = b.choices.pick(["SINGLE_ROUND", *["DOUBLE_ROUND"] * scale32, *["INEXACT_ROUND"] * (current and b.daring)])
     unsigned = b.choices.pick((None, None, "input", "output")) if current and {x.element, target} <= {I8, I16} else None
     unsigned = "input" if x.element == U8 else "output" if target == U8 else unsigned
     channels = x.shape[-1:] if per_channel else (1,)

@@ -109,7 +109,7 @@ def _mul(b: Builder, name: str, elements: Sequence[Type]) -> None:
         first.element == I32
         and b.release >= _FIRST_WITH_SHIFT_OPERAND
         and b.choices.boolean()
-        and b.late
+        and b.daring
         and not b.baked
     )
     shift = Tensor((1,), I8) if late else splat_of(amount, I8, (1,))

@@ -11,15 +11,14 @@ from tosaref.generate.programs.dynamic import with_dynamic_arguments, with_dynam
 from tosaref.generate.programs.elements import OLDEST, exists
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Graph
-from tosaref.generate.programs.refusals import is_lowered
+from tosaref.generate.programs.refusals import is_lowered, is_lowered_with_dynamic_sizes
 from tosaref.ir import I32, QuantizedType, Type, UsageError
-
 
 _FAVOURED = {
     f"tosa.{name}" for name in ("transpose", "reshape", "pad", "slice", "concat", "cast", "clamp", "rescale", "mul")
 }
 """These have the most rewrites or the most modes, so they are drawn three times as often."""
-_DYNAMIC = (*[None] * 19, *[with_dynamic_arguments] * 4, with_dynamic_results)
+_DYNAMIC = (*[None] * 24, *[with_dynamic_arguments] * 7, with_dynamic_results)
 _Rows = Mapping[str, Sequence[Type]]
 
 
@@ -66,8 +65,7 @@ class Recipe:
             rows = {name: [*rows[name], I32] if name == "tosa.rescale" else rows[name] for name in rows}
         b.baked = b.one_in(6)
         b.splats = b.choices.boolean() and b.baked
-        # Lowerings refuse most parameters that come at run time, so they are kept to a few programs.
-        b.late = self.strict or b.one_in(8)
+        b.daring = self.strict or b.one_in(10)
         dynamic = choices.pick(_DYNAMIC)
         names = [*rows, *[name for name in rows if name in _FAVOURED] * 2]
         count = 0
@@ -85,7 +83,9 @@ class Recipe:
 
         while count < most_operations and choices.group(add_and_go_on):
             pass
-        return dynamic(b.graph, choices) if dynamic and not self.strict else b.graph
+        if dynamic and not self.strict and (b.daring or is_lowered_with_dynamic_sizes(b.graph, self.release)):
+            return dynamic(b.graph, choices)
+        return b.graph
 
 
 def _only(rows: _Rows, keep: Callable[[str, Type], bool]) -> _Rows:

@@ -90,7 +90,7 @@ def _local_bound(b: Builder) -> dict[str, Setting]:
 def _weight(b: Builder, name: str, x: Tensor, shape: Sizes) -> Tensor:
     if not isinstance(x.element, QuantizedType):
         options = [element for element in _WEIGHTS.get(x.element, (x.element,)) if exists(element, b.release, name)]
-        return b.operand(b.choices.pick(options), shape)
+        return b.operand(b.choices.pick(options if b.daring else options[:1]), shape)
     per_channel = name != "tosa.depthwise_conv2d" and b.choices.boolean()
     count = shape[0] if per_channel else 1
     scales = tuple(2.0**-n for n in range(count))
