@@ -9,6 +9,7 @@ from hypothesis import note
 from hypothesis import strategies as st
 
 from tosaref.generate.inputs import Inputs
+from tosaref.generate.kernels import TYPES, Kernels
 from tosaref.generate.programs import Choices, Recipe, spelled
 from tosaref.generate.programs.arrays import arrays
 from tosaref.ir import Array
@@ -18,6 +19,7 @@ from tosaref.releases import NEWEST
 __all__ = ["inputs", "programs"]
 
 _T = TypeVar("_T")
+_ONLY_OF_KERNELS = ("i64", "f64")
 
 
 class _Drawn(Choices):
@@ -46,19 +48,36 @@ def inputs(program: Program) -> st.SearchStrategy[list[Array]]:
     return inputs()
 
 
+def _makers(release: int, ops: list[str] | None, types: list[str] | None) -> list[Callable[[Choices], str]]:
+    """One for TOSA programs and one for kernels, as far as `ops` asks for them and `types` fits them."""
+    of_kernels = [op for op in ops or () if op.startswith(("linalg.", "tensor.", "vector."))]
+    of_tosa = None if ops is None else [op for op in ops if op not in of_kernels]
+    makers: list[Callable[[Choices], str]] = []
+    if of_tosa or not of_kernels:
+        own = [name for name in types if name not in _ONLY_OF_KERNELS] if types and of_kernels else types
+        recipe = Recipe(release, of_tosa, own)
+        makers.append(lambda choices: spelled(recipe.graph(choices), release))
+    if of_kernels:
+        own = [name for name in types if name in TYPES] if types and of_tosa else types
+        makers.append(Kernels(release, of_kernels, own).function)
+    return makers
+
+
 def programs(
     *, release: int = NEWEST, ops: Iterable[str] | None = None, types: Iterable[str] | None = None
 ) -> st.SearchStrategy[Program]:
     """Legal programs in the spelling of an MLIR release. They shrink towards one operation on scalars.
 
     `ops` names operations, such as "mul" or "linalg.generic"; the default is every TOSA operator that can be generated.
+    A program has either TOSA operators or linalg, tensor and vector operations.
     `types` names the element types of their data, such as "i8", "f32" or "quantized".
     """
-    recipe = Recipe(release, ops, types)
+    makers = _makers(release, None if ops is None else list(ops), None if types is None else list(types))
 
     @st.composite
     def programs(draw: st.DrawFn) -> Program:
-        text = spelled(recipe.graph(_Drawn(draw)), release)
+        choices = _Drawn(draw)
+        text = (choices.pick(makers) if len(makers) > 1 else makers[0])(choices)
         note(text)
         return parse(text, release=release)
 

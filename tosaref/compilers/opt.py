@@ -8,10 +8,13 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from pathlib import Path
 
 from tosaref.compilers.pipelines import Pass, lowering, parse_pipeline, pipeline_text
@@ -44,6 +47,10 @@ class CompilerError(Error):
         return "\n".join(f"  {line[:_SHOWN_WIDTH]}" for line in lines[:_SHOWN_LINES])
 
 
+class OutOfTimeError(InconclusiveError):
+    """The caller's deadline has passed, which says nothing about the compiler."""
+
+
 @dataclass(frozen=True)
 class Exit:
     status: int
@@ -56,6 +63,10 @@ class Exit:
         return self.status < 0 or self.status > 128 or (self.status != 0 and bool(_CRASH.search(self.err)))
 
     @property
+    def refuses_pipeline(self) -> bool:
+        return bool(_BAD_PIPELINE.search(self.err))
+
+    @property
     def first_error(self) -> str:
         lines = self.err.strip().splitlines()
         errors = (line.partition("error: ")[2] for line in lines if "error: " in line)
@@ -66,7 +77,7 @@ class Compiler:
     """`tool` is a program that behaves like `mlir-opt`, with any arguments of its own. No shell reads it."""
 
     def __init__(self, tool: str, timeout: float = DEFAULT_TIMEOUT) -> None:
-        self.tool, self.timeout = tool, timeout
+        self.tool, self.timeout, self.deadline = tool, timeout, inf
         try:
             self.command = [tool] if shutil.which(tool) else shlex.split(tool)
         except ValueError as error:
@@ -75,6 +86,12 @@ class Compiler:
         if not found:
             raise UsageError(f"cannot find the compiler '{tool}'; Debian has mlir-opt-N in the package mlir-N-tools")
         self.name, self.command[0] = Path(found).name, str(Path(found).absolute())
+
+    def until(self, deadline: float) -> Compiler:
+        """The same compiler, whose calls end by this time on the clock of `time.monotonic`."""
+        other = copy(self)
+        other.deadline = deadline
+        return other
 
     @cached_property
     def version(self) -> str | None:
@@ -85,6 +102,13 @@ class Compiler:
     def release(self) -> int | None:
         found = _VERSION.search(self.version or "")
         return int(found[1]) if found else None
+
+    @cached_property
+    def flags(self) -> dict[str, list[str]]:
+        """The passes and pipelines that `--help` lists, each with the names of its options."""
+        sections = re.split(r"^ {6}--(?=\w)", self.call(["--help"], "").out, flags=re.MULTILINE)[1:]
+        # A name that fills its column runs into the dash before its description.
+        return {part.split()[0].rstrip("-"): re.findall(r"^ {8}--([\w-]*\w)", part, re.MULTILINE) for part in sections}
 
     def passes(self, pipeline: str | None) -> list[Pass]:
         """The passes of a pipeline; by default, those that lower TOSA."""
@@ -105,6 +129,8 @@ class Compiler:
 
     def call(self, flags: Sequence[str], text: str) -> Exit:
         """Run the tool in the current folder, with `text` as its standard input."""
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTimeError("the time ran out")
         try:
             process = subprocess.Popen(
                 [*self.command, *flags],
@@ -120,12 +146,14 @@ class Compiler:
             raise UsageError(f"cannot run {self.tool}: {error.strerror}") from None
         with process:
             try:
-                out, err = process.communicate(text, self.timeout)
+                out, err = process.communicate(text, min(self.timeout, left))
             except BaseException as error:
                 # The whole group, since the tool may be a script around the real compiler.
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 if isinstance(error, subprocess.TimeoutExpired):
+                    if left < self.timeout:
+                        raise OutOfTimeError("the time ran out") from None
                     message = f"{self.name} was stopped after {self.timeout:g} s; raise the limit with --timeout"
                     raise InconclusiveError(message) from None
                 raise
@@ -144,7 +172,7 @@ class Compiler:
             number = -first.status if first.status < 0 else first.status - 128
             how = f" ({signal.strsignal(number)})" if number in signal.valid_signals() else ""
             raise CompilerError("compiler-crash", f"{self.name} crashed{how}", diagnostics)
-        if _BAD_PIPELINE.search(first.err):
+        if first.refuses_pipeline:
             raise UsageError(f"{self.name} cannot run this pipeline: {first.first_error}")
         # A refusal and a failure of the verifier both exit 1, but only the second goes away with the verifier.
         second = self.call([*flags, "--verify-each=false", GENERIC], source.text)
@@ -163,5 +191,7 @@ class Compiler:
         try:
             return self.compile(Source("<output>", output), [], [GENERIC])
         except CompilerError as error:
-            message = f"{self.name} cannot read its own output"
-            raise CompilerError("invalid-ir", message, error.diagnostics, output) from None
+            raise self.unreadable(output, error) from None
+
+    def unreadable(self, output: str, refusal: CompilerError) -> CompilerError:
+        return CompilerError("invalid-ir", f"{self.name} cannot read its own output", refusal.diagnostics, output)
