@@ -10,7 +10,6 @@ from functools import partial
 from tosaref.bisect.patterns import Rewrite, Site, logged_attempts, without_patterns, wrong_rewrite
 from tosaref.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, first_wrong, parsed
 from tosaref.compilers import Compiler, CompilerError
-from tosaref.compilers.opt import Exit
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Error, InconclusiveError, Source, UsageError
 from tosaref.judge import Criteria, Finding, Pair, Report
@@ -43,18 +42,6 @@ class Bisection:
         return self.rewrite.pattern if self.rewrite else None
 
 
-class _Watched(Compiler):
-    """A compiler whose calls end by the deadline."""
-
-    def __init__(self, compiler: Compiler, watch: Watch) -> None:
-        vars(self).update(vars(compiler))
-        self._compiler, self._watch = compiler, watch
-
-    def call(self, flags: Sequence[str], text: str) -> Exit:
-        self.timeout = min(self._compiler.timeout, self._watch.left())
-        return super().call(flags, text)
-
-
 def bisect(
     before: Program,
     compiler: Compiler,
@@ -67,7 +54,7 @@ def bisect(
 
     At the watch's deadline it gives the pass without a pattern, or raises `InconclusiveError` if it has no pass yet.
     """
-    compiler = compiler if watch is UNWATCHED else _Watched(compiler, watch)
+    compiler = compiler.until(watch.deadline)
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [before.function] if trial.inputs is not None else [function for _, function in before.public]
     if not passes or all(function.errors for function in chosen):

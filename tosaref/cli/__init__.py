@@ -15,7 +15,7 @@ from tosaref import __version__
 from tosaref.ir import Error
 from tosaref.judge import WRONG, Finding, Report
 
-COMMANDS = ("run", "verify", "diff", "replay", "check", "bisect", "reduce")
+COMMANDS = ("run", "verify", "diff", "replay", "check", "bisect", "reduce", "fuzz")
 _GIT_SKIP = 125
 
 

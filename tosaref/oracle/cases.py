@@ -22,6 +22,12 @@ KINDS = {"mismatch": "wrong-value", "compiler-crash": "crash"}
 _OPTION_VALUE = re.compile(r"""[=,]["']?([^\s,{}"'()=]+)""")
 
 
+def named_files(pipeline: str, home: Path = Path()) -> list[str]:
+    """The values of the passes' options that are files, as seen from `home`."""
+    values = _OPTION_VALUE.findall("".join(re.findall(r"\{[^}]*", pipeline)))
+    return [name for name in dict.fromkeys(values) if (home / name).is_file()]
+
+
 @dataclass(frozen=True)
 class Case:
     """The contents of `case.json`. `flags` are options that the case needs, such as `--ignore-types`."""
@@ -80,10 +86,9 @@ class Case:
     def fill(self, folder: Path, before: str, after: str | None, inputs: Sequence[Array]) -> None:
         """Write the case's files into an empty folder, with a copy of each file that the pipeline names."""
         pipeline = self.pipeline
-        for name in set(_OPTION_VALUE.findall("".join(re.findall(r"\{[^}]*", pipeline or "")))):
-            if pipeline and Path(name).is_file():
-                shutil.copyfile(name, folder / Path(name).name)
-                pipeline = pipeline.replace(name, Path(name).name)
+        for name in named_files(pipeline or ""):
+            shutil.copyfile(name, folder / Path(name).name)
+            pipeline = pipeline and pipeline.replace(name, Path(name).name)
         fields: dict[str, Any] = {"format": FORMAT, "release": self.release, "pipeline": pipeline, "kind": self.kind}
         optional = {"summary": self.summary, "entry": self.entry, "flags": list(self.flags)}
         fields |= {key: value for key, value in optional.items() if value} | self.other

@@ -103,13 +103,20 @@ def compiled(before: Program, compiler: Compiler, passes: Sequence[Pass]) -> Pro
 def read_back(before: Program, compiler: Compiler, text: str) -> Program:
     """The program in `text`, which the compiler wrote and must be able to read."""
     generic = compiler.reread(text)
+    return _as_written(before, compiler, text) or output_program(before, compiler, generic)
+
+
+def read_quickly(before: Program, compiler: Compiler, text: str) -> Program:
+    """The program in `text`. The compiler is called only for syntax that tosaref does not read."""
+    return _as_written(before, compiler, text) or output_program(before, compiler, compiler.reread(text))
+
+
+def _as_written(before: Program, compiler: Compiler, text: str) -> Program | None:
     try:
         after = output_program(before, compiler, text)
-        if not any(UNREAD in op.attributes for part in after.parts for op in part.walk()):
-            return after
     except ParseError:
-        pass
-    return output_program(before, compiler, generic)
+        return None
+    return None if any(UNREAD in op.attributes for part in after.parts for op in part.walk()) else after
 
 
 def output_program(before: Program, compiler: Compiler, text: str) -> Program:

@@ -106,17 +106,22 @@ def replay_case(folder: Path, options: Replay) -> Iterator[Replayed]:
         yield Replayed(str(folder), name, files[name], report.verdict, message)
 
 
-def _judged(folder: Path, case: Case, options: Replay, name: str | None) -> Report:
-    """The verdict on the file `name`, or on the compiler's output."""
-    lenient = options.settings.allow_unpredictable or "--allow-unpredictable" in case.flags
-    settings = replace(options.settings, allow_unpredictable=lenient)
-    release, entry = options.release or case.release, options.entry or case.entry
-    before = Program(read_source(folder / "before.mlir"), settings, entry, release)
+def recorded(folder: Path, case: Case, settings: Settings, seed: int = 0) -> tuple[Program, Trial]:
+    """A case's source, and how to compare it."""
+    lenient = settings.allow_unpredictable or "--allow-unpredictable" in case.flags
+    settings = replace(settings, allow_unpredictable=lenient)
+    before = Program(read_source(folder / "before.mlir"), settings, case.entry, case.release)
     inputs = [path.absolute() for path in numbered(folder, "input")] or None
     criteria = Criteria("--ignore-types" in case.flags, case.number("--rtol"), case.number("--atol"))
-    trial = Trial(inputs, Search(options.seed, finite="--finite" in case.flags, shrink=False), criteria)
+    return before, Trial(inputs, Search(seed, finite="--finite" in case.flags, shrink=False), criteria)
+
+
+def _judged(folder: Path, case: Case, options: Replay, name: str | None) -> Report:
+    """The verdict on the file `name`, or on the compiler's output."""
+    case = replace(case, release=options.release or case.release, entry=options.entry or case.entry)
+    before, trial = recorded(folder, case, options.settings, options.seed)
     if name:
-        after = Program(read_source(folder / name), replace(settings, strict=False), entry, release)
+        after = Program(read_source(folder / name), replace(before.settings, strict=False), case.entry, case.release)
         return compare(before, after, trial).report
     assert options.compiler
     with chdir(folder):

@@ -7,12 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from tosaref.ir import Array, Dense, Error, Operation, TensorType, Value
+from tosaref.ir import Array, Error, Operation, TensorType, Value
 from tosaref.reduce.drafts import FUNCTIONS, Draft, blocks_of, is_data, is_leaf, substitute
 
 _DEEPEST = 4
 """How many operators deep to cut behind a suspect. A wrong rewrite needs all that it matches."""
-_VALUES_SINCE, _ARITH_SINCE = 21, 14
 
 Baking = Literal["none", "foldable", "all"]
 
@@ -74,7 +73,7 @@ class Cutter:
         for value, array in given.items():
             baked = baking == "all" or (baking == "foldable" and value not in self.varying)
             if baked and isinstance(value.type, TensorType) and value.type.shape == array.shape:
-                body.operations.insert(0, self._constant(value.type, array))
+                body.operations.insert(0, self.draft.constant(value.type, array))
                 stand_ins[mapping[value]] = body.operations[0].results[0]
             elif value.owner:
                 body.arguments.append(stand_ins.setdefault(mapping[value], Value(value.type)))
@@ -83,14 +82,6 @@ class Cutter:
         body.operations[-1].operands = [mapping[value] for value in ends if value in self.held]
         substitute(draft.function, stand_ins)
         yield draft.tidied()
-
-    def _constant(self, type_: TensorType, array: Array) -> Operation:
-        release = self.draft.release
-        if any(op.dialect == "tosa" for op in self.steps):
-            name, key = "tosa.const", "values" if release >= _VALUES_SINCE else "value"
-        else:
-            name, key = "arith.constant" if release >= _ARITH_SINCE else "std.constant", "value"
-        return Operation.build(name, [], [type_], {key: Dense.of(array, type_)})
 
 
 def fewer_results(draft: Draft) -> Iterator[Draft]:

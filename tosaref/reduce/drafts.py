@@ -12,12 +12,14 @@ from tosaref.compilers.pipelines import Pass
 from tosaref.ir import (
     Array,
     Block,
+    Dense,
     FunctionType,
     MemRefType,
     Operation,
     ShapeType,
     Source,
     Symbol,
+    TensorType,
     Value,
     has_values,
 )
@@ -29,6 +31,7 @@ FUNCTIONS = ("func.func", "builtin.func", "func")
 CONSTANTS = ("tosa.const", "tosa.const_shape", "arith.constant", "std.constant")
 _BLANKS = ("tensor.empty", "linalg.init_tensor")
 _NAME = "before.mlir"
+_VALUES_SINCE, _ARITH_SINCE = 21, 14
 
 
 @dataclass(eq=False)
@@ -66,6 +69,13 @@ class Draft:
     @cached_property
     def program(self) -> Program:
         return Program(Source(_NAME, self.text), self.settings, self.entry, self.release)
+
+    def constant(self, type_: TensorType, array: Array) -> Operation:
+        if any(op.dialect == "tosa" for op in self.steps):
+            name, key = "tosa.const", "values" if self.release >= _VALUES_SINCE else "value"
+        else:
+            name, key = "arith.constant" if self.release >= _ARITH_SINCE else "std.constant", "value"
+        return Operation.build(name, [], [type_], {key: Dense.of(array, type_)})
 
     def copy(self) -> Draft:
         return replace(self, module=self.module.clone(), inputs=list(self.inputs))

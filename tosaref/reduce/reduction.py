@@ -23,13 +23,25 @@ from tosaref.parse import parse_parts
 from tosaref.program import Function, Program
 from tosaref.reduce.cutting import Cutter, bypassed, fewer_results, inlined
 from tosaref.reduce.drafts import CONSTANTS, FUNCTIONS, Draft
-from tosaref.reduce.shapes import simpler_parameters, smaller_shapes
+from tosaref.reduce.modes import constant_parameters, plainer_modes
+from tosaref.reduce.shapes import simpler_parameters, smaller_shapes, static_shapes
 from tosaref.reduce.simplifying import fewer_passes, plainer_constants
 from tosaref.reduce.trying import Bench, Failure
 
 _BATCH, _BATCH_TEXT = 8, 10_000
 """So many drafts are compiled at once, if they are shorter than this. Otherwise starting up is not what costs."""
 _INPUT_TRIES = 200
+_EDITS = (
+    fewer_results,
+    bypassed,
+    fewer_passes,
+    static_shapes,
+    smaller_shapes,
+    simpler_parameters,
+    plainer_modes,
+    constant_parameters,
+    plainer_constants,
+)
 
 
 @dataclass(frozen=True)
@@ -134,7 +146,7 @@ class _Reducer:
         while former is not self.best:
             former = self.best
             self.exhaust(lambda draft: Cutter(draft).fewer())
-            for edits in (fewer_results, bypassed, fewer_passes, smaller_shapes, simpler_parameters, plainer_constants):
+            for edits in _EDITS:
                 self.exhaust(edits)
             self._shrink_inputs(self.best.draft)
 

@@ -7,7 +7,9 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,9 +40,16 @@ _RULES = {
 }
 
 
-def write_case(folder: Path, comparison: Comparison, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> None:
-    """Write the case of a wrong comparison, with `expected_N.npy` and `report.md`."""
-    case = case_of(comparison, compiler.spelled(passes), trial)
+def write_case(
+    folder: Path,
+    comparison: Comparison,
+    compiler: Compiler,
+    passes: Sequence[Pass],
+    trial: Trial,
+    more: dict[str, Any] | None = None,
+) -> None:
+    """Write the case of a wrong comparison, with `expected_N.npy` and `report.md`. `more` goes into `case.json`."""
+    case = replace(case_of(comparison, compiler.spelled(passes), trial), other=more or {})
     with staged(folder, (*CASE_FILES, "expected_*.npy")) as stage:
         case.fill(stage, comparison.before.source.text, comparison.after, comparison.inputs or [])
         named = [path for path in sorted(stage.iterdir()) if not any(map(path.match, CASE_FILES))]

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +14,7 @@ from tosaref.compilers.pipelines import Pass
 from tosaref.judge import WRONG, Report
 from tosaref.oracle.diffing import Trial, compile_and_compare
 from tosaref.oracle.folders import expect_writable
+from tosaref.oracle.signals import on_signals
 from tosaref.program import Program
 from tosaref.reduce.reduction import Reduced, reduce
 from tosaref.reduce.reporting import write_case
@@ -48,7 +46,7 @@ def reduce_to_folder(
         bar.update()
 
     bar = tqdm(desc=f"reducing: {_size(best)}", bar_format="{desc} [{elapsed}]", leave=False, disable=None)
-    with _on_signals(interrupt):
+    with on_signals(interrupt):
         try:
             best = reduce(failed, compiler, passes, trial, deadline, improved)
             running = False
@@ -79,18 +77,3 @@ def _size(reduced: Reduced) -> str:
         f"{operations:,} operation{'s' * (operations != 1)}, {elements:,} input element{'s' * (elements != 1)}, "
         f"{passes} pass{'es' * (passes != 1)}"
     )
-
-
-@contextmanager
-def _on_signals(react: Callable[[], None]) -> Iterator[None]:
-    """Only the main thread can have handlers. A signal that is ignored, as under `nohup`, stays so."""
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
-    former = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (None, signal.SIG_IGN)}
-    try:
-        for number in former:
-            signal.signal(number, lambda number, frame: react())
-        yield
-    finally:
-        for number, handler in former.items():
-            signal.signal(number, handler)

@@ -20,6 +20,7 @@ from tosaref.ir import (
     TensorType,
     Value,
     shape_of,
+    static_shape,
 )
 from tosaref.reduce import parameters
 from tosaref.reduce.drafts import CONSTANTS, Draft, blocks_of, is_leaf, value_key
@@ -50,6 +51,21 @@ def smaller_shapes(draft: Draft) -> Iterator[Draft]:
         for size in sorted(set(sizes.values()), reverse=True) if spelled_out else ():
             for length in _lengths(size)[rung : rung + 1]:
                 yield from (_renumbered(draft, size, length, from_end) for from_end in (False, True))
+
+
+def static_shapes(draft: Draft) -> Iterator[Draft]:
+    """Every dynamic size becomes what it is in this run."""
+    values = [*draft.body.arguments, *(value for op in draft.steps for value in op.results)]
+    dynamic = [v for v in values if isinstance(v.type, TensorType) and static_shape(v.type) is None]
+    if not dynamic or not draft.is_straight:
+        return
+    mapping: dict[object, Value] = {}
+    other = replace(draft, module=draft.module.clone(mapping))
+    with suppress(Error):
+        for value, array in zip(dynamic, draft.computed(dynamic)):
+            if array is not None and isinstance(value.type, TensorType):
+                mapping[value].type = replace(value.type, shape=array.shape)
+        yield other.tidied()
 
 
 def simpler_parameters(draft: Draft) -> Iterator[Draft]:

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import re
-import time
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
 
 from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers.batches import MARKER, modules_in
 from tosaref.compilers.pipelines import Pass
-from tosaref.ir import Error, Location, ParseError
+from tosaref.ir import Error, Location
 from tosaref.judge import WRONG, Report
-from tosaref.oracle.compiling import explained, output_program, read_back
+from tosaref.oracle.compiling import explained, read_back, read_quickly
 from tosaref.oracle.diffing import Comparison, Trial, compare
-from tosaref.parse.parser import UNREAD
 from tosaref.program import Program
 from tosaref.reduce.drafts import Draft
 from tosaref.reduce.symptoms import Symptom, symptom_of
 
-_MARKER = "// -----\n"
-_MODULE = re.compile(r".*?^\}[^\n]*\n", re.MULTILINE | re.DOTALL)
-"""Old releases print no marker between outputs, but only a top module closes in the first column."""
 _GRACE = 1.0
 """Seconds by which a call of the compiler may overrun the deadline."""
 _REMEMBERED = 32
@@ -38,7 +32,7 @@ class Failure:
 
 class Bench:
     def __init__(self, compiler: Compiler, trial: Trial, deadline: float) -> None:
-        self.compiler, self.trial, self.deadline = copy(compiler), trial, deadline
+        self.compiler, self.trial, self.deadline = compiler.until(deadline + _GRACE), trial, deadline
         self.rereads = False
         """Whether the compiler must read its own output back, which doubles the calls."""
         self._batches: bool | None = None
@@ -53,8 +47,8 @@ class Bench:
         control = [known.text] if self._batches is None else []
         flags = [f"--pass-pipeline={self.compiler.spelled(known.passes)}", "--split-input-file"]
         with suppress(Error):
-            done = self._timed().call(flags, _MARKER.join(texts + control))
-            outputs = _MODULE.findall(done.out.replace(_MARKER, ""))
+            done = self.compiler.call(flags, MARKER.join(texts + control))
+            outputs = modules_in(done.out)
             if done.status != 0:
                 return
             if len(outputs) != len(texts + control):
@@ -63,7 +57,7 @@ class Bench:
                 alone = self._output(known)
                 self._batches = isinstance(alone, Program) and alone.source.text.strip() == outputs[-1].strip()
             if self._batches:
-                self._outputs |= {(text, tuple(known.passes)): out.lstrip() for text, out in zip(texts, outputs)}
+                self._outputs |= {(text, tuple(known.passes)): out for text, out in zip(texts, outputs)}
 
     def failure(self, draft: Draft) -> Failure | None:
         """How a draft fails, if it does."""
@@ -87,27 +81,16 @@ class Bench:
         self.rereads = True
         self._outputs.clear()
 
-    def _timed(self) -> Compiler:
-        self.compiler.timeout = min(self.compiler.timeout, max(self.deadline - time.monotonic(), 0) + _GRACE)
-        return self.compiler
-
     def _output(self, draft: Draft) -> Program | CompilerError:
         key = draft.text, tuple(draft.passes)
         output = self._outputs.pop(key, None)
         try:
-            output = self._timed().compile(draft.program.source, draft.passes) if output is None else output
-            output = self._read(draft.program, output) if isinstance(output, str) else output
+            output = self.compiler.compile(draft.program.source, draft.passes) if output is None else output
+            read = read_back if self.rereads else read_quickly
+            output = read(draft.program, self.compiler, output) if isinstance(output, str) else output
         except CompilerError as error:
             output = error
         self._outputs[key] = output
         while len(self._outputs) > _REMEMBERED:
             del self._outputs[next(iter(self._outputs))]
         return output
-
-    def _read(self, before: Program, text: str) -> Program:
-        if not self.rereads:
-            with suppress(ParseError):
-                after = output_program(before, self.compiler, text)
-                if not any(UNREAD in op.attributes for part in after.parts for op in part.walk()):
-                    return after
-        return read_back(before, self.compiler, text)

@@ -1,0 +1,95 @@
+"""Compiles many programs in one call, since starting the compiler costs as much as thirty small functions."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit, OutOfTimeError
+from tosaref.compilers.pipelines import Pass
+from tosaref.ir import InconclusiveError, Source, UsageError
+
+MARKER = "// -----\n"
+_MODULE = re.compile(r".*?^\}[^\n]*\n", re.MULTILINE | re.DOTALL)
+"""Old releases print no marker between outputs, but only a top module closes in the first column."""
+_TAG = re.compile(r"batched(\d+)main")
+_COMPLAINT = re.compile(r"(?:<stdin>:|split at line #)(\d+)\D.*?error: (.*)")
+_SERIAL = "--mlir-disable-threading"
+"""Each program gets a context of its own, whose pool of threads would cost more than its passes."""
+
+Output = str | CompilerError | InconclusiveError
+"""The last is a compiler that hangs."""
+
+
+def modules_in(output: str) -> list[str]:
+    return [module.lstrip() for module in _MODULE.findall(output.replace(MARKER, ""))]
+
+
+@dataclass(frozen=True)
+class _Call:
+    exit: Exit
+    outputs: dict[int, str]
+    complaints: dict[int, str]
+
+
+def compile_each(compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass]) -> list[Output]:
+    """What the passes make of each text, which has a function `@main`. One program's failure does not touch another."""
+    outputs = _compiled(compiler, dict(enumerate(texts)), passes)
+    return [outputs[number] for number in range(len(texts))]
+
+
+def _compiled(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pass]) -> dict[int, Output]:
+    flags = [f"--pass-pipeline={compiler.spelled(passes)}"] if passes else []
+    first = _call(compiler, texts, flags) if len(texts) > 1 else None
+    if first is None or (first.exit.status == 0 and len(first.outputs) < len(texts)):
+        return {number: _alone(compiler, text, passes) for number, text in texts.items()}
+    if first.exit.refuses_pipeline:
+        raise UsageError(f"{compiler.name} cannot run this pipeline: {first.exit.first_error}")
+    failed = {number: text for number, text in texts.items() if number not in first.outputs}
+    # As for one program, a failure of the verifier goes away with the verifier, and a refusal does not.
+    second = (
+        _call(compiler, failed, [*flags, "--verify-each=false", GENERIC]) if failed and not first.exit.crashed else None
+    )
+    if second is None or second.exit.crashed:
+        numbers = list(failed)
+        halves = ({n: failed[n] for n in half} for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]))
+        return {**first.outputs, **{n: out for half in halves for n, out in _compiled(compiler, half, passes).items()}}
+    return {**first.outputs, **{number: _failure(compiler, number, first, second) for number in failed}}
+
+
+def _failure(compiler: Compiler, number: int, first: _Call, second: _Call) -> CompilerError:
+    complaint = first.complaints.get(number, "")
+    if number in second.outputs or complaint[:40] != second.complaints.get(number, "")[:40]:
+        message = f"the output of {compiler.name} fails its own verifier: {complaint}"
+        return CompilerError("invalid-ir", message, complaint, second.outputs.get(number))
+    return CompilerError("declined", f"{compiler.name} refuses the input: {complaint}", complaint)
+
+
+def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) -> _Call | None:
+    """None if the compiler hangs. Functions are renamed meanwhile, which tells whose output is whose."""
+    numbers = list(texts)
+    parts = [text.replace("@main", f"@batched{number}main").rstrip() + "\n" for number, text in texts.items()]
+    try:
+        done = compiler.call([*flags, "--split-input-file", _SERIAL], MARKER.join(parts))
+    except OutOfTimeError:
+        raise
+    except InconclusiveError:
+        return None
+    outputs = {int(tag[1]): _TAG.sub("main", text) for text in modules_in(done.out) if (tag := _TAG.search(text))}
+    markers = list(accumulate(part.count("\n") + 1 for part in parts))[:-1]
+    complaints: dict[int, str] = {}
+    for line, complaint in _COMPLAINT.findall(done.err):
+        complaints.setdefault(numbers[bisect_right(markers, int(line))], _TAG.sub("main", complaint))
+    return _Call(done, outputs, complaints)
+
+
+def _alone(compiler: Compiler, text: str, passes: Sequence[Pass]) -> Output:
+    try:
+        return compiler.compile(Source("before.mlir", text), passes)
+    except OutOfTimeError:
+        raise
+    except (CompilerError, InconclusiveError) as error:
+        return error

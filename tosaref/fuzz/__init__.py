@@ -1,0 +1,1 @@
+"""Campaigns of generated programs against a real compiler."""

@@ -1,0 +1,136 @@
+"""A campaign's folder. Each change is whole or not there, so a campaign that is killed can resume."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+
+from tosaref.fuzz.causes import Cause
+from tosaref.fuzz.parcels import Parcel, unpack
+from tosaref.ir import UsageError
+from tosaref.oracle.cases import Case
+from tosaref.oracle.folders import expect_writable, staged
+
+FORMAT = 1
+_STATE, _PENDING, _UNJUDGED = "campaign.json", "pending", "unjudged"
+_COUNTERS = ("jobs", "verdicts", "compared", "looks", "triaged", "causes", "events")
+
+
+@dataclass
+class Ledger:
+    folder: Path
+    seconds: float = 0.0
+    jobs: Counter[str] = field(default_factory=Counter)
+    """For each seed, the number of its next job."""
+    verdicts: Counter[str] = field(default_factory=Counter)
+    compared: Counter[str] = field(default_factory=Counter)
+    looks: Counter[str] = field(default_factory=Counter)
+    triaged: Counter[str] = field(default_factory=Counter)
+    """How many failures of each look were reduced."""
+    causes: Counter[str] = field(default_factory=Counter)
+    """How many of those came down to each case folder."""
+    events: Counter[str] = field(default_factory=Counter)
+
+    def load(self) -> None:
+        path = self.folder / _STATE
+        try:
+            record = json.loads(path.read_bytes())
+            if record["format"] > FORMAT:
+                raise UsageError(f"{path} has format {record['format']}, which needs a newer tosaref")
+            self.seconds = float(record["seconds"])
+            for name in _COUNTERS:
+                getattr(self, name).update({key: int(number) for key, number in record[name].items()})
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UsageError(f"cannot resume from {path}: {error!r}") from None
+
+    def save(self) -> None:
+        counters = {name: dict(sorted(getattr(self, name).items())) for name in _COUNTERS}
+        with staged(self.folder) as stage:
+            record = {"format": FORMAT, "seconds": round(self.seconds, 1), **counters}
+            (stage / _STATE).write_text(json.dumps(record, indent=1) + "\n")
+
+    @property
+    def findings(self) -> list[Path]:
+        return _cases_in(self.folder)
+
+    @property
+    def pending(self) -> list[Path]:
+        """Failures that are not reduced yet."""
+        return _cases_in(self.folder / _PENDING)
+
+    @property
+    def unjudged(self) -> list[Path]:
+        return _cases_in(self.folder / _UNJUDGED)
+
+    def file(self, cause: Cause, parcel: Parcel) -> Path:
+        words = [cause.step, *(name.partition(".")[2] for name in cause.operators[:3])]
+        words += [] if cause.verdict == "mismatch" else [cause.verdict.removeprefix("compiler-")]
+        stem = re.sub(r"[\W_]+", "-", "-".join(words)).strip("-")
+        folders = (self.folder / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+        return _written(next(folder for folder in folders if not folder.exists()), parcel)
+
+    def hold(self, look: str, parcel: Parcel) -> Path:
+        return _written(self.folder / _PENDING / sha256(look.encode()).hexdigest()[:12], parcel)
+
+    def set_aside(self, name: str, parcel: Parcel) -> None:
+        _written(self.folder / _UNJUDGED / name, parcel)
+
+    def release(self, held: Path) -> None:
+        (held / "case.json").unlink(missing_ok=True)
+        shutil.rmtree(held, ignore_errors=True)
+        with suppress(OSError):
+            held.parent.rmdir()
+
+
+def recorded_cause(folder: Path, version: str | None) -> Cause | None:
+    """Patterns and crash sites hold only for the build in which they were seen."""
+    other = Case.read(folder).other
+    return Cause.read(other.get("cause")) if other.get("compiler") == version else None
+
+
+def _cases_in(folder: Path) -> list[Path]:
+    return sorted(path.parent for path in folder.glob("*/case.json"))
+
+
+def _written(folder: Path, parcel: Parcel) -> Path:
+    if not (folder / "case.json").exists():
+        folder.parent.mkdir(exist_ok=True)
+        with staged(folder) as stage:
+            unpack(parcel, stage)
+    return folder
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Ledger]:
+    """The ledger of a new or an earlier campaign, which no other may use meanwhile."""
+    resuming = (folder / _STATE).exists()
+    expect_writable(folder, fresh=not resuming)
+    try:
+        folder.mkdir(exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another campaign is running in {folder}") from None
+        ledger = Ledger(folder)
+        if resuming:
+            ledger.load()
+            for scratch in list(folder.rglob(".tosaref-*")):
+                shutil.rmtree(scratch, ignore_errors=True)
+        ledger.save()
+        yield ledger
+    finally:
+        os.close(handle)

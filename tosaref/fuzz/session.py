@@ -1,0 +1,64 @@
+"""One run of `tosaref fuzz`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from tosaref.compilers import Compiler
+from tosaref.fuzz.campaign import Campaign
+from tosaref.fuzz.ledger import opened
+from tosaref.fuzz.parcels import portable
+from tosaref.fuzz.summary import progress_text, summary
+from tosaref.fuzz.targets import Supply, Target
+from tosaref.fuzz.workers import Cluster, Processes, Workers
+from tosaref.judge import Report
+from tosaref.oracle.replaying import case_folders
+from tosaref.oracle.signals import on_signals
+
+
+def fuzz(
+    target: Target,
+    folder: Path,
+    seconds: float,
+    seed: int = 0,
+    known: Sequence[Path] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    show: Callable[[str], object] = lambda doing: None,
+) -> Report:
+    """The target's `version` and `files` are filled in here."""
+    deadline = time.monotonic() + seconds
+    compiler = Compiler(target.tool, target.timeout)
+    target = replace(target, version=compiler.version)
+    if target.pipeline is not None:
+        pipeline, files = portable(compiler.spelled(compiler.passes(target.pipeline)))
+        target = replace(target, pipeline=pipeline, files=files)
+    supply, on_file = Supply(target, compiler), case_folders(known) if known else []
+    running = True
+
+    def interrupt() -> None:
+        nonlocal running
+        if running:
+            running = False
+            raise KeyboardInterrupt
+
+    with on_signals(interrupt), closing(_workers(jobs, scheduler)) as workers, opened(folder) as ledger:
+        try:
+            campaign = Campaign(target, ledger, seed, on_file, deadline)
+            campaign.run(workers, lambda: show(progress_text(ledger)))
+            running, notes = False, []
+        except KeyboardInterrupt:
+            running, notes = False, ["interrupted; the same command resumes the campaign"]
+        report = summary(ledger, [op for ops in supply.ops.values() for op in ops], bool(known))
+    report.notes += notes
+    return report
+
+
+def _workers(jobs: int | None, scheduler: str | None) -> Workers:
+    if scheduler:
+        return Cluster(scheduler, jobs)
+    return Processes(jobs) if jobs and jobs > 1 else Workers()

@@ -1,0 +1,23 @@
+"""Lets long work end in good order when it is told to stop."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def on_signals(react: Callable[[], None]) -> Iterator[None]:
+    """Only the main thread can have handlers. A signal that is ignored, as under `nohup`, stays so."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    former = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (None, signal.SIG_IGN)}
+    try:
+        for number in former:
+            signal.signal(number, lambda number, frame: react())
+        yield
+    finally:
+        for number, handler in former.items():
+            signal.signal(number, handler)
