@@ -37,7 +37,8 @@ _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vect
     lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
     test-vector-contraction-lowering test-vector-multi-reduction-lowering-patterns test-vector-transpose-lowering
     test-vector-reduction-to-contract-patterns test-vector-unrolling-patterns test-vector-transfer-unrolling-patterns
-    test-vector-transferop-opt test-vector-extract-strided-slice-lowering test-vector-contraction-prepare-for-mmt-lowering
+    test-vector-transferop-opt test-vector-extract-strided-slice-lowering
+    test-vector-contraction-prepare-for-mmt-lowering
     test-scalar-vector-transfer-lowering test-vector-break-down-reduction-patterns"""
 
 

@@ -15,7 +15,7 @@ Step = Callable[[Choices, int, int], str]
 
 
 def _signature(results: int) -> str:
-    return f"({_OP}) -> ({', '.join([_OP] * results)})"
+    return f"({_OP}) -> " + (_OP if results == 1 else f"({', '.join([_OP] * results)})")
 
 
 def _sizes(choices: Choices, rank: int, options: Sequence[int] = (1, 0, 2, 2, 3)) -> list[int]:
@@ -146,11 +146,13 @@ def _in_each_function(body: str) -> str:
 
 def on_operations(name: str, choices: Choices, release: int) -> str:
     """One of `STEPS` on every linalg operation. The handle of a producer that fusion erases is dropped."""
+    # Fusing along a reduction would run the accumulator's producer again in each tile.
+    matcher = "parallel" if name == "fuse" else "loops"
     parts = []
     for rank in _RANKS:
         each = _indented(_tolerant(STEPS[name](choices, rank, release), "%one", "%op"))
         parts.append(
-            f"%ops{rank} = transform.collect_matching @loops_{rank} in %f : {_signature(1)}\n"
+            f"%ops{rank} = transform.collect_matching @{matcher}_{rank} in %f : {_signature(1)}\n"
             f"transform.foreach %ops{rank} : {_OP} {{\n^bb0(%one: {_OP}):\n{each}\n}}"
         )
     return _in_each_function("\n".join(parts))
@@ -169,15 +171,16 @@ def patterns(table: dict[str, int], choices: Choices, release: int) -> str:
     return _in_each_function(f"transform.apply_patterns to %f {{\n  transform.apply_patterns.{name}\n}} : {_OP}")
 
 
-def _matcher(rank: int) -> str:
+def _matcher(name: str, rank: int) -> str:
+    kinds = f"transform.match.structured.dim %structured[all] {{parallel}} : {_OP}\n    " * (name == "parallel")
     number = "!transform.param<i64>"
-    return f"""transform.named_sequence @loops_{rank}(%op: {_OP} {{transform.readonly}}) -> {_OP} {{
+    return f"""transform.named_sequence @{name}_{rank}(%op: {_OP} {{transform.readonly}}) -> {_OP} {{
   transform.match.structured %op : {_OP} {{
   ^bb0(%structured: {_OP}):
     %loops = transform.match.structured.rank %structured : ({_OP}) -> {number}
     %wanted = transform.param.constant {rank} : i64 -> {number}
     transform.match.param.cmpi eq %loops, %wanted : {number}
-    transform.match.structured.yield
+    {kinds}transform.match.structured.yield
   }}
   transform.yield %op : {_OP}
 }}"""
@@ -186,5 +189,6 @@ def _matcher(rank: int) -> str:
 def script(parts: Sequence[str]) -> str:
     body = "\n".join([*parts, "transform.yield"])
     main = f"transform.named_sequence @__transform_main(%root: {_OP} {{transform.readonly}}) {{\n{_indented(body)}\n}}"
-    sequences = [*(_matcher(rank) for rank in _RANKS if f"@loops_{rank}" in body), main]
+    sequences = [_matcher(name, rank) for name in ("loops", "parallel") for rank in _RANKS if f"@{name}_{rank}" in body]
+    sequences.append(main)
     return "\n".join(["module attributes {transform.with_named_sequence} {", *map(_indented, sequences), "}\n"])

@@ -80,6 +80,8 @@ def _nest(
     ]
     first = first or b.operand(b.choices.pick(elements), "tensor", tuple(reach[letter] for letter in subscripts[0]))
     total = "i32" if len(subscripts) > 3 else _wider(b, first.element, integers)
+    if row is NAMED["linalg.batch_reduce_matmul"] and b.release < 20:
+        total = first.element  # Its definition did not cast the first operand.
     other = total if b.rarely() else first.element
     second = b.operand(other, "tensor", tuple(sizes[letter] for letter in subscripts[1]))
     zero_points = [b.operand("i32") for _ in subscripts[2:-1]]

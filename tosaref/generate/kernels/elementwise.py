@@ -23,7 +23,8 @@ def partner(b: Builder, element: str, sizes: Shape) -> tuple[Value, list[int | s
         size = sizes[loop]
         options: list[tuple[int | str, int] | None] = [(loop, size), None, ("0", 1), (loop, size), None]
         if b.rarely():
-            options = [("1", 2), (f"{size - 1} - d{loop}", size), (f"d{loop} * 2", 2 * size - 1), (0, sizes[0])]
+            # No reversals: tiling requires coefficients that are positive.
+            options = [("1", 2), (f"d{loop} * 2", 2 * size - 1), (0, sizes[0])]
         if entry := b.choices.pick(options):
             results.append(entry[0])
             shape.append(entry[1])

@@ -83,7 +83,7 @@ def _extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
 def _insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("tensor", elements, 1)
     sizes = list(x.shape)
-    if b.rarely():
+    if b.release >= 15 and b.rarely():
         sizes.insert(b.choices.integer(0, x.rank), 1)
     offsets, strides = [b.choices.pick((0, 0, 1, 2)) for _ in sizes], [1 + b.rarely() for _ in sizes]
     shape = tuple(o + (n - 1) * s + 1 + b.rarely() for o, n, s in zip(offsets, sizes, strides))

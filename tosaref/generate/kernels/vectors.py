@@ -21,6 +21,10 @@ def mask(b: Builder, shape: Shape) -> Value:
     return b.emit(f"vector.create_mask {listed([b.index(size) for size in sizes])} : $", "i1", "vector", shape)
 
 
+def _attributes(b: Builder, text: str) -> str:
+    return text if b.release >= 24 else f"{{{text}}}"
+
+
 def _kind(shape: Shape) -> str:
     return "vector" if shape else ""
 
@@ -98,8 +102,8 @@ def _extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = _subject(b, elements)
     offsets = _position(b, x.shape)
     sizes = [size - offset - b.choices.integer(0, size - offset - 1) for size, offset in zip(x.shape, offsets)]
-    text = f"{name} {x} {{offsets = {offsets}, sizes = {sizes}, strides = {[1] * len(sizes)}}} : {x.type} to $"
-    _result(b, text, x.element, (*sizes, *x.shape[len(sizes) :]))
+    attributes = _attributes(b, f"offsets = {offsets}, sizes = {sizes}, strides = {[1] * len(sizes)}")
+    _result(b, f"{name} {x} {attributes} : {x.type} to $", x.element, (*sizes, *x.shape[len(sizes) :]))
 
 
 def _insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
@@ -108,8 +112,8 @@ def _insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     shape = tuple(size + b.choices.pick((0, 0, 1, 2)) for size in sizes)
     offsets = [b.choices.integer(0, whole - size) for whole, size in zip(shape, sizes)]
     whole = b.operand(part.element, "vector", shape)
-    text = f"{name} {part}, {whole} {{offsets = {offsets}, strides = {[1] * part.rank}}} : {part.type} into $"
-    _result(b, text, part.element, shape)
+    attributes = _attributes(b, f"offsets = {offsets}, strides = {[1] * part.rank}")
+    _result(b, f"{name} {part}, {whole} {attributes} : {part.type} into $", part.element, shape)
 
 
 def _shuffle(b: Builder, name: str, elements: Sequence[str]) -> None:
@@ -153,7 +157,7 @@ def _scan(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("vector", elements, 2)
     axis = b.choices.integer(0, x.rank - 1)
     start = b.operand(x.element, "vector", x.shape[:axis] + x.shape[axis + 1 :])
-    attributes = f"{{inclusive = {b.choices.pick(('true', 'false'))}, reduction_dim = {axis} : i64}}"
+    attributes = _attributes(b, f"reduction_dim = {axis}, inclusive = {b.choices.pick(('true', 'false'))}")
     scanned, last = b.keep(b.fresh(x.element, "vector", x.shape)), b.fresh(x.element, "vector", start.shape)
     text = f"{name} <{_combining(b, x.element)}>, {x}, {start} {attributes} : {x.type}, {start.type}"
     b.lines.append(f"{scanned}, {last} = {text}")

@@ -9,6 +9,7 @@ from tosaref.ir import (
     AffineMap,
     DenseArray,
     DialectAttribute,
+    Number,
     Operation,
     TensorType,
     Type,
@@ -63,6 +64,12 @@ def _head(p: Parser, op: Operation) -> None:
         op.attributes[_LISTS[op.name]] = DenseArray(tuple(p.listed(p.integer, "[]")))
     if p.accept("fastmath"):
         op.attributes["fastmath"] = DialectAttribute("arith.fastmath", p.bracketed())
+    # Release 24 writes these without the braces of a dictionary.
+    for name in ("offsets", "sizes", "strides", "reduction_dim", "inclusive"):
+        if p.accept(name):
+            p.expect("=")
+            op.attributes[name] = p.attribute() if name != "reduction_dim" else Number(p.integer())
+            p.accept(",")
 
 
 @syntax(
