@@ -18,6 +18,10 @@ def _signature(results: int) -> str:
     return f"({_OP}) -> " + (_OP if results == 1 else f"({', '.join([_OP] * results)})")
 
 
+def _flag(name: str, release: int) -> str:
+    return name if release >= 24 else f"{{{name}}}"
+
+
 def _sizes(choices: Choices, rank: int, options: Sequence[int] = (1, 0, 2, 2, 3)) -> list[int]:
     sizes = [choices.pick(options) for _ in range(rank)]
     return sizes if any(sizes) else [1, *sizes[1:]]
@@ -46,7 +50,7 @@ def _fuse(choices: Choices, rank: int, release: int) -> str:
 
 def _vectorized(handle: str, sizes: Sequence[int], choices: Choices, release: int) -> str:
     lanes = f" vector_sizes {sizes}" if sizes else ""
-    options = " {vectorize_nd_extract}" if choices.integer(0, 3) else ""
+    options = f" {_flag('vectorize_nd_extract', release)}" if choices.integer(0, 3) else ""
     return f"transform.structured.vectorize {handle}{lanes}{options} : {_OP}"
 
 
@@ -158,11 +162,12 @@ def on_operations(name: str, choices: Choices, release: int) -> str:
     return _in_each_function("\n".join(parts))
 
 
-def vectorize_all(choices: Choices) -> str:
+def vectorize_all(choices: Choices, release: int) -> str:
     options = ("vectorize_nd_extract", "vectorize_padding", "disable_multi_reduction_to_contract_patterns")
     chosen = ", ".join(option for option in options if choices.boolean())
     name = "transform.structured.vectorize_children_and_apply_patterns"
-    return _in_each_function(f"%v = {name} %f {{{chosen}}} : {_signature(1)}")
+    flags = f"<{chosen}>" if release >= 24 else f"{{{chosen}}}"
+    return _in_each_function(f"%v = {name} %f {flags if chosen else ''} : {_signature(1)}")
 
 
 def patterns(table: dict[str, int], choices: Choices, release: int) -> str:
@@ -171,8 +176,9 @@ def patterns(table: dict[str, int], choices: Choices, release: int) -> str:
     return _in_each_function(f"transform.apply_patterns to %f {{\n  transform.apply_patterns.{name}\n}} : {_OP}")
 
 
-def _matcher(name: str, rank: int) -> str:
-    kinds = f"transform.match.structured.dim %structured[all] {{parallel}} : {_OP}\n    " * (name == "parallel")
+def _matcher(name: str, rank: int, release: int) -> str:
+    parallel = f"transform.match.structured.dim %structured[all] {_flag('parallel', release)} : {_OP}\n    "
+    kinds = parallel if name == "parallel" else ""
     number = "!transform.param<i64>"
     return f"""transform.named_sequence @{name}_{rank}(%op: {_OP} {{transform.readonly}}) -> {_OP} {{
   transform.match.structured %op : {_OP} {{
@@ -186,9 +192,11 @@ def _matcher(name: str, rank: int) -> str:
 }}"""
 
 
-def script(parts: Sequence[str]) -> str:
+def script(parts: Sequence[str], release: int) -> str:
     body = "\n".join([*parts, "transform.yield"])
     main = f"transform.named_sequence @__transform_main(%root: {_OP} {{transform.readonly}}) {{\n{_indented(body)}\n}}"
-    sequences = [_matcher(name, rank) for name in ("loops", "parallel") for rank in _RANKS if f"@{name}_{rank}" in body]
+    sequences = [
+        _matcher(name, rank, release) for name in ("loops", "parallel") for rank in _RANKS if f"@{name}_{rank}" in body
+    ]
     sequences.append(main)
     return "\n".join(["module attributes {transform.with_named_sequence} {", *map(_indented, sequences), "}\n"])
