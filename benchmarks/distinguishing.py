@@ -2,6 +2,7 @@
 
 import random
 import re
+import time
 from itertools import islice, product
 from math import prod
 
@@ -14,19 +15,20 @@ from tosaref.generate.inputs import Inputs
 from tosaref.ir import FloatType, dtype_of, storage_of
 
 _NUMBER = re.compile(r"(?:constant |dense<\[*)(-?\d+(?:\.\d+(?:[eE][-+]?\d+)?)?)")
-_SHAPE_TRIES = 24
+_SHAPE_TRIES = 8
 
 
 def _floats(rng, count, dtype, numbers):
-    bits = np.frombuffer(rng.bytes(count * dtype.itemsize), dtype).astype(np.float64)
-    powers = rng.choice([-1, 1], count) * (2.0 ** rng.integers(-2, 34, count) + rng.integers(-2, 3, count) / 2)
+    def steps():
+        return rng.integers(-2, 3, count) / 2
+
     return [
-        bits,
-        rng.laplace(0, 10 ** rng.uniform(-3, 4), count),
-        rng.integers(-40, 41, count) / 4,
-        powers,
-        rng.choice([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], count),
-        rng.choice(numbers, count) + rng.integers(-2, 3, count) / 2,
+        lambda: np.frombuffer(rng.bytes(count * dtype.itemsize), dtype).astype(np.float64),
+        lambda: rng.laplace(0, 10 ** rng.uniform(-3, 4), count),
+        lambda: rng.integers(-40, 41, count) / 4,
+        lambda: rng.choice([-1, 1], count) * (2.0 ** rng.integers(-2, 34, count) + steps()),
+        lambda: rng.choice([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan], count),
+        lambda: rng.choice(numbers, count) + steps(),
     ]
 
 
@@ -34,13 +36,13 @@ def _integers(rng, count, low, high, numbers):
     steps, width = rng.integers(-2, 3, count), max(-low, high, 1).bit_length()
     anything = rng.integers(low, high, count, endpoint=True)
     return [
-        anything,
-        anything >> rng.integers(width),
-        anything >> rng.integers(width, size=count),
-        steps,
-        rng.choice([-1, 1], count) * (1 << rng.integers(width + 1, size=count)) + steps // 2,
-        rng.choice([low, high], count) + steps,
-        rng.choice(np.clip(numbers, -(2.0**62), 2.0**62).astype(np.int64), count) + steps,
+        lambda: anything,
+        lambda: anything >> rng.integers(width),
+        lambda: anything >> rng.integers(width, size=count),
+        lambda: steps,
+        lambda: rng.choice([-1, 1], count) * (1 << rng.integers(width + 1, size=count)) + steps // 2,
+        lambda: rng.choice([low, high], count) + steps,
+        lambda: rng.choice(np.clip(numbers, -(2.0**62), 2.0**62).astype(np.int64), count) + steps,
     ]
 
 
@@ -52,7 +54,7 @@ def _array(rng, type_, domain, shape, numbers):
     else:
         low, high = int(domain.low), min(int(domain.high), 2**63 - 1)
         kinds = _integers(rng, count, low, high, numbers)
-    first, second = (kinds[n] for n in rng.integers(len(kinds), size=2))
+    first, second = (kinds[n]() for n in rng.integers(len(kinds), size=2))
     flat = np.where(rng.random(count) < rng.choice([0, 0.1, 0.5]), first, second)
     if count and rng.random() < 0.25:
         flat = flat[rng.integers(min(count, 3), size=count)]
@@ -96,9 +98,13 @@ class Trials:
                 self.made.append((inputs, outputs))
                 yield inputs, outputs
 
-    def telling(self, mutant):
+    def telling(self, mutant, seconds):
         """The input sets on which the source is defined, and the mutant is undefined or differs in some bit."""
         for inputs, outputs in self:
+            if seconds <= 0:
+                return
+            started = time.thread_time()
             actual = outputs_of(mutant, inputs)
+            seconds -= time.thread_time() - started
             if (actual is None or not identical(outputs, actual)) and outputs_of(self.source, inputs) is not None:
                 yield inputs

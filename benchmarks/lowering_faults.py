@@ -18,7 +18,6 @@ _ORDERED = re.compile(
     r"(arith\.(?:sub[if]|div\w+|rem\w+|sh\w+|cmp[if] [ousn][gl][te],|select %\w+,)|math\.powf|tensor\.extract %\w+\[)"
     r" ?(%\w+), (%\w+)"
 )
-_INPUTS = re.compile(r"(ins\()(%\w+), (%\w+)")
 _SUM = re.compile(r"arith\.(?:add|sub)i (?P<left>%\w+), (?P<right>%\w+)")
 _SHIFT = re.compile(r"(?P<result>%\w+) = arith\.shrsi (?P<value>%\w+), (?P<amount>%\w+) : (?P<type>i\d+)$")
 _ROUNDING = re.compile(r"(?<=rounding_mode = )\w+")
@@ -78,9 +77,8 @@ def _lists(pattern):
 
 
 def _swaps(line):
-    for pattern in (_ORDERED, _INPUTS):
-        if (found := pattern.search(line)) and found[2] != found[3]:
-            yield replaced(line, found, f"{found[1]} {found[3]}, {found[2]}")
+    if (found := _ORDERED.search(line)) and found[2] != found[3]:
+        yield replaced(line, found, f"{found[1]} {found[3]}, {found[2]}")
 
 
 def _dropped_terms(line):

@@ -15,31 +15,52 @@ from pathlib import Path
 import numpy as np
 from confirm import identical
 from distinguishing import Trials
-from floats import RELEASE, StaticBuilder, compiled
+from floats import RELEASE, compiled
 from lowering_faults import LOWERING_FAULTS
 from mutations import mutants
 from peers import FAILURES, OPT, lower_and_run_all, optimized
 
 from tosaref.compilers.pipelines import lowering
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
+from tosaref.generate.programs.builder import ANY_RANK, Builder
 from tosaref.generate.programs.families import FAMILIES
+from tosaref.generate.programs.graphs import Tensor
+from tosaref.generate.programs.refusals import is_lowered
 from tosaref.ir import Error
 from tosaref.judge import WRONG, Criteria, Pair
 from tosaref.oracle.diffing import Trial, compare
 from tosaref.oracle.search import Search, is_wrong
 from tosaref.program import parse
 
-ROWS = Recipe(RELEASE).rows
-CANDIDATES, MOST_JUDGED = 24, 32
+ROWS = [
+    (name, [element for element in elements if is_lowered(name, element, RELEASE)] or elements)
+    for name, elements in Recipe(RELEASE, strict=True).rows
+]
+CANDIDATES, MOST_JUDGED = 30, 16
 CAUGHT, MISSED, PERMITTED, SAME = "caught", "missed", "differs, but permitted", "no difference found"
 
 
+class OpenBuilder(Builder):
+    def shape(self, ranks=ANY_RANK, sizes=(1, 2, 3, 4)):
+        """Sizes of 1 come from broadcasting alone, since most faults in their indexing change nothing."""
+        return super().shape(ranks, [size for size in sizes if size > 1] or sizes)
+
+    def leaf(self, element, shape, *domain):
+        """Mostly an argument, since a constant leaves nothing to search for."""
+        return self.constant(element, shape, *domain) if self.one_in(8) else Tensor(shape, element)
+
+
 def generated(seed):
-    """Each operator in turn leads a program of one to three."""
+    """Each operator in turn leads a chain of one to three, whose later steps can mask a fault."""
     choices = RandomChoices(seed)
-    builder = StaticBuilder(choices, RELEASE)
-    for name, elements in [ROWS[seed % len(ROWS)], *(choices.pick(ROWS) for _ in range(choices.pick([0, 1, 2])))]:
-        FAMILIES[name].add(builder, name, elements)
+    builder = OpenBuilder(choices, RELEASE)
+    builder.daring = False
+    name, elements = ROWS[seed % len(ROWS)]
+    FAMILIES[name].add(builder, name, elements)
+    for _ in range(choices.pick([0, 1, 2])):
+        builder.wanted = last = builder.offered[-1]
+        name, elements = choices.pick([row for row in ROWS if last.element in row[1]] or ROWS)
+        FAMILIES[name].add(builder, name, [last.element] if last.element in elements else elements)
     return spelled(builder.graph, RELEASE), {node.name for node in builder.graph.nodes}
 
 
@@ -48,11 +69,11 @@ def report_on(before, after):
     return compare(before, after, Trial(search=Search(shrink=False))).report
 
 
-def fate_of_survivor(trials, mutant):
+def fate_of_survivor(trials, mutant, seconds):
     """Also the inputs that show it."""
     pairs = [Pair(trials.source, function, Criteria()) for function in (mutant, trials.unmutated)]
     fate = SAME, None
-    for inputs in islice(trials.telling(mutant), MOST_JUDGED):
+    for inputs in islice(trials.telling(mutant, seconds), MOST_JUDGED):
         try:
             if is_wrong(pairs[1].judge(inputs).findings):
                 continue
@@ -105,10 +126,12 @@ class Score:
                 self.rows[kind][CAUGHT] += 1
                 if mutant.function.errors:
                     self.checks["were caught without running, as invalid IR"] += 1
-                elif next(trials.telling(mutant.function), None) is None:
+                elif next(trials.telling(mutant.function, self.options.seconds), None) is None:
                     self.checks["were caught, though the second search finds no difference"] += 1
                 continue
-            fate, inputs = (MISSED, None) if mutant.function.errors else fate_of_survivor(trials, mutant.function)
+            fate, inputs = MISSED, None
+            if not mutant.function.errors:
+                fate, inputs = fate_of_survivor(trials, mutant.function, self.options.seconds)
             self.rows[kind][fate] += 1
             if fate != SAME:
                 runner = "" if inputs is None else f", mlir-runner {runner_says(output, faulty, inputs)}"
@@ -143,13 +166,16 @@ def keep(folder, source, unmutated, mutant, inputs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mutants", type=int, default=1000)
-    parser.add_argument("--each", type=int, default=8, help="the most mutants of one program")
+    parser.add_argument("--each", type=int, default=12, help="the most mutants of one program")
     parser.add_argument("--trials", type=int, default=2000, help="input sets for each survivor")
+    parser.add_argument("--seconds", type=float, default=0.4, help="the most CPU time that a survivor runs for")
+    parser.add_argument("--time", type=float, default=float("inf"), help="start no program after so many seconds")
     parser.add_argument("--seed", type=int, default=0, help="of the first program")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="save each survivor here")
     score = Score(options := parser.parse_args())
+    deadline = time.monotonic() + options.time
     for seed in count(options.seed):
-        if score.total.total() >= options.mutants:
+        if score.total.total() >= options.mutants or time.monotonic() > deadline:
             break
         if not score.programs and seed > options.seed + len(ROWS):
             parser.error(f"{OPT} compiled none of the programs")
