@@ -29,7 +29,7 @@ _LINALG = """canonicalize linalg-fuse-elementwise-ops linalg-fuse-elementwise-op
     linalg-generalize-named-ops linalg-fold-unit-extent-dims linalg-fold-unit-extent-dims{use-rank-reducing-slices=true}
     linalg-inline-scalar-operands linalg-named-op-conversion linalg-fold-into-elementwise linalg-categorize-ops
     linalg-morph-ops{named-to-category=true} linalg-block-pack-matmul{block-factors=2,2,2} fold-tensor-subset-ops
-    linalg-tile{tile-sizes=2} linalg-tile{tile-sizes=1,2,2} linalg-strategy-vectorize-pass
+    linalg-tile{tile-sizes=2} linalg-tile{tile-sizes=1,2,2}
     test-linalg-rank-reduce-contraction-ops test-linalg-pad-fusion test-linalg-data-layout-propagation
     test-linalg-elementwise-fusion-patterns{fuse-with-reshape-by-collapsing=true}
     test-linalg-transform-patterns{test-linalg-to-vector-patterns=true}"""
