@@ -78,7 +78,7 @@ def _one(choices: Choices, compiler: Compiler, table: str) -> Pass:
     return choices.pick(present or [_CANONICALIZE])
 
 
-def _scheduled(release: int, parts: Sequence[str], before: Sequence[Pass] = (), after: Sequence[Pass] = ()) -> Plan:
+def scheduled(release: int, parts: Sequence[str], before: Sequence[Pass] = (), after: Sequence[Pass] = ()) -> Plan:
     return Plan((*before, *_INTERPRETER, *after), schedules.script(parts, release))
 
 
@@ -103,9 +103,9 @@ def _linalg(choices: Choices, compiler: Compiler) -> Plan:
             first = [_one(choices, compiler, "linalg-generalize-named-ops")]
         return Plan((*first, _one(choices, compiler, _LINALG), *last))
     if form < 9:
-        return _scheduled(release, [schedules.patterns(schedules.TENSOR_PATTERNS, choices, release)], first, last)
+        return scheduled(release, [schedules.patterns(schedules.TENSOR_PATTERNS, choices, release)], first, last)
     if form < 11:
-        return _scheduled(
+        return scheduled(
             release, [schedules.on_operations(choices.pick(_RESTRUCTURING), choices, release)], first, last
         )
     parts = [schedules.on_operations("tile", choices, release)] if choices.integer(0, 3) == 3 else []
@@ -115,14 +115,14 @@ def _linalg(choices: Choices, compiler: Compiler) -> Plan:
     )
     if form == 15:
         parts.append(schedules.patterns(schedules.VECTOR_PATTERNS, choices, release))
-    return _scheduled(release, parts, first, last)
+    return scheduled(release, parts, first, last)
 
 
 def _vector(choices: Choices, compiler: Compiler) -> Plan:
     release = compiler.release or NEWEST
     last = [_CANONICALIZE] if choices.integer(0, 3) == 3 else []
     if _has_schedules(compiler) and choices.integer(0, 4) > 1:
-        return _scheduled(release, [schedules.patterns(schedules.VECTOR_PATTERNS, choices, release)], (), last)
+        return scheduled(release, [schedules.patterns(schedules.VECTOR_PATTERNS, choices, release)], (), last)
     return Plan((_one(choices, compiler, _VECTOR), *last))
 
 
