@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from functools import cache
+from itertools import islice, pairwise
 from math import prod
 
 import pytest
@@ -14,9 +15,10 @@ from tools import mlir_opt
 
 import tosaref
 from tosaref.compilers import Compiler, CompilerError
+from tosaref.generate.inputs import Inputs
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.families import FAMILIES
-from tosaref.ir import Source, UsageError, shape_of
+from tosaref.ir import Error, Source, UsageError, shape_of
 from tosaref.strategies import inputs, programs
 
 LOWER = None
@@ -61,8 +63,12 @@ def check(release, pipeline, examples=50, mutate=None, only=lambda before: True,
     compiler(release)
     compared = []
 
+    def is_within_reach(program):
+        """Every release has further faults with dynamic sizes, and in lowering quantized or unsigned types."""
+        return not re.search(r"\?" if pipeline else r"\?|!quant|ui8", program.source.text)
+
     @settings(max_examples=examples, phases=[Phase.generate, Phase.shrink], report_multiple_bugs=False)
-    @given(programs(release=release, **narrowed).filter(only), st.data())
+    @given(programs(release=release, **narrowed).filter(is_within_reach).filter(only), st.data())
     def compiling_keeps_the_meaning(before, data):
         output = compiled(release, pipeline, before.source.text)
         if isinstance(output, CompilerError):
@@ -229,12 +235,64 @@ def test_release_22_folds_a_widening_product_of_constants():
 @pytest.mark.parametrize("release", [13, 14, 15, 16, 19, 22])
 def test_seeded_programs_are_legal_to_the_release_and_to_tosaref(release):
     recipe = Recipe(release, FAMILIES)
-    graphs = [recipe.graph(RandomChoices(seed)) for seed in range(350)]
+    graphs = [recipe.graph(RandomChoices(seed)) for seed in range(700)]
     text = "".join(spelled(graph, release, f"f{number}") for number, graph in enumerate(graphs))
-    wanted = {name for name, family in FAMILIES.items() if family.since <= release} - {"tosa.variable"}
+    wanted = {name for name, family in FAMILIES.items() if family.since <= release < family.until} - {"tosa.variable"}
     assert {node.name for graph in graphs for node in graph.nodes} == wanted
     assert tosaref.parse(text, release=release).verify() == []
     compiler(release).compile(Source("<generated>", text), [])
+
+
+@cache
+def sample(ops=None, strict=False, count=600):
+    recipe = Recipe(22, ops, strict=strict)
+    return [recipe.graph(RandomChoices(seed)) for seed in range(count)]
+
+
+def is_mostly_defined(graph):
+    function, defined = tosaref.parse(spelled(graph, 22), release=22).function, []
+    for arrays in islice(Inputs(function, seed=0), 6):
+        try:
+            function.run(arrays)
+            defined.append(True)
+        except Error:
+            defined.append(False)
+    return 2 * sum(defined) > len(defined)
+
+
+@pytest.mark.parametrize("mark", [r"%arg\d+: tensor<[\dx]*\?", r"!quant", r"@main\(\)"])
+def test_dynamic_quantized_and_constant_programs_are_generated_and_mostly_defined(mark):
+    graphs = [graph for graph in sample() if re.search(mark, spelled(graph, 22))][:40]
+    assert len(graphs) >= 10
+    assert sum(map(is_mostly_defined, graphs)) >= 0.8 * len(graphs)
+
+
+def test_strict_programs_keep_to_the_specification():
+    text = "".join(spelled(graph, 22, f"f{n}") for n, graph in enumerate(sample(strict=True, count=200)))
+    assert not re.search(r"\?|!quant|ui8", text)
+    assert tosaref.parse(text, strict=True).verify() == []
+
+
+def test_an_operator_comes_between_a_transpose_and_its_inverse():
+    def is_sandwich(first, middle, last):
+        if [node.name for node in (first, middle, last)] != ["tosa.transpose", "tosa.abs", "tosa.transpose"]:
+            return False
+        there, back = (node.attributes["perms"].values for node in (first, last))
+        chained = all(b.operands == a.results for a, b in pairwise((first, middle, last)))
+        return chained and there != back and [there[axis] for axis in back] == sorted(there)
+
+    assert any(is_sandwich(*graph.nodes[:3]) for graph in sample(("transpose", "abs")) if len(graph.nodes) > 2)
+
+
+def test_a_pad_with_the_zero_point_comes_before_a_convolution():
+    pairs = [pair for graph in sample(("pad", "conv2d")) for pair in pairwise(graph.nodes)]
+    assert any(a.name == "tosa.pad" and b.name == "tosa.conv2d" and b.operands[3] is a.operands[2] for a, b in pairs)
+
+
+def test_a_clamp_can_span_its_whole_type():
+    nodes = [node for graph in sample(("clamp",), count=200) for node in graph.nodes]
+    limits = {(node.attributes["min_val"].value, node.attributes["max_val"].value) for node in nodes}
+    assert {(-128, 127), (-32768, 32767), (-65504, 65504), (float("-inf"), float("inf"))} <= limits
 
 
 def test_seeded_programs_are_the_same_in_a_process_without_hypothesis():

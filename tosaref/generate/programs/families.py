@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tosaref.generate.programs import control, conversions, elementwise, generics, layout, tensor_operators
+from tosaref.generate.programs import control, conversions, elementwise, layout, tensor_operators
 
 FAMILIES = {
     **elementwise.FAMILIES,
@@ -10,5 +10,4 @@ FAMILIES = {
     **conversions.FAMILIES,
     **tensor_operators.FAMILIES,
     **control.FAMILIES,
-    **generics.FAMILIES,
 }

@@ -31,22 +31,6 @@ Setting: TypeAlias = bool | str | Number | DenseArray | DialectAttribute | Type 
 
 
 @dataclass(frozen=True)
-class Step:
-    """A scalar operation. Its operands count through the body's inputs, and then through the steps before it."""
-
-    name: str
-    operands: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Body:
-    """Of an elementwise `linalg.generic`. A map has a loop for each axis of its input, or None for index 0."""
-
-    maps: tuple[tuple[int | None, ...], ...]
-    steps: tuple[Step, ...]
-
-
-@dataclass(frozen=True)
 class Node:
     """An operation. An operand that is a tuple of sizes is a constant `!tosa.shape`."""
 
@@ -54,7 +38,6 @@ class Node:
     operands: tuple[Tensor | Sizes, ...]
     results: tuple[Tensor, ...]
     attributes: Mapping[str, Setting] = field(default_factory=dict)
-    body: Body | None = None
     regions: tuple[Subgraph, ...] = ()
     variable: Tensor | None = None
     """The variable that is read or written, as a constant with its initial value."""

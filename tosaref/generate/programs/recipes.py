@@ -34,7 +34,7 @@ class Recipe:
     ) -> None:
         if release < OLDEST:
             raise UsageError(f"cannot generate programs for release {release}; the oldest is {OLDEST}")
-        names = [name for name in FAMILIES if name.startswith("tosa.")]
+        names = list(FAMILIES)
         if ops is not None:
             names = _known([op if "." in op else f"tosa.{op}" for op in ops], FAMILIES)
         taken = {name: family.elements + (() if strict else family.loose) for name, family in FAMILIES.items()}

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from tosaref.generate.programs.elements import I4
-from tosaref.generate.programs.graphs import Body, Graph, Node, Setting, Sizes, Subgraph, Tensor
+from tosaref.generate.programs.graphs import Graph, Node, Setting, Sizes, Subgraph, Tensor
 from tosaref.generate.programs.older import as_of
 from tosaref.ir import (
     I48,
@@ -25,8 +25,6 @@ from tosaref.ir import (
 )
 
 _LONGEST_LIST = 32
-_STANDARD = {"arith.andi": "and", "arith.ori": "or", "arith.xori": "xor"}
-"""Before the arith dialect, its operations had no prefix, and these had other names."""
 
 
 def spelled(graph: Graph, release: int, name: str = "main") -> str:
@@ -50,10 +48,7 @@ class _Writer:
 
     def write(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            if node.body:
-                text = self.generic(node, node.body)
-            else:
-                text = self.access(node, node.variable) if node.variable else self.tosa(as_of(node, self.release))
+            text = self.access(node, node.variable) if node.variable else self.tosa(as_of(node, self.release))
             self.names.update({result: f"%{next(self.numbers)}" for result in node.results})
             self.lines.append(f"{self.uses(node.results)} = {text}" if node.results else text)
 
@@ -116,33 +111,9 @@ class _Writer:
             return f"array<{element}{': ' * bool(numbers)}{', '.join(map(str, numbers))}>"
         return f"[{', '.join(f'{number}' if element == I64 else f'{number} : {element}' for number in numbers)}]"
 
-    def generic(self, node: Node, body: Body) -> str:
-        """In custom syntax, which for this operation is the same on every release, as its generic form is not."""
-        [result] = node.results
-        shape, element, type_ = result.shape, result.element, result.type
-        inputs, count = self.uses(node.operands), len(node.operands)
-        empty = self.define(f"{'tensor.empty()' if self.release >= 16 else f'linalg.init_tensor {[*shape]}'} : {type_}")
-        maps = ", ".join(_map(len(shape), loops) for loops in (*body.maps, range(len(shape))))
-        iterators = ", ".join(['"parallel"'] * len(shape))
-        lines = [
-            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}",
-            f"    ins({inputs} : {_types(node.operands)}) outs({empty} : {type_}) {{",
-            f"^bb0({''.join(f'%s{n}: {element}, ' for n in range(count))}%out: {element}):",
-        ]
-        for n, step in enumerate(body.steps, count):
-            name = step.name if self.release >= 14 else _STANDARD.get(step.name, step.name.removeprefix("arith."))
-            lines.append(f"  %s{n} = {name} {', '.join(f'%s{operand}' for operand in step.operands)} : {element}")
-        lines += [f"  linalg.yield %s{count + len(body.steps) - 1} : {element}", f"}} -> {type_}"]
-        return "\n  ".join(lines)
-
 
 def _types(values: Sequence[Tensor | Sizes]) -> str:
     return ", ".join(str(value.type if isinstance(value, Tensor) else ShapeType(len(value))) for value in values)
-
-
-def _map(rank: int, loops: Sequence[int | None]) -> str:
-    results = ", ".join("0" if loop is None else f"d{loop}" for loop in loops)
-    return f"affine_map<({', '.join(f'd{loop}' for loop in range(rank))}) -> ({results})>"
 
 
 def _contents(constant: Tensor) -> str:
