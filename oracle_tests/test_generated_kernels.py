@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import find, settings
+from hypothesis import Phase, find, settings
 from tools import mlir_opt
 
 import tosaref
@@ -92,7 +92,8 @@ def test_a_request_that_nothing_fits_is_refused(arguments, complaint):
 @pytest.mark.parametrize("name", ["tosa.add", "linalg.matmul", "vector.transpose"])
 def test_a_mixed_strategy_gives_each_kind_and_shrinks_to_one_operation(name):
     programs = strategies.programs(ops=["add", "linalg.matmul", "vector.transpose"], types=["i32"])
-    found = find(programs, lambda p: name in p.source.text, settings=settings(derandomize=True, database=None))
+    seeded = settings(derandomize=True, database=None, phases=[Phase.generate, Phase.shrink])
+    found = find(programs, lambda p: name in p.source.text, settings=seeded)
     assert re.findall(r'= "?(\w+\.\w+)', found.source.text) == [name]
 
 

@@ -35,11 +35,15 @@ _LINALG = """canonicalize linalg-fuse-elementwise-ops linalg-fuse-elementwise-op
     test-linalg-transform-patterns{test-linalg-to-vector-patterns=true}"""
 _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vector-multi-reduction
     lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
+    fold-tensor-subset-ops
     test-vector-contraction-lowering test-vector-multi-reduction-lowering-patterns test-vector-transpose-lowering
     test-vector-reduction-to-contract-patterns test-vector-unrolling-patterns test-vector-transfer-unrolling-patterns
     test-vector-transferop-opt test-vector-extract-strided-slice-lowering
     test-vector-contraction-prepare-for-mmt-lowering
     test-scalar-vector-transfer-lowering test-vector-break-down-reduction-patterns"""
+
+_VECTORIZING = ("vectorize", "masked")
+_RESTRUCTURING = ["tile", "fuse", *(step for step in schedules.STEPS if step not in _VECTORIZING)]
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ def _linalg(choices: Choices, compiler: Compiler) -> Plan:
             release, [schedules.on_operations(choices.pick(_RESTRUCTURING), choices, release)], first, last
         )
     parts = [schedules.on_operations("tile", choices, release)] if choices.integer(0, 3) == 3 else []
-    how = choices.pick(("all", "vectorize", "masked"))
+    how = choices.pick(("all", *_VECTORIZING))
     parts.append(
         schedules.vectorize_all(choices, release) if how == "all" else schedules.on_operations(how, choices, release)
     )
@@ -126,5 +130,4 @@ def _vector(choices: Choices, compiler: Compiler) -> Plan:
     return Plan((_one(choices, compiler, _VECTOR), *last))
 
 
-_RESTRUCTURING = ("tile", "fuse", "interchange", "decompose", "specialize")
 _DRAW: dict[str, Callable[[Choices, Compiler], Plan]] = {"tosa": _tosa, "linalg": _linalg, "vector": _vector}

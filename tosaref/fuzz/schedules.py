@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from tosaref.generate.programs.choices import Choices
 
 _OP = "!transform.any_op"
-_RANKS = (1, 2, 3, 4, 5)
+_RANKS = range(1, 8)
 """Sizes are given for each loop, so operations are taken by their number of loops."""
 
 Step = Callable[[Choices, int, int], str]
@@ -60,7 +60,7 @@ def _vectorize(choices: Choices, rank: int, release: int) -> str:
 
 def _vectorize_masked(choices: Choices, rank: int, release: int) -> str:
     """Vectors must cover the iteration space, and only tiling first makes that certain."""
-    sizes = _sizes(choices, rank, (4, 2, 3, 4, 1) if rank < 4 else (2, 1, 3))
+    sizes = _sizes(choices, rank, (4, 2, 3, 4, 1) if rank < 4 else (2, 1, 3) if rank < 6 else (2, 1))
     lanes = [size + (choices.integer(0, 3) == 3) for size in sizes]
     return f"{_tiled(sizes)}\n{_vectorized('%t#0', lanes, choices, release)}"
 
@@ -72,8 +72,8 @@ def _interchange(choices: Choices, rank: int, release: int) -> str:
     )
 
 
-def _simply(name: str) -> Step:
-    return lambda choices, rank, release: f"%t = transform.structured.{name} %op : {_signature(1)}"
+def _simply(name: str, results: int = 1) -> Step:
+    return lambda choices, rank, release: f"%t:{results} = transform.structured.{name} %op : {_signature(results)}"
 
 
 STEPS: dict[str, Step] = {
@@ -84,7 +84,12 @@ STEPS: dict[str, Step] = {
     "interchange": _interchange,
     "decompose": _simply("decompose"),
     "specialize": _simply("specialize"),
+    "flatten": _simply("flatten_elementwise"),
+    "transpose_matmul": _simply("transpose_matmul"),
+    "transpose_conv2d": _simply("transpose_conv2d"),
+    "img2col": _simply("convert_conv2d_to_img2col", 2),
 }
+_BY_RANK = ("masked", "tile", "fuse", "interchange")
 
 TENSOR_PATTERNS = {
     "linalg.erase_unnecessary_inputs": 19,
@@ -149,14 +154,17 @@ def _in_each_function(body: str) -> str:
 
 
 def on_operations(name: str, choices: Choices, release: int) -> str:
-    """One of `STEPS` on every linalg operation. The handle of a producer that fusion erases is dropped."""
+    """One of `STEPS` on every linalg operation."""
     # Fusing along a reduction would run the accumulator's producer again in each tile.
     matcher = "parallel" if name == "fuse" else "loops"
+    matches = {rank: f"transform.collect_matching @{matcher}_{rank}" for rank in _RANKS}
+    if name not in _BY_RANK:
+        matches = {0: "transform.structured.match interface{LinalgOp}"}
     parts = []
-    for rank in _RANKS:
+    for rank, match in matches.items():
         each = _indented(_tolerant(STEPS[name](choices, rank, release), "%one", "%op"))
         parts.append(
-            f"%ops{rank} = transform.collect_matching @{matcher}_{rank} in %f : {_signature(1)}\n"
+            f"%ops{rank} = {match} in %f : {_signature(1)}\n"
             f"transform.foreach %ops{rank} : {_OP} {{\n^bb0(%one: {_OP}):\n{each}\n}}"
         )
     return _in_each_function("\n".join(parts))

@@ -70,7 +70,7 @@ def _without_some_units(b: Builder, shape: Shape) -> Shape:
     return tuple(size for size in shape if size > 1 or not b.rarely())
 
 
-def _extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
+def extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("tensor", elements, 1, 4)
     offsets = [b.choices.integer(0, size - 1) if b.choices.boolean() else 0 for size in x.shape]
     strides = [1 + b.rarely() for _ in x.shape]
@@ -80,7 +80,7 @@ def _extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     b.result(text, x.element, "tensor", _without_some_units(b, tuple(sizes)))
 
 
-def _insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
+def insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("tensor", elements, 1)
     sizes = list(x.shape)
     if b.release >= 15 and b.rarely():
@@ -91,7 +91,7 @@ def _insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     b.result(f"{name} {x} into {whole}{offsets} {sizes} {strides} : {x.type} into $", x.element, "tensor", shape)
 
 
-def _pad(b: Builder, name: str, elements: Sequence[str]) -> None:
+def pad(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("tensor", elements, 1)
     low, high = ([b.choices.pick((0, 0, 1, 2)) for _ in x.shape] for _ in range(2))
     value = b.constant(x.element) if b.choices.boolean() else b.argument(x.element)
@@ -133,9 +133,9 @@ FAMILIES = [
     Family(_broadcast, {"linalg.broadcast": since(16)}),
     Family(_expand, {"tensor.expand_shape": since()}),
     Family(_collapse, {"tensor.collapse_shape": since()}),
-    Family(_extract_slice, {"tensor.extract_slice": since()}),
-    Family(_insert_slice, {"tensor.insert_slice": since()}),
-    Family(_pad, {"tensor.pad": since()}),
+    Family(extract_slice, {"tensor.extract_slice": since()}),
+    Family(insert_slice, {"tensor.insert_slice": since()}),
+    Family(pad, {"tensor.pad": since()}),
     Family(_concat, {"tensor.concat": since(18)}),
     Family(_repack, {"linalg.pack": since(21), "linalg.unpack": since(21)}),
 ]

@@ -1,10 +1,11 @@
-"""Transfers between tensors and vectors, with maps, masks and padding."""
+"""Transfers between tensors and vectors, with maps, masks and padding. Some are next to a slice or a pad to fold."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tosaref.generate.kernels.builder import Builder, Family, since
+from tosaref.generate.kernels.layout import extract_slice, insert_slice, pad
 from tosaref.generate.kernels.text import Shape, Value, affine_map, listed
 from tosaref.generate.kernels.vectors import mask
 
@@ -31,6 +32,9 @@ def _axes(b: Builder, rank: int, count: int) -> list[int]:
 
 
 def _read(b: Builder, name: str, elements: Sequence[str]) -> None:
+    if b.choices.integer(0, 5) == 5:
+        add, producer = b.choices.pick(((extract_slice, "tensor.extract_slice"), (pad, "tensor.pad")))
+        add(b, producer, elements)
     tensor = b.subject("tensor", elements, 1)
     axes: list[int | None] = [*_axes(b, tensor.rank, tensor.rank - b.choices.integer(0, tensor.rank - 1))]
     if len(axes) < 3 and b.rarely():
@@ -43,7 +47,7 @@ def _read(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 def _write(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("vector", elements, 1)
-    tensor = b.earlier(lambda t: t.kind == "tensor" and t.element == x.element and t.rank >= x.rank)
+    tensor = b.earlier(lambda t: t.kind == "tensor" and t.element == x.element and x.rank <= t.rank)
     rank = tensor.rank if tensor else b.choices.integer(x.rank, 3)
     axes = _axes(b, rank, x.rank)
     sizes = dict(zip(axes, x.shape))
@@ -51,6 +55,8 @@ def _write(b: Builder, name: str, elements: Sequence[str]) -> None:
     tensor = tensor or b.operand(x.element, "tensor", shape)
     place, rest = _access(b, tensor, axes, x.shape)
     b.result(f"{name} {x}, {place}{rest} : {x.type}, $", x.element, "tensor", tensor.shape)
+    if b.choices.integer(0, 5) == 5:
+        insert_slice(b, "tensor.insert_slice", [x.element])
 
 
 FAMILIES = [
