@@ -64,7 +64,7 @@ def assert_same_results(arm, graph, seed):
             report = check_outputs(program.function, inputs, theirs)
             assert report.verdict == "ok", str(report)
             if "INEXACT_ROUND" not in text and (largest <= MODERATE or not names & SUMS):
-                assert_close(ours, theirs)
+                assert_close(ours, theirs, power="tosa.pow" in names)
         except (AssertionError, RefusedError) as error:
             error.add_note(f"{text}\ninputs: {inputs}")
             raise
@@ -72,7 +72,7 @@ def assert_same_results(arm, graph, seed):
     return counts
 
 
-def assert_close(ours, theirs):
+def assert_close(ours, theirs, power=False):
     """Without tosaref's accuracy rules: integers are equal. Sums cancel, so the largest float sets the scale."""
     for actual, expected in zip(ours, theirs, strict=True):
         if actual.dtype.kind in "bi":
@@ -81,6 +81,8 @@ def assert_close(ours, theirs):
         info, wide = ml_dtypes.finfo(actual.dtype), expected.astype(np.float64)
         scale = np.abs(wide[np.isfinite(wide)]).max(initial=1)
         ulps = 2 if actual.itemsize == 1 else 16
+        # POW may be computed as exp(y * log(x)), and the specification allows it 2 * |y * log(x)| further ULP.
+        ulps += 2 * np.log(scale) * power
         np.testing.assert_allclose(actual.astype(np.float64), wide, rtol=0, atol=ulps * float(info.eps) * scale)
 
 
