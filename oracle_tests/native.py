@@ -27,7 +27,8 @@ PASSES = (
     "expand-strided-metadata,lower-affine,convert-vector-to-llvm",
     "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false}",
     "convert-math-to-libm,convert-arith-to-llvm",
-    "convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts",
+    # Only outer products lower a contraction that widens its operands.
+    "convert-vector-to-llvm{vector-contract-lowering=outerproduct},convert-to-llvm,reconcile-unrealized-casts",
 )
 _LIBRARIES = ("libmlir_runner_utils.so*", "libmlir_c_runner_utils.so*")
 _SPLIT = "// -----"
