@@ -235,7 +235,10 @@ def test_release_22_folds_a_widening_product_of_constants():
 @pytest.mark.parametrize("release", [13, 14, 15, 16, 19, 22])
 def test_seeded_programs_are_legal_to_the_release_and_to_tosaref(release):
     recipe = Recipe(release, FAMILIES)
-    graphs = [recipe.graph(RandomChoices(seed)) for seed in range(700)]
+    graphs = [recipe.graph(RandomChoices(seed)) for seed in range(200)]
+    # What a release cannot lower is too rare to come by chance.
+    narrowed = [Recipe(release, [name]) for name, _ in recipe.rows] * 2
+    graphs += [one.graph(RandomChoices(seed), 2) for seed, one in enumerate(narrowed)]
     text = "".join(spelled(graph, release, f"f{number}") for number, graph in enumerate(graphs))
     wanted = {name for name, family in FAMILIES.items() if family.since <= release < family.until} - {"tosa.variable"}
     assert {node.name for graph in graphs for node in graph.nodes} == wanted
