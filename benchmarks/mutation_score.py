@@ -26,18 +26,19 @@ from tosaref.generate.programs.builder import ANY_RANK, Builder
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Tensor
 from tosaref.generate.programs.refusals import is_lowered
-from tosaref.ir import Error
+from tosaref.ir import Error, InconclusiveError, LimitError
 from tosaref.judge import WRONG, Criteria, Pair
 from tosaref.oracle.diffing import Trial, compare
 from tosaref.oracle.search import Search, is_wrong
 from tosaref.program import parse
+from tosaref.runtime import Limits
 
 ROWS = [
     (name, [element for element in elements if is_lowered(name, element, RELEASE)] or elements)
     for name, elements in Recipe(RELEASE, strict=True).rows
 ]
-CANDIDATES, MOST_JUDGED = 30, 16
-CAUGHT, MISSED, PERMITTED, SAME = "caught", "missed", "differs, but permitted", "no difference found"
+CANDIDATES, MOST_JUDGED, MOST_STEPS = 30, 16, 200_000
+CAUGHT, MISSED, UNJUDGED, SAME = "caught", "missed", "differs, not judged wrong", "no difference found"
 
 
 class OpenBuilder(Builder):
@@ -69,6 +70,21 @@ def report_on(before, after):
     return compare(before, after, Trial(search=Search(shrink=False))).report
 
 
+def is_endless(trials, text):
+    """The search takes many seconds to call an endless loop inconclusive, so such a mutant is not given to it."""
+    if "scf.while" not in text:
+        return False
+    function = parse(text, release=RELEASE, limits=Limits(loop_steps=MOST_STEPS)).function
+    for inputs, _ in islice(trials, 4):
+        try:
+            function.run(inputs)
+        except (InconclusiveError, LimitError):
+            return True
+        except Error:
+            pass
+    return False
+
+
 def fate_of_survivor(trials, mutant, seconds):
     """Also the inputs that show it."""
     pairs = [Pair(trials.source, function, Criteria()) for function in (mutant, trials.unmutated)]
@@ -81,7 +97,7 @@ def fate_of_survivor(trials, mutant, seconds):
                 return MISSED, inputs
         except Error:
             pass
-        fate = PERMITTED, inputs
+        fate = UNJUDGED, inputs
     return fate
 
 
@@ -120,6 +136,10 @@ class Score:
         self.operators |= names
         trials = Trials(before.function, after.function, output, self.options.trials, seed)
         for number, (kind, faulty) in enumerate(valid):
+            if is_endless(trials, faulty):
+                self.rows[kind][UNJUDGED] += 1
+                print(f"{seed}-{number}: {UNJUDGED} ({kind}), an endless loop")
+                continue
             mutant = parse(faulty, release=RELEASE)
             report = report_on(before, mutant)
             if report.status == WRONG:
@@ -140,12 +160,12 @@ class Score:
                 keep(self.options.keep / fate.split()[0].strip(",") / f"{seed}-{number}", text, output, faulty, inputs)
 
     def show(self):
-        fates = (CAUGHT, MISSED, PERMITTED, SAME)
-        print(f"\n| fault | mutants | {' | '.join(fates)} | score | strict score |\n|{'---|' * 8}")
+        fates = (CAUGHT, MISSED, UNJUDGED, SAME)
+        print(f"\n| fault | mutants | {' | '.join(fates)} | score |\n|{'---|' * 7}")
         for kind, row in {**{kind: self.rows[kind] for kind in LOWERING_FAULTS}, "all": self.total}.items():
-            wrong = row[CAUGHT] + row[MISSED]
-            scores = [f"{row[CAUGHT] / n:.1%}" if n else "" for n in (wrong, wrong + row[PERMITTED])]
-            print("|", " | ".join(map(str, [kind, row.total(), *(row[fate] for fate in fates), *scores])), "|")
+            changed = row.total() - row[SAME]
+            share = f"{row[CAUGHT] / changed:.1%}" if changed else ""
+            print("|", " | ".join(map(str, [kind, row.total(), *(row[fate] for fate in fates), share])), "|")
         absent = sorted({name for name, _ in ROWS} - self.operators)
         print(f"\n{self.programs} programs with {len(self.operators)} operators; absent: {' '.join(absent) or 'none'}")
         for remark, number in sorted(self.checks.items()):
