@@ -125,10 +125,17 @@ def test_the_enclosure_holds_the_reference_result(data):
         assert permitted.accepts(output, type_).all()
 
 
-@pytest.mark.parametrize(("special", "expected"), [(np.inf, "ok"), (np.nan, "mismatch")])
-def test_an_fft_must_pass_on_a_nan_but_may_make_anything_of_an_infinity(special, expected):
+@pytest.mark.parametrize(
+    ("x", "actual", "expected"),
+    [
+        ([np.inf, np.inf], [np.inf, np.nan], "ok"),
+        ([np.inf, np.inf], [np.inf, np.inf], "mismatch"),
+        ([np.nan, 1], [np.inf, np.nan], "mismatch"),
+    ],
+)
+def test_an_fft_must_give_nan_for_a_nan_and_for_opposite_infinities(x, actual, expected):
     text = """func.func @main(%x: tensor<1x1x2xf32>) -> tensor<1x1x2xf32> {
       %re, %im = tosa.rfft2d %x : (tensor<1x1x2xf32>) -> (tensor<1x1x2xf32>, tensor<1x1x2xf32>)
       return %re : tensor<1x1x2xf32>
     }"""
-    assert verdict(text, [np.float32([[[special, special]]])], np.float32([[[np.inf, np.inf]]])) == expected
+    assert verdict(text, [np.float32([[x]])], np.float32([[actual]])) == expected

@@ -179,14 +179,14 @@ def test_division_by_zero_kills_the_model_and_it_starts_again(arm):
     assert arm.through_binding(arm.serialized(text), [np.full(1, 2, np.int32)]) == [3]
 
 
-def test_the_models_transform_of_an_infinity_breaks_the_accuracy_rule(arm):
+def test_the_models_transform_of_an_infinity_differs_by_the_sign_of_its_sine_of_pi(arm):
     text = single("fft2d", ["1x1x2xf32", "1x1x2xf32"], "1x1x2xf32 1x1x2xf32", "inverse = false")
     program, x = tosaref.parse(text), np.array([[[0, np.inf]]], np.float32)
     ours = program.run(x, x)
     theirs = arm.run(arm.serialized(text), [x, x], like=ours)
     assert math.isnan(math.inf * math.cos(math.pi) + math.inf * math.sin(math.pi)) and np.isnan(ours[0][0, 0, 1])
     assert theirs[0][0, 0, 1] == -np.inf
-    assert check_outputs(program.function, [x, x], theirs).verdict == "mismatch"
+    assert check_outputs(program.function, [x, x], theirs).verdict == "ok"
 
 
 PERMITTED_DIFFERENCES = {

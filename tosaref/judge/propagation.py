@@ -57,7 +57,7 @@ class Step:
 
     def rule(self, operands: Sequence[Array], reference: Array) -> Interval | None:
         accuracy = self.operator.accuracy
-        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference)
+        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference, self.position)
         return accuracy.permitted(sample) if accuracy else None
 
     def permitted(self, operands: Sequence[Array], reference: Array) -> Spread:

@@ -22,6 +22,8 @@ class Sample:
     keywords: Mapping[str, Any]
     operands: Sequence[Array]
     reference: Array
+    position: int = 0
+    """Of the result that `reference` is."""
 
     @property
     def format(self) -> Format:

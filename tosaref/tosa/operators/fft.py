@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from tosaref.tosa.registry import operator
 from tosaref.tosa.shapes import Operand, common, derived
 
 TYPES = {"f32": "EXT-FFT"}
+Term = Callable[[Array, Array, Array], Array]
+_NEARLY_ZERO = 1e-6
+"""What the error of an angle in f32 can make of a sine or cosine that is 0."""
 
 
 def _planes(*parts: Operand) -> Shape:
@@ -40,7 +44,7 @@ def _finite(x: Array) -> Array:
     return np.where(np.isfinite(x), x, 0)
 
 
-def _add_non_finite(sums: Array, x: Array, term: Callable[[Array, Array, Array], Array]) -> None:
+def _add_non_finite(sums: Array, x: Array, term: Term) -> None:
     """Add `term(value, turns along y, turns along x)` for each infinity and NaN in `x`.
 
     A fast transform groups the terms in another way than the specification, which changes where NaNs arise.
@@ -77,11 +81,39 @@ def _magnitude(sample: Sample, *parts: Array) -> Array:
 _SUM = dot_product(lambda sample: sum(part[0].size for part in sample.operands), _magnitude)
 
 
+def _special_terms(parts: Sequence[Array], inverse: bool = False) -> Iterator[tuple[int, Array, Term]]:
+    """Which output, real or imaginary, gets which term of which input."""
+    if len(parts) == 1:
+        yield from ((0, parts[0], _cosine), (1, -parts[0], _sine_off_axis))
+    else:
+        (real, imag), sign = parts, -1 if inverse else 1
+        yield from ((0, real, _cosine), (0, sign * imag, _sine), (1, -sign * real, _sine), (1, imag, _cosine))
+
+
+def _completed(spectrum: Array, parts: Sequence[Array], inverse: bool = False) -> tuple[Array, Array]:
+    """The transform of the inputs, given that of their finite elements."""
+    sums = spectrum.real + 0.0, spectrum.imag + 0.0
+    for output, part, term in _special_terms(parts, inverse):
+        _add_non_finite(sums[output], part, term)
+    return sums
+
+
 def _permitted(sample: Sample) -> Interval | None:
-    """An infinity times the sine of pi has the sign of a rounding error, which then decides where NaNs arise."""
+    """An infinity times the sine of pi has the sign of a rounding error, so no NaN is demanded that hangs on it."""
+    ends = _SUM.permitted(sample)
     infinite, nan = (np.any([test(part).any((1, 2)) for part in sample.operands], 0) for test in (np.isinf, np.isnan))
-    free, ends = (infinite & ~nan).reshape(-1, 1, 1), _SUM.permitted(sample)
-    return ends and (np.where(free, -np.inf, ends[0]), np.where(free, np.inf, ends[1]))
+    if not ends or not infinite.any():
+        return ends
+    sure = np.zeros(sample.reference.shape)
+    for output, part, term in _special_terms(sample.operands, sample.keywords.get("inverse", False)):
+        if output == sample.position:
+            _add_non_finite(sure, part, partial(_if_clearly_signed, term))
+    free = (infinite & ~nan).reshape(-1, 1, 1) & ~np.isnan(sure)
+    return np.where(free, -np.inf, ends[0]), np.where(free, np.inf, ends[1])
+
+
+def _if_clearly_signed(term: Term, value: Array, y: Array, x: Array) -> Array:
+    return np.where(np.abs(term(np.ones(()), y, x)) > _NEARLY_ZERO, term(value, y, x), 0)
 
 
 ACCURACY = Accuracy(_permitted)
@@ -92,19 +124,10 @@ def fft2d(real: Array, imag: Array, *, inverse: bool) -> tuple[Array, Array]:
     """FFT2D. The inverse only turns the other way: it does not divide by the number of elements."""
     signal = _finite(real) + 1j * _finite(imag)
     spectrum = np.fft.ifft2(signal, norm="forward") if inverse else np.fft.fft2(signal)
-    sum_real, sum_imag, sign = spectrum.real + 0.0, spectrum.imag + 0.0, -1 if inverse else 1
-    _add_non_finite(sum_real, real, _cosine)
-    _add_non_finite(sum_real, sign * imag, _sine)
-    _add_non_finite(sum_imag, -sign * real, _sine)
-    _add_non_finite(sum_imag, imag, _cosine)
-    return sum_real, sum_imag
+    return _completed(spectrum, (real, imag), inverse)
 
 
 @operator("tosa.rfft2d", "T -> T T", TYPES, _rfft_rules, accuracy=ACCURACY)
 def rfft2d(real: Array) -> tuple[Array, Array]:
     """RFFT2D: the half of a real signal's spectrum from which the rest follows by symmetry."""
-    spectrum = np.fft.rfft2(_finite(real))
-    sum_real, sum_imag = spectrum.real + 0.0, spectrum.imag + 0.0
-    _add_non_finite(sum_real, real, _cosine)
-    _add_non_finite(sum_imag, -real, _sine_off_axis)
-    return sum_real, sum_imag
+    return _completed(np.fft.rfft2(_finite(real)), (real,))
