@@ -17,8 +17,8 @@ _MODULE = re.compile(r".*?^\}[^\n]*\n", re.MULTILINE | re.DOTALL)
 """Old releases print no marker between outputs, but only a top module closes in the first column."""
 _TAG = re.compile(r"batched(\d+)main")
 _COMPLAINT = re.compile(r"(?:<stdin>:|split at line #)(\d+)\D.*?error: (.*)")
-_SERIAL = "--mlir-disable-threading"
-"""Each program gets a context of its own, whose pool of threads would cost more than its passes."""
+_TIMING, _TIMED = "--mlir-timing", "Total Execution Time"
+"""A crash loses what is buffered for standard output, but each finished program has its times on standard error."""
 
 Output = str | CompilerError | InconclusiveError
 """The last is a compiler that hangs."""
@@ -33,6 +33,7 @@ class _Call:
     exit: Exit
     outputs: dict[int, str]
     complaints: dict[int, str]
+    under_way: int | None
 
 
 def compile_each(compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass]) -> list[Output]:
@@ -49,15 +50,22 @@ def _compiled(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pas
     if first.exit.refuses_pipeline:
         raise UsageError(f"{compiler.name} cannot run this pipeline: {first.exit.first_error}")
     failed = {number: text for number, text in texts.items() if number not in first.outputs}
+    if first.exit.crashed or not failed:
+        return {**first.outputs, **_apart(compiler, failed, first, passes)}
     # As for one program, a failure of the verifier goes away with the verifier, and a refusal does not.
-    second = (
-        _call(compiler, failed, [*flags, "--verify-each=false", GENERIC]) if failed and not first.exit.crashed else None
-    )
+    second = _call(compiler, failed, [*flags, "--verify-each=false", GENERIC])
     if second is None or second.exit.crashed:
-        numbers = list(failed)
-        halves = ({n: failed[n] for n in half} for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]))
-        return {**first.outputs, **{n: out for half in halves for n, out in _compiled(compiler, half, passes).items()}}
+        return {**first.outputs, **_apart(compiler, failed, second, passes)}
     return {**first.outputs, **{number: _failure(compiler, number, first, second) for number in failed}}
+
+
+def _apart(
+    compiler: Compiler, texts: Mapping[int, str], crash: _Call | None, passes: Sequence[Pass]
+) -> dict[int, Output]:
+    """Compile the program that was under way at a crash apart from the rest; if that is not known, half of them."""
+    suspects = {crash.under_way} if crash and crash.under_way in texts else set(list(texts)[::2])
+    groups = ({n: text for n, text in texts.items() if (n in suspects) == side} for side in (True, False))
+    return {number: output for group in groups for number, output in _compiled(compiler, group, passes).items()}
 
 
 def _failure(compiler: Compiler, number: int, first: _Call, second: _Call) -> CompilerError:
@@ -73,7 +81,7 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     numbers = list(texts)
     parts = [text.replace("@main", f"@batched{number}main").rstrip() + "\n" for number, text in texts.items()]
     try:
-        done = compiler.call([*flags, "--split-input-file", _SERIAL], MARKER.join(parts))
+        done = compiler.call([*flags, "--split-input-file", _TIMING], MARKER.join(parts))
     except OutOfTimeError:
         raise
     except InconclusiveError:
@@ -83,7 +91,8 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     complaints: dict[int, str] = {}
     for line, complaint in _COMPLAINT.findall(done.err):
         complaints.setdefault(numbers[bisect_right(markers, int(line))], _TAG.sub("main", complaint))
-    return _Call(done, outputs, complaints)
+    finished = done.err.count(_TIMED)
+    return _Call(done, outputs, complaints, numbers[finished] if 0 < finished < len(numbers) else None)
 
 
 def _alone(compiler: Compiler, text: str, passes: Sequence[Pass]) -> Output:

@@ -69,12 +69,14 @@ def hunt(target: Target, seed: int, number: int, seconds: float) -> Catch:
             search = Search(choices.integer(0, 2**31), finite=target.finite or choices.integer(0, 2) == 0, shrink=False)
             with unpacked(batch.files) as folder:
                 passes = compiler.passes(rooted(batch.pipeline, folder))
-                judge_batch(compiler, passes, batch.texts, search, catch, reread=turn == 0)
+                judge_batch(
+                    compiler, passes, batch.texts, Trial(None, search, target.criteria), catch, reread=turn == 0
+                )
     return catch
 
 
 def judge_batch(
-    compiler: Compiler, passes: Sequence[Pass], texts: Sequence[str], search: Search, catch: Catch, reread: bool
+    compiler: Compiler, passes: Sequence[Pass], texts: Sequence[str], how: Trial, catch: Catch, reread: bool
 ) -> None:
     """With `reread`, the compiler must also read its own outputs, which takes one more call."""
     outputs = compile_each(compiler, texts, passes)
@@ -87,7 +89,7 @@ def judge_batch(
         if time.monotonic() > compiler.deadline:
             return
         runs = _THOROUGH_RUNS if n % _THOROUGH_EVERY == 1 else _RUNS
-        trial = Trial(search=replace(search, seed=search.seed + n, runs=runs))
+        trial = replace(how, search=replace(how.search, seed=how.search.seed + n, runs=runs))
         try:
             verdict = _judge(compiler, passes, text, output, trial, catch)
         except OutOfTimeError:
@@ -126,7 +128,7 @@ def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output
         catch.looks[look] += 1
         if catch.looks[look] <= _MOST_ALIKE:
             setting = " ".join(sorted({step.name for step in passes} | {op.name for op in steps_of(function.op)}))
-            case = case_of(failed, compiler.spelled(passes), Trial())
+            case = case_of(failed, compiler.spelled(passes), Trial(criteria=trial.criteria))
             catch.suspects.append(Suspect(verdict, look, setting, _parcel(case, text, failed)))
     return verdict
 

@@ -12,6 +12,7 @@ from tosaref.fuzz.parcels import Parcel
 from tosaref.generate.kernels import OPS, Kernels
 from tosaref.generate.programs import Choices, Recipe, spelled
 from tosaref.ir import UsageError
+from tosaref.judge import Criteria
 from tosaref.releases import NEWEST
 
 _SHARES = {"tosa": 6, "linalg": 3, "vector": 1}
@@ -30,6 +31,11 @@ class Target:
     ops: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None
     finite: bool = False
+
+    @property
+    def criteria(self) -> Criteria:
+        """IREE's input pipeline drops signedness and widens i48 on purpose."""
+        return Criteria(ignore_types="iree-" in (self.pipeline or self.tool))
 
     def compiler(self, deadline: float) -> Compiler:
         compiler = Compiler(self.tool, self.timeout).until(deadline)

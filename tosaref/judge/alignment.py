@@ -46,8 +46,8 @@ class Flow(Recorder):
         def forcing(*operands: Any) -> Any:
             outcome = kernel(*operands)
             # A kernel may give its operand back, and witnesses are told apart by identity.
-            if type(outcome) is np.ndarray:
-                return self.forced.get(1 << len(self.witnesses), outcome).view()
+            if type(outcome) is np.ndarray or (isinstance(outcome, np.generic) and op.dialect == "tosa"):
+                return np.asarray(self.forced.get(1 << len(self.witnesses), outcome)).view()
             return outcome
 
         recording, captured = super()._observer(op, forcing), captured_by(op)

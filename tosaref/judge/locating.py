@@ -14,7 +14,7 @@ from itertools import islice
 import numpy as np
 
 from tosaref.ir import Array, Error, Operation
-from tosaref.judge.alignment import Flow, apart, distance, equals_of, is_uniform, layouts
+from tosaref.judge.alignment import Flow, apart, distance, equals_of, is_uniform, layouts, lineage_of
 from tosaref.judge.differences import count_text, element_table
 from tosaref.judge.ranges import is_float
 from tosaref.judge.refinement import Pair
@@ -24,6 +24,7 @@ from tosaref.judge.witnesses import Witness
 UNSURE = "The fault may also lie in what has no counterpart of its own"
 _SLACKS = (64, 4, 0)
 """Roundings by which floats may differ and be the same value. The first that shows the output as wrong is used."""
+_DEEPEST = 4
 _MOST_REPLAYS, _MOST_CANDIDATES, _TRIED_CANDIDATES, _MOST_NAMED = 24, 12, 3, 6
 
 
@@ -73,6 +74,15 @@ class _Locator:
             self._matches[witness] = found
         return self._matches[witness]
 
+    def _counterpart(self, witness: Witness, depth: int = _DEEPEST) -> Witness | None:
+        """Its first match. One that comes no later than an operand's counterpart is a coincidence."""
+        found = self.matches(witness)
+        if found and depth and not _is_view(witness.op):
+            earlier = [self._counterpart(parent, depth - 1) for parent in self.source.parents.get(witness, ())]
+            past = lineage_of([other for other in earlier if other])
+            found = [other for other in found if not other.bit & past]
+        return min(found, key=lambda other: other.bit, default=None)
+
     def _is_computed(self, witness: Witness) -> bool:
         return witness.values is not None and bool(self.source.parents.get(witness))
 
@@ -83,7 +93,7 @@ class _Locator:
             for parent in self.source.parents.get(pending.pop(), ()):
                 if parent not in seen:
                     seen.add(parent)
-                    (basis if self.matches(parent) else pending).append(parent)
+                    (basis if self._counterpart(parent) else pending).append(parent)
         return sorted(seen.difference(basis), key=lambda witness: witness.bit), basis
 
     def mismatch(self, position: int) -> Finding | None:
@@ -176,6 +186,7 @@ class _Locator:
         elif not witness.op.operands and suspect.op.operands:
             message += "; a constant stands in its place"
         group = [w for w in self._unmatched_behind(suspect)[0] if w is not suspect and self._is_computed(w)]
+        group = [w for w in group if not self.matches(w)]
         if others := list({w.op: None for w in (*group, *absorbed) if not _is_view(w.op)}):
             message += f". {UNSURE}: {_listed(others)}"
         operands = enumerate(self.source.parents.get(suspect, ()))
