@@ -13,7 +13,7 @@ from tosaref.compilers.pipelines import Pass
 from tosaref.ir import InconclusiveError, Source, UsageError
 
 MARKER = "// -----\n"
-_MODULE = re.compile(r".*?^\}[^\n]*\n", re.MULTILINE | re.DOTALL)
+_MODULE_END = re.compile(r"^(\}.*\n)", re.MULTILINE)
 """Old releases print no marker between outputs, but only a top module closes in the first column."""
 _TAG = re.compile(r"batched(\d+)main")
 _COMPLAINT = re.compile(r"(?:<stdin>:|split at line #)(\d+)\D.*?error: (.*)")
@@ -25,7 +25,8 @@ Output = str | CompilerError | InconclusiveError
 
 
 def modules_in(output: str) -> list[str]:
-    return [module.lstrip() for module in _MODULE.findall(output.replace(MARKER, ""))]
+    pieces = _MODULE_END.split(output.replace(MARKER, ""))
+    return [(body + end).lstrip() for body, end in zip(pieces[::2], pieces[1::2])]
 
 
 @dataclass(frozen=True)
