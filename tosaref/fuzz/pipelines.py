@@ -35,7 +35,7 @@ _LINALG = """canonicalize linalg-fuse-elementwise-ops linalg-fuse-elementwise-op
     test-linalg-transform-patterns{test-linalg-to-vector-patterns=true}"""
 _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vector-multi-reduction
     lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
-    fold-tensor-subset-ops
+    fold-tensor-subset-ops convert-vector-to-scf convert-vector-to-scf{full-unroll=true}
     test-vector-contraction-lowering test-vector-multi-reduction-lowering-patterns test-vector-transpose-lowering
     test-vector-reduction-to-contract-patterns test-vector-unrolling-patterns test-vector-transfer-unrolling-patterns
     test-vector-transferop-opt test-vector-extract-strided-slice-lowering
