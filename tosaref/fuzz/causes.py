@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
@@ -17,6 +18,8 @@ from tosaref.reduce.modes import late_parameters, special_modes
 
 _TELLING = ("arith.extui", "arith.uitofp", "linalg.index", "tensor.extract")
 """What a pass on linalg looks at in a body, besides its shape. Other arithmetic is there by chance."""
+_ELEMENT = re.compile(r"\b(?:[us]?i\d+|b?f\d+\w*|quant\.uniform)\b ?")
+_REDUCTION = re.compile(r"Reduce\w+?Op")
 _BY_VALUE = ("mismatch", "undefined-behavior")
 
 
@@ -40,8 +43,12 @@ class Cause:
         else:
             place = set(self.operators) <= set(other.operators)
         if self.verdict == "compiler-crash":
-            return place or self.sign == other.sign
-        return place and (self.sign == other.sign if self.verdict == "invalid-ir" else self.traits == other.traits)
+            # One template converts all reductions, and the crash site is in its copy for each.
+            kin = self.pattern and _REDUCTION.sub("", self.pattern) == _REDUCTION.sub("", other.pattern)
+            return bool(place or kin) or self.sign == other.sign
+        if self.verdict == "invalid-ir":
+            return place and _ELEMENT.sub("", self.sign).split() == _ELEMENT.sub("", other.sign).split()
+        return place and self.traits == other.traits
 
     def json(self) -> dict[str, Any]:
         return asdict(self)
@@ -83,13 +90,15 @@ def traits(operations: Sequence[Operation], failed: Comparison) -> tuple[str, ..
     for op in operations:
         values = (*op.operands[:1], *op.results) if op.name != "tosa.select" else op.results
         elements = [storage_of(value.type) for value in values if op.name not in _TELLING]
-        found |= {"float" if isinstance(e, FloatType) else "i1" if e == I1 else "integer" for e in elements}
+        kinds = {"float" if isinstance(e, FloatType) else "i1" if e == I1 else "integer" for e in elements}
+        # Only TOSA's rewrites have other code for floats than for integers. In a body, i1 has arithmetic of its own.
+        found |= kinds if op.dialect == "tosa" else kinds & {"i1"} if op.regions else set()
         found |= {f"{name}={mode}" for name, mode in special_modes(op).items()}
         found |= {f"operand {position} at run time" for position in late_parameters(op)}
         found |= {"dynamic sizes" for value in values if static_shape(value.type) is None}
         found |= {"unsigned" for value in op.attributes.values() if "unsigned" in str(getattr(value, "body", ""))}
         found |= {"unsigned"} if op.name in ("arith.extui", "arith.uitofp") else set()
-    if "float" in found and any(is_float(a) and not np.isfinite(a.astype(np.float64)).all() for a in _arrays(failed)):
+    if any(is_float(a) and not np.isfinite(a.astype(np.float64)).all() for a in _arrays(failed)):
         found.add("NaN or infinity")
     return tuple(sorted(found))
 

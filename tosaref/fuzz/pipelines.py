@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -42,6 +43,27 @@ _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vect
     test-vector-contraction-prepare-for-mmt-lowering
     test-scalar-vector-transfer-lowering test-vector-break-down-reduction-patterns"""
 
+_PRODUCTS = r"^linalg\.(?!quantized).*(matmul|matvec|vecmat|dot|contract)"
+_SUBJECTS = {
+    "tosa-reduce-transposes": r"^tosa\.transpose$",
+    "tosa-optional-decompositions": r"conv2d",
+    "tosa-layerwise-constant-fold": r"transpose$|reciprocal|reduce_",
+    "linalg-specialize-generic-ops": r"^linalg\.generic",
+    "linalg-fuse-elementwise-ops": r"^linalg\.generic",
+    "linalg-inline-scalar-operands": r"^linalg\.generic",
+    "linalg-named-op-conversion": r"^linalg\.depthwise",
+    "linalg-fold-into-elementwise": r"^linalg\.elementwise",
+    "linalg-block-pack-matmul": _PRODUCTS,
+    "test-linalg-rank-reduce-contraction-ops": _PRODUCTS,
+    "test-linalg-pad-fusion": r"^tensor\.pad",
+    "test-linalg-data-layout-propagation": r"pack$",
+    "fold-tensor-subset-ops": r"_slice$|transfer_",
+    "convert-vector-to-scf": r"transfer_",
+    "test-vector-transfer-unrolling-patterns": r"transfer_",
+    "test-vector-transferop-opt": r"transfer_",
+}
+"""Passes that leave most programs alone, and the operations that they look for."""
+
 _VECTORIZING = ("vectorize", "masked")
 _RESTRUCTURING = ["tile", "fuse", *(step for step in schedules.STEPS if step not in _VECTORIZING)]
 
@@ -52,6 +74,11 @@ class Plan:
 
     passes: tuple[Pass, ...]
     schedule: str | None = None
+
+    def subjects(self, ops: Sequence[str]) -> list[str]:
+        """Those of `ops` without which the first pass has nothing to do, unless it is part of the lowering."""
+        pattern = _SUBJECTS.get(self.passes[0].name) if len(self.passes) < 4 else None
+        return [op for op in ops if pattern and re.search(pattern, op)]
 
 
 def dialects(compiler: Compiler) -> list[str]:

@@ -16,7 +16,7 @@ from tosaref.judge import Criteria
 from tosaref.releases import NEWEST
 
 _SHARES = {"tosa": 6, "linalg": 3, "vector": 1}
-_MOST_FAVOURITES = 6
+_MOST_FAVOURITES = 3
 
 
 @dataclass(frozen=True)
@@ -83,17 +83,23 @@ class Supply:
 
     def batch(self, choices: Choices, size: int) -> Batch:
         dialect = choices.pick([kind for kind in self.ops for _ in range(_SHARES[kind])])
-        ops = self.ops[dialect]
-        # With few operations to draw from, they meet each other, and a bug that is elsewhere cannot get in the way.
-        if choices.integer(0, 2) == 0:
-            ops = [choices.pick(ops) for _ in range(choices.integer(1, _MOST_FAVOURITES))]
-        write = self._writer(dialect, ops)
-        texts = [write(choices) for _ in range(size)]
         if self.target.pipeline is not None:
-            return Batch(self.target.pipeline, self.target.files, texts)
+            return Batch(self.target.pipeline, self.target.files, self._texts(choices, dialect, size, []))
         plan = pipelines.drawn(choices, self.compiler, dialect)
         files = {pipelines.SCHEDULE: plan.schedule.encode()} if plan.schedule else {}
+        texts = self._texts(choices, dialect, size, plan.subjects(self.ops[dialect]))
         return Batch(self.compiler.spelled(plan.passes), files, texts)
+
+    def _texts(self, choices: Choices, dialect: str, size: int, subjects: list[str]) -> list[str]:
+        """With few operations to draw from, they meet each other, and a bug that is elsewhere cannot get in the way."""
+        ops, texts = self.ops[dialect], []
+        write_any = self._writer(dialect, ops)
+        for _ in range(size):
+            few = [choices.pick(subjects)] if subjects else []
+            few += [choices.pick(ops) for _ in range(choices.integer(0 if few else 1, _MOST_FAVOURITES - len(few)))]
+            is_free = choices.integer(0, 7 if subjects else 1) == 0
+            texts.append((write_any if is_free else self._writer(dialect, few))(choices))
+        return texts
 
     def _writer(self, dialect: str, ops: list[str]) -> Callable[[Choices], str]:
         if dialect != "tosa":

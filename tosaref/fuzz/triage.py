@@ -99,11 +99,11 @@ def _from_culprit(best: Reduced, found: Bisection, compiler: Compiler, trial: Tr
 
 
 def _as_fold(best: Reduced, found: Bisection, compiler: Compiler, trial: Trial) -> Reduced | None:
-    """Nearly every pass folds, so a wrong fold is put down to the canonicalizer."""
-    if found.pattern or (found.culprit and found.culprit.name == _CANONICALIZE.name):
+    """Nearly every pass folds, and some canonicalize too, so such a fault is put down to the canonicalizer."""
+    if found.culprit and found.culprit.name == _CANONICALIZE.name:
         return None
     other = _reduced(best.comparison.before, compiler, [_CANONICALIZE], _given(best.comparison, trial))
-    return other if other and other.comparison.report.status == WRONG else None
+    return other if other and other.comparison.report.verdict == best.comparison.report.verdict else None
 
 
 def _sign(best: Reduced, compiler: Compiler, trial: Trial) -> str:
