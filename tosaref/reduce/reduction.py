@@ -149,6 +149,21 @@ class _Reducer:
             for edits in _EDITS:
                 self.exhaust(edits)
             self._shrink_inputs(self.best.draft)
+            if former is self.best:
+                self._blame_earlier()
+
+    def _blame_earlier(self) -> None:
+        """Operators are matched by value, so one can be blamed for the fault of another, which it cannot do without."""
+        draft = self.best.draft
+        if self.symptom.operator and len(draft.steps) > 1:
+            alone = (next(Cutter(draft).around(op), None) for op in draft.steps[:-1])
+            for other in filter(None, alone):
+                self._check_time()
+                failure = self.bench.failure(other)
+                if failure and (failure.symptom.kind, failure.symptom.sign) == (self.symptom.kind, self.symptom.sign):
+                    self.best, self.symptom = failure, failure.symptom
+                    self.improved(Reduced(failure.comparison, other.passes))
+                    return
 
     def _shrink_inputs(self, draft: Draft) -> None:
         shrunk(draft.program.function, draft.inputs, lambda xs: self.first([draft.given(xs)]), _INPUT_TRIES)
