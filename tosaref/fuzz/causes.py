@@ -41,14 +41,16 @@ class Cause:
         if self.pattern and other.pattern:
             place = self.pattern == other.pattern
         else:
-            place = set(self.operators) <= set(other.operators)
+            more = set(other.operators) - set(self.operators)
+            place = set(self.operators) <= set(other.operators) and not more & set(_TELLING)
         if self.verdict == "compiler-crash":
             # One template converts all reductions, and the crash site is in its copy for each.
             kin = self.pattern and _REDUCTION.sub("", self.pattern) == _REDUCTION.sub("", other.pattern)
             return bool(place or kin) or self.sign == other.sign
         if self.verdict == "invalid-ir":
             return place and _ELEMENT.sub("", self.sign).split() == _ELEMENT.sub("", other.sign).split()
-        return place and self.traits == other.traits
+        # One pattern may serve many operations, as the vectorizer's does.
+        return place and self.traits == other.traits and not set(self.operators).isdisjoint(other.operators)
 
     def json(self) -> dict[str, Any]:
         return asdict(self)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tosaref.compilers import Compiler
-from tosaref.ir import Error, UsageError
+from tosaref.ir import Error, ParseError, UsageError
 from tosaref.judge import STATUS, WRONG, Criteria, Finding, Report, table
 from tosaref.oracle.cases import Case
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
@@ -101,9 +101,18 @@ def replay_case(folder: Path, options: Replay) -> Iterator[Replayed]:
         try:
             report = _judged(folder, case, options, None if compiler and name == compiler.name else name)
         except Error as error:
+            if isinstance(error, ParseError) and case.kind == "invalid-ir" and _is_in(error, folder / "after.mlir"):
+                yield Replayed(
+                    str(folder), name, "", "skipped", f"unreadable, which needs --opt to judge: {error.message}"
+                )
+                continue
             report = Report.of([Finding.of(error)])
         message = report.findings[0].message if report.findings else ""
         yield Replayed(str(folder), name, files[name], report.verdict, message)
+
+
+def _is_in(error: Error, path: Path) -> bool:
+    return error.location is not None and error.location.source.name == str(path)
 
 
 def recorded(folder: Path, case: Case, settings: Settings, seed: int = 0) -> tuple[Program, Trial]:
