@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -58,7 +59,15 @@ def dialects() -> str:
     return markdown(["dialect", "operations"], ([f"`{dialect}`", ", ".join(each)] for dialect, each in names.items()))
 
 
-TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels, "dialects": dialects}
+def bugs() -> str:
+    cases = {path.parent.name: json.loads(path.read_bytes()) for path in DOCS.parent.glob("fixtures/bugs/*/case.json")}
+    kinds = ["wrong-value", "undefined-behavior", "invalid-ir", "crash"]
+    order = sorted(cases, key=lambda name: (kinds.index(cases[name]["kind"]), cases[name]["culprit"], name))
+    rows = ([f"`{name}`", cases[name]["kind"], f"`{cases[name]['culprit']}`", cases[name]["summary"]] for name in order)
+    return markdown(["case", "kind", "pass", "what goes wrong"], rows)
+
+
+TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels, "dialects": dialects, "bugs": bugs}
 
 
 def current(text: str) -> str:

@@ -16,7 +16,7 @@ import pytest
 from tools import mlir_opt, tool
 
 import tosaref
-from tosaref.ir import INDEX, IntegerType, MemRefType, TensorType, dtype_of, element_of, shape_of
+from tosaref.ir import INDEX, IntegerType, MemRefType, TensorType, VectorType, dtype_of, element_of, shape_of
 
 PASSES = (
     "func.func(convert-elementwise-to-linalg)",
@@ -136,7 +136,13 @@ class _Driver:
             return self._emit(f"bufferization.to_tensor {buffer} restrict writable : {plain} to {type_}")
         if isinstance(type_, MemRefType):
             return self._emit(f"memref.cast {buffer} : {plain} to {type_}")
+        if isinstance(type_, VectorType):
+            loads = [self._emit(f"memref.load {buffer}{self._place(at)} : {plain}") for at in np.ndindex(array.shape)]
+            return self._emit(f"vector.from_elements {', '.join(loads)} : {type_}")
         return self._emit(f"memref.load {buffer}[] : {plain}")
+
+    def _place(self, index):
+        return f"[{', '.join(map(self._index, index))}]"
 
     def _write(self, value, type_):
         if isinstance(type_, TensorType):
@@ -152,6 +158,10 @@ class _Driver:
         buffer, plain = self._allocated(type_, sizes)
         if isinstance(type_, MemRefType):
             self.lines.append(f"memref.copy {value}, {buffer} : {type_} to {plain}")
+        elif isinstance(type_, VectorType):
+            for at in np.ndindex(type_.shape):
+                element = self._emit(f"vector.extract {value}{list(at)} : {type_.element} from {type_}")
+                self.lines.append(f"memref.store {element}, {buffer}{self._place(at)} : {plain}")
         else:
             self.lines.append(f"memref.store {value}, {buffer}[] : {plain}")
         self._transfer("write", buffer, plain, sizes)
