@@ -1,0 +1,1 @@
+"""Test vectors: inputs, expected outputs and their bounds."""
