@@ -1,5 +1,9 @@
 """Reference interpreter and numerical oracle for TOSA and its MLIR lowerings."""
 
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 from tosaref.ir import Error
 from tosaref.judge import Finding, Report
 from tosaref.oracle.api import diff
@@ -9,3 +13,14 @@ from tosaref.tosa.operators.custom import register_custom
 
 __version__ = "0.1.0"
 __all__ = ["Error", "Finding", "Limits", "Program", "Report", "diff", "load", "parse", "register_custom"]
+
+if TYPE_CHECKING:
+    from tosaref import strategies as strategies
+    from tosaref import testing as testing
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """Imports these two on first use, since Hypothesis is slow to import."""
+        if name in ("strategies", "testing"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

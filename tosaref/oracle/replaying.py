@@ -99,7 +99,7 @@ def replay_case(folder: Path, options: Replay) -> Iterator[Replayed]:
         yield Replayed(str(folder), "after.mlir", "", "skipped", "no output is on file; give a compiler with --opt")
     for name in present:
         try:
-            report = _judged(folder, case, options, None if compiler and name == compiler.name else name)
+            report = judged_case(folder, case, options, None if compiler and name == compiler.name else name)
         except Error as error:
             if isinstance(error, ParseError) and case.kind == "invalid-ir" and _is_in(error, folder / "after.mlir"):
                 yield Replayed(
@@ -125,7 +125,7 @@ def recorded(folder: Path, case: Case, settings: Settings, seed: int = 0) -> tup
     return before, Trial(inputs, Search(seed, finite="--finite" in case.flags, shrink=False), criteria)
 
 
-def _judged(folder: Path, case: Case, options: Replay, name: str | None) -> Report:
+def judged_case(folder: Path, case: Case, options: Replay, name: str | None) -> Report:
     """The verdict on the file `name`, or on the compiler's output."""
     case = replace(case, release=options.release or case.release, entry=options.entry or case.entry)
     before, trial = recorded(folder, case, options.settings, options.seed)
