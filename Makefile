@@ -5,7 +5,7 @@ FOUNDING := select-broadcast-rank mul-zero-fold-shape vectorize-broadcast-shape 
 	table-i8-offset-long-table reshape-quantized-fold reshape-quantized-type-dropped
 SHOWN := fixtures/table-i8-offset
 
-.PHONY: demo test lint
+.PHONY: demo test lint package
 
 demo: $(VENV)/.with-test
 	$(BIN)/tosaref replay $(addprefix fixtures/,$(FOUNDING))
@@ -21,6 +21,9 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+package: $(VENV)/.with-dev
+	bash .ci/package "$(abspath $(BIN))/python"
 
 .PRECIOUS: $(VENV)/.with-%
 $(VENV)/.with-%: pyproject.toml
