@@ -15,7 +15,7 @@ from tosaref.ir import Error, Source
 from tosaref.judge import WRONG, Finding, Report
 from tosaref.oracle.diffing import Trial
 from tosaref.program import Program
-from tosaref.program.programs import read_source
+from tosaref.program.sources import read_source
 
 
 @click.command("bisect")

@@ -12,12 +12,14 @@ from typing import Any, TypeAlias
 
 import click
 
-from tosaref.compilers.opt import DEFAULT_TIMEOUT
+from tosaref.compilers.opt import DEFAULT_TIMEOUT, CompilerError
+from tosaref.ir import IllegalError
 from tosaref.judge import Criteria
 from tosaref.oracle.diffing import Trial
 from tosaref.oracle.search import Search
 from tosaref.program import Program
-from tosaref.program.programs import read_source
+from tosaref.program.descriptions import is_arm_test
+from tosaref.program.sources import STDIN, read_source
 from tosaref.runtime import Limits, Settings
 
 Command: TypeAlias = Callable[..., Any]
@@ -34,13 +36,30 @@ class _FiniteRange(click.FloatRange):
         return number
 
 
+def _or_those_of_the_test(context: click.Context, _: click.Parameter, given: tuple[Path, ...]) -> tuple[Path, ...]:
+    """The program is a command's first argument. Click has it by now, since it turns to absent options last."""
+    arguments = (param.name for param in context.command.params if isinstance(param, click.Argument))
+    program = context.params.get(next(arguments, None) or "")
+    return (
+        (program,) if not given and isinstance(program, Path) and program != STDIN and is_arm_test(program) else given
+    )
+
+
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
 SECONDS = _FiniteRange(min=0, min_open=True, max=1e7)
 _LIMITS = Limits()
 
 as_json = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object and nothing else.")
-inputs = click.option("-i", "inputs", type=PATH, multiple=True, help="A .npy file for each argument, in order.")
+inputs = click.option(
+    "-i",
+    "inputs",
+    type=PATH,
+    metavar="[NAME=]FILE",
+    multiple=True,
+    callback=_or_those_of_the_test,
+    help="A .npy file for each argument, in order or by name, or a .npz file. [for one of Arm's tests, its own]",
+)
 seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of what is generated. [0]")
 pipeline = click.option("--pipeline", help="The passes to run. [the lowering of TOSA to linalg]")
 timeout = click.option(
@@ -65,7 +84,11 @@ class Reader:
 
     def compiled(self, path: Path) -> Program:
         """`--strict` is about the source: a compiler may well leave the specification."""
-        return Program(read_source(path), replace(self.settings, strict=False), self.entry, self.release)
+        try:
+            source = read_source(path)
+        except IllegalError as error:
+            raise CompilerError("invalid-ir", error.message, "") from None
+        return Program(source, replace(self.settings, strict=False), self.entry, self.release)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -108,6 +131,8 @@ def reading(command: Command) -> Command:
 
     @wraps(command)
     def with_reader(**given: Any) -> Any:
+        if list(given.values()).count(STDIN) > 1:
+            raise click.UsageError("only one file can be -, since standard input is read once")
         limits = Limits(given.pop("max_tensor_bytes"), given.pop("max_steps"), given.pop("max_nesting"))
         settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits)
         return command(reader=Reader(settings, given.pop("entry"), given.pop("release")), **given)
@@ -148,4 +173,5 @@ def command_line(*more: str, without: Collection[str] = ()) -> str:
 def repeating(trial: Trial, runs: int) -> str:
     """The command that shows a failure again, on a machine of any speed. `runs` input sets led to it."""
     budget = ("--runs", str(runs)) if runs > 1 and not trial.search.runs else ()
-    return command_line(*budget, without=("--time", "-o"))
+    piped = STDIN in click.get_current_context().params.values()
+    return command_line(*budget, without=("--time", "-o")) + "  # with the same standard input" * piped

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tosaref.ir import Array, ShapedType, TensorType, Type, UsageError, element_of
+from tosaref.ir import Array, ShapedType, TensorType, Type, element_of
 from tosaref.judge import Criteria, Finding, Report
 from tosaref.judge.checking import check_outputs
-from tosaref.oracle.given import given_inputs
+from tosaref.oracle.given import given_inputs, given_outputs
 from tosaref.oracle.search import defined_inputs
 from tosaref.program import Program
-from tosaref.program.arrays import read_array
+from tosaref.program.names import output_names
 
 
 def check(program: Program, given: Sequence[Path], actual: Sequence[Path], seed: int, criteria: Criteria) -> Report:
@@ -20,7 +20,7 @@ def check(program: Program, given: Sequence[Path], actual: Sequence[Path], seed:
     function = program.function
     if function.errors:
         return Report.of([Finding.of(error) for error in function.errors], program.notes)
-    outputs = read_outputs(actual, function.output_names, function.output_types)
+    outputs = read_outputs(actual, function.output_names, function.output_types, output_names(function))
     inputs = given_inputs(function, given) if given else defined_inputs(function, seed, function.run)
     report = check_outputs(function, inputs, outputs, criteria)
     if inputs and not given:
@@ -28,11 +28,11 @@ def check(program: Program, given: Sequence[Path], actual: Sequence[Path], seed:
     return report
 
 
-def read_outputs(paths: Sequence[Path], names: Sequence[str], types: Sequence[Type]) -> list[Array]:
+def read_outputs(
+    paths: Sequence[Path], names: Sequence[str], types: Sequence[Type], aliases: Sequence[Sequence[str]] = ()
+) -> list[Array]:
     """Outputs of these element types. A wrong shape is kept, since that is a wrong result and not bad usage."""
-    if len(paths) != len(types):
-        raise UsageError(f"give one --actual for each of the {len(types)} outputs, not {len(paths)}")
-    shapeless = (
+    shapeless = [
         replace(t, shape=None) if isinstance(t, ShapedType) else TensorType(None, element_of(t)) for t in types
-    )
-    return list(map(read_array, paths, shapeless, names))
+    ]
+    return given_outputs(paths, aliases or [[name] for name in names], shapeless, names)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import chdir
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from tosaref.oracle.diffing import Trial, compare, compile_and_compare
 from tosaref.oracle.folders import numbered
 from tosaref.oracle.search import Search
 from tosaref.program import Program
-from tosaref.program.programs import read_source
+from tosaref.program.sources import read_source
 from tosaref.runtime import Settings
 
 _SUMMARY_WIDTH = 90
@@ -59,8 +59,11 @@ def case_folders(roots: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(folders))
 
 
-def replay(roots: Sequence[Path], options: Replay) -> Report:
-    rows = [row for folder in case_folders(roots) for row in replay_case(folder, options)]
+def replay(roots: Sequence[Path], options: Replay, progress: Callable[[str], None] = lambda _: None) -> Report:
+    folders, rows = case_folders(roots), list[Replayed]()
+    for number, folder in enumerate(folders, 1):
+        progress(f"case {number} of {len(folders)}: {folder.name}")
+        rows += replay_case(folder, options)
     surprises = [row for row in rows if not row.as_recorded]
     judged = sum(row.verdict != "skipped" for row in rows)
     findings = [

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -63,18 +65,37 @@ def _expect_all(fine: Array, array: Array, name: str, problem: str) -> None:
         raise UsageError(f"{name} holds {array[index]} at {list(map(int, index))}, {problem}")
 
 
-def read_array(path: Path, type_: Type, name: str) -> Array:
-    """The value of this type in a `.npy` file."""
+def read_stored(path: Path) -> Array | dict[str, Array]:
+    """The array in a `.npy` file, or those in a `.npz` file, as they are stored."""
     try:
         with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
+            if not file.peek(2).startswith(b"PK"):
+                return np.lib.format.read_array(file, allow_pickle=False)
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = dict(archive)
     except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
+    except (BadZipFile, zlib.error, RuntimeError) as error:
+        raise UsageError(f"{path} is not a whole .npz file: {error}") from None
     except (ValueError, EOFError, SyntaxError, TypeError, MemoryError) as error:
         raise UsageError(f"{path} is not a whole .npy file of plain numbers: {error}") from None
-    if dtype_of(type_) == _E5M2 and array.dtype == np.uint8:
-        array = array.view(_E5M2)
-    return converted(array, type_, f"{path} ({name})")
+    if strays := [key for key, array in arrays.items() if not isinstance(array, np.ndarray)]:
+        raise UsageError(f"{path} is not a .npz file: its member {strays[0]} is no array")
+    return arrays
+
+
+def decoded(array: Array, type_: Type, name: str) -> Array:
+    """A stored array as a value of this type."""
+    bits = dtype_of(type_) == _E5M2 and array.dtype == np.uint8
+    return converted(array.view(_E5M2) if bits else array, type_, name)
+
+
+def read_array(path: Path, type_: Type, name: str) -> Array:
+    """The value of this type in a `.npy` file."""
+    stored = read_stored(path)
+    if isinstance(stored, dict):
+        raise UsageError(f"{path} is a .npz file, but {name} must be a .npy file")
+    return decoded(stored, type_, f"{path} ({name})")
 
 
 def write_array(path: Path, array: Array) -> None:

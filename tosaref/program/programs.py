@@ -12,6 +12,7 @@ import numpy as np
 from tosaref.ir import Array, Error, IllegalError, Operation, Source, UnsupportedError, UsageError
 from tosaref.parse import parse_parts, text_of
 from tosaref.program.functions import HANDLERS, Function
+from tosaref.program.sources import read_source
 from tosaref.releases import canonical, newest_fitting
 from tosaref.runtime import Limits, Settings
 
@@ -117,15 +118,6 @@ def _modules(module: Operation) -> Iterator[Operation]:
                 yield from _modules(op)
 
 
-def read_source(path: Path) -> Source:
-    try:
-        return Source(str(path), path.read_bytes().decode("utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text (see byte {error.start}); save it with that encoding") from None
-
-
 def parse(
     text: str,
     *,
@@ -149,5 +141,8 @@ def load(
     allow_unpredictable: bool = False,
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Program:
-    """The program in this file. The options are those of the command line."""
+    """The program in this file: text, bytecode, a TOSA flatbuffer or one of Arm's tests.
+
+    The options are those of the command line.
+    """
     return Program(read_source(Path(path)), Settings(strict, allow_unpredictable, limits), entry, release)
