@@ -12,10 +12,11 @@ from importlib import import_module
 import click
 
 from tosaref import __version__
+from tosaref.cli.colour import coloured
 from tosaref.ir import Error
 from tosaref.judge import WRONG, Finding, Report
 
-COMMANDS = ("run", "verify", "diff", "replay", "check", "bisect", "reduce", "fuzz")
+COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz")
 _GIT_SKIP = 125
 
 
@@ -48,7 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "--json" in arguments:
             click.echo(json.dumps(outcome.json(), indent=2), file=sys.stdout)
         else:
-            click.echo(str(outcome), file=sys.stderr if outcome.verdict == "usage" else sys.stdout)
+            stream = sys.stderr if outcome.verdict == "usage" else sys.stdout
+            click.echo(coloured(str(outcome), stream), file=stream)
     for_git = arguments[:1] == ["bisect"] and "--git" in arguments
     return _GIT_SKIP if for_git and outcome.status > WRONG else outcome.status
 

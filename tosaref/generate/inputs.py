@@ -86,9 +86,12 @@ class Inputs:
                 # These steps settle where one input set in five is refused, which is near the edge of what is defined.
                 caution = min(caution + 1, values.TAMEST) if self._refusals > refusals else max(caution - 0.25, 0)
 
-    def in_style(self, style: Style, number: int) -> list[Array]:
+    def in_style(self, style: Style, number: int, tameness: int = 0) -> list[Array]:
         """Input set `number` of a stream in which every argument has this style."""
-        return self._drawn(np.random.default_rng([self.seed, number]), [style] * len(self.sources), [])
+        rng = np.random.default_rng([self.seed, number])
+        # The tamest inputs have one dynamic size throughout, which most programs are defined on.
+        size = _OPENING_SIZES[number % len(_OPENING_SIZES)] if tameness == values.TAMEST else None
+        return self._drawn(rng, [style] * len(self.sources), [], tameness=tameness, size=size)
 
     def _constant_walk(self) -> Iterator[list[Style]]:
         """Styles in which each argument in turn takes every value next to a constant, while the others are tame."""

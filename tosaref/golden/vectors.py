@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tosaref.ir import Array
+from tosaref.judge.outputs import MOST_VAGUE
 from tosaref.program import Program
 
 
@@ -14,7 +17,7 @@ class Bounds:
     """An element is right if it lies from `low` to `high`, or is NaN where `nan` is set. All have the output's shape.
 
     The ends are f64 for floats, and both NaN where nothing else is permitted; for integers they are i64. They hold the
-    expected value, and the zero that a subnormal may be flushed to. Where `vague` is set, they are too wide to mean much.
+    expected value, and the zero that a subnormal may be flushed to. Where `vague` is set, they mean little.
     """
 
     low: Array
@@ -29,6 +32,10 @@ class Expected:
 
     value: Array
     bounds: Bounds | None
+
+    @property
+    def is_vague(self) -> bool:
+        return self.bounds is not None and np.count_nonzero(self.bounds.vague) > MOST_VAGUE * self.value.size
 
 
 @dataclass(frozen=True)

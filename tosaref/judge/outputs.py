@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tosaref.ir import Array, InconclusiveError, MemRefType, Operation, Type
+from tosaref.judge.deviations import Deviation
 from tosaref.judge.differences import count_text, element_table, element_text, unequal
 from tosaref.judge.enclosure import Enclosure
 from tosaref.judge.ranges import Range, is_float, widened
@@ -30,6 +31,16 @@ class Criteria:
     @property
     def tolerant(self) -> bool:
         return self.rtol is not None or self.atol is not None
+
+    def around(self, expected: Array) -> Range:
+        """What the tolerance permits."""
+        exact = Range.of(expected)
+        if not is_float(expected):
+            return exact
+        centre = exact.centre
+        with np.errstate(all="ignore"):
+            reach = np.where(np.isfinite(centre), (self.atol or 0) + (self.rtol or 0) * np.abs(centre), 0)
+            return Range(centre - reach, centre + reach, centre, exact.nan)
 
 
 @dataclass
@@ -87,14 +98,19 @@ def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria:
         return None
     judgement = Judgement(notes=[f"floats were held to rtol {criteria.rtol or 0:g} and atol {criteria.atol or 0:g}"])
     for output in outputs:
-        permitted = Range.of(output.expected)
-        if is_float(output.expected):
-            centre = permitted.centre
-            reach = np.where(np.isfinite(centre), (criteria.atol or 0) + (criteria.rtol or 0) * np.abs(centre), 0)
-            permitted = Range(centre - reach, centre + reach, centre, permitted.nan)
+        permitted = criteria.around(output.expected)
         if (wrong := ~permitted.holds(widened(output.actual))).any():
             judgement.findings.append(excess(output, permitted, wrong, inputs, judgement.details))
     return judgement
+
+
+def tolerated(expected: Array, criteria: Criteria) -> Range:
+    exact = Range.of(expected)
+    if not is_float(expected):
+        return exact
+    centre = exact.centre
+    reach = np.where(np.isfinite(centre), (criteria.atol or 0) + (criteria.rtol or 0) * np.abs(centre), 0)
+    return Range(centre - reach, centre + reach, centre, exact.nan)
 
 
 def by_enclosure(enclosure: Enclosure, values: Sequence[Array], outputs: Sequence[Output]) -> Judgement:
@@ -172,4 +188,6 @@ def excess(
             "worst": {"index": index, **{key: x if np.isfinite(x) else None for key, x in numbers.items()}},
         }
     )
-    return output.finding("mismatch", message, element_table(wrong, inputs, columns, worst if len(columns) > 2 else -1))
+    evidence = element_table(wrong, inputs, columns, worst if len(columns) > 2 else -1)
+    deviation = Deviation(output.name, output.expected, output.actual, wrong, permitted, inputs)
+    return replace(output.finding("mismatch", message, evidence), deviation=deviation)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tosaref.ir import Block, DialectAttribute, Location, Operation, ParseError, Source
+from tosaref.ir import Block, DialectAttribute, Location, Operation, ParseError, Source, Type
 from tosaref.parse.parser import Parser
 from tosaref.parse.scanner import STRING, WORD, token
 
@@ -22,6 +22,12 @@ def parse_parts(source: Source, nesting: int) -> list[Operation]:
     if not modules:
         raise ParseError(f"{source.name} is empty: it holds no operation")
     return modules
+
+
+def parse_type(source: Source, nesting: int) -> Type:
+    parser = Parser(source, 0, len(source.text), nesting)
+    type_ = parser.type()
+    return type_ if parser.pos == parser.end else parser.fail("expected the end of the type")
 
 
 def _part(parser: Parser) -> Operation | None:
