@@ -48,7 +48,7 @@ class Chooser:
         """A deep float program has useless bounds however tame its inputs are, so that taming them is a waste."""
 
     def chosen(self, name: str) -> Chosen:
-        """The next set. Its style says if it had to be tamed, for the program to be defined or its bounds to be narrow."""
+        """The next set. Its style says if it was tamed, to keep the program defined or its bounds narrow."""
         best = self._defined(name, STYLES[name][0])
         for style in STYLES[name][1:]:
             if self._saturation(best[2]) >= MOST_SATURATED:
