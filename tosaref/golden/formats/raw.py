@@ -1,0 +1,121 @@
+"""Little-endian `.bin` files, and a flag file for `iree-run-module`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tosaref.golden.vectors import Expected, Suite, VectorSet
+from tosaref.ir import Array, IntegerType, TensorType, Type, storage_of
+from tosaref.program import Function
+
+_FLAGS = "iree.flags"
+_WITH_THRESHOLD = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}
+_RELATIVE = (0.0, *(2.0**-n for n in range(52, 0, -1)))
+_MARGIN = 1 + 2.0**-20
+"""IREE reads its tolerances as f32, and computes with them in f32."""
+
+
+def write(folder: Path, suite: Suite) -> list[str]:
+    function = suite.program.function
+    for vectors in suite.sets:
+        for stem, arrays in (("input", vectors.inputs), ("expected", [output.value for output in vectors.outputs])):
+            for n, array in enumerate(arrays):
+                bits = np.asarray(array).view(f"u{array.itemsize}").astype(f"<u{array.itemsize}")
+                (folder / vectors.folder / f"{stem}_{n}.bin").write_bytes(bits.tobytes())
+    if obstacle := _obstacle(function):
+        return [f"the .bin files have no {_FLAGS}, since {obstacle}"]
+    notes = [f"run in each set's folder: iree-run-module --module=MODEL.vmfb --flagfile={_FLAGS}"]
+    if any(str(storage_of(type_)) == "f64" for type_ in (*function.signature.inputs, *function.output_types)):
+        notes.append("compile with --iree-input-demote-f64-to-f32=false, or IREE takes the f64 files for f32")
+    for k, vectors in enumerate(suite.sets):
+        flags, remarks = _flags(function, vectors)
+        (folder / vectors.folder / _FLAGS).write_bytes("".join(f"--{flag}\n" for flag in flags).encode())
+        notes += [f"set {k}: {remark}" for remark in remarks]
+    return notes
+
+
+def _obstacle(function: Function) -> str | None:
+    if not re.fullmatch(r"[\w.$-]+", function.name):
+        return f"a flag file cannot hold the name {function.name!r}"
+    for type_ in (*function.signature.inputs, *function.output_types):
+        storage = storage_of(type_)
+        odd = isinstance(storage, IntegerType) and storage.width not in (1, 8, 16, 32, 64)
+        if odd or str(storage) == "index" or not isinstance(type_, TensorType):
+            return f"iree-run-module does not read {type_} from such a file"
+    return None
+
+
+def _flags(function: Function, vectors: VectorSet) -> tuple[list[str], list[str]]:
+    def files(flag: str, stem: str, arrays: Sequence[Array], types: Sequence[Type]) -> list[str]:
+        shapes = ("x".join(map(str, [*array.shape, storage_of(type_)])) for array, type_ in zip(arrays, types))
+        return [f"{flag}={shape}=@{stem}_{n}.bin" for n, shape in enumerate(shapes)]
+
+    flags = [f"function={function.name}", *files("input", "input", vectors.inputs, function.signature.inputs)]
+    if any(output.bounds and output.bounds.vague.any() for output in vectors.outputs):
+        flags += [f"output=@output_{n}.npy" for n in range(len(vectors.outputs))]
+        return flags, [
+            f"some bounds are too wide for a tolerance to mean much, so {_FLAGS} compares nothing and saves "
+            "output_N.npy; judge those with `tosaref check --golden`, or give --rtol and --atol"
+        ]
+    flags += files("expected_output", "expected", [output.value for output in vectors.outputs], function.output_types)
+    tolerances, remarks = _tolerances(vectors.outputs)
+    return flags + tolerances, remarks
+
+
+def _tolerances(outputs: Sequence[Expected]) -> tuple[list[str], list[str]]:
+    """IREE takes `|actual - expected| <= atol + rtol * |expected|`, with one rtol, and an atol for each float type.
+
+    Of the tolerances that hold every finite range, these are the narrowest in the geometric mean.
+    """
+    rows: dict[str, list[Array]] = {}
+    stricter = 0
+    for output in outputs:
+        if not (bounds := output.bounds):
+            continue
+        with np.errstate(all="ignore"):
+            value = output.value.astype(np.float64)
+            reach = np.maximum(value - bounds.low, bounds.high - value)
+            single = np.where(np.isnan(value), np.isnan(bounds.low), (bounds.low == bounds.high) & ~bounds.nan)
+        name = _WITH_THRESHOLD.get(output.value.dtype.name)
+        held = np.isfinite(reach) & (name is not None)
+        stricter += np.count_nonzero(~single & (~held | bounds.nan))
+        if name:
+            rows.setdefault(name, []).append(np.stack([np.abs(value[held]), reach[held]]))
+    columns = {name: np.concatenate(parts, axis=1) for name, parts in rows.items()}
+
+    def absolute(rtol: float) -> dict[str, float]:
+        return {name: float(np.max(reach - rtol * size, initial=0)) for name, (size, reach) in columns.items()}
+
+    def width(rtol: float) -> float:
+        tiny = np.finfo(np.float64).tiny
+        return sum(np.log(atol + rtol * columns[name][0] + tiny).sum() for name, atol in absolute(rtol).items())
+
+    flags, remarks = [], []
+    if columns:
+        rtol = min(_RELATIVE, key=width)
+        flags = [f"expected_{name}_threshold={_above(atol)}" for name, atol in absolute(rtol).items()]
+        flags.append(f"expected_rtol={_above(rtol)}")
+        loose = sum(
+            np.count_nonzero(atol + rtol * columns[name][0] > 2 * columns[name][1])
+            for name, atol in absolute(rtol).items()
+        )
+        total = sum(column.shape[1] for column in columns.values())
+        if loose:
+            remarks.append(
+                f"IREE's one tolerance is over twice as wide as the bounds of {loose} of {total} elements, "
+                "so it can pass a wrong result that `tosaref check --golden` finds"
+            )
+    if stricter:
+        remarks.append(
+            f"{stricter} elements have permitted values that IREE's tolerance cannot express, so it can fail a right "
+            "result; confirm a failure with `tosaref check --golden`"
+        )
+    return flags, remarks
+
+
+def _above(tolerance: float) -> str:
+    return f"{max(tolerance * _MARGIN, float(np.finfo(np.float32).smallest_subnormal)) if tolerance else 0:.9g}"
