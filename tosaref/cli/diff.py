@@ -1,10 +1,14 @@
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from tosaref.cli import options
+from tosaref.cli.plotting import plotted
+from tosaref.cli.progress import ticker
 from tosaref.compilers import Compiler
 from tosaref.judge import WRONG, Report
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
@@ -19,6 +23,7 @@ from tosaref.oracle.keeping import keep
 @options.pipeline
 @options.timeout
 @click.option("-o", "folder", type=options.PATH, help="Save a failure, with its inputs, as a case folder.")
+@plotted
 @options.comparing
 @options.reading
 def command(
@@ -37,12 +42,16 @@ def command(
     if folder:
         expect_writable(folder, fresh=True)
     compiler, passes = None, []
-    if after:
-        comparison = compare(reader.source(before), reader.compiled(after), trial)
-    else:
-        compiler = Compiler(str(opt), timeout)
-        passes = compiler.passes(pipeline)
-        comparison = compile_and_compare(reader.source(before), compiler, passes, trial)
+    with ticker() as show:
+        show(f"comparing {before.name}")
+        watched = replace(trial, search=replace(trial.search, progress=show))
+        if after:
+            comparison = compare(reader.source(before), reader.compiled(after), watched)
+        else:
+            compiler = Compiler(str(opt), timeout)
+            passes = compiler.passes(pipeline)
+            comparison = compile_and_compare(reader.source(before), compiler, passes, watched)
+    comparison.report.survey = partial(comparison.survey, trial.search)
     if comparison.report.status == WRONG:
         comparison.report.again = options.repeating(trial, comparison.runs)
         keep(comparison, folder, compiler.spelled(passes) if compiler else None, trial)

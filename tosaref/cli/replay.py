@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
+from tosaref.cli.progress import status_line
 from tosaref.compilers import Compiler
 from tosaref.judge import Report
 from tosaref.oracle.replaying import Replay, replay
@@ -19,4 +20,5 @@ from tosaref.oracle.replaying import Replay, replay
 def command(reader: options.Reader, folders: tuple[Path, ...], opt: str | None, timeout: float, seed: int) -> Report:
     """Judge every case folder under DIR, and compare each verdict with the record."""
     compiler = Compiler(opt, timeout) if opt else None
-    return replay(folders, Replay(reader.settings, compiler, reader.release, reader.entry, seed))
+    with status_line() as show:
+        return replay(folders, Replay(reader.settings, compiler, reader.release, reader.entry, seed), show)

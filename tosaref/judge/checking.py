@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tosaref.ir import Array
 from tosaref.judge.enclosure import Enclosure
 from tosaref.judge.outputs import Criteria, Output, by_enclosure, named_inputs, producer, without_rules
-from tosaref.judge.report import Report
+from tosaref.judge.report import WRONG, Report
+from tosaref.judge.surveying import survey_outputs
 from tosaref.program import Function
 
 _BY_THE_RULES = Criteria()
@@ -31,4 +33,6 @@ def check_outputs(
     report.summary = "the outputs are permitted" if judgement.notes or judgement.tight else "the outputs are exact"
     if judgement.tight is not None:
         report.tightness(judgement.tight)
+    if report.status != WRONG:
+        report.survey = partial(survey_outputs, function, inputs, outputs, criteria)
     return report

@@ -15,6 +15,7 @@ import numpy as np
 
 from tosaref.ir import Array, Error, Operation
 from tosaref.judge.alignment import Flow, apart, distance, equals_of, is_uniform, layouts, lineage_of
+from tosaref.judge.deviations import Deviation
 from tosaref.judge.differences import count_text, element_table
 from tosaref.judge.ranges import is_float
 from tosaref.judge.refinement import Pair
@@ -192,7 +193,8 @@ class _Locator:
         operands = enumerate(self.source.parents.get(suspect, ()))
         shown = {f"operand {n}": w.values for n, w in operands if w.values is not None and suspect.op.dialect == "tosa"}
         evidence = element_table(wrong, shown, {"expected": expected, "actual": actual})
-        return Finding("mismatch", message, witness.op.spelled, witness.op.location, suspect.op, evidence)
+        deviation = Deviation(f"{name}, the first wrong value", expected, actual, np.asarray(wrong), inputs=shown)
+        return Finding("mismatch", message, witness.op.spelled, witness.op.location, suspect.op, evidence, deviation)
 
     def undefined(self, finding: Finding) -> Finding:
         """The finding, with the source operator that the failing operation was computing."""

@@ -104,15 +104,6 @@ def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria:
     return judgement
 
 
-def tolerated(expected: Array, criteria: Criteria) -> Range:
-    exact = Range.of(expected)
-    if not is_float(expected):
-        return exact
-    centre = exact.centre
-    reach = np.where(np.isfinite(centre), (criteria.atol or 0) + (criteria.rtol or 0) * np.abs(centre), 0)
-    return Range(centre - reach, centre + reach, centre, exact.nan)
-
-
 def by_enclosure(enclosure: Enclosure, values: Sequence[Array], outputs: Sequence[Output]) -> Judgement:
     """Hold outputs to the ranges that the rules permit through the whole function."""
     inputs = named_inputs(enclosure.function, values)

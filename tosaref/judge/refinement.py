@@ -66,7 +66,7 @@ class Pair:
         return Enclosure(self.before)
 
     @cached_property
-    def _has_latitude(self) -> bool:
+    def has_latitude(self) -> bool:
         """Whether a TOSA operator of the source may have more than one right result."""
         return any(
             op.get("rounding_mode", None) == "INEXACT_ROUND"
@@ -78,32 +78,34 @@ class Pair:
     @cached_property
     def _is_exact(self) -> bool:
         """Whether the source fixes every bit of its outputs, so that even the sign of a zero counts."""
-        return not self._has_latitude and is_exact(self.before.module)
+        return not self.has_latitude and is_exact(self.before.module)
 
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
         expected = self.before.run(inputs)
         try:
-            outputs, finals = self._outputs(inputs, expected)
+            outputs, finals = self.outputs(inputs, expected, self._recorder)
         except Error as error:
             return Judgement([self._failure(error, inputs)])
         if self._is_exact and not self.criteria.tolerant and all(o.actual.shape == o.expected.shape for o in outputs):
             return _bit_for_bit(outputs, named_inputs(self.before, inputs))
         if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
             return plain
-        if not self._has_latitude:
+        if not self.has_latitude:
             return by_enclosure(self.enclosure, inputs, outputs)
         if not self._recorder:
             self._recorder = Recorder(self.after)
-            outputs, finals = self._outputs(inputs, expected)
+            outputs, finals = self.outputs(inputs, expected, self._recorder)
         try:
             return Inquiry(self.enclosure, self._recorder, inputs, outputs, finals).judgement()
         finally:
             self._recorder.clear()
 
-    def _outputs(self, inputs: Sequence[Array], expected: Sequence[Array]) -> tuple[list[Output], list[Witness | None]]:
+    def outputs(
+        self, inputs: Sequence[Array], expected: Sequence[Array], recorder: Recorder | None
+    ) -> tuple[list[Output], list[Witness | None]]:
         """The compiled function's outputs, and their witnesses if it is being recorded."""
-        before, after, correspondence, recorder = self.before, self.after, self.correspondence, self._recorder
+        before, after, correspondence = self.before, self.after, self.correspondence
         machine: Machine = recorder.machine if recorder else after.machine
         if recorder:
             recorder.clear()

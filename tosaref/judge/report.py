@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from math import floor
 from typing import Any
 
 from tosaref.ir import Error, Location, Operation
+from tosaref.judge.deviations import Deviation, Survey
 
 WRONG = 1
 STATUS = {
@@ -36,6 +37,7 @@ class Finding:
     location: Location | None = None
     source: Operation | None = field(default=None, repr=False)
     evidence: str = ""
+    deviation: Deviation | None = field(default=None, repr=False, compare=False)
 
     @staticmethod
     def of(error: Error, kind: str | None = None) -> Finding:
@@ -45,7 +47,15 @@ class Finding:
     def json(self) -> dict[str, Any]:
         source = self.source and {"op": self.source.spelled, "location": _text(self.source.location)}
         place = {"op": self.op, "location": _text(self.location)}
-        return {"kind": self.kind, "message": self.message, **place, "source": source, "evidence": self.evidence}
+        shown = {"evidence": self.evidence, "patterns": self.patterns}
+        return {"kind": self.kind, "message": self.message, **place, "source": source, **shown}
+
+    @property
+    def patterns(self) -> list[dict[str, Any]]:
+        """What the wrong elements have in common."""
+        if not self.deviation:
+            return []
+        return [{**asdict(each), "unshrunk": self.deviation.unshrunk} for each in self.deviation.patterns]
 
     def __str__(self) -> str:
         places = [("from", self.source.spelled, self.source.location)] if self.source else []
@@ -53,7 +63,14 @@ class Finding:
             places.append(("in", self.op or "", self.location))
         width = max((len(name) for _, name, _ in places), default=0)
         lines = [f"  {word:<6} {name:<{width}}{'   ' * bool(width)}{at or ''}".rstrip() for word, name, at in places]
-        return "\n".join([f"{self.kind}: {self.message}", *lines, *(["", self.evidence] if self.evidence else [])])
+        head = "\n".join([f"{self.kind}: {self.message}", *lines])
+        return "\n\n".join(filter(None, (head, self.evidence, self.deviation and _pattern_text(self.deviation))))
+
+
+def _pattern_text(deviation: Deviation) -> str:
+    texts = [pattern.text for pattern in deviation.patterns]
+    lead = f"pattern: {'before the input was shrunk, ' * deviation.unshrunk}the wrong elements"
+    return "\n  ".join([f"{lead} {'were' if deviation.unshrunk else 'are'}", *texts]) if texts else ""
 
 
 def _text(location: Location | None) -> str | None:
@@ -71,6 +88,8 @@ class Report:
     body: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     again: str = ""
+    survey: Callable[[], Survey] | None = field(default=None, repr=False, compare=False)
+    """Measures what a plot shows, where the findings do not hold it all."""
 
     @staticmethod
     def of(findings: Sequence[Finding], notes: Iterable[str] = ()) -> Report:

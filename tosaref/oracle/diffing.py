@@ -12,11 +12,13 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UsageError
 from tosaref.judge import WRONG, Criteria, Finding, Pair, Report, compiled_finding
+from tosaref.judge.deviations import Survey
 from tosaref.judge.locating import first_difference
+from tosaref.judge.surveying import survey_pair
 from tosaref.oracle.compiling import MOST_ERRORS, compiled, explained, prepared
 from tosaref.oracle.counterexamples import show
 from tosaref.oracle.given import given_inputs
-from tosaref.oracle.search import Outcome, Search, is_wrong, search
+from tosaref.oracle.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
 from tosaref.program import Function, Program
 
 
@@ -67,9 +69,25 @@ class Comparison:
         found = first_difference(self.pair, rich) if rich and rich is not self.inputs else None
         if found and found.source and (not cause or found.source is not cause.source):
             cause = replace(found, message=f"before the input was shrunk, {found.message}")
+        if cause and found:
+            cause = as_found(cause, [found])
         if cause and cause.source and all(cause.source is not finding.source for finding in findings):
             findings.append(cause)
         return self.report
+
+    def survey(self, search: Search) -> Survey:
+        """What a plot shows: the given inputs, the failing ones as they were found, or else some generated ones."""
+        pair, inputs, findings = self.pair, self.unshrunk or self.inputs, self.report.findings
+        if not pair or (self.report.status == WRONG and self.report.verdict != "mismatch"):
+            return Survey([])
+        which = "the failing input as it was found, before any shrinking" if self.unshrunk else ""
+        if inputs is None:
+            inputs = defined_inputs(pair.before, search.seed, pair.before.run)
+            which = f"the input that `run --seed {search.seed}` generates" if inputs else ""
+        if self.inputs is None or self.unshrunk:
+            findings = pair.judge(inputs).findings
+            findings = Comparison(Report.of(findings), self.before, inputs=inputs, pair=pair).pinpointed().findings
+        return replace(survey_pair(pair, inputs, findings), inputs=which)
 
 
 def compare(before: Program, after: Program, trial: Trial) -> Comparison:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import prod
 
@@ -43,6 +43,7 @@ class Search:
     seconds: float | None = None
     finite: bool = False
     shrink: bool = True
+    progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass
@@ -91,6 +92,8 @@ def search(function: Function, judge: Callable[[list[Array]], Judgement], option
     outcome, refusal, started = Outcome(), None, clock()
     for inputs in islice(stream, runs):
         outcome.tried += 1
+        if options.progress:
+            options.progress(f"@{function.name}: input set {outcome.tried:,}")
         judging = time.thread_time()
         try:
             judgement = judge(inputs)
@@ -141,7 +144,7 @@ def _simplest(
     function: Function, judge: Callable[[list[Array]], Judgement], inputs: list[Array], judgement: Judgement
 ) -> tuple[list[Array], Judgement]:
     """Simpler inputs that show the same kind of fault in the same place, and their judgement."""
-    fault = next((found.kind, found.location) for found in judgement.findings if is_wrong([found]))
+    fault = next((each.kind, each.location) for each in judgement.findings if is_wrong([each]))
     deadline = time.thread_time() + _SHRINKING_SECONDS
 
     def fails(candidate: list[Array]) -> bool:
@@ -152,12 +155,22 @@ def _simplest(
             latest = judge(candidate)
         except Error:
             return False
-        if same := any((found.kind, found.location) == fault for found in latest.findings):
+        if same := any((each.kind, each.location) == fault for each in latest.findings):
             judgement = latest
         return same
 
+    found = judgement
     simplest = shrunk(function, inputs, fails, min(_SHRINKING_TRIES, _SHRINKING_WORK // _work(function)))
+    if judgement is not found:
+        judgement.findings = [as_found(finding, found.findings) for finding in judgement.findings]
     return simplest, judgement
+
+
+def as_found(finding: Finding, originals: Sequence[Finding]) -> Finding:
+    """A finding for shrunk inputs, with the elements of its like for the original ones: shrinking ruins patterns."""
+    name = finding.deviation and finding.deviation.name
+    twin = next((each.deviation for each in originals if each.deviation and each.deviation.name == name), None)
+    return replace(finding, deviation=twin and replace(twin, unshrunk=True))
 
 
 def _never_defined(function: Function, tried: int, first: Error) -> InconclusiveError:
