@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
+from tosaref.cli.plotting import plotted
 from tosaref.golden import checking
 from tosaref.judge import Criteria, Report
 from tosaref.oracle.checking import check
@@ -19,6 +20,7 @@ from tosaref.oracle.checking import check
     "--golden", type=options.PATH, metavar="DIR", help="Judge against this golden folder; PROGRAM is optional."
 )
 @click.option("--set", "number", type=click.IntRange(min=0), metavar="N", help="Which of its sets. [0]")
+@plotted
 @options.inputs
 @options.seed
 @options.tolerance

@@ -174,4 +174,4 @@ def repeating(trial: Trial, runs: int) -> str:
     """The command that shows a failure again, on a machine of any speed. `runs` input sets led to it."""
     budget = ("--runs", str(runs)) if runs > 1 and not trial.search.runs else ()
     piped = STDIN in click.get_current_context().params.values()
-    return command_line(*budget, without=("--time", "-o")) + "  # with the same standard input" * piped
+    return command_line(*budget, without=("--time", "-o", "--plot")) + "  # with the same standard input" * piped

@@ -8,9 +8,11 @@ from pathlib import Path
 from tosaref.golden.manifest import Manifest, digest
 from tosaref.golden.vectors import Expected
 from tosaref.ir import Array, Operation, UsageError
-from tosaref.judge import Criteria, Judgement, Report
+from tosaref.judge import WRONG, Criteria, Judgement, Report
+from tosaref.judge.deviations import Survey
 from tosaref.judge.outputs import Output, excess, with_tightness, without_rules
 from tosaref.judge.ranges import Range, widened
+from tosaref.judge.surveying import unfaulted
 from tosaref.oracle.checking import read_outputs
 from tosaref.program import Program
 
@@ -36,6 +38,8 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
     report.summary = f"the outputs {'are permitted by' if latitude else 'equal'} set {number} of {folder}"
     if judgement.tight is not None:
         report.tightness(judgement.tight)
+    if report.status != WRONG:
+        report.survey = lambda: Survey(unfaulted(outputs, list(map(_permitted, vectors.outputs)), criteria))
     return report
 
 

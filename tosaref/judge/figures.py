@@ -19,10 +19,8 @@ from tosaref.judge.differences import count_text, unequal
 from tosaref.judge.ranges import is_float, widened
 
 _WRONG, _PERMITTED, _EXACT, _BOUND = "#c62828", "#1f6fb2", "#9a9a9a", "#222222"
-_REDS, _BLUES = (
-    ListedColormap(colormaps[name](np.linspace(*part, 64)))
-    for name, part in (("Reds", (0.45, 1)), ("Blues", (0.15, 0.8)))
-)
+_REDS = ListedColormap(colormaps["Reds"](np.linspace(0.45, 1, 64)))
+_BLUES = ListedColormap(colormaps["Blues"](np.linspace(0.2, 0.9, 64)))
 _MOST_TENSORS, _MOST_CELLS, _MOST_POINTS, _MOST_NAMED_LAYERS = 3, 128, 4000, 48
 _WIDTH, _HEAD_HEIGHT, _ROW_HEIGHT = 14, 0.6, 4
 _LARGEST = 1e100

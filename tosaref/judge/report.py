@@ -64,13 +64,15 @@ class Finding:
         width = max((len(name) for _, name, _ in places), default=0)
         lines = [f"  {word:<6} {name:<{width}}{'   ' * bool(width)}{at or ''}".rstrip() for word, name, at in places]
         head = "\n".join([f"{self.kind}: {self.message}", *lines])
-        return "\n\n".join(filter(None, (head, self.evidence, self.deviation and _pattern_text(self.deviation))))
+        return "\n\n".join(filter(None, (head, self.evidence, _pattern_text(self.deviation))))
 
 
-def _pattern_text(deviation: Deviation) -> str:
+def _pattern_text(deviation: Deviation | None) -> str:
+    if not deviation or not deviation.patterns:
+        return ""
     texts = [pattern.text for pattern in deviation.patterns]
     lead = f"pattern: {'before the input was shrunk, ' * deviation.unshrunk}the wrong elements"
-    return "\n  ".join([f"{lead} {'were' if deviation.unshrunk else 'are'}", *texts]) if texts else ""
+    return "\n  ".join([f"{lead} {'were' if deviation.unshrunk else 'are'}", *texts])
 
 
 def _text(location: Location | None) -> str | None:
