@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
+from tosaref.golden.formats.notes import by_set
 from tosaref.golden.formats.portable import confirm, portable, signless, values_in
-from tosaref.golden.vectors import Bounds, Suite, VectorSet
-from tosaref.ir import Array, Operation, ShapeType, TensorType, Type, UnsupportedError, storage_of
+from tosaref.golden.vectors import Bounds, Expected, Suite, VectorSet
+from tosaref.ir import Array, Operation, ShapeType, TensorType, Type, UnsupportedError
 from tosaref.parse import text_of
 from tosaref.program import Function
 from tosaref.program.arrays import write_array
@@ -36,17 +38,18 @@ def write(folder: Path, suite: Suite) -> list[str]:
         "run in each set's folder: tosa_reference_model --test_desc desc.json",
         "then, for each output N: tosa_verify --test_desc desc.json --ofm_name TosaOutput_N "
         "--imp_result_file result_N.npy --ref_result_file reference_N.npy, "
-        "and for floats --bnd_result_file radius_N.npy",
+        "and --bnd_result_file bound_N.npy where there is one",
     ]
     graphs: dict[str, bytes] = {}
-    for k, vectors in enumerate(suite.sets):
+    remarks = []
+    for vectors in suite.sets:
         module, entry = _graph(function, vectors)
         confirm(module, entry, function, [vectors], "arm")
         if (text := text_of(module, generic=True)) not in graphs:
             graphs[text] = serialized(text)
         (folder / vectors.folder / "test.tosa").write_bytes(graphs[text])
-        notes += [f"set {k}: {note}" for note in _describe(folder / vectors.folder, vectors, entry)]
-    return notes
+        remarks.append(_describe(folder / vectors.folder, vectors, entry))
+    return notes + by_set(remarks)
 
 
 def _graph(function: Function, vectors: VectorSet) -> tuple[Operation, Operation]:
@@ -86,20 +89,12 @@ def _describe(folder: Path, vectors: VectorSet, entry: Operation) -> list[str]:
     outputs = [f"TosaOutput_{n}" for n in range(len(vectors.outputs))]
     rules: dict[str, dict[str, Any]] = {}
     for n, (expected, type_) in enumerate(zip(vectors.outputs, entry.get("function_type").results)):
-        value, bounds = expected.value, expected.bounds
-        rule = {"data_type": _DATA_TYPES[str(storage_of(type_))], "shape": list(value.shape)}
-        if bounds is None:
-            write_array(folder / f"reference_{n}.npy", signless(value))
-            rules[outputs[n]] = {"mode": "EXACT", **rule}
-        elif bounds.low.dtype.kind == "i":
-            notes.append(f"output {n} has a range of permitted integers; judge it with `tosaref check --golden`")
-        else:
-            reference, radius = _centred(bounds, value.dtype)
-            write_array(folder / f"reference_{n}.npy", reference)
-            write_array(folder / f"radius_{n}.npy", radius)
-            rules[outputs[n]] = {"mode": "ABS_ERROR", **rule, "abs_error_info": {"bound_as_magnitude": True}}
-            if weak := np.count_nonzero(bounds.vague | np.isinf(radius)):
-                notes.append(f"tosa_verify passes nearly any value in {weak} of {value.size} elements of output {n}")
+        rule, arrays = _rule(expected)
+        rules[outputs[n]] = {**rule, "data_type": _DATA_TYPES[str(type_.element)], "shape": list(type_.shape)}
+        for stem, array in zip(("reference", "bound"), arrays):
+            write_array(folder / f"{stem}_{n}.npy", array)
+        if expected.bounds and (expected.bounds.vague | np.isinf(arrays[1])).any():
+            notes.append(f"tosa_verify passes nearly any value in some elements of output {n}")
     description = {
         "version": _VERSION,
         "tosa_file": "test.tosa",
@@ -114,13 +109,29 @@ def _describe(folder: Path, vectors: VectorSet, entry: Operation) -> list[str]:
     return notes
 
 
+def _rule(expected: Expected) -> tuple[dict[str, Any], Sequence[Array]]:
+    """The mode of `tosa_verify`, and the contents of its reference file and of its bounds file, if any."""
+    value, bounds = expected.value, expected.bounds
+    if bounds is None:
+        return {"mode": "EXACT"}, [signless(value)]
+    if bounds.low.dtype.kind == "f":
+        return {"mode": "PRECOMPUTED"}, _centred(bounds, value.dtype)
+    if value.dtype.kind == "b" or value.itemsize > 4:
+        raise UnsupportedError(
+            "--format arm cannot hold an output of i1 or i48 that has more than one permitted value; use npy, c or mlir"
+        )
+    limits = np.iinfo(value.dtype)
+    ends = [signless(np.clip(end, limits.min, limits.max).astype(value.dtype)) for end in (bounds.low, bounds.high)]
+    return {"mode": "RESCALE_INEXACT", "rescale_inexact_info": {"unsigned_data": value.dtype.kind == "u"}}, ends
+
+
 def _centred(bounds: Bounds, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    """The ranges as `tosa_verify` takes them: a middle, and a radius in units of the type's epsilon.
+    """The ranges as `tosa_verify` takes them: a middle and a radius.
 
     It reads an end beyond the largest number as infinity. Only an infinite radius permits both NaN and a number.
     """
-    limits = ml_dtypes.finfo(dtype)
-    low, high = (np.clip(end, -2 * float(limits.max), 2 * float(limits.max)) for end in (bounds.low, bounds.high))
+    beyond = 2 * float(ml_dtypes.finfo(dtype).max)
+    low, high = (np.clip(end, -beyond, beyond) for end in (bounds.low, bounds.high))
     middle = (low + high) / 2
-    radius = np.nextafter(np.maximum(high - middle, middle - low), np.inf) * 2.0**limits.nmant
+    radius = np.nextafter(np.maximum(high - middle, middle - low), np.inf)
     return np.asarray(middle), np.where(np.isnan(middle), 0.0, np.where(bounds.nan, np.inf, radius))

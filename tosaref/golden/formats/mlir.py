@@ -164,9 +164,8 @@ class _Driver:
         loops = f"({', '.join(f'd{axis}' for axis in range(len(shape)))})"
         maps = ", ".join([*[f"affine_map<{loops} -> {loops}>"] * len(operands), f"affine_map<{loops} -> ()>"])
         values, types = (", ".join(map(str, column)) for column in zip(*operands.values()))
-        total = self._emit(
-            f"linalg.generic {{indexing_maps = [{maps}], iterator_types = {attribute_text(('reduction',) * len(shape))}}}"
-        )
+        iterators = attribute_text(("reduction",) * len(shape))
+        total = self._emit(f"linalg.generic {{indexing_maps = [{maps}], iterator_types = {iterators}}}")
         self.lines += [
             f"    ins({values} : {types}) outs({zero} : {counter}) {{",
             f"^bb0({', '.join(f'{key}: {type_.element}' for key, (_, type_) in operands.items())}, %count: i64):",
@@ -190,7 +189,7 @@ def _comparison(expected: Expected, element: Type) -> tuple[dict[str, tuple[Arra
     else:
         wide, widen, at_most = I64, "extsi" if expected.value.dtype.kind == "i" else "extui", "cmpi sle"
     value = "%actual" if element == wide else "%wide"
-    arrays = {"%low": (bounds.low, wide), "%high": (bounds.high, wide)}
+    arrays: dict[str, tuple[Array, Type]] = {"%low": (bounds.low, wide), "%high": (bounds.high, wide)}
     lines = [f"%wide = arith.{widen} %actual : {element} to {wide}"] * (element != wide) + [
         f"%above = arith.{at_most}, %low, {value} : {wide}",
         f"%below = arith.{at_most}, {value}, %high : {wide}",

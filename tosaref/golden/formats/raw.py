@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tosaref.golden.formats.notes import by_set
 from tosaref.golden.vectors import Expected, Suite, VectorSet
 from tosaref.ir import Array, IntegerType, TensorType, Type, storage_of
 from tosaref.program import Function
@@ -31,11 +32,12 @@ def write(folder: Path, suite: Suite) -> list[str]:
     notes = [f"run in each set's folder: iree-run-module --module=MODEL.vmfb --flagfile={_FLAGS}"]
     if any(str(storage_of(type_)) == "f64" for type_ in (*function.signature.inputs, *function.output_types)):
         notes.append("compile with --iree-input-demote-f64-to-f32=false, or IREE takes the f64 files for f32")
-    for k, vectors in enumerate(suite.sets):
-        flags, remarks = _flags(function, vectors)
+    remarks = []
+    for vectors in suite.sets:
+        flags, made = _flags(function, vectors)
         (folder / vectors.folder / _FLAGS).write_bytes("".join(f"--{flag}\n" for flag in flags).encode())
-        notes += [f"set {k}: {remark}" for remark in remarks]
-    return notes
+        remarks.append(made)
+    return notes + by_set(remarks)
 
 
 def _obstacle(function: Function) -> str | None:
@@ -72,7 +74,7 @@ def _tolerances(outputs: Sequence[Expected]) -> tuple[list[str], list[str]]:
     Of the tolerances that hold every finite range, these are the narrowest in the geometric mean.
     """
     rows: dict[str, list[Array]] = {}
-    stricter = 0
+    stricter = False
     for output in outputs:
         if not (bounds := output.bounds):
             continue
@@ -82,7 +84,7 @@ def _tolerances(outputs: Sequence[Expected]) -> tuple[list[str], list[str]]:
             single = np.where(np.isnan(value), np.isnan(bounds.low), (bounds.low == bounds.high) & ~bounds.nan)
         name = _WITH_THRESHOLD.get(output.value.dtype.name)
         held = np.isfinite(reach) & (name is not None)
-        stricter += np.count_nonzero(~single & (~held | bounds.nan))
+        stricter |= (~single & (~held | bounds.nan)).any()
         if name:
             rows.setdefault(name, []).append(np.stack([np.abs(value[held]), reach[held]]))
     columns = {name: np.concatenate(parts, axis=1) for name, parts in rows.items()}
@@ -99,19 +101,14 @@ def _tolerances(outputs: Sequence[Expected]) -> tuple[list[str], list[str]]:
         rtol = min(_RELATIVE, key=width)
         flags = [f"expected_{name}_threshold={_above(atol)}" for name, atol in absolute(rtol).items()]
         flags.append(f"expected_rtol={_above(rtol)}")
-        loose = sum(
-            np.count_nonzero(atol + rtol * columns[name][0] > 2 * columns[name][1])
-            for name, atol in absolute(rtol).items()
-        )
-        total = sum(column.shape[1] for column in columns.values())
-        if loose:
+        if any((atol + rtol * columns[n][0] > 2 * columns[n][1]).any() for n, atol in absolute(rtol).items()):
             remarks.append(
-                f"IREE's one tolerance is over twice as wide as the bounds of {loose} of {total} elements, "
+                "IREE's one tolerance is over twice as wide as the bounds of some elements, "
                 "so it can pass a wrong result that `tosaref check --golden` finds"
             )
     if stricter:
         remarks.append(
-            f"{stricter} elements have permitted values that IREE's tolerance cannot express, so it can fail a right "
+            "some elements have permitted values that IREE's tolerance cannot express, so it can fail a right "
             "result; confirm a failure with `tosaref check --golden`"
         )
     return flags, remarks
