@@ -13,9 +13,7 @@ from tosaref.oracle.checking import check
 
 @click.command("check")
 @click.argument("program", type=options.PATH, required=False)
-@click.option(
-    "--actual", type=options.PATH, multiple=True, required=True, help="A .npy file for each output, in order."
-)
+@click.option("--actual", type=options.PATH, multiple=True, required=True, help="A file for each output, as with -i.")
 @click.option(
     "--golden", type=options.PATH, metavar="DIR", help="Judge against this golden folder; PROGRAM is optional."
 )

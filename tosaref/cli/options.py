@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
+from click.core import ParameterSource
 
 from tosaref.compilers.opt import DEFAULT_TIMEOUT, CompilerError
 from tosaref.ir import IllegalError
@@ -25,6 +26,9 @@ from tosaref.runtime import Limits, Settings
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
+_OTHER_INPUTS = ("runs", "count", "style", "golden")
+"""Options that ask for other inputs than those of one of Arm's tests."""
+
 
 class _FiniteRange(click.FloatRange):
     """NaN is in every `FloatRange`, since it compares as neither less nor greater."""
@@ -38,11 +42,11 @@ class _FiniteRange(click.FloatRange):
 
 def _or_those_of_the_test(context: click.Context, _: click.Parameter, given: tuple[Path, ...]) -> tuple[Path, ...]:
     """The program is a command's first argument. Click has it by now, since it turns to absent options last."""
+    if given or any(context.get_parameter_source(name) == ParameterSource.COMMANDLINE for name in _OTHER_INPUTS):
+        return given
     arguments = (param.name for param in context.command.params if isinstance(param, click.Argument))
     program = context.params.get(next(arguments, None) or "")
-    return (
-        (program,) if not given and isinstance(program, Path) and program != STDIN and is_arm_test(program) else given
-    )
+    return (program,) if isinstance(program, Path) and program != STDIN and is_arm_test(program) else ()
 
 
 PATH = click.Path(path_type=Path, readable=False)

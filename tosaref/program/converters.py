@@ -16,16 +16,19 @@ from tosaref.ir import IllegalError, InconclusiveError, UnsupportedError, UsageE
 
 _SECONDS = 600
 _SHOWN_WIDTH = 400
+_TOSA_TOOLS = "Arm's tosa-tools: pip install 'tosaref[tosa]'"
 _GENERIC = "--mlir-print-op-generic"
 _AS_IT_IS = ("--mlir-very-unsafe-disable-verifier-on-parsing", "--verify-each=false")
 _PRODUCER = re.compile(rb"MLIR(\d+)\.")
 _VERIFIER = re.compile(r"'[\w.]+' op ")
+_WRONG_COUNT = re.compile(r"expects (?:exactly )?\d+ inputs|not matching number of operator output")
 
 
 @dataclass(frozen=True)
 class _Converted:
     output: bytes | None
     complaint: str
+    crashed: bool = False
 
 
 def is_bytecode(data: bytes) -> bool:
@@ -60,11 +63,17 @@ def bytecode_text(data: bytes, name: str) -> str:
 
 
 def deserialized(data: bytes, name: str) -> str:
-    """A TOSA flatbuffer as MLIR in generic form."""
-    done = _convert([translator(f"reading {name}"), "--deserialize", _GENERIC], data)
+    """A TOSA flatbuffer, or its JSON form, as MLIR in generic form."""
+    tool = translator(f"reading {name}")
+    flags = (
+        ["--deserialize"] if is_flatbuffer(data) else ["--deserialize-json", f"--tosa-flatbuffer-schema={_schema()}"]
+    )
+    done = _convert([tool, *flags, _GENERIC], data)
     if done.output is not None:
         return done.output.decode(errors="replace")
-    if _VERIFIER.match(done.complaint):
+    if done.crashed:
+        raise InconclusiveError(f"tosa-translate crashed on {name}, which may be malformed: {done.complaint}")
+    if _VERIFIER.match(done.complaint) or _WRONG_COUNT.search(done.complaint):
         raise IllegalError(f"tosa-translate finds {name} illegal: {done.complaint}")
     raise UsageError(f"tosa-translate cannot read {name}: {done.complaint}")
 
@@ -81,8 +90,17 @@ def translator(purpose: str) -> str:
     """`tosa-translate`. The extra puts it beside the interpreter, whose folder need not be on PATH."""
     found = shutil.which("tosa-translate") or shutil.which("tosa-translate", path=Path(sys.executable).parent)
     if not found:
-        raise UsageError(f"{purpose} needs tosa-translate, of Arm's tosa-tools: pip install 'tosaref[tosa]'")
+        raise UsageError(f"{purpose} needs tosa-translate, of {_TOSA_TOOLS}")
     return found
+
+
+def _schema() -> str:
+    from importlib.metadata import PackageNotFoundError, distribution  # It is slow to import.
+
+    try:
+        return str(distribution("tosa-tools").locate_file("tosa_tools/bin/tosa.fbs"))
+    except PackageNotFoundError:
+        raise UsageError(f"a graph in JSON needs the schema in {_TOSA_TOOLS}") from None
 
 
 def _optimizers(producer: int | None) -> list[str]:
@@ -112,4 +130,6 @@ def _convert(command: Sequence[str], data: bytes) -> _Converted:
     lines = (done.stdout + b"\n" + done.stderr).decode(errors="replace").splitlines()
     lines = [line for line in lines if line.strip() and not line.startswith("WARNING")]
     errors = (found[1] for line in lines if (found := re.search("error: (.*)", line, re.IGNORECASE)))
-    return _Converted(None, next(errors, lines[0] if lines else f"exit status {done.returncode}")[:_SHOWN_WIDTH])
+    complaint = next(errors, lines[0] if lines else f"exit status {done.returncode}")
+    # The script around tosa-translate passes a signal on as a status above 128.
+    return _Converted(None, complaint[:_SHOWN_WIDTH], crashed=not 0 <= done.returncode <= 128)
