@@ -27,6 +27,7 @@ def plotted(command: options.Command) -> options.Command:
             return command(**given)
         _expect_drawable(plot)
         report: Report = command(**given)
+        report.details["plot"] = None
         try:
             _draw(report, plot)
             report.details["plot"] = str(plot)
@@ -35,8 +36,9 @@ def plotted(command: options.Command) -> options.Command:
             report.findings.append(Finding("usage", f"cannot write {plot}: {error.strerror or error}"))
             report.verdict = report.verdict if report.status == WRONG else "usage"
         except Error as error:
-            report.details["plot"] = None
             report.notes.append(f"{plot} was not written: {error.message}")
+        except Exception as error:
+            report.notes.append(f"{plot} was not written, since tosaref failed, which is a bug to report: {error!r}")
         return report
 
     text = "Draw where the errors lie, and each layer's error."
@@ -60,7 +62,8 @@ def _draw(report: Report, path: Path) -> None:
     survey = report.survey() if report.survey else Survey([f.deviation for f in report.findings if f.deviation])
     if not any(tensor.wrong.size for tensor in survey.tensors):
         raise InconclusiveError("no values were compared")
-    headline = str(report).partition("\n")[0]
+    # A failure's message may count the elements for a shrunk input, which is not the one that is drawn.
+    headline = report.verdict if report.status == WRONG else str(report).partition("\n")[0]
     with tempfile.TemporaryDirectory(prefix=".tosaref-", dir=path.parent) as scratch:
         figure_of(survey, headline).savefig(Path(scratch, path.name), dpi=110)
         Path(scratch, path.name).replace(path)

@@ -53,7 +53,7 @@ class Deviation:
         """The error over its bound: at most 1 where the element is permitted, and at least 1 where it is not."""
         with np.errstate(all="ignore"):
             shares = np.where(self.errors == 0, 0, self.errors / (0 if self.bounds is None else self.bounds))
-        return np.where(self.wrong, np.fmax(shares, 1), np.fmin(shares, 1))
+        return np.where(self.wrong, np.maximum(np.where(np.isnan(shares), np.inf, shares), 1), np.fmin(shares, 1))
 
 
 @dataclass(frozen=True)
@@ -75,5 +75,5 @@ class Survey:
     tensors: Sequence[Deviation]
     layers: Sequence[Layer] = ()
     bounded: bool = False
-    inputs: str = ""
-    """Which inputs it is for, where that is not plain."""
+    subject: str = ""
+    """Which function and inputs it is for, where that is not plain."""

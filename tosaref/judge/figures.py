@@ -34,7 +34,7 @@ def figure_of(survey: Survey, headline: str) -> Figure:
     tensors = [tensor for tensor in survey.tensors if tensor.wrong.size][:_MOST_TENSORS]
     count = len(tensors) + bool(survey.layers)
     figure = Figure((_WIDTH, _HEAD_HEIGHT + _ROW_HEIGHT * count), layout="constrained")
-    lines = [shorten(headline, 130, placeholder=" ..."), *([f"on {survey.inputs}"] if survey.inputs else [])]
+    lines = filter(None, (shorten(headline, 130, placeholder=" ..."), survey.subject))
     figure.suptitle("\n".join(lines), fontweight="bold", **_LITERAL)
     rows = figure.subfigures(count, 1, squeeze=False, hspace=0.04)[:, 0]
     for row, tensor in zip(rows, tensors):
@@ -76,7 +76,8 @@ def _blocks(size: int) -> Array:
 
 
 def _map(plot: Axes, tensor: Deviation, axes: Sequence[int]) -> None:
-    bounded = tensor.bounds is not None
+    # Over a bound that has grown to infinity, every error would vanish.
+    bounded = tensor.bounds is not None and not (np.isinf(tensor.bounds) & (tensor.errors > 0)).any()
     wrong, amounts = np.atleast_1d(tensor.wrong, tensor.shares if bounded else tensor.errors)
     shown = [1, 2] if wrong.ndim == 4 and {1, 2} <= set(axes) else list(axes[-2:])
     hidden = tuple(axis for axis in range(wrong.ndim) if axis not in shown)
@@ -85,7 +86,7 @@ def _map(plot: Axes, tensor: Deviation, axes: Sequence[int]) -> None:
     cells = _pooled(np.where(wrong if faulty else amounts > 0, amounts, -1).max(hidden).reshape(height, width))
     finite = np.minimum(cells[np.isfinite(cells) & (cells > 0)], _LARGEST)
     low, high = (finite.min(), finite.max()) if finite.size else (1, 1)
-    norm = Normalize(0, 1) if bounded and not faulty else LogNorm(low, high) if high > 30 * low else Normalize(0, high)
+    norm = LogNorm(low, high) if faulty and high > 30 * low else Normalize(0, high)
     plot.set_facecolor("#f2f2f2")
     image = plot.imshow(
         np.ma.masked_where(cells < 0, np.clip(cells, low, high)),
@@ -97,8 +98,13 @@ def _map(plot: Axes, tensor: Deviation, axes: Sequence[int]) -> None:
     )
     if finite.size:
         plot.figure.colorbar(image, ax=plot, label="error / bound" if bounded else "error", pad=0.02)
+    elif (cells < 0).all():
+        plot.text(0.5, 0.5, "no error", color=_EXACT, ha="center", va="center", transform=plot.transAxes)
     others = ", ".join(str(axis) for axis in axes if axis not in shown)
-    plot.set_title("where" + (f" (the worst along axis {others})" if others else ""), fontsize="medium")
+    plot.set_title(
+        "where" + (f" (the worst over {'axes' if ',' in others else 'axis'} {others})" if others else ""),
+        fontsize="medium",
+    )
     plot.set_xlabel(f"axis {shown[-1]}")
     plot.set_ylabel(f"axis {shown[0]}" if len(shown) > 1 else "")
     plot.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
@@ -143,6 +149,8 @@ def _elements(plot: Axes, tensor: Deviation) -> None:
         plot.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     lost = np.count_nonzero(wrong & ~finite)
     title = "actual against expected" if bounds is None else "error against bound"
+    if bounds is not None and (free := np.count_nonzero(bounds >= _LARGEST)):
+        title += f" ({free:,} have no bound)"
     plot.set_title(title + (f"\n({lost:,} wrong are NaN or off the scale)" if lost else ""), fontsize="medium")
     plot.set(xlabel="expected value", ylabel="actual value" if bounds is None else "error")
 
@@ -174,7 +182,7 @@ def _errors(plot: Axes, layers: Sequence[Layer], bounded: bool) -> None:
     unit = 10 ** np.floor(np.log10(max(least, 1e-3 if bounded else most * 1e-8)))
     top = max(most, unit) * (10 if np.isinf(errors).any() else 1)
     heights, numbers = np.minimum(errors, top), np.arange(len(layers))
-    plot.set_yscale("symlog", linthresh=unit, linscale=0.5)
+    plot.set_yscale("symlog", linthresh=unit, linscale=max(0.5, np.log10(top / unit) / 6))
     series = (
         (np.isnan(errors), _EXACT, "x", "no counterpart found"),
         (~wrong & (errors >= 0), _PERMITTED, "o", "within its bound" if bounded else "equal"),

@@ -128,7 +128,11 @@ class Inquiry:
             f"the counterpart of {name}", link.type, expected, actual.reshape(wrong.shape), link.op, witness.op
         )
         judgement = Judgement()
-        judgement.findings.append(excess(output, permitted, wrong, {}, judgement.details))
+        finding = excess(output, permitted, wrong, {}, judgement.details)
+        # The arguments may be far from this operator, so they are shown only if they make a pattern.
+        inputs = named_inputs(self.enclosure.function, self.inputs)
+        deviation = finding.deviation and replace(finding.deviation, inputs=inputs)
+        judgement.findings.append(replace(finding, deviation=deviation))
         return judgement
 
     def _explains_consumers(self, accused: Chain, repaired: Chain, witness: Witness) -> bool:

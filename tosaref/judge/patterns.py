@@ -72,7 +72,8 @@ def _places(wrong: Array, expected: Array, inputs: Mapping[str, Array]) -> list[
     classes += _classes("the expected value", expected, wrong)
     independent = _independent(wrong, [expected, *inputs.values()])
     candidates = [(place, count) for place in classes if np.mean(place.mask) <= _WIDEST_CLASS]
-    candidates += [(place, independent) for place in (*_borders(wrong), *_along_axes(wrong), *_in_memory(wrong))]
+    candidates += [(place, count) for place in _borders(wrong)]
+    candidates += [(place, independent) for place in (*_along_axes(wrong), *_in_memory(wrong))]
     found: list[Pattern] = []
     within = np.ones(wrong.shape, bool)
     while candidates and len(found) < _MOST_PLACES:
@@ -82,6 +83,9 @@ def _places(wrong: Array, expected: Array, inputs: Mapping[str, Array]) -> list[
         best = int(np.argmin(chances))
         if chances[best] > log(_CHANCE):
             break
+        # Padding has one value, so a class of values fits it too; the border says more.
+        rivals = (n for n, (place, _) in enumerate(candidates) if place.kind == "border" and sizes[n] <= sizes[best])
+        best = next((n for n in rivals if chances[n] <= log(_CHANCE)), best)
         place, size = candidates.pop(best)[0], sizes[best]
         share = f"all {size:,}" if size == count else f"{count:,} of {size:,}"
         found.append(Pattern(place.kind, f"only {place.text} ({share} there)"))
@@ -95,7 +99,7 @@ def _log_chance(drawn: int, size: int, total: int) -> float:
 
 
 def _independent(wrong: Array, arrays: list[Array]) -> int:
-    """How many wrong elements speak for a position. Those with equal values count once, unless such a one is right.
+    """How many wrong elements speak for an index. Those with equal values count once, unless such a one is right.
 
     Otherwise an input with a whole row of the one value that goes wrong would look like a fault of that row.
     """

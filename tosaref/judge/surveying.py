@@ -47,7 +47,8 @@ def survey_pair(pair: Pair, inputs: Sequence[Array], findings: Sequence[Finding]
         with suppress(InconclusiveError), np.errstate(all="ignore"):
             chain = _MeasuringChain(pair.enclosure, recorder, inputs, faults)
             if chain.layers:
-                return Survey(tensors or unfaulted(outputs, chain.outputs, pair.criteria), chain.layers, bounded=True)
+                tensors = tensors or unfaulted(outputs, chain.last_rules(), pair.criteria)
+                return Survey(tensors, chain.layers, bounded=True)
     recorder.clear()
     with np.errstate(all="ignore"):
         layers = list(_differences(pair, inputs, faults))
@@ -73,7 +74,14 @@ class _MeasuringChain(Chain):
         self, enclosure: Enclosure, recorder: Recorder, inputs: Sequence[Array], faults: dict[Operation, Deviation]
     ) -> None:
         self.faults, self.layers = faults, list[Layer]()
+        self.enclosure, self.inputs, self.moving = enclosure, inputs, set[int]()
         super().__init__(enclosure, recorder, inputs, Plan())
+
+    def last_rules(self) -> list[Range]:
+        """What the last operators permit for the outputs. In `outputs`, that has collapsed to what was found."""
+        last = {link for output in self.outputs for link in output.basis}
+        moved = {number for number in self.moving if self.links[number].basis & last}
+        return Chain(self.enclosure, self.recorder, self.inputs, Plan(banned=moved | {x.number for x in last})).outputs
 
     def _followed(self, link: Link, permitted: Range, moves: bool) -> Any:
         fault = self.faults.get(link.op)
@@ -82,9 +90,11 @@ class _MeasuringChain(Chain):
             self._measure(link, permitted, fault.actual)
             return replace(Range.of(fault.actual), basis=frozenset([link] if link.matches else []))
         result = super()._followed(link, permitted, moves)
-        if link.matches and not moves:
+        if moves:
+            self.moving.add(link.number)
+        elif link.matches:
             self._measure(link, permitted, link.matches[0].shaped(permitted.shape))
-        elif not moves:
+        else:
             self.layers.append(Layer(link.op))
         return result
 

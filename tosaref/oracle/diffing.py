@@ -78,7 +78,7 @@ class Comparison:
     def survey(self, search: Search) -> Survey:
         """What a plot shows: the given inputs, the failing ones as they were found, or else some generated ones."""
         pair, inputs, findings = self.pair, self.unshrunk or self.inputs, self.report.findings
-        if not pair or (self.report.status == WRONG and self.report.verdict != "mismatch"):
+        if not pair or (self.report.status == WRONG and not any(finding.deviation for finding in findings)):
             return Survey([])
         which = "the failing input as it was found, before any shrinking" if self.unshrunk else ""
         if inputs is None:
@@ -87,7 +87,7 @@ class Comparison:
         if self.inputs is None or self.unshrunk:
             findings = pair.judge(inputs).findings
             findings = Comparison(Report.of(findings), self.before, inputs=inputs, pair=pair).pinpointed().findings
-        return replace(survey_pair(pair, inputs, findings), inputs=which)
+        return replace(survey_pair(pair, inputs, findings), subject=f"@{pair.before.name}{which and ', on '}{which}")
 
 
 def compare(before: Program, after: Program, trial: Trial) -> Comparison:
