@@ -41,6 +41,11 @@ func.func @main(%x: !u) -> !s {
     shift = array<i8: 31>, scale32 = true, double_round = false, per_channel = false} : (!u) -> !s
   return %0 : !s
 }"""
+OLD_BROADCAST = """func.func @main(%x: tensor<4x3xi32>, %y: tensor<3xi32>) -> tensor<4x1xi32> {
+  %0 = "tosa.bitwise_xor"(%x, %y) : (tensor<4x3xi32>, tensor<3xi32>) -> tensor<4x3xi32>
+  %1 = "tosa.reduce_max"(%0) {axis = 1 : i64} : (tensor<4x3xi32>) -> tensor<4x1xi32>
+  return %1 : tensor<4x1xi32>
+}"""
 UNSIGNED_CAST = """func.func @main(%x: tensor<256xui8>) -> tensor<256xi32> {
   %0 = tosa.cast %x : (tensor<256xui8>) -> tensor<256xi32>
   return %0 : tensor<256xi32>
@@ -89,7 +94,11 @@ def arm_accepts(folder, n=0):
     return call(*command, cwd=folder).returncode == 0
 
 
-@pytest.mark.parametrize("program", [NETWORK, DYNAMIC, OLD_QUANTIZED], ids=["network", "dynamic", "old-quantized"])
+@pytest.mark.parametrize(
+    "program",
+    [NETWORK, DYNAMIC, OLD_QUANTIZED, OLD_BROADCAST],
+    ids=["network", "dynamic", "old-quantized", "old-broadcast"],
+)
 def test_arms_model_runs_each_set_and_its_checker_finds_one_wrong_integer(tmp_path, program):
     model = arm_tool("tosa_reference_model")
     folders = set_folders(golden(tmp_path, program, "arm", "--count", 2)[0])
@@ -119,6 +128,13 @@ def test_arms_checker_holds_floats_to_their_bounds(tmp_path, element):
         result[index] = value
         np.save(folder / "result_0.npy", result)
         assert arm_accepts(folder) == accepted
+
+
+def test_a_graph_that_arms_model_refuses_comes_with_a_note(tmp_path):
+    model = arm_tool("tosa_reference_model")
+    folder, notes = golden(tmp_path, unary("cast", "tensor<4xi8>"), "arm")
+    assert call(model, "--test_desc", "desc.json", cwd=folder).returncode
+    assert "outside TOSA: tosa.cast" in notes
 
 
 def test_arms_checker_takes_either_side_of_an_inexact_tie(tmp_path):

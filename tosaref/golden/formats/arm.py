@@ -15,7 +15,7 @@ from tosaref.golden.formats.portable import confirm, portable, signless, values_
 from tosaref.golden.vectors import Bounds, Expected, Suite, VectorSet
 from tosaref.ir import Array, Operation, ShapeType, TensorType, Type, UnsupportedError
 from tosaref.parse import text_of
-from tosaref.program import Function
+from tosaref.program import Function, parse
 from tosaref.program.arrays import write_array
 from tosaref.program.converters import serialized
 
@@ -47,9 +47,11 @@ def write(folder: Path, suite: Suite) -> list[str]:
         confirm(module, entry, function, [vectors], "arm")
         if (text := text_of(module, generic=True)) not in graphs:
             graphs[text] = serialized(text)
+            for error in parse(text, strict=True, limits=function.settings.limits).verify()[:1]:
+                notes.append(f"Arm's model may refuse the graph, which is outside TOSA: {error.op}: {error.message}")
         (folder / vectors.folder / "test.tosa").write_bytes(graphs[text])
         remarks.append(_describe(folder / vectors.folder, vectors, entry))
-    return notes + by_set(remarks)
+    return list(dict.fromkeys(notes)) + by_set(remarks)
 
 
 def _graph(function: Function, vectors: VectorSet) -> tuple[Operation, Operation]:

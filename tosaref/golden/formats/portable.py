@@ -10,6 +10,7 @@ import numpy as np
 
 from tosaref.golden.vectors import Expected, VectorSet
 from tosaref.ir import (
+    I32,
     INDEX,
     Array,
     Attribute,
@@ -20,12 +21,14 @@ from tosaref.ir import (
     Number,
     Operation,
     ShapedType,
+    ShapeType,
     Source,
     TensorType,
     Type,
     UnsupportedError,
     Value,
     dtype_of,
+    element_of,
     shape_of,
     static_shape,
     storage_of,
@@ -38,21 +41,37 @@ from tosaref.runtime.handlers import Kernel
 _OLD_MEANINGS = ("leftover", "nan_as_minimum", "any_crop", "output_size", "float_grid")
 """What `releases` adds to a TOSA operation whose meaning has changed. No other tool knows these."""
 _OF_FUNCTIONS = ("sym_name", "function_type", "sym_visibility")
+_BROADCASTING = {
+    f"tosa.{name}"
+    for names in (
+        "add sub mul intdiv pow maximum minimum select equal greater greater_equal",
+        "bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor",
+        "logical_left_shift logical_right_shift arithmetic_right_shift",
+    )
+    for name in names.split()
+}
 _RESULT_SIZES_AT = {"tosa.reshape": 1, "tosa.slice": 2}
 """The operands that give the result's shape, and may do so with -1."""
 
 
 def portable(function: Function, inputs: Sequence[Array] | None = None) -> tuple[Operation, Operation]:
     """A copy of the module, and the function in it. With `inputs`, each size is the one that it has for them."""
+    for op in function.module.walk():
+        if op.name == "tosa.fully_connected":
+            raise UnsupportedError("TOSA 1.0 has no such operator, so only --format npy, c or raw can hold it").at(op)
     copies: dict[Any, Any] = {}
     module = function.module.clone(copies)
     entry = module.body.operations[function.module.body.operations.index(function.op)]
     if inputs is not None and any(static_shape(value.type) is None for value in values_in(entry)):
         _make_static(entry, {copies[value]: shape for value, shape in _shapes(function, inputs).items()})
+    for block in [block for op in module.walk() for region in op.regions for block in region]:
+        block.operations = [new for op in block.operations for new in (*_equal_ranks(op), *_sizes_for(op), op)]
     module.attributes = {}
     for op in module.walk():
         op.origin = None
         op.attributes = {name: _signless(value) for name, value in op.attributes.items() if _known(op, name)}
+        if op.dialect == "tosa" and "axis" in op.attributes:
+            op.attributes["axis"] = Number(op.get("axis"), I32)
     for value in values_in(module):
         value.type, value.name = _signless(value.type), ""
     return module, entry
@@ -141,7 +160,6 @@ def _make_static(entry: Operation, shapes: dict[Value, tuple[int, ...]]) -> None
         # A region of TOSA takes its operation's last operands.
         for argument, operand in zip(reversed(block.arguments), reversed(owner.operands)):
             argument.type = operand.type
-        block.operations = [new for op in block.operations for new in (*_sizes_for(op), op)]
     for op in entry.walk():
         if any(static_shape(result.type) is None for result in op.results):
             raise UnsupportedError("these inputs do not reach it, so its shape cannot be made static").at(op)
@@ -153,8 +171,29 @@ def _sizes_for(op: Operation) -> list[Operation]:
     """Gives the operation its result's sizes as a new constant."""
     if op.name not in _RESULT_SIZES_AT or (sizes := static_shape(op.results[0].type)) is None:
         return []
-    position = _RESULT_SIZES_AT[op.name]
-    values = Dense.of(np.array(sizes, np.int64), TensorType(shape_of(op.operands[position].type), INDEX))
-    constant = Operation.build("tosa.const_shape", [], [op.operands[position].type], {"values": values})
-    op.operands[position] = constant.results[0]
+    constant = _shape_constant(sizes)
+    op.operands[_RESULT_SIZES_AT[op.name]] = constant.results[0]
     return [constant]
+
+
+def _equal_ranks(op: Operation) -> list[Operation]:
+    """Reshapes the operands of lower rank, which older releases broadcast."""
+    if op.name not in _BROADCASTING:
+        return []
+    shapes = [shape_of(value.type) for value in (op.operands[:2] if op.name == "tosa.mul" else op.operands)]
+    rank, added = max(len(shape or ()) for shape in shapes), []
+    for n, shape in enumerate(shapes):
+        if shape is None or len(shape) == rank:
+            continue
+        if shape.count(None) > 1:
+            raise UnsupportedError("an operand of lower rank with several dynamic sizes cannot be reshaped").at(op)
+        type_ = TensorType((1,) * (rank - len(shape)) + shape, element_of(op.operands[n].type))
+        sizes = _shape_constant([-1 if size is None else size for size in type_.shape or ()])
+        added += [sizes, Operation.build("tosa.reshape", [op.operands[n], *sizes.results], [type_])]
+        op.operands[n] = added[-1].results[0]
+    return added
+
+
+def _shape_constant(sizes: Sequence[int]) -> Operation:
+    values = Dense.of(np.array(sizes, np.int64), TensorType((len(sizes),), INDEX))
+    return Operation.build("tosa.const_shape", [], [ShapeType(len(sizes))], {"values": values})
