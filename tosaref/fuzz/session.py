@@ -51,6 +51,8 @@ def fuzz(
             campaign = Campaign(target, ledger, seed, on_file, deadline)
             campaign.run(workers, lambda: show(progress_text(ledger)))
             running, notes = False, []
+            if left := len(campaign.unexamined):
+                notes.append(f"the time went into reducing the cases on file for this compiler, and {left} are left")
         except KeyboardInterrupt:
             running, notes = False, ["interrupted; the same command resumes the campaign"]
         report = summary(ledger, [op for ops in supply.ops.values() for op in ops], bool(known))

@@ -72,7 +72,7 @@ class Comparison:
         if cause and found:
             cause = as_found(cause, [found])
         if cause and cause.source and all(cause.source is not finding.source for finding in findings):
-            findings.append(cause)
+            findings[:] = [*(f for f in findings if (f.message, f.location) != (cause.message, cause.location)), cause]
         return self.report
 
     def survey(self, search: Search) -> Survey:

@@ -1,4 +1,4 @@
-"""One module for each consumer. Its `write(folder, suite)` adds files beside the arrays, and gives notes for the user."""
+"""One module for each consumer. Its `write(folder, suite)` adds files beside the arrays, and gives notes."""
 
 FORMATS = ("npy", "arm", "mlir", "c", "raw")
 SELF_CHECKING = ("mlir", "c")
