@@ -31,7 +31,7 @@ from tosaref.ir import (
     has_values,
     static_shape,
 )
-from tosaref.parse import constants
+from tosaref.parse import constants, weights
 from tosaref.parse.affine import affine_map, affine_set
 from tosaref.parse.scanner import WORD, token
 from tosaref.parse.types import TypeReader
@@ -45,6 +45,7 @@ _ELIDED = (
     "in Python"
 )
 _ALIGNMENT_DIGITS = 8
+_LONG_LIST = 2000
 _LARGEST_SPARSE = 2**28
 
 
@@ -213,19 +214,23 @@ class AttributeReader(TypeReader):
                 self.fail(str(error), start)
             return self._lazy(type_, start, lambda: constants.from_hex(text, first + 2, last, type_, shape))
         self.pos = start
-        body = self._up_to_closing_angle()
+        first, last = self._up_to_closing_angle()
         type_, shape = self._constant_type()
+        is_long = last - first > _LONG_LIST and has_values(type_)
+        if is_long and (array := weights.long_list(text, first, last, type_, shape)) is not None:
+            return Dense.of(array, type_)
+        body = text[first:last]
         if (body, type_) not in self._constants:
             dense = self._lazy(type_, start, lambda: _listed_elements(body, type_, shape))
             self._constants[body, type_] = Dense.of(dense.decode(), type_) if has_values(type_) else dense
         return self._constants[body, type_]
 
-    def _up_to_closing_angle(self) -> str:
+    def _up_to_closing_angle(self) -> tuple[int, int]:
         start, end = self.pos, self.text.find(">", self.pos, self.end)
         if end < 0:
             self.fail("this constant is never closed: is the text cut short?", start)
         self.seek(end + 1)
-        return self.text[start + 1 : end]
+        return start + 1, end
 
     def _sparse(self) -> Dense:
         start, body = self.pos, self.bracketed()

@@ -43,7 +43,7 @@ def from_literals(texts: Sequence[str], type_: Type) -> Array:
     if isinstance(storage_of(type_), FloatType):
         with np.errstate(all="ignore"):
             return np.array(values, np.float64).astype(dtype_of(type_))
-    return _extended(np.array([int(value) % 2**64 for value in values], np.uint64), type_)
+    return extended(np.array([int(value) % 2**64 for value in values], np.uint64), type_)
 
 
 def nested(text: str) -> tuple[list[str], tuple[int, ...]]:
@@ -102,13 +102,13 @@ def from_hex(text: str, start: int, end: int, type_: Type, shape: Sequence[int])
         packed = raw.size != count and raw.size == -(-count // 8)
         flat = (np.unpackbits(raw, count=count, bitorder="little") if packed else raw).astype(bool)
     elif isinstance(storage, IntegerType) and storage.width != 8 * dtype.itemsize:
-        flat = _extended(np.pad(raw.reshape(-1, size), ((0, 0), (0, 8 - size))).view("<u8"), type_)
+        flat = extended(np.pad(raw.reshape(-1, size), ((0, 0), (0, 8 - size))).view("<u8"), type_)
     else:
         flat = raw.view(dtype)
     return flat.reshape(shape if flat.size == count else ())
 
 
-def _extended(bits: Array, type_: Type) -> Array:
+def extended(bits: Array, type_: Type) -> Array:
     """The low bits of 64, extended as `IntegerType` says."""
     storage, dtype = storage_of(type_), dtype_of(type_)
     spare = 64 - storage.width if isinstance(storage, IntegerType) else 0

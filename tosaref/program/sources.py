@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tosaref.program.converters import bytecode_text, deserialized, is_bytecode,
 from tosaref.program.descriptions import is_arm_test, read_description
 
 STDIN = Path("-")
+LARGE = 2**24
 
 
 def read_source(path: Path) -> Source:
@@ -27,12 +29,30 @@ def read_source(path: Path) -> Source:
     if is_flatbuffer(data) or (path.suffix == ".json" and data.lstrip().startswith(b"{")):
         return Source(converted, deserialized(data, name))
     try:
+        data = _in_ascii(data) if len(data) > LARGE and not data.isascii() else data
         return Source(name, data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UsageError(
             f"{name} is not UTF-8 text (see byte {error.start}), MLIR bytecode or a TOSA flatbuffer; "
             "save text with that encoding"
         ) from None
+
+
+def _in_ascii(data: bytes) -> bytes:
+    """One wide character makes Python spend up to four bytes on each of a text's.
+
+    They can only stand in strings and comments, where MLIR's escapes do as well.
+    """
+    view, pieces, done = memoryview(data), list[bytes | memoryview](), 0
+    for run in re.finditer(rb"[\x80-\xff]+", data):
+        try:
+            word = run[0].decode("utf-8" if run.start() else "utf-8-sig")
+        except UnicodeDecodeError as error:
+            error.start += run.start()
+            raise
+        pieces += [view[done : run.start()], b"".join(b"\\%02X" % byte for byte in word.encode())]
+        done = run.end()
+    return b"".join([*pieces, view[done:]])
 
 
 def _standard_input() -> bytes:
