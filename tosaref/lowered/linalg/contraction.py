@@ -12,15 +12,14 @@ from math import prod
 import numpy as np
 
 from tosaref.ir import Array
+from tosaref.lowered.linalg.in_order import FEW_LANES, PANEL, add_products, fold_rows
 from tosaref.lowered.linalg.indexing import cut, points, tiles
 from tosaref.runtime import Machine
 
 TILE = 2**15
 """Lanes that are updated together, so that they stay in the cache from step to step."""
-PANEL = 2**18
-"""Elements of an operand that are copied into a matrix at once."""
-FEW_LANES = 128
-"""Below this, a call into NumPy for each step costs more than the arithmetic."""
+ROWS = 256
+"""Rows of a panel that repay a pass over the other matrix."""
 NARROW = 4
 """Matrices with fewer columns than this do not repay the copy."""
 _EXACT = ((2**24, np.float32), (2**53, np.float64))
@@ -32,17 +31,15 @@ def fold(combine: np.ufunc, total: Array, terms: Array, steps: tuple[int, ...]) 
     terms = np.broadcast_to(terms, steps + total.shape)
     if total.dtype.kind != "f" and prod(steps) > min(total.size, 32):
         combine(total, combine.reduce(terms, axis=tuple(range(len(steps))), dtype=total.dtype), out=total)
-    elif total.size >= FEW_LANES:
+    elif total.size >= FEW_LANES and (prod(steps) <= 32 or terms.strides[-1] == terms.itemsize):
         for point in points(steps):
             combine(total, terms[point], out=total)
     else:
-        for tile in tiles(steps, PANEL // total.size):
-            _scan(combine, total, terms[tile].reshape(-1, *total.shape))
-
-
-def _scan(combine: np.ufunc, total: Array, terms: Array) -> None:
-    # `accumulate` must form every partial result, so unlike `reduce` it cannot regroup.
-    total[...] = combine.accumulate(np.concatenate([total[None], terms]), dtype=total.dtype)[-1]
+        for lanes in tiles(total.shape, max(16, PANEL // prod(steps))):
+            part = cut(total, lanes)
+            for tile in tiles(steps, PANEL // part.size):
+                rows = terms[tile + lanes].reshape(-1, part.size)
+                part[...] = fold_rows(combine, part.ravel(), rows).reshape(part.shape)
 
 
 def contract(
@@ -56,7 +53,8 @@ def contract(
     depth = len(steps)
     a, b = (view(factor) for view, factor in zip(viewers, factors))
     columns = min(prod(y for x, y in zip(p.shape[depth:], q.shape[depth:]) if x == 1) for p, q in ((a, b), (b, a)))
-    if columns < NARROW and total.size >= max(FEW_LANES, prod(steps)):
+    batched = any(x > 1 and y > 1 for x, y in zip(a.shape[depth:], b.shape[depth:]))
+    if columns < NARROW and total.size >= max(FEW_LANES, prod(steps)) and (batched or prod(steps) <= 32):
         _by_steps(total, a, b, steps)
         return
     if total.dtype.kind == "i":
@@ -67,7 +65,7 @@ def contract(
     if prod(a.shape[depth:]) < prod(b.shape[depth:]):
         a, b = b, a
     machine.reserve(steps + b.shape[depth:], b.dtype)
-    _by_matrices(total, a, b, steps, _add_exact if total.dtype.kind == "i" else _add_in_order)
+    _by_matrices(total, a, b, steps, _add_exact if total.dtype.kind == "i" else add_products)
 
 
 def _by_steps(total: Array, a: Array, b: Array, steps: tuple[int, ...]) -> None:
@@ -103,7 +101,8 @@ def _by_matrices(
     width = prod(target.shape[len(outer) :])
     left = arranged(a, batch + rows, [])
     right = arranged(b, batch, columns).reshape(*outer[: len(batch)], inner, width)
-    for tile in tiles(outer, max(16, min(PANEL // inner, 4 * TILE // width))):
+    height = max(min(PANEL // inner, 4 * TILE // width), min(ROWS, 4 * PANEL // inner), 16)
+    for tile in tiles(outer, height):
         part = cut(target, tile)
         matrices = right[tile[: len(batch)]].reshape(-1, inner, width)
         panel = left[tile].reshape(len(matrices), -1, inner)
@@ -113,19 +112,3 @@ def _by_matrices(
 def _add_exact(total: Array, a: Array, b: Array) -> Array:
     sums = np.matmul(a, b)
     return total + sums.astype(np.int32 if sums.dtype == np.float32 else np.int64).astype(total.dtype, copy=False)
-
-
-def _add_in_order(total: Array, a: Array, b: Array) -> Array:
-    if total.shape[1] > total.shape[2]:  # NumPy is fastest along a long last axis.
-        return _add_in_order(total.mT, b.mT, a.mT).mT
-    total = total.copy()
-    left = np.ascontiguousarray(a.transpose(2, 0, 1))[..., None]
-    right = np.ascontiguousarray(b.transpose(1, 0, 2))[:, :, None]
-    if total.size < FEW_LANES:
-        for tile in tiles((len(left),), PANEL // total.size):
-            _scan(np.add, total, left[tile] * right[tile])
-        return total
-    products = np.empty_like(total)
-    for column, row in zip(left, right):
-        np.add(total, np.multiply(column, row, out=products), out=total)
-    return total

@@ -46,12 +46,6 @@ def rank_of(value: Value) -> int:
     return len(ranked(value.type))
 
 
-def integers(op: Operation, name: str) -> tuple[int, ...]:
-    values = op.get(name)
-    expect(isinstance(values, tuple) and all(type(value) is int for value in values), f"{name} must list integers")
-    return tuple(values)
-
-
 def index_operations(block: Block) -> Iterator[Operation]:
     """The linalg.index operations that refer to the loops around this block."""
     for op in block.operations:

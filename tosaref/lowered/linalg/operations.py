@@ -9,9 +9,10 @@ import numpy as np
 
 from tosaref.ir import INDEX, AffineMap, Operation
 from tosaref.ir.structured import NAMED
+from tosaref.lowered.control import integers
 from tosaref.lowered.linalg.evaluation import INDICES, Evaluation
 from tosaref.lowered.linalg.indexing import loops_of
-from tosaref.lowered.linalg.nest import STRUCTURED, Nest, integers, rank_of, verify_nest
+from tosaref.lowered.linalg.nest import STRUCTURED, Nest, rank_of, verify_nest
 from tosaref.lowered.registry import operation, terminator
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, Error, IllegalError, Operation, Shape, TensorType, UnpredictableError, element_of
-from tosaref.lowered.linalg.nest import integers, verify_results
+from tosaref.lowered.control import integers
+from tosaref.lowered.linalg.nest import verify_results
 from tosaref.lowered.registry import operation
 from tosaref.lowered.shaped import Mixed, expect_operands, expect_same_element, mixed, ranked, resolved, shown
 from tosaref.runtime import Kernel, Machine, MemRef, expect, rearranged
