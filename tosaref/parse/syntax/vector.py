@@ -180,6 +180,8 @@ def _transfer(p: Parser, op: Operation) -> Sequence[Type]:
     rank, shape = len(shape_of(base) or ()), shape_of(moved) or ()
     minor = AffineMap.of(rank, range(max(rank - len(shape), 0), rank))
     op.attributes.setdefault("permutation_map", AffineMap(0, 0, (0,)) if not rank and shape == (1,) else minor)
+    if isinstance(layout := op.attributes["permutation_map"], AffineMap):
+        op.attributes.setdefault("in_bounds", (False,) * len(layout.results))
     return [moved] if reads else [base] if isinstance(base, TensorType) else []
 
 
