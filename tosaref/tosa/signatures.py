@@ -94,7 +94,8 @@ class Signature:
             if not any(kinds == list(map(_kind, other)) for other in self.rows):
                 allowed = "; ".join(", ".join(other) for other, needs in self.rows.items() if needs)
                 raise IllegalError(f"is not defined for {', '.join(row)}, only for {allowed}")
-            lenient(f"an operator on {', '.join(row)} where its table of types has no such row")
+            foreign = " and ".join(sorted({"f64", "i64"}.intersection(row)))
+            lenient(f"an operator on {foreign or ', '.join(row)} where its table of types has no such row")
         return profile
 
 
