@@ -13,12 +13,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tosaref.ir.errors import LimitError
 from tosaref.ir.types import I64, Array, Type, static_shape
 
 Attribute: TypeAlias = Any
 
 DYNAMIC = -(2**63)
 """Stands for an operand in a list of static offsets, sizes or strides."""
+LONGEST_LIST = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +93,12 @@ class Dense:
     def array(self) -> Array:
         """The elements, read-only. A splat takes the memory of one."""
         return np.broadcast_to(self.decode(), static_shape(self.type) or ())
+
+    def listed(self) -> list[Any]:
+        """The elements of a constant that stands for a list, such as sizes. A splat can claim any length."""
+        if self.array.size > LONGEST_LIST:
+            raise LimitError(f"{self.type} is longer than the {LONGEST_LIST:,} entries that a list of sizes may have")
+        return list(self.array.ravel().tolist())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dense) and self.type == other.type and self.array.tobytes() == other.array.tobytes()

@@ -222,7 +222,7 @@ def _groups(op: Operation, side: str) -> list[slice]:
     sizes = op.attributes.get(f"{side}BoundsGroups")
     if not isinstance(sizes, Dense) or sizes.array.ndim != 1 or sizes.array.dtype.kind != "i":
         raise IllegalError(f"'{side}BoundsGroups' must be a constant vector of integers")
-    ends = list(accumulate(sizes.array.tolist(), initial=0))
+    ends = list(accumulate(sizes.listed(), initial=0))
     return list(map(slice, ends, ends[1:]))
 
 

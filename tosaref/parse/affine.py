@@ -10,17 +10,22 @@ from tosaref.parse.scanner import Scanner
 
 def affine_expression(scanner: Scanner, variable: Callable[[], AffineExpr]) -> AffineExpr:
     """An expression, whose dimensions and symbols `variable` reads."""
+    depth = scanner.depth
+    expr = _sum(scanner, variable)
+    scanner.depth = depth
+    return expr
 
+
+def _sum(scanner: Scanner, variable: Callable[[], AffineExpr]) -> AffineExpr:
     def atom() -> AffineExpr:
-        scanner.descend()
+        scanner.descend()  # Each operand may deepen the tree, so all of them count until the expression ends.
         if scanner.accept("-"):
             expr = _negated(atom())
         elif scanner.accept("("):
-            expr = affine_expression(scanner, variable)
+            expr = _sum(scanner, variable)
             scanner.expect(")")
         else:
             expr = scanner.integer() if scanner.text[scanner.pos : scanner.pos + 1].isdigit() else variable()
-        scanner.depth -= 1
         return expr
 
     def product() -> AffineExpr:

@@ -30,7 +30,7 @@ def _upgraded(op: Operation, release: int) -> Sequence[Operation]:
     if "operand_segment_sizes" in op.attributes:
         sizes = op.attributes.pop("operand_segment_sizes")
         if isinstance(sizes, Dense) and len(shape_of(sizes.type) or ()) == 1:
-            sizes = DenseArray(tuple(sizes.array.tolist()), element_of(sizes.type))
+            sizes = DenseArray(tuple(sizes.listed()), element_of(sizes.type))
         op.attributes["operandSegmentSizes"] = sizes
     for region in op.regions:
         for block in region:

@@ -11,7 +11,7 @@ renamed(14, {f"std.{name}": f"cf.{name}" for name in ("br", "cond_br", "switch",
 def _integers(op: Operation, name: str) -> list[int] | None:
     dense = op.attributes.get(name)
     if isinstance(dense, Dense) and len(shape_of(dense.type) or ()) == 1:
-        return list(map(int, dense.array)) if isinstance(element_of(dense.type), IntegerType) else None
+        return list(map(int, dense.listed())) if isinstance(element_of(dense.type), IntegerType) else None
     return None
 
 

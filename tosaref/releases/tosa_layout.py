@@ -68,7 +68,7 @@ def _integers(value: Value, name: str) -> list[int] | None:
     dense = owner.attributes.get(_CONSTANTS[owner.name]) if owner and owner.name in _CONSTANTS else None
     if not isinstance(dense, Dense) or storage_of(dense.type) != storage_of(value.type):
         return None
-    numbers: list[int] = dense.array.ravel().tolist()
+    numbers: list[int] = dense.listed()
     return numbers
 
 
@@ -140,7 +140,7 @@ def _transpose(op: Operation, release: int) -> None:
 @upgrade("tosa.variable")
 def _variable(op: Operation, release: int) -> None:
     """`type` was that of the whole tensor before release 21, and the name was no symbol before release 22."""
-    if "name" in op.attributes and "sym_name" not in op.attributes:
+    if isinstance(op.attributes.get("name"), str) and "sym_name" not in op.attributes:
         op.attributes["sym_name"] = op.attributes.pop("name")
     type_ = op.attributes.get("type")
     if isinstance(type_, TensorType) and type_.shape is not None and has_values(type_):

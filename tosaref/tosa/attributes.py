@@ -25,6 +25,8 @@ def read(name: str, attribute: Attribute, annotation: Any) -> Any:
         noun = "a list of integers" if ... in options else f"a list of {len(options)} integers"
     elif annotation is Type:
         sound, noun = isinstance(value, IntegerType | FloatType) and has_values(value), "an element type"
+    elif annotation is int:
+        sound, noun = type(value) is int, _NOUNS[int]
     else:
         sound, noun = isinstance(value, int | float if annotation is float else annotation), _NOUNS[annotation]
     if not sound:

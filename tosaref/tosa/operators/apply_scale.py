@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import Array, IntegerType, Operation, UnsupportedError, shape_of, shapes_agree, storage_of
+from tosaref.ir import Array, IntegerType, MemRefType, Operation, UnsupportedError, shape_of, shapes_agree, storage_of
 from tosaref.runtime import Handler, Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
 from tosaref.tosa.attributes import read
 from tosaref.tosa.numerics import fits, peak, width_of, within, wrapped
@@ -26,6 +26,7 @@ def _verify(op: Operation, machine: Machine) -> None:
     result = op.results[0].type
     for type_ in (*(operand.type for operand in op.operands), result):
         expect(isinstance(storage_of(type_), IntegerType), f"is defined for integers, not {type_}")
+        expect(not isinstance(type_, MemRefType), f"is not defined for {type_}")
         alike = shape_of(type_) == () or shapes_agree(shape_of(type_), shape_of(result))
         expect(alike, f"the operand's {type_} and the result's {result} must have the same shape")
     shift = storage_of(op.operands[2].type)

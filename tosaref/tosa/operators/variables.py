@@ -49,7 +49,7 @@ def variable_type(variable: Operation) -> TensorType:
         raise UnsupportedError(f"tosaref has no values of type {element}").at(variable)
     if not isinstance(sizes, Dense) or sizes.array.ndim != 1 or sizes.array.dtype.kind != "i":
         raise IllegalError("the attribute 'var_shape' must be a list of sizes").at(variable)
-    return TensorType(tuple(None if size in (-1, DYNAMIC) else size for size in sizes.array.tolist()), element)
+    return TensorType(tuple(None if size in (-1, DYNAMIC) else size for size in sizes.listed()), element)
 
 
 def _alike(found: Type, wanted: TensorType) -> bool:
