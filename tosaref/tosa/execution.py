@@ -25,8 +25,11 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
     context = Context(machine, op, running=True)
     operands = static_operands(operator, op)
     with evaluating(machine, op, running=False):
-        shapes = [*result_shapes(op, rules, operands), *(operand.shape for operand in operands)]
+        shapes: list[Any] = [*result_shapes(op, rules, operands), *(operand.shape for operand in operands)]
     settled = not any(operand.missed for operand in operands) and all(s is not None and all(s) for s in shapes)
+    if settled:  # The rules may know sizes that the result's type leaves open.
+        for shape, out in zip(shapes, outs):
+            machine.reserve(shape, dtype_of(out))
 
     def checked(arrays: Sequence[Array]) -> Callable[..., Any]:
         """Apply the rules now that everything is known, and give the function that computes the results."""
