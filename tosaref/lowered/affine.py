@@ -161,7 +161,7 @@ def _for(op: Operation, machine: Machine) -> Kernel:
 
     def run(*operands: Any) -> Any:
         inductions = range(max(lower(*operands[:middle])), min(upper(*operands[middle:end])), step)
-        return loop(map(np.int64, inductions), operands[end:])
+        return loop(inductions, np.int64, operands[end:])
 
     return run
 
@@ -261,7 +261,9 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
 
     def run(*operands: Any) -> Sequence[Any]:
         starts, ends, totals = lower(*operands[:middle]), upper(*operands[middle:]), identities
-        for point in points([range(max(starts[low]), min(ends[high]), step) for low, high, step in axes]):
+        ranges = [range(max(starts[low]), min(ends[high]), step) for low, high, step in axes]
+        machine.budget.foresee(ranges, cost)
+        for point in points(ranges):
             machine.budget.spend(cost)
             parts = body(*map(np.int64, point))
             totals = [combine(total, part) for combine, total, part in zip(reductions, totals, parts)]

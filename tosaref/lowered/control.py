@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tosaref.ir import Block, IllegalError, Operation, Region, Type, Value
@@ -68,16 +68,19 @@ def as_results(op: Operation, kernel: Kernel) -> Kernel:
 
 
 def sequential(op: Operation, machine: Machine) -> Kernel:
-    """Prepare a `for` loop: a function from its induction values and its initial values to its results."""
+    """Prepare a `for` loop: a function from its range, the type of its variable and its initial values to results."""
     body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, steps_of(op.body)
     single, in_place = len(op.results) == 1, updated_in_place(op)
+    short = machine.budget.limit // cost
 
-    def loop(inductions: Iterable[Any], carried: Sequence[Any]) -> Any:
+    def loop(span: range, held: Callable[[int], Any], carried: Sequence[Any]) -> Any:
+        if span.stop - span.start > short:
+            machine.budget.foresee([span], cost)
         # A tensor that arrives in a buffer belongs to a loop further out.
         own = in_place and [position for position in in_place if type(carried[position]) is not MemRef]
         if own:
             carried = [MemRef.holding(value) if n in own else value for n, value in enumerate(carried)]
-        for induction in inductions:
+        for induction in map(held, span):
             spend(cost)
             carried = body(induction, *carried)
         if own:

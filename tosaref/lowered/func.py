@@ -8,6 +8,7 @@ from tosaref.ir import FunctionType, IllegalError, Operation
 from tosaref.lowered.control import as_results, expect_types
 from tosaref.lowered.registry import HANDLERS, operation, terminator
 from tosaref.runtime import Handler, Kernel, Machine, Role, expect_counts
+from tosaref.runtime.budget import steps_of
 
 terminator("func.return")
 
@@ -51,9 +52,12 @@ def _verify_call(op: Operation, machine: Machine) -> None:
 @operation("func.call", verify=_verify_call)
 def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[op.get("callee")]
+    cost = sum(map(steps_of, callee.regions[0][:1]))
 
     def call(*arguments: Any) -> Any:
-        machine.budget.spend(1)
+        # Only a call that is made again is part of a loop or a recursion.
+        machine.budget.spend(cost if op in machine.state else 1)
+        machine.state[op] = None
         return machine.call(callee, arguments)
 
     return as_results(op, call)

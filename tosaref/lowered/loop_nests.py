@@ -52,6 +52,7 @@ def over_lanes(outermost: Operation, machine: Machine) -> Callable[[], bool] | N
         for axis, lane in zip(lanes, np.ix_(*(ranges[axis] for axis in lanes))):
             values[variables[axis]] = lane
         cost = steps_over_lanes(len(inner), count)
+        machine.budget.foresee([ranges[axis] for axis in steps], cost)
         for point in points([ranges[axis] for axis in steps]):
             machine.budget.spend(cost)
             for axis, index in zip(steps, point):

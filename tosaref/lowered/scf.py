@@ -71,7 +71,7 @@ def _for(op: Operation, machine: Machine) -> Kernel:
     if not unsigned and induction != I1:
 
         def in_order(*operands: Any) -> Any:
-            return loop(map(scalar, _range(*_bounds(machine, operands[:3]))), operands[3:])
+            return loop(_range(*_bounds(machine, operands[:3])), scalar, operands[3:])
 
         at_once = over_lanes(op, machine)
         return (lambda *bounds: at_once() or in_order(*bounds)) if at_once else in_order
@@ -84,7 +84,7 @@ def _for(op: Operation, machine: Machine) -> Kernel:
 
     def run(*operands: Any) -> Any:
         bounds = (bound % modulus if unsigned else signed(bound) for bound in _bounds(machine, operands[:3]))
-        return loop(map(scalar, map(signed, _range(*bounds))), operands[3:])
+        return loop(_range(*bounds), lambda value: scalar(signed(value)), operands[3:])
 
     return run
 
@@ -179,7 +179,9 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
 
     def run(*operands: Any) -> Sequence[Any]:
         bounds, totals = _bounds(machine, operands[: 3 * rank]), operands[3 * rank :]
-        for point in points([_range(*bounds[axis::rank]) for axis in range(rank)]):
+        ranges = [_range(*bounds[axis::rank]) for axis in range(rank)]
+        machine.budget.foresee(ranges, cost)
+        for point in points(ranges):
             machine.budget.spend(cost)
             parts = body(*map(np.int64, point))
             if reductions:
@@ -245,7 +247,9 @@ def _forall(op: Operation, machine: Machine) -> Kernel:
         given, shared = iter(_bounds(machine, operands[:dynamic])), operands[dynamic:]
         bounds = [next(given) if bound == DYNAMIC else bound for bound in static]
         results = [MemRef.holding(output) for output in shared]
-        for point in points([_range(*bounds[axis::rank]) for axis in range(rank)]):
+        ranges = [_range(*bounds[axis::rank]) for axis in range(rank)]
+        machine.budget.foresee(ranges, cost)
+        for point in points(ranges):
             machine.budget.spend(cost)
             # No thread may count on seeing what another has inserted, so each gets the outputs as they began.
             body(*map(np.int64, point), *shared)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 from tosaref.ir import Block, InconclusiveError, Operation, ShapedType, shape_of
 
 STEPS_BETWEEN_UPDATES = 500_000
+STEPS_OF_GRACE = 2_000_000
+"""A miscompiled bound often gives a vast loop, which soon goes out of bounds. That is evidence worth waiting for."""
+STEPS_PER_TURN = 2
+"""For going round a loop, branching or calling, beside the operations themselves."""
 STEPS_PER_ARRAY_OPERATION = 6
 STEPS_TO_SET_UP = 40
 """For an operation on arrays that has a body, indexing maps, or the run-time checks of TOSA."""
@@ -20,7 +25,7 @@ _TOUCH_A_PART = {"extract_slice", "insert_slice", "parallel_insert_slice", "subv
 
 def steps_of(block: Block) -> int:
     """What one pass through a block costs. A step is about the time of one operation on scalars."""
-    return sum(map(_steps, block.operations))
+    return STEPS_PER_TURN + sum(map(_steps, block.operations))
 
 
 def steps_over_lanes(operations: int, lanes: int) -> int:
@@ -50,12 +55,12 @@ class Budget:
     """Counts the steps that loops take in one run. Entering it starts a run."""
 
     def __init__(self, limit: int) -> None:
-        self.limit = limit
+        self.limit = self._end = limit
         self.spent = self._next_look = 0
         self._bar: Any = None
 
     def __enter__(self) -> None:
-        self.spent, self._next_look = 0, min(self.limit, STEPS_BETWEEN_UPDATES)
+        self.spent, self._end, self._next_look = 0, self.limit, min(self.limit, STEPS_BETWEEN_UPDATES)
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
@@ -68,10 +73,17 @@ class Budget:
         if self.spent > self._next_look:
             self._look()
 
+    def foresee(self, ranges: Sequence[range], steps: int) -> None:
+        """A loop calls this before it starts. One that cannot finish gets only a short time to show a fault."""
+        if steps * prod(max(0, -((span.start - span.stop) // span.step)) for span in ranges) > self.limit:
+            self._end = min(self._end, self.spent + STEPS_OF_GRACE)
+            self._next_look = min(self._next_look, self._end)
+
     def _look(self) -> None:
-        if self.spent > self.limit:
-            raise InconclusiveError(f"stopped after the budget of {self.limit:,} loop steps; raise it with --max-steps")
-        self._next_look = min(self.limit, self.spent + STEPS_BETWEEN_UPDATES)
+        if self.spent > self._end:
+            why = "stopped after" if self.spent > self.limit else "stopped a loop that needs more than"
+            raise InconclusiveError(f"{why} the budget of {self.limit:,} loop steps; raise it with --max-steps")
+        self._next_look = min(self._end, self.spent + STEPS_BETWEEN_UPDATES)
         if sys.stderr.isatty():
             from tqdm import tqdm
 

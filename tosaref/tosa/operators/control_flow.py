@@ -124,7 +124,9 @@ def _steps(op: Operation) -> int:
     """What one evaluation of an operation takes from the budget of loop steps."""
     if op.dialect != "tosa":
         return 1
-    computed = () if op.regions or not op.operands else op.results
+    computed = [] if op.regions or not op.operands else op.results
+    if op.name.startswith(("tosa.reduce_", "tosa.argmax")):
+        computed = op.operands
     return STEPS_PER_OPERATION + sum(prod(static_shape(value.type) or ()) for value in computed) // ELEMENTS_PER_STEP
 
 
@@ -134,10 +136,11 @@ def _while_loop(op: Operation, machine: Machine) -> Kernel:
     condition = _graph(op.regions[0], machine, op.operands, conditions)
     body = _graph(op.regions[1], machine, op.operands, op.operands)
     finish, cost = _shape_check(op.operands, op.results), sum(map(_steps, op.walk()))
+    dynamic = [n for n, value in enumerate(op.operands) if static_shape(value.type) is None]
 
     def run(*carried: Any) -> Any:
         while _holds(condition(*carried)[0], machine):
-            machine.budget.spend(cost)
+            machine.budget.spend(cost + sum(prod(carried[n].shape) for n in dynamic) // ELEMENTS_PER_STEP)
             carried = body(*carried)
         finish(carried)
         return carried[0] if len(op.results) == 1 else carried
