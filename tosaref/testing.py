@@ -15,7 +15,7 @@ from tosaref.oracle.api import diff
 from tosaref.oracle.cases import Case
 from tosaref.oracle.replaying import Replay, case_folders, judged_case, replay
 from tosaref.program import Program
-from tosaref.runtime import Settings
+from tosaref.runtime import Settings, deep_stack
 
 if TYPE_CHECKING:
     import pytest
@@ -66,7 +66,8 @@ def assert_case_preserved(
     try:
         record = Case.read(folder)
         record = record if pipeline is None else replace(record, pipeline=pipeline)
-        report = judged_case(folder, record, Replay(Settings(), Compiler(str(opt))), None)
+        with deep_stack():
+            report = judged_case(folder, record, Replay(Settings(), Compiler(str(opt))), None)
     except Error as error:
         report = Report.of([Finding.of(error)])
     return _passed(report)
@@ -75,7 +76,8 @@ def assert_case_preserved(
 def assert_as_recorded(case: str | PathLike[str], *, opt: str | PathLike[str] | None = None) -> Report:
     """The case's verdicts are those on record, as with `tosaref replay`. So a known bug must still show."""
     try:
-        report = replay([Path(case)], Replay(Settings(), None if opt is None else Compiler(str(opt))))
+        with deep_stack():
+            report = replay([Path(case)], Replay(Settings(), None if opt is None else Compiler(str(opt))))
     except Error as error:
         report = Report.of([Finding.of(error)])
     return _passed(report)

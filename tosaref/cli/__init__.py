@@ -15,6 +15,7 @@ from tosaref import __version__
 from tosaref.cli.colour import coloured
 from tosaref.ir import Error
 from tosaref.judge import WRONG, Finding, Report
+from tosaref.runtime import deep_stack
 
 COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz")
 _GIT_SKIP = 125
@@ -57,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _outcome(arguments: list[str]) -> Report | int:
     try:
-        outcome: Report | int = _tosaref.main(arguments, "tosaref", standalone_mode=False, obj=arguments)
+        with deep_stack():
+            outcome: Report | int = _tosaref.main(arguments, "tosaref", standalone_mode=False, obj=arguments)
         return outcome
     except Error as error:
         finding = Finding.of(error)
@@ -67,8 +69,6 @@ def _outcome(arguments: list[str]) -> Report | int:
         finding = Finding("inconclusive", "interrupted")
     except MemoryError:
         finding = Finding("usage", "out of memory; --max-tensor-bytes refuses large tensors before they are allocated")
-    except RecursionError:
-        finding = Finding("usage", "the program nests deeper than Python's stack allows")
     except Exception as error:
         # Left to Python, this would exit 1, which accuses the compiler.
         place = traceback.extract_tb(error.__traceback__)[-1]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, TypeAlias
 
 from tosaref.ir.attributes import Attribute, plain
@@ -98,14 +99,15 @@ class Operation:
 
     def walk(self) -> Iterator[Operation]:
         """This operation, then all nested in it, in the order of the text."""
-        yield self
-        for region in self.regions:
-            for block in region:
-                for op in block.operations:
-                    if op.regions:
-                        yield from op.walk()
-                    else:
-                        yield op
+        pending: list[Iterator[Operation]] = [iter((self,))]
+        while pending:
+            for op in pending[-1]:
+                yield op
+                if op.regions:
+                    pending.append(chain.from_iterable([block.operations for region in op.regions for block in region]))
+                    break
+            else:
+                pending.pop()
 
     def clone(self, mapping: dict[Any, Any] | None = None) -> Operation:
         """A deep copy. `mapping` takes old values and blocks to new ones; it is both read and extended."""

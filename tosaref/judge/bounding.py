@@ -45,8 +45,9 @@ class BoundingMachine(Machine):
     stepwise = True
 
     def __init__(self, function: Function, observer: Observer) -> None:
-        super().__init__(function.module, function.machine.handlers, function.settings, observer)
-        self._accumulators = dict(accumulators(function.module))
+        plain = function.machine
+        super().__init__(function.module, plain.handlers, function.settings, observer, plain.symbols)
+        self._accumulators = dict(accumulators(function.reach))
         self._loops = {each.reduction for each in self._accumulators.values() if each.reduction.dialect == "scf"}
         self._products = {
             value.owner: each.reduction

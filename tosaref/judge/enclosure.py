@@ -44,7 +44,7 @@ class Enclosure:
     def __init__(self, function: Function) -> None:
         self.function = function
         self.machine = BoundingMachine(function, self._observer)
-        values = [*function.op.body.arguments, *(v for op in function.module.walk() for v in op.results)]
+        values = [*function.op.body.arguments, *(v for op in function.reach.walk() for v in op.results)]
         self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
         coarsest = max((Format.of(dtype_of(type_)).epsilon for type_ in self.floats), default=0)
         self.vagueness = min(max(_VAGUE_SHARE, _VAGUE_EPSILONS * coarsest), _MOST_VAGUE_SHARE)
@@ -67,7 +67,7 @@ class Enclosure:
 
     def flushings(self) -> Iterator[Collection[Type]]:
         """Each choice of types whose subnormals an implementation may flush. It flushes all of a type's, or none."""
-        if not any(op.dialect == "tosa" for op in self.function.module.walk()):
+        if not any(op.dialect == "tosa" for op in self.function.reach.walk()):
             return
         types = [type_ for type_ in self.floats if Format.of(dtype_of(type_)).may_flush]
         for count in range(len(types), 0, -1):

@@ -71,14 +71,14 @@ class Pair:
         return any(
             op.get("rounding_mode", None) == "INEXACT_ROUND"
             or any(isinstance(storage_of(value.type), FloatType) for value in (*op.operands, *op.results))
-            for op in self.before.module.walk()
+            for op in self.before.reach.walk()
             if op.dialect == "tosa"
         )
 
     @cached_property
     def _is_exact(self) -> bool:
         """Whether the source fixes every bit of its outputs, so that even the sign of a zero counts."""
-        return not self.has_latitude and is_exact(self.before.module)
+        return not self.has_latitude and is_exact(self.before.reach)
 
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""

@@ -46,7 +46,7 @@ class Recorder:
     """Each run of `machine` after `clear` fills `witnesses`."""
 
     def __init__(self, function: Function) -> None:
-        functions = [op for op in function.module.body.operations if op.name == "func.func"]
+        functions = [op for op in function.reach.body.operations if op.name == "func.func"]
         self._watched = {op for top in functions for op in _whole_tensor_operations(top)}
         self.machine = function.watched(self._observer)
         self.clear()

@@ -11,6 +11,7 @@ from tosaref.judge import Criteria, Finding, Report
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
 from tosaref.oracle.search import Search
 from tosaref.program import Program, load
+from tosaref.runtime import deep_stack
 
 
 def diff(
@@ -37,9 +38,10 @@ def diff(
         if (after is None) == (opt is None):
             raise UsageError("give either the compiled program or a compiler")
         source = before if isinstance(before, Program) else load(before)
-        if after is not None:
-            return compare(source, after if isinstance(after, Program) else load(after), trial).pinpointed()
-        compiler = Compiler(str(opt))
-        return compile_and_compare(source, compiler, compiler.passes(pipeline), trial).pinpointed()
+        with deep_stack():
+            if after is not None:
+                return compare(source, after if isinstance(after, Program) else load(after), trial).pinpointed()
+            compiler = Compiler(str(opt))
+            return compile_and_compare(source, compiler, compiler.passes(pipeline), trial).pinpointed()
     except Error as error:
         return Report.of([Finding.of(error)])

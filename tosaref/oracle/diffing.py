@@ -144,8 +144,7 @@ def _chosen(before: Program, trial: Trial) -> list[tuple[int, Function]]:
 
 
 def _counterpart(function: Function, part: int, before: Program, after: Program) -> Function:
-    named = [(n, other) for n, other in after.functions if other.name == function.name]
-    twins = [(n, other) for n, other in before.functions if other.name == function.name]
+    named, twins = after.named.get(function.name, []), before.named[function.name]
     if len(named) == len(twins):
         return named[twins.index((part, function))][1]
     if same_part := [other for n, other in named if n == part and len(before.parts) == len(after.parts)]:

@@ -19,7 +19,6 @@ from tosaref.oracle.folders import expect_writable, staged
 from tosaref.program import Function
 from tosaref.program.arrays import write_array
 from tosaref.runtime import Kernel, Poisoned, data_of
-from tosaref.runtime.verification import reachable
 
 FORMAT = 1
 INDEX = "index.json"
@@ -49,7 +48,7 @@ def _definitions(function: Operation) -> Iterator[Value]:
 def sites(function: Function) -> list[Site]:
     """The function's arguments, and the results of the operations in it and in what it calls."""
     found = []
-    for top in reachable(function.machine, [function.op]):
+    for top in function.machine.symbols.reachable([function.op]):
         entry = top is function.op
         arguments = top.body.arguments if entry and any(top.regions) else []
         seen: Counter[str] = Counter()
@@ -87,7 +86,7 @@ def up_to(function: Function, site: Site) -> Function:
         attributes=function.op.attributes | {"function_type": FunctionType(signature.inputs, ())},
         regions=[[Block(function.op.body.arguments, [*operations, Operation("func.return")])]],
     )
-    shorter = Function(function.module, op, function.settings)
+    shorter = Function(function.module, op, function.settings, function.machine.symbols)
     shorter.machine.notes = function.machine.notes
     return shorter
 
@@ -95,7 +94,7 @@ def up_to(function: Function, site: Site) -> Function:
 def _computes(function: Function, op: Operation, site: Site) -> bool:
     if site.function is function.op:
         return any(site.value in inner.results for inner in op.walk())
-    return site.function in reachable(function.machine, [op])
+    return site.function in function.machine.symbols.reachable([op])
 
 
 class Tracer:

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from tosaref.ir import Operation
 from tosaref.judge import Finding, Report
 from tosaref.program import Program
-from tosaref.runtime.verification import reachable
 from tosaref.tosa.levels import level_errors
 from tosaref.tosa.profiles import Requirements, requirements
 
@@ -32,9 +31,12 @@ def verify(program: Program, level: str | None = None) -> Report:
 def _verified(program: Program) -> list[tuple[list[Operation], Mapping[str, Operation]]]:
     """For each module, the operations that verification covers, and its symbols."""
     modules = {function.module: function.machine for function in program.verified_functions}
+    members: dict[Operation, list[Operation]] = {module: [] for module in modules}
+    for function in program.verified_functions:
+        members[function.module].append(function.op)
     found: list[tuple[list[Operation], Mapping[str, Operation]]] = []
     for module, machine in modules.items():
-        tops = reachable(machine, [function.op for function in program.verified_functions if function.module is module])
+        tops = machine.symbols.reachable(members[module])
         found.append(([op for top in tops for op in top.walk()], machine.symbols))
     return found
 

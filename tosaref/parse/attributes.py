@@ -110,6 +110,8 @@ class AttributeReader(TypeReader):
                 self.fail(f"the attribute '{name}' is given twice", start)
             seen.add(name)
             into[name] = (value or self.attribute)() if self.accept("=") else Unit()
+            if name == "sym_name" and not isinstance(into[name], str):
+                self.fail("the attribute 'sym_name' must be a string", start)
 
         if self.text.startswith("{", self.pos) and not self.text.startswith("{-#", self.pos):
             seen: set[str] = set()
@@ -213,6 +215,8 @@ class AttributeReader(TypeReader):
             except ValueError as error:
                 self.fail(str(error), start)
             return self._lazy(type_, start, lambda: constants.from_hex(text, first + 2, last, type_, shape))
+        if self.peek("tensor") or self.peek("vector"):
+            return self._dense_with_type_first(start)
         self.pos = start
         first, last = self._up_to_closing_angle()
         type_, shape = self._constant_type()
@@ -224,6 +228,17 @@ class AttributeReader(TypeReader):
             dense = self._lazy(type_, start, lambda: _listed_elements(body, type_, shape))
             self._constants[body, type_] = Dense.of(dense.decode(), type_) if has_values(type_) else dense
         return self._constants[body, type_]
+
+    def _dense_with_type_first(self, start: int) -> Dense:
+        """`dense<type : elements>`, which is printed for element types that are neither integers nor floats."""
+        type_, self.pos = self.type(), start
+        self.bracketed()
+        place = Location(self.source, start)
+
+        def decode() -> Array:
+            raise UnsupportedError("tosaref cannot read a constant whose type comes before its elements", place)
+
+        return self._lazy(type_, start, decode)
 
     def _up_to_closing_angle(self) -> tuple[int, int]:
         start, end = self.pos, self.text.find(">", self.pos, self.end)

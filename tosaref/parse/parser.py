@@ -245,7 +245,9 @@ class Parser(AttributeReader):
             self.attribute_dict(op.attributes)
             self.expect(">")
         if self.peek("("):
+            self.depth -= 1  # A region counts once, as in custom syntax.
             op.regions = self.listed(self.region)
+            self.depth += 1
         self.attribute_dict(op.attributes)
         self.expect(":")
         signature = self.function_type()

@@ -23,13 +23,14 @@ from tosaref.ir import (
     Type,
     VectorType,
 )
+from tosaref.ir.attributes import LONGEST_LIST
 from tosaref.parse.scanner import SPACE, WORD, Scanner, token
 
 _PLAIN = r"(?:tensor|memref|vector|!tosa\.shape)<[^<>\n]*+>|(?:[a-z]{1,2}[0-9]++|index)(?![A-Za-z0-9_$.])"
 _PLAIN_TYPE = token(_PLAIN)
 _PLAIN_FUNCTION = token(rf"\([^()\n]*+\) -> (?:{_PLAIN})")
 _INTEGER_TYPE = re.compile(r"(?:([su])i|(u)|i)([0-9]{1,8})")
-_OTHER_SCALAR = re.compile(r"none|tf32|f80|f128|f[0-9]E[0-9]M[0-9][A-Z0-9]*")
+_OTHER_SCALAR = re.compile(r"none|mxi8|tf32|f80|f128|f[0-9]E[0-9]M[0-9][A-Z0-9]*")
 _SIZE = re.compile(rf"([0-9]{{1,18}}|\?|\[[0-9]+\]){SPACE}x{SPACE}")
 _DIALECT_TYPE = token(f"!{WORD}")
 _SCALE = token(r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
@@ -146,6 +147,8 @@ class TypeReader(Scanner, ABC):
         if name == "!tosa.shape":
             self.expect("<")
             rank = self.integer()
+            if not 0 <= rank <= LONGEST_LIST:
+                self.fail(f"the rank of a shape must be from 0 to {LONGEST_LIST:,}", start)
             self.expect(">")
             return ShapeType(rank)
         if name == "!quant.uniform":

@@ -11,6 +11,7 @@ import numpy as np
 from tosaref import lowered, tosa
 from tosaref.ir import (
     Array,
+    Block,
     Error,
     FunctionType,
     MemRefType,
@@ -19,11 +20,12 @@ from tosaref.ir import (
     Type,
     UnsupportedError,
     UsageError,
+    dtype_of,
     shape_of,
 )
 from tosaref.lowered.memref import buffer_holding
 from tosaref.program.arrays import converted
-from tosaref.runtime import Machine, MemRef, Settings, verify
+from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
 from tosaref.runtime.machine import Observer
 
 HANDLERS = {**lowered.HANDLERS, **tosa.HANDLERS}
@@ -32,10 +34,15 @@ HANDLERS = {**lowered.HANDLERS, **tosa.HANDLERS}
 class Function:
     """A `func.func` of a module in canonical form. Its outputs are its results, then its memref arguments."""
 
-    def __init__(self, module: Operation, op: Operation, settings: Settings) -> None:
+    def __init__(self, module: Operation, op: Operation, settings: Settings, symbols: Symbols) -> None:
         self.module, self.op, self.settings = module, op, settings
         self.name: str = op.get("sym_name")
-        self.machine = Machine(module, HANDLERS, settings)
+        self.machine = Machine(module, HANDLERS, settings, symbols=symbols)
+
+    @cached_property
+    def reach(self) -> Operation:
+        """Its module, less all that it does not refer to."""
+        return Operation("builtin.module", regions=[[Block([], self.machine.symbols.reachable([self.op]))]])
 
     @cached_property
     def errors(self) -> list[Error]:
@@ -77,7 +84,7 @@ class Function:
 
     def watched(self, observer: Observer) -> Machine:
         """A machine for `evaluate` that shows each operation to `observer`."""
-        machine = Machine(self.module, HANDLERS, self.settings, observer)
+        machine = Machine(self.module, HANDLERS, self.settings, observer, self.machine.symbols)
         machine.notes = self.machine.notes
         return machine
 
@@ -110,6 +117,8 @@ class Function:
 
 
 def _argument(value: Any, type_: Type, machine: Machine) -> Any:
+    if value.shape:
+        machine.reserve(value.shape, dtype_of(type_))
     if not isinstance(type_, MemRefType):
         return value if isinstance(type_, ShapedType) or shape_of(type_) else value[()]
     return buffer_holding(value, type_, machine)

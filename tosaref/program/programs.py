@@ -14,7 +14,7 @@ from tosaref.parse import parse_parts, text_of
 from tosaref.program.functions import HANDLERS, Function
 from tosaref.program.sources import read_source
 from tosaref.releases import canonical, newest_fitting
-from tosaref.runtime import Limits, Settings
+from tosaref.runtime import Limits, Settings, Symbols, deep_stack
 
 _DEFAULT_LIMITS = Limits()
 
@@ -22,6 +22,7 @@ _DEFAULT_LIMITS = Limits()
 class Program:
     """MLIR text, parsed. `run`, `verify`, `notes` and `str` are its public interface."""
 
+    @deep_stack()
     def __init__(
         self,
         source: Source,
@@ -34,6 +35,7 @@ class Program:
         self.parts = parts or parse_parts(source, settings.limits.nesting)
         """A module, as written, for each part of the text."""
 
+    @deep_stack()
     def run(self, *inputs: Array) -> list[Array]:
         """The function's results, then each memref argument as it is after the call."""
         values = self.function.inputs(inputs)
@@ -41,6 +43,7 @@ class Program:
         shared = {id(value) for value in values}
         return [np.array(a, order="C", copy=None if a.flags.owndata and id(a) not in shared else True) for a in outputs]
 
+    @deep_stack()
     def verify(self) -> list[Error]:
         """What is wrong with any function, or with the chosen one, whatever the inputs are."""
         errors = {str(error): error for function in self.verified_functions for error in function.errors}
@@ -56,6 +59,7 @@ class Program:
         """What verifying and running it have remarked on so far."""
         return list({note: None for _, function in self.functions for note in function.machine.notes})
 
+    @deep_stack()
     def __str__(self) -> str:
         return "\n// -----\n\n".join(map(text_of, self.parts))
 
@@ -73,13 +77,19 @@ class Program:
         return self.function.module
 
     @cached_property
+    @deep_stack()
     def functions(self) -> list[tuple[int, Function]]:
         """Every function, with the number of its part."""
         modules = [
             (n, module) for n, part in enumerate(self.parts) for module in _modules(canonical(part, self.release))
         ]
         members = [(n, module, op) for n, module in modules for op in module.body.operations]
-        functions = [(n, Function(module, op, self.settings)) for n, module, op in members if op.name == "func.func"]
+        symbols = {module: Symbols(module) for _, module in modules}
+        functions = [
+            (n, Function(module, op, self.settings, symbols[module]))
+            for n, module, op in members
+            if op.name == "func.func"
+        ]
         if functions:
             return functions
         if unknown := [op for _, _, op in members if op.name not in HANDLERS and op.name != "builtin.module"]:
@@ -87,6 +97,14 @@ class Program:
             reason = "; the LLVM dialect is out of scope" if "llvm." in names else ""
             raise UnsupportedError(f"there is no func.func, and tosaref lacks {names}{reason}").at(unknown[0])
         raise UsageError(f"{self.source.name} has no function")
+
+    @cached_property
+    def named(self) -> dict[str, list[tuple[int, Function]]]:
+        """`functions` by name, which several parts may share."""
+        named: dict[str, list[tuple[int, Function]]] = {}
+        for n, function in self.functions:
+            named.setdefault(function.name, []).append((n, function))
+        return named
 
     @cached_property
     def public(self) -> list[tuple[int, Function]]:

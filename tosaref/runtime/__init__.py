@@ -3,6 +3,8 @@
 from tosaref.runtime.handlers import Handler, Jump, Kernel, Role, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
+from tosaref.runtime.stack import deep_stack
+from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import CAUSE, Allocation, Lens, MemRef, Poisoned, data_of, rearranged, tainted
 from tosaref.runtime.verification import verify
 
@@ -19,7 +21,9 @@ __all__ = [
     "Poisoned",
     "Role",
     "Settings",
+    "Symbols",
     "data_of",
+    "deep_stack",
     "expect",
     "expect_counts",
     "rearranged",

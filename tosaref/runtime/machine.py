@@ -28,7 +28,8 @@ from tosaref.ir import (
 )
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.handlers import Handler, Jump, Kernel, Role
-from tosaref.runtime.settings import Settings
+from tosaref.runtime.settings import HIGHEST_RANK, Settings
+from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import CAUSE, Poisoned
 
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
@@ -47,9 +48,10 @@ class Machine:
         handlers: Mapping[str, Handler],
         settings: Settings,
         observer: Observer | None = None,
+        symbols: Symbols | None = None,
     ) -> None:
         self.module, self.handlers, self.settings, self.observer = module, handlers, settings, observer
-        self.symbols = {op.get("sym_name"): op for op in module.body.operations if "sym_name" in op.attributes}
+        self.symbols = Symbols(module) if symbols is None else symbols
         self.notes: dict[str, None] = {}
         self.values: dict[Value, Any] = {}
         """The values of the function that is running."""
@@ -102,8 +104,8 @@ class Machine:
             if prepare is None:
                 raise IllegalError("cannot stand here")
             for result in op.results:
-                if isinstance(result.type, ShapedType) and (shape := static_shape(result.type)):
-                    self.reserve(shape, dtype_of(result.type))
+                if isinstance(result.type, ShapedType) and (shape := result.type.shape):
+                    self.reserve(static_shape(result.type) or [0] * len(shape), dtype_of(result.type))
             kernel = prepare(op, self)
         except Error as error:
             error.at(op)
@@ -174,6 +176,8 @@ class Machine:
 
     def reserve(self, shape: Sequence[int], dtype: np.dtype[Any]) -> None:
         """Refuse an array beyond the limit, before it is allocated. Results of static shape are checked already."""
+        if len(shape) > HIGHEST_RANK:
+            raise LimitError(f"a tensor has rank {len(shape)}, more than the limit of {HIGHEST_RANK}")
         size, limit = prod(map(int, shape)) * dtype.itemsize, self.settings.limits.tensor_bytes
         if size > limit:
             raise LimitError(

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+HIGHEST_RANK = 32
+"""Parts of NumPy take no more, and neither does any level of TOSA."""
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:
@@ -11,7 +14,7 @@ class Limits:
     """The size of one tensor or buffer."""
     loop_steps: int = 50_000_000
     """The work inside loops in one run, counted in operations on scalars."""
-    nesting: int = 64
+    nesting: int = 256
     """The depth of brackets, regions and calls."""
 
 

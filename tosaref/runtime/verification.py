@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tosaref.ir import (
     Block,
@@ -11,7 +11,6 @@ from tosaref.ir import (
     MemRefType,
     Operation,
     Region,
-    Symbol,
     Type,
     UnsupportedError,
     Value,
@@ -21,6 +20,7 @@ from tosaref.ir import (
 )
 from tosaref.runtime.handlers import Role
 from tosaref.runtime.machine import Machine
+from tosaref.runtime.symbols import Checked
 
 OUT_OF_SCOPE = {"llvm": "the LLVM dialect is out of scope: compare the IR before it is converted to LLVM"}
 
@@ -29,11 +29,12 @@ def verify(machine: Machine, functions: Sequence[Operation]) -> list[Error]:
     """What is wrong with these functions and all that they refer to: illegal IR first, then what tosaref lacks."""
     errors: list[Error] = []
     missing: dict[str, Operation] = {}
-    for top in reachable(machine, functions):
-        for op in top.walk():
-            if op.name not in machine.handlers:
-                missing.setdefault(op.spelled, op)
-        _check(top, machine, set(), errors)
+    for top in machine.symbols.reachable(functions):
+        checked = _checked(top, machine)
+        errors += checked.errors
+        machine.notes.update(checked.notes)
+        for op in checked.unknown:
+            missing.setdefault(op.spelled, op)
     if missing:
         reasons = {OUT_OF_SCOPE[op.dialect] for op in missing.values() if op.dialect in OUT_OF_SCOPE}
         message = "; ".join([f"tosaref lacks these operations: {', '.join(sorted(missing))}", *sorted(reasons)])
@@ -41,25 +42,17 @@ def verify(machine: Machine, functions: Sequence[Operation]) -> list[Error]:
     return sorted(errors, key=lambda error: not isinstance(error, IllegalError))
 
 
-def reachable(machine: Machine, functions: Sequence[Operation]) -> list[Operation]:
-    """The functions, and the operations at the top of the module that they name, directly or not."""
-    found = list(functions)
-    seen = set(found)
-    for top in found:
-        for name in _names(top):
-            if (target := machine.symbols.get(name)) and target not in seen:
-                seen.add(target)
-                found.append(target)
-    return found
-
-
-def _names(top: Operation) -> Iterator[str]:
-    for op in top.walk():
-        for key, attribute in op.attributes.items():
-            if type(attribute) is Symbol:
-                yield attribute.name
-            elif type(attribute) is str and key != "sym_name":
-                yield attribute
+def _checked(top: Operation, machine: Machine) -> Checked:
+    """A function is verified once, however many others call it."""
+    if top not in machine.symbols.checked:
+        checked = Checked([], [op for op in top.walk() if op.name not in machine.handlers], {})
+        notes, machine.notes = machine.notes, checked.notes
+        try:
+            _check(top, machine, set(), checked.errors)
+        finally:
+            machine.notes = notes
+        machine.symbols.checked[top] = checked
+    return machine.symbols.checked[top]
 
 
 def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Error]) -> bool:
