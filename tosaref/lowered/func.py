@@ -10,6 +10,8 @@ from tosaref.lowered.registry import HANDLERS, operation, terminator
 from tosaref.runtime import Handler, Kernel, Machine, Role, expect_counts
 from tosaref.runtime.budget import steps_of
 
+STEPS_PER_CALL = 6
+
 terminator("func.return")
 
 
@@ -52,7 +54,7 @@ def _verify_call(op: Operation, machine: Machine) -> None:
 @operation("func.call", verify=_verify_call)
 def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[op.get("callee")]
-    cost = sum(map(steps_of, callee.regions[0][:1]))
+    cost = STEPS_PER_CALL + sum(map(steps_of, callee.regions[0][:1]))
 
     def call(*arguments: Any) -> Any:
         # Only a call that is made again is part of a loop or a recursion.

@@ -13,7 +13,7 @@ STEPS_BETWEEN_UPDATES = 500_000
 STEPS_OF_GRACE = 2_000_000
 """A miscompiled bound often gives a vast loop, which soon goes out of bounds. That is evidence worth waiting for."""
 STEPS_PER_TURN = 2
-"""For going round a loop, branching or calling, beside the operations themselves."""
+"""For going round a loop or branching, beside the operations themselves."""
 STEPS_PER_ARRAY_OPERATION = 6
 STEPS_TO_SET_UP = 40
 """For an operation on arrays that has a body, indexing maps, or the run-time checks of TOSA."""
