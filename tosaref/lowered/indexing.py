@@ -10,6 +10,8 @@ import numpy as np
 from tosaref.ir import INDEX, Array, IllegalError, Type, UnpredictableError, Value, element_of, shape_of
 from tosaref.runtime import Machine, MemRef, Poisoned, expect, rearranged
 
+MANY_LANES = 2**10
+
 _SCALARS = frozenset((np.int64, int))
 
 
@@ -50,6 +52,28 @@ def _checked_lanes(indices: Sequence[Any], shape: Sequence[int], machine: Machin
 def part_of(whole: Any, index: Any) -> Any:
     """The elements at a NumPy index that is in bounds, with their poison."""
     return rearranged(lambda x: x[index], whole) if type(whole) is Poisoned else whole[index]
+
+
+def elements_at(whole: Any, indices: Sequence[Any]) -> Any:
+    """`part_of` for indices that are `checked`. Over many lanes, `take` is several times as fast as indexing."""
+    if type(whole) is not np.ndarray or np.ndarray not in map(type, indices):
+        return part_of(whole, indices)
+    lanes = np.broadcast(*indices)
+    if lanes.size < MANY_LANES or not whole.flags.c_contiguous:
+        return whole[indices]
+    *outer, last = map(np.asarray, indices)
+    width = whole.shape[-1]
+    along_rows = outer and last.shape[-1:] == (last.size,) == (width,) and all(i.shape[-1:] <= (1,) for i in outer)
+    if along_rows and (last == np.arange(width)).all():
+        return whole.reshape(-1, width).take(_flat(outer, whole.shape[:-1]), axis=0).reshape(lanes.shape)
+    return whole.reshape(-1).take(_flat(indices, whole.shape))
+
+
+def _flat(indices: Sequence[Any], shape: Sequence[int]) -> Any:
+    flat = indices[0]
+    for index, size in zip(indices[1:], shape[1:]):
+        flat = flat * size + index
+    return flat
 
 
 def with_part(whole: Any, index: Any, part: Any) -> Any:

@@ -36,7 +36,7 @@ def over_lanes(outermost: Operation, machine: Machine) -> Callable[[], bool] | N
     others = {op.operands[0] for op in inner if op.name == "memref.load" and op.operands != [target, *indices]}
     if not lanes or target in others or any(value.owner in inner for value in (target, *others)):
         return None
-    body = machine.block(loops[-1].body, release=True)
+    body = machine.block(loops[-1].body)
 
     def run() -> bool:
         values = machine.values

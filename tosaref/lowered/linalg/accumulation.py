@@ -29,8 +29,14 @@ _COMBINERS: dict[str, np.ufunc] = {
     "arith.xori": np.bitwise_xor,
     "arith.addf": np.add,
     "arith.mulf": np.multiply,
+    "arith.maximumf": np.maximum,
+    "arith.maxnumf": np.maximum,
+    "arith.minimumf": np.minimum,
+    "arith.minnumf": np.minimum,
 }
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_SIGN_OF_EXTREME: dict[np.ufunc, np.ufunc] = {np.maximum: np.bitwise_and, np.minimum: np.bitwise_or}
+"""A maximum is negative if all its terms are, and a minimum if any is. That tells -0 from +0, which NumPy does not."""
 _PRODUCTS = {"arith.addi": "arith.muli", "arith.addf": "arith.mulf"}
 _HARMLESS = {
     f"arith.{name}"
@@ -51,7 +57,7 @@ class Accumulation:
     def run(
         self, operands: Sequence[Any], views: Sequence[Callable[[Array], Array]], steps: tuple[int, ...]
     ) -> Array | None:
-        """The output's lanes, or None if some value is not a plain array."""
+        """The output's lanes, or None if the values need the body's own kernels."""
         dtype = dtype_of(self.element)
         factors = [term(operands) for _, term in self.factors]
         if not all(
@@ -60,6 +66,8 @@ class Accumulation:
             return None
         total = np.array(views[-1](operands[-1])[(0,) * len(steps)], order="C")
         viewers = [views[position] for position, _ in self.factors]
+        if dtype.kind == "f" and self.combine in _SIGN_OF_EXTREME:
+            return _extreme(self.combine, total, factors[0], viewers[0], steps)
         if len(factors) == 1:
             contraction.fold(self.combine, total, viewers[0](factors[0]), steps)
         else:
@@ -71,6 +79,20 @@ class Accumulation:
         ):
             return total << spare >> spare
         return total
+
+
+def _extreme(
+    combine: np.ufunc, total: Array, terms: Array, view: Callable[[Array], Array], steps: tuple[int, ...]
+) -> Array | None:
+    """None if there is a NaN, since the operations differ in which one they keep."""
+    negative = np.array(np.signbit(total))
+    contraction.fold(combine, total, view(terms), steps)
+    if np.isnan(total).any():
+        return None
+    if not total.all():
+        contraction.fold(_SIGN_OF_EXTREME[combine], negative, view(np.signbit(terms)), steps)
+        np.copysign(total, np.where(negative, -1, 1), out=total)
+    return total
 
 
 def recognise(nest: Nest, machine: Machine) -> Accumulation | None:

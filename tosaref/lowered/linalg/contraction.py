@@ -29,7 +29,8 @@ _EXACT = ((2**24, np.float32), (2**53, np.float64))
 def fold(combine: np.ufunc, total: Array, terms: Array, steps: tuple[int, ...]) -> None:
     """`total = combine(total, term)` at each step."""
     terms = np.broadcast_to(terms, steps + total.shape)
-    if total.dtype.kind != "f" and prod(steps) > min(total.size, 32):
+    any_order = total.dtype.kind != "f" or combine in (np.maximum, np.minimum)
+    if any_order and prod(steps) > min(total.size, 32):
         combine(total, combine.reduce(terms, axis=tuple(range(len(steps))), dtype=total.dtype), out=total)
     elif total.size >= FEW_LANES and (prod(steps) <= 32 or terms.strides[-1] == terms.itemsize):
         for point in points(steps):
@@ -70,13 +71,20 @@ def contract(
 
 def _by_steps(total: Array, a: Array, b: Array, steps: tuple[int, ...]) -> None:
     depth = len(steps)
-    a, b = (np.broadcast_to(x, steps + x.shape[depth:]) for x in (a, b))
+    a, b = (np.broadcast_to(x, steps + x.shape[depth:]) for x in (_repeated(x, total.shape) for x in (a, b)))
     every = (slice(None),) * depth
     for tile in tiles(total.shape, TILE):
         part, left, right = cut(total, tile), cut(a, every + tile), cut(b, every + tile)
         products = np.empty_like(part)
         for point in points(steps):
             np.add(part, np.multiply(left[point], right[point], out=products), out=part)
+
+
+def _repeated(x: Array, lanes: tuple[int, ...]) -> Array:
+    """A small operand, such as a depthwise filter, written out along the last lanes. NumPy is slow on short rows."""
+    count = next((n for n in range(len(lanes)) if prod(lanes[len(lanes) - n :]) >= ROWS), len(lanes))
+    shape = x.shape[: x.ndim - count] + lanes[len(lanes) - count :]
+    return np.broadcast_to(x, shape).copy() if x.size < prod(shape) <= PANEL else x
 
 
 def _by_matrices(

@@ -15,9 +15,22 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType, UnpredictableError
+from tosaref.lowered.control import types_of
 from tosaref.lowered.linalg.accumulation import recognise
-from tosaref.lowered.linalg.indexing import cut, grid, linear, locator, loop_sizes, loops_of, points, tiles, viewer
+from tosaref.lowered.linalg.indexing import (
+    cut,
+    divides,
+    grid,
+    linear,
+    locator,
+    loop_sizes,
+    loops_of,
+    points,
+    tiles,
+    viewer,
+)
 from tosaref.lowered.linalg.nest import Nest, index_operations
+from tosaref.lowered.linalg.tabulation import tabulated
 from tosaref.runtime import Machine, MemRef, Poisoned, rearranged
 from tosaref.runtime.budget import steps_of, steps_over_lanes
 
@@ -29,8 +42,12 @@ TERMS = "linalg.terms"
 PLANS_KEPT = 64
 STEPS_PER_OPERAND = 2
 """What it costs to find and fetch an element."""
+TERMS_PER_STEP = 2**15
+"""Of a sum that runs over whole arrays."""
 TILE = 2**16
 """Lanes whose intermediate values stay in the cache."""
+GATHERED = 2**20
+"""A map that divides cannot be a view. Its elements are copied for all steps at once only up to this many."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +60,7 @@ class Plan:
     views: list[Callable[[Array], Array]]
     """Each gives an operand an axis for each step, then one for each lane."""
     placements: list[Callable[[Array], Array]] | None
-    """Each makes a whole output of its lanes. None unless every step writes all of every output."""
+    """Each makes a whole output of its lanes. None unless every step writes all of every output, and the views fit."""
 
 
 class Evaluation:
@@ -52,7 +69,7 @@ class Evaluation:
         block = nest.op.body
         inner = [op for top in block.operations for op in top.walk()]
         used = {value for op in inner for value in op.operands}
-        self.body = machine.block(block, release=True)
+        self.body = machine.block(block)
         self.cost = steps_of(block) + STEPS_PER_OPERAND * len(block.arguments)
         self.reads = [argument in used for argument in block.arguments]
         self.shaped = [isinstance(value.type, ShapedType) for value in nest.op.operands]
@@ -62,8 +79,9 @@ class Evaluation:
             and not (op.operands and any(isinstance(value.type, ShapedType) for value in op.results))
             for op in inner
         )
-        # An observer is promised whole arrays, and a single operation has no intermediate values.
-        self.tileable = machine.observer is None and len(inner) > 2
+        # An observer is promised whole arrays, and a single operation of arith has no intermediate values.
+        self.tileable = machine.observer is None and (len(inner) > 2 or inner[0].dialect == "math")
+        self.tabulable = self.tileable and not self.indexed and len(inner) > 2
         self.writes_buffers = any(isinstance(value.type, MemRefType) for value in nest.outputs)
         self.captured = [value for value in used if isinstance(value.type, MemRefType)]
         self.accumulation = None if machine.stepwise else recognise(nest, machine)
@@ -105,11 +123,13 @@ class Evaluation:
         steps = [loop for loop in range(len(sizes)) if loop not in lanes]
         views = [viewer(map_, sizes, steps + lanes, self.machine) for map_ in nest.maps]
         placements = [place for map_, shape in written if (place := _placement(map_, shape, sizes, lanes))]
+        copied = (prod(sizes[loop] for loop in loops_of(map_)) for map_ in nest.maps if divides(map_))
+        as_values = len(placements) == len(written) and not (
+            steps and max(copied, default=0) > max(GATHERED, sum(map(prod, shapes)))
+        )
         if len(self._plans) >= PLANS_KEPT:
             self._plans.clear()
-        plan = self._plans[shapes] = Plan(
-            sizes, lanes, steps, views, placements if len(placements) == len(written) else None
-        )
+        plan = self._plans[shapes] = Plan(sizes, lanes, steps, views, placements if as_values else None)
         return plan
 
     def _entangled(self, plan: Plan, operands: Sequence[Any]) -> bool:
@@ -138,6 +158,7 @@ class Evaluation:
             for value, read in zip(operands, self.reads)
         ]
         if self.accumulation and depth:
+            self.machine.budget.spend(prod(plan.sizes) // TERMS_PER_STEP)
             total = self.accumulation.run(values, plan.views, counts)
             if total is not None:
                 return [total]
@@ -146,8 +167,8 @@ class Evaluation:
             values[position] = rearranged(plan.views[position], values[position])
         if not depth:
             indices = grid(plan.sizes, plan.lanes) if self.indexed else []
-            if self.tileable and prod(plan.sizes) > TILE and (tiled := self._in_tiles(plan, values, indices)):
-                return tiled
+            if self.tileable and prod(plan.sizes) > TILE and (quick := self._in_cache(plan, values, indices)):
+                return quick
             self.machine.state[INDICES] = indices
             results: Sequence[Any] = self.body(*values)
             return results
@@ -164,25 +185,29 @@ class Evaluation:
             values[inputs:] = self.body(*values)
         return values[inputs:]
 
-    def _in_tiles(self, plan: Plan, values: Sequence[Any], indices: Sequence[Array]) -> list[Array] | None:
-        """Run the body on a tile of lanes at a time. Gives None on poison or a fault, which need whole arrays."""
+    def _in_cache(self, plan: Plan, values: Sequence[Any], indices: Sequence[Array]) -> list[Array] | None:
+        """Run the body on a table, or a tile at a time. Gives None on poison or a fault, which need whole arrays."""
         if any(type(value) is Poisoned for value in values):
             return None
+        if self.tabulable and (found := tabulated(self._if_defined, values, types_of(self.nest.op.body.arguments))):
+            return found
         outputs: list[Array] = []
         for tile in tiles(tuple(plan.sizes), TILE):
             self.machine.state[INDICES] = [cut(index, tile) for index in indices]
-            try:
-                parts = self.body(
-                    *(cut(value, tile) if value is not None and value.shape else value for value in values)
-                )
-            except UnpredictableError:
-                return None
-            if any(type(part) is Poisoned for part in parts):
+            parts = self._if_defined([cut(each, tile) if each is not None and each.shape else each for each in values])
+            if parts is None:
                 return None
             outputs = outputs or [np.empty(plan.sizes, part.dtype) for part in parts]
             for output, part in zip(outputs, parts):
                 output[tile] = part
         return outputs
+
+    def _if_defined(self, arguments: Sequence[Any]) -> Sequence[Array] | None:
+        try:
+            results: Sequence[Any] = self.body(*arguments)
+        except UnpredictableError:
+            return None
+        return None if Poisoned in map(type, results) else results
 
     def _in_memory(self, sizes: list[int], lanes: list[int], operands: Sequence[Any]) -> Sequence[Any]:
         """Load and store at every step."""
@@ -211,6 +236,7 @@ class Evaluation:
         steps = [loop for loop in range(len(sizes)) if loop not in lanes]
         indices = self.machine.state[INDICES] = grid(sizes, lanes) if indexed else []
         cost = steps_over_lanes(self.cost, prod(sizes[loop] for loop in lanes))
+        self.machine.budget.foresee([range(sizes[loop]) for loop in steps], cost)
         for point in points([sizes[loop] for loop in steps]):
             self.machine.budget.spend(cost)
             if indexed:
@@ -246,13 +272,14 @@ def _placement(
     spread = tuple(sizes[loop] for loop in lanes)
     if len(set(picked)) != len(picked) or not set(picked) <= set(lanes) or prod(shape) != prod(spread):
         return None
-    if not all(map(linear, map_.results)) or any(sizes[loop] > 1 for loop in loops_of(map_).difference(picked)):
+    if divides(map_) or any(sizes[loop] > 1 for loop in loops_of(map_).difference(picked)):
         return None
     axes = [lanes.index(loop) for loop in picked] + [axis for axis, loop in enumerate(lanes) if loop not in picked]
+    unmoved = shape == spread and picked == sorted(picked)
 
     def place(value: Array) -> Array:
         whole = np.asarray(value) if value.shape == spread else np.broadcast_to(value, spread)
-        return whole.transpose(axes).reshape(shape)
+        return whole if unmoved else whole.transpose(axes).reshape(shape)
 
     return place
 

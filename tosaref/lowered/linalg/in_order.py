@@ -27,8 +27,8 @@ def fold_rows(combine: np.ufunc, total: Array, terms: Array) -> Array:
     _copy(rows[1:], terms)
     # `reduce` regroups only along the fast axis (see the notes of `numpy.sum`), and `accumulate` never can.
     if len(total) > 1:
-        return combine.reduce(rows, initial=None)
-    return combine.accumulate(rows)[-1]
+        return combine.reduce(rows, dtype=rows.dtype, initial=None)
+    return combine.accumulate(rows, dtype=rows.dtype)[-1]
 
 
 def add_products(total: Array, a: Array, b: Array) -> Array:

@@ -40,6 +40,10 @@ def linear(expr: AffineExpr) -> Linear | None:
     return None
 
 
+def divides(map_: AffineMap) -> bool:
+    return not all(map(linear, map_.results))
+
+
 def loops_of(map_: AffineMap) -> set[int]:
     """The loops that a map mentions."""
     return {leaf.position for expr in map_.results for leaf in leaves(expr) if isinstance(leaf, Dim)}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import IllegalError, Operation, UnpredictableError, dtype_of
-from tosaref.lowered.indexing import checked, expect_access, part_of, with_part
+from tosaref.lowered.indexing import checked, elements_at, expect_access, with_part
 from tosaref.lowered.registry import HANDLERS, operation
 from tosaref.lowered.shaped import expect_operands, expect_size, own_type
 from tosaref.lowered.slicing import Slice
@@ -27,7 +27,7 @@ def _verify_extract(op: Operation, machine: Machine) -> None:
 
 @operation("tensor.extract", verify=_verify_extract, lanewise=True)
 def _extract(op: Operation, machine: Machine) -> Kernel:
-    return lambda source, *indices: part_of(source, checked(indices, source.shape, machine))
+    return lambda source, *indices: elements_at(source, checked(indices, source.shape, machine))
 
 
 def _verify_insert(op: Operation, machine: Machine) -> None:
