@@ -17,6 +17,8 @@ class Context(NamedTuple):
     machine: Machine
     op: Operation
     running: bool
+    trial: bool = False
+    """In a trial, every failed `REQUIRE` raises, whatever the settings."""
 
 
 CURRENT: ContextVar[Context | None] = ContextVar("tosa", default=None)
@@ -59,10 +61,10 @@ def lenient(what: str) -> None:
 
 def require(holds: Array, rule: str, **shown: Array) -> None:
     """A `REQUIRE` rule, true or false for each element. `shown` are arrays to quote at the first that breaks it."""
-    if holds is True or np.all(holds):
+    if holds is True or np.asarray(holds).all():
         return
     context = CURRENT.get()
-    if context and context.machine.settings.allow_unpredictable:
+    if context and not context.trial and context.machine.settings.allow_unpredictable:
         place = f" at {context.op.location}" if context.op.location else ""
         context.machine.note(f"went on past a failed REQUIRE of {context.op.spelled}{place}: {rule}")
         return

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from math import prod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from tosaref.ir import Array, Type, UnsupportedError, integer_range
+from tosaref.tosa.blocks import BLOCK, blocks
 from tosaref.tosa.context import require
 from tosaref.tosa.numerics import fits, holding, is_float, peak
-
-BLOCK = 2**17
-"""Elements of a working array that stays in the cache."""
 
 _F64: np.dtype[Any] = np.dtype(np.float64)
 _CARRIERS = ((2**24, np.float32), (2**53, np.float64), (2**63 - 1, np.int64))
@@ -50,6 +47,11 @@ def accumulate(terms: Iterable[Array], acc_type: Type) -> Array:
     return total
 
 
+def rows_at_once(terms: int, columns: int) -> int:
+    """Enough rows to keep BLAS busy, but so few that they take no more room than a few blocks or a few matrices."""
+    return max(4 * BLOCK // max(terms, columns), min(4 * columns, 256))
+
+
 class Contraction:
     """Multiplies rows whose elements come from `x` by a matrix, or by each of a stack of matrices, through BLAS."""
 
@@ -69,7 +71,7 @@ class Contraction:
         sums = np.empty((*positions, columns), self.result)
         sound = np.ones(sums.shape if self.risky else (), bool)
         stacked = self.matrix.ndim == 3
-        for index in _blocks(positions, max(BLOCK // max(terms, columns), 256)):
+        for index in blocks(positions, rows_at_once(terms, columns)):
             matrix = self.matrix[index[0]] if stacked else self.matrix
             block = rows[index].astype(self.carrier, order="C", copy=False).reshape(*matrix.shape[:-2], -1, terms)
             sums[index] = (block @ matrix).reshape(sums[index].shape)
@@ -85,12 +87,3 @@ class Contraction:
             running = np.cumsum(block[row][:, None] * matrix[row[:-1]], axis=0).astype(np.int64)
             sound[row] = (running.min(0) >= low) & (running.max(0) <= high)
         return sound
-
-
-def _blocks(shape: tuple[int, ...], count: int) -> Iterator[tuple[int | slice, ...]]:
-    """Indices that cut an array of this shape into pieces of at most `count` positions."""
-    axis = next(axis for axis in range(len(shape)) if prod(shape[axis + 1 :]) <= count)
-    step = count // prod(shape[axis + 1 :])
-    for outer in np.ndindex(shape[:axis]):
-        for start in range(0, shape[axis], step):
-            yield (*outer, slice(start, start + step))

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from tosaref.ir import F32, Array, FloatType, InconclusiveError, Operation, ShapeType, dtype_of, storage_of
+from tosaref.ir import (
+    F32,
+    Array,
+    FloatType,
+    InconclusiveError,
+    Operation,
+    ShapeType,
+    UnpredictableError,
+    dtype_of,
+    storage_of,
+)
 from tosaref.runtime import Kernel, Machine
 from tosaref.tosa.context import CURRENT, Context, evaluating, refuse_poison, require
 from tosaref.tosa.legality import result_shapes, static_operands
 from tosaref.tosa.numerics import stored
 from tosaref.tosa.operator import Floats, Operator
 from tosaref.tosa.shapes import Operand
+from tosaref.tosa.shortcut import SHORTCUTS
 from tosaref.tosa.signatures import same_width
 
 
@@ -26,7 +38,8 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
     operands = static_operands(operator, op)
     with evaluating(machine, op, running=False):
         shapes: list[Any] = [*result_shapes(op, rules, operands), *(operand.shape for operand in operands)]
-    settled = not any(operand.missed for operand in operands) and all(s is not None and all(s) for s in shapes)
+    shapes_decide = not any(operand.missed for operand in operands)
+    settled = shapes_decide and all(s is not None and all(s) for s in shapes)
     if settled:  # The rules may know sizes that the result's type leaves open.
         for shape, out in zip(shapes, outs):
             machine.reserve(shape, dtype_of(out))
@@ -47,17 +60,59 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
             raise InconclusiveError("an operand with no elements leaves no natural result")
         return lambda *_: np.empty(sizes[0]) if len(sizes) == 1 else list(map(np.empty, sizes))
 
+    def plain(*values: Any) -> Any:
+        return stored(function(*map(np.asarray, values, dtypes)), outs[0])
+
     def kernel(*values: Any) -> Any:
+        nonlocal legal_shapes
         refuse_poison(values)
-        arrays = [np.asarray(value, dtype) for value, dtype in zip(values, dtypes)]
         token = CURRENT.set(context)
         try:
-            result = (function if settled else checked(arrays))(*arrays)
+            compute = function
+            if not settled and (given := list(map(np.shape, values))) != legal_shapes:
+                compute = checked(list(map(np.asarray, values, dtypes)))
+                legal_shapes = given if compute is function and shapes_decide else None
+            if shortcuts and compute is function and (result := shortcuts(values)) is not None:
+                return result
+            result = compute(*map(np.asarray, values, dtypes))
         finally:
             CURRENT.reset(token)
         return stored(result, outs[0]) if len(outs) == 1 else list(map(stored, result, outs))
 
+    legal_shapes: list[tuple[int, ...]] | None = None
+    shortcuts = _shortcuts(context, keywords, plain, max(map(prod, shapes), default=0) if settled else None)
     return kernel
+
+
+def _shortcuts(
+    context: Context, keywords: Mapping[str, Any], plain: Kernel, size: int | None
+) -> Callable[[Sequence[Any]], Array | None] | None:
+    """A function that tries the operator's shortcuts, if any is worth it for the `size` of its largest tensor."""
+    op, trial = context.op, context._replace(trial=True)
+    worthwhile = [entry for entry in SHORTCUTS.get(op.name, ()) if size is None or size >= entry.least]
+    if not worthwhile:
+        return None
+    out, dtypes = storage_of(op.results[0].type), [dtype_of(operand.type) for operand in op.operands]
+    keywords = {**keywords, "plain": plain, "result": dtype_of(out)}
+    tries = [(entry.least, entry.applied(keywords)) for entry in worthwhile]
+
+    def attempt(values: Sequence[Any]) -> Array | None:
+        arrays = list(map(np.asarray, values))
+        if [x.dtype for x in arrays] != dtypes:
+            return None
+        largest, token = size or max(x.size for x in arrays), CURRENT.set(trial)
+        try:
+            for least, function in tries:
+                try:
+                    if largest >= least and (result := function(*arrays)) is not None:
+                        return stored(result, out)
+                except UnpredictableError:
+                    continue
+        finally:
+            CURRENT.reset(token)
+        return None
+
+    return attempt
 
 
 def _working_dtypes(operator: Operator, op: Operation) -> list[np.dtype[Any]]:

@@ -70,6 +70,16 @@ def stored(x: Array, type_: Type) -> Array:
     return rounded(x, type_) if isinstance(type_, FloatType) else wrapped(x, type_)
 
 
+def chosen(condition: Array, x: Array, y: Array) -> Array:
+    """`np.where`. On many elements it works on the bits, because a branch for each is mispredicted half the time."""
+    if condition.size < 2048 or x.dtype != y.dtype or x.dtype == bool:
+        return np.where(condition, x, y)
+    first, second = reinterpreted(x, unsigned=True), reinterpreted(y, unsigned=True)
+    bits = (first ^ second) * condition
+    bits ^= second
+    return bits.view(x.dtype)
+
+
 def holding(bound: int) -> np.dtype[Any]:
     """i32 if it holds every integer up to this magnitude, else i64."""
     return np.dtype(np.int32 if bound < 2**31 else np.int64)

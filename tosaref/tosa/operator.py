@@ -41,12 +41,12 @@ class Operator:
         found: dict[str, tuple[Any, Any]] = {}
         for function in (self.rules, self.function):
             hints = get_type_hints(function)
-            found |= {name: (hints[name], default) for name, default in _keywords_of(function).items()}
+            found |= {name: (hints[name], default) for name, default in keywords_of(function).items()}
         return found
 
     @cached_property
     def _wanted(self) -> dict[Callable[..., Any], list[str]]:
-        return {function: list(_keywords_of(function)) for function in (self.rules, self.function)}
+        return {function: list(keywords_of(function)) for function in (self.rules, self.function)}
 
     @cached_property
     def _positionals(self) -> list[str]:
@@ -86,6 +86,6 @@ class Operator:
         return self.applied(self.function, self.keywords(op))
 
 
-def _keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
+def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters.values()
     return {parameter.name: parameter.default for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}

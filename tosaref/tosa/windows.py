@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from tosaref.ir import Array, Shape
 from tosaref.tosa.context import error_if, lenient, reserve
@@ -54,8 +54,17 @@ def padded(x: Array, pad: Sequence[int], dtype: np.dtype[Any], fill: float = 0) 
 
 def windows(x: Array, kernel: Sequence[int], stride: Sequence[int], dilation: Sequence[int]) -> Array:
     """A view of a padded tensor with the axes: batch, window positions, kernel positions, channels."""
-    rank = len(kernel)
-    spans = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilation)]
-    slide: Any = sliding_window_view
-    view = np.moveaxis(slide(x, spans, tuple(range(1, rank + 1))), rank + 1, -1)
-    return view[:, *(slice(None, None, step) for step in (*stride, *dilation))]
+    batch, *steps, channel = x.strides
+    counts = [
+        (size - (taps - 1) * gap - 1) // step + 1
+        for size, taps, step, gap in zip(x.shape[1:], kernel, stride, dilation)
+    ]
+    # A stride or a dilation that is never taken may be too great for an offset.
+    jumps = [
+        step * times if size > 1 else 0
+        for step, times, size in zip(steps * 2, (*stride, *dilation), (*counts, *kernel))
+    ]
+    shape = (len(x), *counts, *kernel, x.shape[-1])
+    if x.flags.c_contiguous:
+        return np.ndarray(shape, x.dtype, x, strides=(batch, *jumps, channel))
+    return as_strided(x, shape, (batch, *jumps, channel))

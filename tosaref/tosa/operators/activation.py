@@ -42,7 +42,7 @@ def clamp(
 ) -> Array:
     """CLAMP. A NaN that is ignored becomes `min_val`."""
     low, high = (x.dtype.type(_limit(value, elements[0])) for value in (min_val, max_val))
-    return np.clip(np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x, low, high)
+    return (np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x).clip(low, high)
 
 
 @operator("tosa.erf", "T -> T", FLOATS, same_shape, accuracy=ulps(5))
@@ -61,7 +61,7 @@ def _sigmoid_error(format_: Format, reference: Array, x: Array) -> Array:
 def sigmoid(x: Array) -> Array:
     """SIGMOID, in a form whose exponential cannot overflow."""
     small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
+    return np.maximum(small, x >= 0) / (1 + small)
 
 
 def _tanh_error(format_: Format, reference: Array, x: Array) -> Array:

@@ -8,7 +8,7 @@ from tosaref.ir import I16, I32, Array, FloatType, Shape, Type, dtype_of, intege
 from tosaref.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
 from tosaref.tosa.context import error_if, lenient, require
 from tosaref.tosa.formats import Format
-from tosaref.tosa.numerics import checked_add, checked_sub, fits, is_float, reinterpreted, width_of, within
+from tosaref.tosa.numerics import checked_add, checked_sub, chosen, fits, is_float, reinterpreted, width_of, within
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
 from tosaref.tosa.scaling import apply_scale_32
@@ -103,23 +103,23 @@ def intdiv(x: Array, y: Array, *, out: Type) -> Array:
     return quotient + ((rest != 0) & ((x < 0) != (y < 0)))
 
 
-def _chosen(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare: bool) -> Array:
+def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare: bool) -> Array:
     """`plain_compare` is the rule of versions that have no case for NaN: the comparison fails, which gives `y`."""
     if not plain_compare:
         x_wins = x_wins | np.isnan(x if nan_mode == "PROPAGATE" else y)
-    return np.where(x_wins, x, y)
+    return chosen(x_wins, x, y)
 
 
 @operator("tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
 def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MAXIMUM."""
-    return _chosen(x >= y, x, y, nan_mode, plain_compare) if is_float(x) else np.maximum(x, y)
+    return _winner(x >= y, x, y, nan_mode, plain_compare) if is_float(x) else np.maximum(x, y)
 
 
 @operator("tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
 def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MINIMUM."""
-    return _chosen(x < y, x, y, nan_mode, plain_compare) if is_float(x) else np.minimum(x, y)
+    return _winner(x < y, x, y, nan_mode, plain_compare) if is_float(x) else np.minimum(x, y)
 
 
 def _power_error(format_: Format, reference: Array, x: Array, y: Array) -> Array:

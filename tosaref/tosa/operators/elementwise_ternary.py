@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tosaref.ir import Array
+from tosaref.tosa.numerics import chosen
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
 from tosaref.tosa.shapes import broadcast
@@ -14,4 +13,4 @@ from tosaref.tosa.signatures import EITHER, FLOATS, INTEGERS
 @operator("tosa.select", "i1 T T -> T", {"i1": EITHER} | INTEGERS | FLOATS, broadcast, floats=Floats.MOVED)
 def select(condition: Array, on_true: Array, on_false: Array) -> Array:
     """SELECT."""
-    return np.where(condition, on_true, on_false)
+    return chosen(condition, on_true, on_false)
