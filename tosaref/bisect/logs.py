@@ -16,6 +16,7 @@ from tosaref.judge import Finding
 UNNAMED = "(a pass that was not dumped)"
 _ELIDED = re.compile(r'dense_resource<__elided__>|opaque<"\w+", "0xDEADBEEF">')
 _CRASH = re.compile(r"^(?:.*Assertion .* failed.*|LLVM ERROR: .*|UNREACHABLE executed.*|Stack dump:.*)", re.MULTILINE)
+_CUT_HEADER = re.compile(r"//?|// .*")
 _ERROR = re.compile(r"\berror: (.*)")
 _VERIFIER = re.compile(r"'[\w.]+' op |does not dominate|type of return operand|block with no terminator")
 
@@ -60,6 +61,8 @@ def read(log_text: str, before_text: str | None = None) -> Log:
     if crash := _CRASH.search(rest):
         name = unfinished[-1] if len(set(unfinished)) == 1 else UNNAMED
         log.stages.append(Stage(name, "", (Finding("compiler-crash", f"the log ends in a crash: {crash[0].strip()}"),)))
+    elif _CUT_HEADER.fullmatch(rest.rpartition("\n")[2]):
+        log.stages.append(Stage(UNNAMED, "", (Finding("inconclusive", "the log is cut off in the title of a dump"),)))
     elif unfinished:
         log.notes.append(f"the log does not show the IR after {unfinished[-1]}")
     if not log.stages or (not before_text and [stage.text for stage in log.stages] == [log.initial]):

@@ -168,6 +168,7 @@ class Inputs:
         choices = []
         for source in self.sources:
             shape = static_shape(source.type) or ()
+            self.function.machine.reserve(shape, source.dtype)
             chosen = product(_every(source, self.seed), repeat=prod(shape))
             choices.append([np.array(elements, source.dtype).reshape(shape) for elements in chosen])
         return map(list, product(*choices))

@@ -25,7 +25,7 @@ def _sum(scanner: Scanner, variable: Callable[[], AffineExpr]) -> AffineExpr:
             expr = _sum(scanner, variable)
             scanner.expect(")")
         else:
-            expr = scanner.integer() if scanner.text[scanner.pos : scanner.pos + 1].isdigit() else variable()
+            expr = _constant(scanner) if scanner.text[scanner.pos : scanner.pos + 1].isdigit() else variable()
         return expr
 
     def product() -> AffineExpr:
@@ -40,10 +40,20 @@ def _sum(scanner: Scanner, variable: Callable[[], AffineExpr]) -> AffineExpr:
     return total
 
 
+def _constant(scanner: Scanner) -> int:
+    """2**63 is how the least index is spelled after its minus sign."""
+    start, value = scanner.pos, scanner.integer()
+    return _wrapped(value) if value <= 2**63 else scanner.fail(f"{value} does not fit in index", start)
+
+
+def _wrapped(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
+
 def _negated(expr: AffineExpr) -> AffineExpr:
     if isinstance(expr, Binary) and expr.kind == "*" and isinstance(expr.right, int):
-        return Binary("*", expr.left, -expr.right)
-    return -expr if isinstance(expr, int) else Binary("*", expr, -1)
+        return Binary("*", expr.left, _wrapped(-expr.right))
+    return _wrapped(-expr) if isinstance(expr, int) else Binary("*", expr, -1)
 
 
 def _variables(scanner: Scanner) -> tuple[int, int, Callable[[], AffineExpr]]:

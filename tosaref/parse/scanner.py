@@ -10,7 +10,7 @@ from tosaref.ir import LimitError, Location, ParseError, Source
 
 T = TypeVar("T")
 
-SPACE = r"(?:[ \t\r\n]++|//[^\n]*+)*+"
+SPACE = r"(?:[ \t\r\n]++|//[^\r\n]*+)*+"
 WORD = r"[A-Za-z_][A-Za-z0-9_$.]*+"
 SUFFIX = r"[A-Za-z0-9_$.\-]++"
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -28,6 +28,8 @@ _SYMBOL = token(f"@(?:{SUFFIX}|{STRING})")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
 _BRACKET = re.compile(rf'{STRING}|->|>=|[<>()\[\]{{}}"]')
+_INVISIBLE = re.compile(r"[^ -~]")
+_UNFINISHED_LINE = re.compile(r"[^\n]*+(?<![}\s])\Z")
 _LITERALS: dict[str, re.Pattern[str]] = {}
 
 
@@ -52,6 +54,10 @@ class Scanner:
     def fail(self, message: str, position: int | None = None) -> NoReturn:
         if position is None and self.pos >= self.end:
             message, position = f"{message}, but the text ends here: is it cut short?", max(0, self.end - 1)
+        elif position is None and _INVISIBLE.match(self.text, self.pos):
+            message = f"{message}, not the character U+{ord(self.text[self.pos]):04X}"
+        elif _UNFINISHED_LINE.match(self.text, self.pos) and not message.endswith("cut short?"):
+            message = f"{message}; the text ends within this line: is it cut short?"
         raise ParseError(message, Location(self.source, self.pos if position is None else position))
 
     def descend(self) -> None:
