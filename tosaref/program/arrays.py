@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import zlib
 from pathlib import Path
+from tokenize import TokenError
+from types import SimpleNamespace
 from zipfile import BadZipFile
 
 import numpy as np
@@ -69,15 +71,17 @@ def read_stored(path: Path) -> Array | dict[str, Array]:
     """The array in a `.npy` file, or those in a `.npz` file, as they are stored."""
     try:
         with path.open("rb") as file:
+            if not file.peek(1):
+                raise UsageError(f"{path} is empty")
             if not file.peek(2).startswith(b"PK"):
                 return np.lib.format.read_array(file, allow_pickle=False)
-            with np.load(file, allow_pickle=False) as archive:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
     except (BadZipFile, zlib.error, RuntimeError) as error:
         raise UsageError(f"{path} is not a whole .npz file: {error}") from None
-    except (ValueError, EOFError, SyntaxError, TypeError, MemoryError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError, TypeError, IndexError, OverflowError, MemoryError) as error:
         raise UsageError(f"{path} is not a whole .npy file of plain numbers: {error}") from None
     if strays := [key for key, array in arrays.items() if not isinstance(array, np.ndarray)]:
         raise UsageError(f"{path} is not a .npz file: its member {strays[0]} is no array")
@@ -101,4 +105,6 @@ def read_array(path: Path, type_: Type, name: str) -> Array:
 def write_array(path: Path, array: Array) -> None:
     """Save in the encoding of Arm's tools."""
     with path.open("wb") as file:
-        np.save(file, np.asarray(array.view(np.uint8) if array.dtype == _E5M2 else array, order="C"))
+        # Given a real file, NumPy writes through C's stdio, and misses a disk that fills up in the last block.
+        stream = SimpleNamespace(write=file.write)
+        np.save(stream, np.asarray(array.view(np.uint8) if array.dtype == _E5M2 else array, order="C"))
