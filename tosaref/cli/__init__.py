@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from typing import TextIO
 
 import click
 
@@ -46,14 +47,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     outcome = _outcome(arguments)
     if not isinstance(outcome, Report):
         return outcome
-    with suppress(BrokenPipeError):
-        if "--json" in arguments:
-            click.echo(json.dumps(outcome.json(), indent=2), file=sys.stdout)
-        else:
-            stream = sys.stderr if outcome.verdict == "usage" else sys.stdout
-            click.echo(coloured(str(outcome), stream), file=stream)
+    as_json = "--json" in arguments
+    try:
+        text = json.dumps(outcome.json(), indent=2) if as_json else str(outcome)
+        _show(text, sys.stderr if outcome.verdict == "usage" and not as_json else sys.stdout)
+    except BrokenPipeError:
+        pass  # The reader has seen enough.
+    except OSError as error:
+        outcome = Report.of([Finding("usage", f"cannot write the report: {error.strerror or error}")])
+        with suppress(OSError):
+            _show(str(outcome), sys.stderr)
     for_git = arguments[:1] == ["bisect"] and "--git" in arguments
     return _GIT_SKIP if for_git and outcome.status > WRONG else outcome.status
+
+
+def _show(text: str, stream: TextIO | None) -> None:
+    """What the stream's encoding lacks is escaped. Python has None for a stream that was closed from the start."""
+    if stream is None or stream.closed:
+        return
+    encoding = stream.encoding or "utf-8"
+    try:
+        click.echo(coloured(text.encode(encoding, "backslashreplace").decode(encoding), stream), file=stream)
+    except OSError:
+        # Left open, it would fail again as Python exits, which changes the status.
+        with suppress(OSError):
+            stream.close()
+        raise
 
 
 def _outcome(arguments: list[str]) -> Report | int:
@@ -67,6 +86,8 @@ def _outcome(arguments: list[str]) -> Report | int:
         finding = Finding("usage", error.format_message())
     except click.Abort:
         finding = Finding("inconclusive", "interrupted")
+    except OSError as error:
+        finding = Finding("usage", ": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
     except MemoryError:
         finding = Finding("usage", "out of memory; --max-tensor-bytes refuses large tensors before they are allocated")
     except Exception as error:
