@@ -5,12 +5,14 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lowered_programs import random_values, shaped
-from test_linalg_generic import program
+from test_linalg_generic import nests, place, program
 
 import tosaref
 from tosaref.ir import UnpredictableError
-from tosaref.lowered.linalg import contraction, evaluation, in_order
+from tosaref.lowered.linalg import contraction, evaluation, in_order, planning
 
 seeds = pytest.mark.parametrize("seed", range(12))
 floats = pytest.mark.parametrize("t", ["f16", "f32", "f64"])
@@ -212,13 +214,38 @@ def test_a_select_over_many_lanes_keeps_the_bits_of_its_arm(share, t, maps):
 
 
 @pytest.mark.parametrize("gathered", [0, 2**20])
-def test_a_map_that_divides_reads_the_same_at_once_and_by_steps(gathered):
+def test_a_map_that_divides_reads_the_same_at_once_and_in_pieces(gathered):
     rng = np.random.default_rng(0)
     x, weights, total = (normal(rng, "f32", shape) for shape in ((8, 8), (9,), (36,)))
     maps = ["d0 floordiv 6 + d1 floordiv 3, d0 mod 6 + d1 mod 3", "d1", "d0"]
     convolution = program("pr", maps, [shaped(v.shape, "f32") for v in (x, weights, total)], multiply_add("f", "f32"))
-    with patch.object(evaluation, "GATHERED", gathered):
+    with patch.object(planning, "GATHERED", gathered):
         actual = convolution.run(x, weights, total)[0]
     for tap, (i, j) in enumerate(np.ndindex(3, 3)):
         total = total + x[i : i + 6, j : j + 6].ravel() * weights[tap]
     assert_same_bits(actual, total)
+
+
+@settings(max_examples=200)
+@given(nests(odd_outputs=False), st.sampled_from([1, 3, 7]), st.sampled_from(["addi", "subi"]))
+def test_lanes_in_pieces_give_what_the_loops_give(nest, piece, name):
+    loops, space, maps, shapes = nest
+    body = f"%p = arith.muli %a, %b : i64\n%s = arith.{name} %p, %o : i64\nlinalg.yield %s : i64"
+    a, b, out = (np.array(np.random.default_rng(n).integers(0, 99, shape)) for n, shape in enumerate(shapes))
+    with patch.object(evaluation, "TILE", piece), patch.object(planning, "_room", return_value=piece - 1 or None):
+        actual = program(loops, maps, [shaped(shape, "i64") for shape in shapes], body).run(a, b, out)[0]
+    for point in space:
+        i, j, k = (place(map_, point) for map_ in maps)
+        out[k] = a[i] * b[j] + (out[k] if name == "addi" else -out[k])
+    np.testing.assert_array_equal(actual, out)
+
+
+@pytest.mark.parametrize("map_", ["d0, d1", "d0, d1 floordiv 20"])
+def test_poison_in_a_late_piece_is_named_by_its_place_in_the_whole(map_):
+    columns = 40 if "floordiv" in map_ else 2
+    types = ["tensor<70000x2xi8>", f"tensor<{columns}xi8>", "tensor<70000xi8>"]
+    body = "%s = arith.addi %a, %o overflow<nsw> : i8\nlinalg.yield %s : i8"
+    x = np.zeros((70000, 2), np.int8)
+    x[69000] = 100
+    with pytest.raises(UnpredictableError, match=r"element \[69000\].*overflow"):
+        program("pr", [map_, "d1", "d0"], types, body).run(x, np.zeros(columns, np.int8), np.zeros(70000, np.int8))

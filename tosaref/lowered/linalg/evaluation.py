@@ -6,32 +6,27 @@ loops are *steps*, taken in order. With no lanes, this is the loop nest as MLIR 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from math import prod
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType, UnpredictableError
+from tosaref.ir import Array, MemRefType, ShapedType, UnpredictableError
 from tosaref.lowered.control import types_of
 from tosaref.lowered.linalg.accumulation import recognise
 from tosaref.lowered.linalg.indexing import (
     cut,
-    divides,
     grid,
-    linear,
     locator,
-    loop_sizes,
-    loops_of,
     points,
     tiles,
-    viewer,
 )
 from tosaref.lowered.linalg.nest import Nest, index_operations
+from tosaref.lowered.linalg.planning import Plan, narrowed, planned
 from tosaref.lowered.linalg.tabulation import tabulated
-from tosaref.runtime import Machine, MemRef, Poisoned, rearranged
+from tosaref.runtime import Kernel, Machine, MemRef, Poisoned, rearranged
 from tosaref.runtime.budget import steps_of, steps_over_lanes
 
 INDICES = "linalg.index"
@@ -46,21 +41,6 @@ TERMS_PER_STEP = 2**15
 """Of a sum that runs over whole arrays."""
 TILE = 2**16
 """Lanes whose intermediate values stay in the cache."""
-GATHERED = 2**20
-"""A map that divides cannot be a view. Its elements are copied for all steps at once only up to this many."""
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """What follows from the shapes of the operands."""
-
-    sizes: list[int]
-    lanes: list[int]
-    steps: list[int]
-    views: list[Callable[[Array], Array]]
-    """Each gives an operand an axis for each step, then one for each lane."""
-    placements: list[Callable[[Array], Array]] | None
-    """Each makes a whole output of its lanes. None unless every step writes all of every output, and the views fit."""
 
 
 class Evaluation:
@@ -98,10 +78,10 @@ class Evaluation:
             outputs: Sequence[Any] = operands[self.nest.inputs :]
         elif not self.lanewise or (self.writes_buffers and self._entangled(plan, operands)):
             outputs = self._in_memory(plan.sizes, [], operands)
-        elif plan.placements is None:
+        elif plan.placements is None or (lanes := self._as_values(plan, operands)) is None:
             outputs = self._in_memory(plan.sizes, plan.lanes, operands)
         else:
-            outputs = [rearranged(*pair) for pair in zip(plan.placements, self._in_lanes(plan, operands))]
+            outputs = [rearranged(*pair) for pair in zip(plan.placements, lanes)]
             for position, output in enumerate(operands[self.nest.inputs :]):
                 if type(output) is MemRef:
                     output.write(outputs[position])
@@ -111,25 +91,9 @@ class Evaluation:
         return results[0] if len(results) == 1 else results
 
     def _plan(self, shapes: tuple[tuple[int, ...], ...]) -> Plan:
-        nest = self.nest
-        sizes = loop_sizes(nest.maps, shapes, UnpredictableError) if shapes else []
-        written = list(zip(nest.maps, shapes))[nest.inputs :]
-        apart = [_kept_apart(map_, sizes) for map_, _ in written]
-        lanes = [
-            loop
-            for loop, parallel in enumerate(nest.parallel)
-            if (parallel and sizes[loop] == 1) or (apart and all(loop in loops for loops in apart))
-        ]
-        steps = [loop for loop in range(len(sizes)) if loop not in lanes]
-        views = [viewer(map_, sizes, steps + lanes, self.machine) for map_ in nest.maps]
-        placements = [place for map_, shape in written if (place := _placement(map_, shape, sizes, lanes))]
-        copied = (prod(sizes[loop] for loop in loops_of(map_)) for map_ in nest.maps if divides(map_))
-        as_values = len(placements) == len(written) and not (
-            steps and max(copied, default=0) > max(GATHERED, sum(map(prod, shapes)))
-        )
         if len(self._plans) >= PLANS_KEPT:
             self._plans.clear()
-        plan = self._plans[shapes] = Plan(sizes, lanes, steps, views, placements if as_values else None)
+        plan = self._plans[shapes] = planned(self.nest, shapes, self.machine)
         return plan
 
     def _entangled(self, plan: Plan, operands: Sequence[Any]) -> bool:
@@ -149,14 +113,32 @@ class Evaluation:
                         return True
         return False
 
-    def _in_lanes(self, plan: Plan, operands: Sequence[Any]) -> Sequence[Any]:
-        """Carry the outputs from step to step as values."""
-        inputs, depth = self.nest.inputs, len(plan.steps)
-        counts = tuple(plan.sizes[loop] for loop in plan.steps)
+    def _as_values(self, plan: Plan, operands: Sequence[Any]) -> Sequence[Any] | None:
+        """The lanes of each output, or None if only loads at every step keep within memory."""
         values: list[Any] = [
             None if not read else value.read() if type(value) is MemRef else value
             for value, read in zip(operands, self.reads)
         ]
+        if not plan.steps:
+            return self._in_lanes(plan, values)
+        # An accumulation makes its own tiles, and runs none of the kernels that an observer sees.
+        piece = plan.room or (0 if self.accumulation else TILE)
+        divisible = piece and (self.accumulation or self.machine.observer is None) and not self.indexed
+        if divisible and (pieces := self._in_pieces(plan, values, piece)):
+            return pieces
+        return None if plan.room else self._in_lanes(plan, values)
+
+    def _in_pieces(self, plan: Plan, values: Sequence[Any], piece: int) -> list[Array] | None:
+        """Take all the steps for some of the lanes at a time, if there are many and all turns out defined."""
+        shape = tuple(plan.sizes[loop] for loop in plan.lanes)
+        if prod(shape) <= piece:
+            return None
+        return _assembled(shape, piece, lambda tile: self._in_lanes(narrowed(plan, self.nest, tile), list(values)))
+
+    def _in_lanes(self, plan: Plan, values: list[Any]) -> Sequence[Any]:
+        """Carry the outputs from step to step as values."""
+        inputs, depth = self.nest.inputs, len(plan.steps)
+        counts = tuple(plan.sizes[loop] for loop in plan.steps)
         if self.accumulation and depth:
             self.machine.budget.spend(prod(plan.sizes) // TERMS_PER_STEP)
             total = self.accumulation.run(values, plan.views, counts)
@@ -189,25 +171,15 @@ class Evaluation:
         """Run the body on a table, or a tile at a time. Gives None on poison or a fault, which need whole arrays."""
         if any(type(value) is Poisoned for value in values):
             return None
-        if self.tabulable and (found := tabulated(self._if_defined, values, types_of(self.nest.op.body.arguments))):
+        types = types_of(self.nest.op.body.arguments)
+        if self.tabulable and (found := tabulated(lambda row: _if_defined(self.body, *row), values, types)):
             return found
-        outputs: list[Array] = []
-        for tile in tiles(tuple(plan.sizes), TILE):
-            self.machine.state[INDICES] = [cut(index, tile) for index in indices]
-            parts = self._if_defined([cut(each, tile) if each is not None and each.shape else each for each in values])
-            if parts is None:
-                return None
-            outputs = outputs or [np.empty(plan.sizes, part.dtype) for part in parts]
-            for output, part in zip(outputs, parts):
-                output[tile] = part
-        return outputs
 
-    def _if_defined(self, arguments: Sequence[Any]) -> Sequence[Array] | None:
-        try:
-            results: Sequence[Any] = self.body(*arguments)
-        except UnpredictableError:
-            return None
-        return None if Poisoned in map(type, results) else results
+        def on_tile(tile: Sequence[slice]) -> Any:
+            self.machine.state[INDICES] = [cut(index, tile) for index in indices]
+            return self.body(*(cut(value, tile) if value is not None and value.shape else value for value in values))
+
+        return _assembled(tuple(plan.sizes), TILE, on_tile)
 
     def _in_memory(self, sizes: list[int], lanes: list[int], operands: Sequence[Any]) -> Sequence[Any]:
         """Load and store at every step."""
@@ -245,43 +217,28 @@ class Evaluation:
             yield point, indices
 
 
+def _assembled(shape: tuple[int, ...], limit: int, on_tile: Kernel) -> list[Array] | None:
+    """The outputs that `on_tile` gives a tile of at a time, unless one has poison or a fault."""
+    outputs: list[Array] = []
+    for tile in tiles(shape, limit):
+        if (parts := _if_defined(on_tile, tile)) is None:
+            return None
+        outputs = outputs or [np.empty(shape, part.dtype) for part in parts]
+        for output, part in zip(outputs, parts):
+            output[tile] = part
+    return outputs
+
+
+def _if_defined(compute: Kernel, *arguments: Any) -> Sequence[Array] | None:
+    try:
+        results: Sequence[Any] = compute(*arguments)
+    except UnpredictableError:
+        return None
+    return None if Poisoned in map(type, results) else results
+
+
 def _element(value: Any, place: tuple[Any, ...]) -> Any:
     return rearranged(itemgetter(place), value) if place else value
-
-
-def _kept_apart(map_: AffineMap, sizes: Sequence[int]) -> set[int]:
-    """The loops whose index follows from the element that the map picks."""
-    loops: set[int] = set()
-    for form in filter(None, map(linear, map_.results)):
-        terms = sorted((abs(factor), loop) for loop, factor in form.factors.items() if factor)
-        reach = 0
-        for factor, loop in terms:
-            if factor <= reach:
-                break
-            reach += factor * (sizes[loop] - 1)
-        else:
-            loops.update(loop for _, loop in terms)
-    return loops
-
-
-def _placement(
-    map_: AffineMap, shape: tuple[int, ...], sizes: Sequence[int], lanes: list[int]
-) -> Callable[[Array], Array] | None:
-    """A function from lanes to a whole output, if the map only permutes them and adds dimensions of size 1."""
-    picked = [expr.position for expr, size in zip(map_.results, shape) if isinstance(expr, Dim) and size != 1]
-    spread = tuple(sizes[loop] for loop in lanes)
-    if len(set(picked)) != len(picked) or not set(picked) <= set(lanes) or prod(shape) != prod(spread):
-        return None
-    if divides(map_) or any(sizes[loop] > 1 for loop in loops_of(map_).difference(picked)):
-        return None
-    axes = [lanes.index(loop) for loop in picked] + [axis for axis, loop in enumerate(lanes) if loop not in picked]
-    unmoved = shape == spread and picked == sorted(picked)
-
-    def place(value: Array) -> Array:
-        whole = np.asarray(value) if value.shape == spread else np.broadcast_to(value, spread)
-        return whole if unmoved else whole.transpose(axes).reshape(shape)
-
-    return place
 
 
 def _overlap(a: MemRef, b: Any) -> bool:

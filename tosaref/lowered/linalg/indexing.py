@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,15 +139,25 @@ def viewer(map_: AffineMap, sizes: Sequence[int], order: Sequence[int], machine:
     return window
 
 
+def tile_gatherer(
+    map_: AffineMap, sizes: Sequence[int], order: Sequence[int], tile: Sequence[slice]
+) -> Callable[[Array], Array]:
+    """A function that copies one tile of what `viewer` gives."""
+    indices, used = [cut(index, tile) for index in grid(sizes, order)], loops_of(map_)
+    shape = [indices[loop].size if loop in used else 1 for loop in order]
+    return lambda array: array[locator(map_, array.shape)(indices)].reshape(shape)
+
+
 @lru_cache(maxsize=256)
 def tiles(shape: tuple[int, ...], limit: int) -> tuple[tuple[slice, ...], ...]:
     """Slices that cut an array into row-major pieces of at most `limit` elements."""
-    cuts = []
-    for size in reversed(shape):
-        step = max(1, min(size, limit))
-        cuts.append([slice(start, start + step) for start in range(0, size, step)])
-        limit //= size
-    return tuple(product(*reversed(cuts)))
+    steps = tile_shape(shape, limit)
+    return tuple(product(*([slice(at, at + step) for at in range(0, size, step)] for size, step in zip(shape, steps))))
+
+
+def tile_shape(shape: Sequence[int], limit: int) -> list[int]:
+    """The shape of the largest of `tiles`."""
+    return [max(1, min(size, limit // prod(shape[axis + 1 :]))) for axis, size in enumerate(shape)]
 
 
 def cut(array: Array, tile: Sequence[slice]) -> Array:
