@@ -6,8 +6,9 @@ import json
 import sys
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from importlib import import_module
+from io import StringIO
 from typing import TextIO
 
 import click
@@ -77,7 +78,7 @@ def _show(text: str, stream: TextIO | None) -> None:
 
 def _outcome(arguments: list[str]) -> Report | int:
     try:
-        with deep_stack():
+        with deep_stack(), redirect_stderr(sys.stderr or StringIO()):
             outcome: Report | int = _tosaref.main(arguments, "tosaref", standalone_mode=False, obj=arguments)
         return outcome
     except Error as error:

@@ -29,14 +29,13 @@ def read_source(path: Path) -> Source:
     if is_flatbuffer(data) or (path.suffix == ".json" and data.lstrip().startswith(b"{")):
         return Source(converted, deserialized(data, name))
     if b"\0" in data[:4]:
-        raise UsageError(f"{name} is not UTF-8 text: it starts with zero bytes, as UTF-16 does; save it as UTF-8")
+        raise UsageError(f"{name} is not UTF-8 text: it has zero bytes, as UTF-16 has; save it as UTF-8")
     try:
         data = _in_ascii(data) if len(data) > LARGE and not data.isascii() else data
         return Source(name, data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UsageError(
-            f"{name} is not UTF-8 text (see byte {error.start}), MLIR bytecode or a TOSA flatbuffer; "
-            "save text as UTF-8"
+            f"{name} is not UTF-8 text (see byte {error.start}), MLIR bytecode or a TOSA flatbuffer; save text as UTF-8"
         ) from None
 
 
