@@ -226,7 +226,10 @@ def avg_pool2d(draw):
 
 
 CASES = {
-    **dict.fromkeys("ceil cos erf exp floor log reciprocal rsqrt sigmoid sin tanh".split(), partial(unary, FLOATS)),
+    **dict.fromkeys(
+        ["ceil", "cos", "erf", "exp", "floor", "log", "reciprocal", "rsqrt", "sigmoid", "sin", "tanh"],
+        partial(unary, FLOATS),
+    ),
     **dict.fromkeys(["add", "sub"], partial(binary, ["i32", "i32", *FLOATS])),
     **dict.fromkeys(["maximum", "minimum"], partial(binary, FLOATS, attributes=("", "nan_mode = IGNORE"))),
     **dict.fromkeys(["equal", "greater", "greater_equal"], partial(binary, FLOATS, out="i1")),

@@ -17,6 +17,10 @@ BLOCK = 2**15
 RUN = 512
 """Elements along a last axis that make up for what NumPy spends to start on it."""
 
+# glibc returns freed memory to the system once it is twice the largest allocation freed so far, of up to 32 MB, and
+# each block's temporaries would then fault their pages in anew. This allocation is never touched, so it costs nothing.
+np.empty(30 << 20, np.uint8)
+
 
 def blocks(shape: tuple[int, ...], count: int) -> Iterator[Index]:
     """Indices that cut an array of this shape into pieces of at most `count` positions, or of one."""

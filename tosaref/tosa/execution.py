@@ -22,7 +22,7 @@ from tosaref.ir import (
 from tosaref.runtime import Kernel, Machine
 from tosaref.tosa.context import CURRENT, Context, evaluating, refuse_poison, require
 from tosaref.tosa.legality import result_shapes, static_operands
-from tosaref.tosa.numerics import stored
+from tosaref.tosa.numerics import stored, storing
 from tosaref.tosa.operator import Floats, Operator
 from tosaref.tosa.shapes import Operand
 from tosaref.tosa.shortcut import SHORTCUTS
@@ -34,6 +34,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
     function, rules = operator.applied(operator.function, keywords), operator.applied(operator.rules, keywords)
     dtypes = _working_dtypes(operator, op)
     outs = [storage_of(result.type) for result in op.results]
+    store = storing(outs[0])
     context = Context(machine, op, running=True)
     operands = static_operands(operator, op)
     with evaluating(machine, op, running=False):
@@ -43,6 +44,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
     if settled:  # The rules may know sizes that the result's type leaves open.
         for shape, out in zip(shapes, outs):
             machine.reserve(shape, dtype_of(out))
+    legal_shapes: list[tuple[int, ...]] | None = None
 
     def checked(arrays: Sequence[Array]) -> Callable[..., Any]:
         """Apply the rules now that everything is known, and give the function that computes the results."""
@@ -61,7 +63,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
         return lambda *_: np.empty(sizes[0]) if len(sizes) == 1 else list(map(np.empty, sizes))
 
     def plain(*values: Any) -> Any:
-        return stored(function(*map(np.asarray, values, dtypes)), outs[0])
+        return store(function(*map(np.asarray, values, dtypes)))
 
     def kernel(*values: Any) -> Any:
         nonlocal legal_shapes
@@ -77,9 +79,8 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
             result = compute(*map(np.asarray, values, dtypes))
         finally:
             CURRENT.reset(token)
-        return stored(result, outs[0]) if len(outs) == 1 else list(map(stored, result, outs))
+        return store(result) if len(outs) == 1 else list(map(stored, result, outs))
 
-    legal_shapes: list[tuple[int, ...]] | None = None
     shortcuts = _shortcuts(context, keywords, plain, max(map(prod, shapes), default=0) if settled else None)
     return kernel
 
@@ -94,6 +95,7 @@ def _shortcuts(
         return None
     out, dtypes = storage_of(op.results[0].type), [dtype_of(operand.type) for operand in op.operands]
     keywords = {**keywords, "plain": plain, "result": dtype_of(out)}
+    store = storing(out)
     tries = [(entry.least, entry.applied(keywords)) for entry in worthwhile]
 
     def attempt(values: Sequence[Any]) -> Array | None:
@@ -105,7 +107,7 @@ def _shortcuts(
             for least, function in tries:
                 try:
                     if largest >= least and (result := function(*arrays)) is not None:
-                        return stored(result, out)
+                        return store(result)
                 except UnpredictableError:
                     continue
         finally:

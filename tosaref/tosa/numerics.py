@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,6 +70,14 @@ def _rounded_to_odd(x: Array) -> Array:
 def stored(x: Array, type_: Type) -> Array:
     """A computed result as elements of its type."""
     return rounded(x, type_) if isinstance(type_, FloatType) else wrapped(x, type_)
+
+
+def storing(type_: Type) -> Callable[[Array], Array]:
+    """`stored` for one type, which is looked at only once."""
+    dtype = dtype_of(type_)
+    if isinstance(type_, IntegerType) and 1 < type_.width < 8 * dtype.itemsize:
+        return partial(wrapped, type_=type_)
+    return lambda x: x if x.dtype == dtype else stored(x, type_)
 
 
 def chosen(condition: Array, x: Array, y: Array) -> Array:

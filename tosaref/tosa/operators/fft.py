@@ -9,8 +9,8 @@ import numpy as np
 
 from tosaref.ir import Array, Shape
 from tosaref.tosa.accuracy import Accuracy, Sample, bounding_input, dot_product
+from tosaref.tosa.blocks import BLOCK
 from tosaref.tosa.context import error_if
-from tosaref.tosa.dot_products import BLOCK
 from tosaref.tosa.formats import Interval
 from tosaref.tosa.registry import operator
 from tosaref.tosa.shapes import Operand, common, derived
@@ -55,7 +55,7 @@ def _add_non_finite(sums: Array, x: Array, term: Term) -> None:
         pending, plane = np.argwhere(special[batch]), sums[batch]
         while len(pending) and not np.isnan(plane).all():
             oy, ox = np.nonzero(~np.isnan(plane))
-            now, pending = np.split(pending, [max(BLOCK // len(oy), 1)])
+            now, pending = np.split(pending, [max(4 * BLOCK // len(oy), 1)])
             iy, ix = now[:, :1], now[:, 1:]
             plane[oy, ox] += term(x[batch, iy, ix], iy * oy % height / height, ix * ox % width / width).sum(0)
 

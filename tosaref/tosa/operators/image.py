@@ -9,6 +9,7 @@ import numpy as np
 from tosaref.ir import Array, Dense, FloatType, Shape, Type, UnsupportedError
 from tosaref.tosa.accuracy import Sample, for_floats
 from tosaref.tosa.context import error_if, lenient, require, reserve
+from tosaref.tosa.dot_products import may_overflow
 from tosaref.tosa.numerics import fits, holding, is_float, peak, width_of
 from tosaref.tosa.operator import Floats
 from tosaref.tosa.registry import operator
@@ -168,9 +169,9 @@ def resize(
     bound = 0 if is_float(x) else peak(x) * axes[1].unit * axes[2].unit
     if bound >= 2**63:
         raise UnsupportedError("tosaref cannot check an interpolation that may need more than 64 bits")
-    x = x.astype(np.float64 if is_float(x) else holding(bound), copy=False)
+    x = x.astype(np.float64 if is_float(x) else np.int16 if bound < 2**15 else holding(bound), copy=False)
     for axis in order:
         x = _interpolated(x, axis, axes[axis])
-    if bound:
+    if bound and may_overflow(bound, out):
         require(fits(x, out), f"the interpolated value must fit {out}", value=x)
     return x

@@ -147,15 +147,25 @@ def depthwise(
     carrier = _carrier([(x, input_zp), (weight, weight_zp)], height * width, bias, acc_type, out)
     if not carrier or height * width > min(carrier.terms, 128) or _skips_padding(weight, pad):
         return None
-    x = x.repeat(multiple, -1) if multiple > 1 else x
+    x = np.stack([x] * multiple, -1).reshape(*x.shape[:3], -1) if multiple > 1 else x
     spans = (height - 1) * dilation[0] + 1, (width - 1) * dilation[1] + 1
     whole, pieces = bands(x, input_zp, carrier.dtype, result, spans, stride, pad)
     count, length = whole.shape[2], prod(whole.shape[2:])
     taps = centred_as(carrier.dtype, weight, weight_zp).reshape(height, width, 1, -1)
     taps, bias = taps.repeat(count, 2).reshape(height, width, length), _bias_along(bias, length, result)
     for band, into in pieces:
-        # For each column of the kernel, the pixels that it meets. Only a stride makes this a copy.
-        met = windows(band, (1, width), (1, stride[1]), (1, dilation[1]))[:, :, :, 0].swapaxes(2, 3)
-        view = windows(met.reshape(*met.shape[:3], length), (height, 1), (stride[0], 1), (dilation[0], 1))
-        _finish(np.einsum("nyjik,ijk->nyk", view[:, :, :, :, 0], taps), bias, into, out)
+        # The kernel's columns `phase`, `phase + stride`, ... meet only every stride-th pixel, so those are gathered.
+        sums, *others = (
+            _filtered(band[:, :, phase * dilation[1] :: stride[1]], taps[:, phase :: stride[1]], stride[0], dilation)
+            for phase in range(min(stride[1], width))
+        )
+        for other in others:
+            sums += other
+        _finish(sums, bias, into, out)
     return whole
+
+
+def _filtered(band: Array, taps: Array, row_stride: int, dilation: Pair) -> Array:
+    """A depthwise convolution with no stride along a row. Each of `taps` is as long as a row of the result."""
+    view = windows(np.ascontiguousarray(band), taps.shape[:2], (row_stride, 1), dilation).transpose(0, 1, 3, 4, 2, 5)
+    return np.einsum("nyijk,ijk->nyk", view.reshape(*view.shape[:4], -1)[..., : taps.shape[2]], taps)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,31 @@ _EXACT = 2**52 - 2**30
 """Below this, a product and both rounding terms sum exactly; or the shift is so great that the result is 0 anyway."""
 
 
+class Factors(NamedTuple):
+    """For each element of a row."""
+
+    factor: Array
+    nudge: Array | None
+    """The bits of what a double rounding adds to a positive value."""
+    limit: int
+    """Below this magnitude f64 is exact, every version's rule holds, and the scaled value is within 2**30 of 0."""
+
+
+@lru_cache(128)
+def _factors(
+    multipliers: bytes, shifts: bytes, length: int, scale32: bool, rounding_mode: str, bound: Bound
+) -> Factors | None:
+    multiplier, shift = np.frombuffer(multipliers, np.int32 if scale32 else np.int16), np.frombuffer(shifts, np.int8)
+    least, most = int(shift.min()), int(shift.max())
+    if multiplier.min() < 0 or least < 2 or most > 62:
+        return None
+    legal = 1 << (least + (-1 if scale32 else 15) - (bound == "QUARTER"))
+    unit, nudge = np.ldexp(1.0, -shift.astype(np.int32)), None
+    if rounding_mode == "DOUBLE_ROUND" and most > 31:
+        nudge = along_row(np.where(shift > 31, unit * 2**30, 0), length).view(np.uint64)
+    return Factors(along_row(multiplier * unit, length), nudge, min(legal, 2**31, _EXACT // (peak(multiplier) + 1)))
+
+
 @shortcut("tosa.rescale", least=BLOCK)
 def rescale_by_table(x: Array, multiplier: Array, *constants: Array, plain: Plain) -> Array | None:
     if x.itemsize > 1 or multiplier.size > 1:
@@ -24,7 +50,7 @@ def rescale_by_table(x: Array, multiplier: Array, *constants: Array, plain: Plai
     return tabulated(lambda every: plain(every, multiplier, *constants), x)
 
 
-@shortcut("tosa.rescale", least=100)
+@shortcut("tosa.rescale", least=64)
 def rescale_in_floats(
     x: Array,
     multiplier: Array,
@@ -43,20 +69,12 @@ def rescale_in_floats(
     signed = x.dtype.kind == result.kind == "i" and not (input_unsigned or output_unsigned)
     if not signed or result.itemsize > 4 or (output_zp.item() and result.itemsize == 4):
         return None
-    zero, multipliers, shifts = input_zp.item(), multiplier.tolist(), shift.tolist()
-    bits = 31 if scale32 else 15
-    if min(multipliers) < 0 or max(multipliers) >> bits or min(shifts) < 2 or max(shifts) > 62:
-        return None
-    # Under this limit every version's rule on the value holds, and the scaled value is within 2**30 of 0.
-    largest = peak(x) + abs(zero)
-    limit = min(1 << (min(shifts) + 30 - bits - (scale_bound == "QUARTER")), 2**31)
-    if largest >= limit or largest * max(multipliers) >= _EXACT:
+    zero, length = input_zp.item(), row_length(x.shape)
+    factors = _factors(multiplier.tobytes(), shift.tobytes(), length, scale32, rounding_mode, scale_bound)
+    if not factors or peak(x) + abs(zero) >= factors.limit:
         return None
 
-    length, unit = row_length(x.shape), np.ldexp(1.0, -shift.astype(np.int32))
-    factor = along_row(multiplier * unit, length)
-    twice = rounding_mode == "DOUBLE_ROUND" and max(shifts) > 31
-    nudge = along_row(np.where(shift > 31, unit * 2**30, 0), length).view(np.uint64) if twice else None
+    factor, nudge, _ = factors
     low, high = (np.int32(end - output_zp.item()) for end in integer_range(out))
     whole = np.empty(x.shape, result)
     rows, into, step = x.reshape(-1, length), whole.reshape(-1, length), max(BLOCK // length, 1)
@@ -73,7 +91,8 @@ def rescale_in_floats(
         scaled += 0.5
         nearest = np.floor(scaled, out=scaled).astype(np.int32)
         into[start : start + step] = nearest if result.itemsize == 4 else nearest.clip(low, high, out=nearest)
-    whole += output_zp.item()
+    if output_zp.item():
+        whole += output_zp.item()
     return whole
 
 
