@@ -127,3 +127,30 @@ def test_an_element_type_without_values_is_unsupported(tmp_path, element, consta
     status, report = reported("run", *written(tmp_path, program=text))
     assert (status, report["verdict"]) == (5, "unsupported")
     assert element in report["findings"][0]["message"]
+
+
+def reached(edges, without=None):
+    seen, pending = set(), [0]
+    while pending:
+        if (block := pending.pop()) not in seen and block != without:
+            seen.add(block)
+            pending += edges[block]
+    return seen
+
+
+def test_a_value_is_visible_in_the_blocks_that_cannot_be_reached_without_its_own():
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(300):
+        edges = rng.integers(1, 7, (7, 2)).tolist()
+        definer, user = rng.permutation(7)[:2].tolist()
+        blocks = [
+            f"^b{n}:\n" * (n > 0)
+            + "%v = arith.constant 1 : i32\n" * (n == definer)
+            + "%w = arith.addi %v, %v : i32\n" * (n == user)
+            + f"cf.cond_br %c, ^b{yes}, ^b{no}\n"
+            for n, (yes, no) in enumerate(edges)
+        ]
+        legal = not tosaref.parse(f"func.func @main(%c: i1) {{\n{''.join(blocks)}}}").verify()
+        assert legal == (user not in reached(edges, without=definer)), (edges, definer, user)
+        outcomes.add(legal)
+    assert outcomes == {True, False}

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tqdm import tqdm
-
 
 @contextmanager
 def status_line() -> Iterator[Callable[[str], None]]:
     """A function that shows what is being done, on one line of standard error that is erased at the end."""
+    from tqdm import tqdm
+
     with tqdm(file=sys.stderr, bar_format="[{elapsed}] {desc}", leave=False, disable=None) as bar:
         yield bar.set_description_str
 
@@ -19,6 +19,11 @@ def status_line() -> Iterator[Callable[[str], None]]:
 @contextmanager
 def ticker() -> Iterator[Callable[[str], None]]:
     """A status line for many quick steps: it is drawn at most ten times a second."""
+    if not sys.stderr.isatty():
+        yield lambda text: None
+        return
+    from tqdm import tqdm  # It would be a tenth of the time of a small `diff`.
+
     with tqdm(file=sys.stderr, bar_format="[{elapsed}] {desc}", leave=False, disable=None, miniters=1) as bar:
 
         def show(text: str) -> None:

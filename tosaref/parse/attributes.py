@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from math import prod
+from typing import TypeAlias
 
 import numpy as np
 
@@ -28,6 +30,7 @@ from tosaref.ir import (
     Unit,
     UnsupportedError,
     UsageError,
+    dtype_of,
     has_values,
     static_shape,
 )
@@ -36,9 +39,13 @@ from tosaref.parse.affine import affine_map, affine_set
 from tosaref.parse.scanner import WORD, token
 from tosaref.parse.types import TypeReader
 
+ValueReader: TypeAlias = Callable[["AttributeReader"], Attribute]
+
 _NUMBER = token(r"-?(?:0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true\b|false\b")
 _HASH = token(f"#{WORD}")
+_PLAIN_DICTIONARY = token(r"\{[^{}\n]{0,1000}+\}")
 _KEY = token(r"[A-Za-z_][A-Za-z0-9_$.\-]*+")
+_INTEGER_ROW = re.compile(r"\[-?[0-9]{1,18}+(?:, -?[0-9]{1,18}+)*+\]")
 _ELIDED = (
     "this constant was elided when the program was printed. Export it again without "
     "--mlir-elide-elementsattrs-if-larger and --mlir-elide-resource-strings-if-larger, or without large_elements_limit "
@@ -56,6 +63,7 @@ class AttributeReader(TypeReader):
         self.resources: dict[str, tuple[int, int]] = {}
         """Where the text of each blob starts and ends."""
         self._constants: dict[tuple[str, Type], Dense] = {}
+        self._dictionaries: dict[tuple[str, ValueReader | None], dict[str, Attribute]] = {}
         self._implied: Type | None = None
 
     def attribute(self) -> Attribute:
@@ -99,23 +107,30 @@ class AttributeReader(TypeReader):
         start = self.pos
         return self._number(self.take(_NUMBER) or self.fail("expected a number"), type_, start)
 
-    def attribute_dict(
-        self, into: dict[str, Attribute], value: Callable[[], Attribute] | None = None
-    ) -> dict[str, Attribute]:
+    def attribute_dict(self, into: dict[str, Attribute], value: ValueReader | None = None) -> dict[str, Attribute]:
         """Add the entries of `{name = attribute, ...}` to `into`, if a brace comes next. `value` reads each."""
+        if not self.text.startswith("{", self.pos) or self.text.startswith("{-#", self.pos):
+            return into
+        # Like types, dictionaries repeat, and are looked up by their text.
+        plain = _PLAIN_DICTIONARY.match(self.text, self.pos, self.end)
+        if plain and (known := self._dictionaries.get((plain[1], value))):
+            self.pos = plain.end()
+            into.update(known)
+            return into
+        entries: dict[str, Attribute] = {}
 
         def entry() -> None:
             start, name = self.pos, self.key()
-            if name in seen:
+            if name in entries:
                 self.fail(f"the attribute '{name}' is given twice", start)
-            seen.add(name)
-            into[name] = (value or self.attribute)() if self.accept("=") else Unit()
-            if name == "sym_name" and not isinstance(into[name], str):
+            entries[name] = (value(self) if value else self.attribute()) if self.accept("=") else Unit()
+            if name == "sym_name" and not isinstance(entries[name], str):
                 self.fail("the attribute 'sym_name' must be a string", start)
 
-        if self.text.startswith("{", self.pos) and not self.text.startswith("{-#", self.pos):
-            seen: set[str] = set()
-            self.listed(entry, "{}")
+        self.listed(entry, "{}")
+        if plain and plain.end() == self.pos:
+            self._dictionaries[plain[1], value] = entries
+        into.update(entries)
         return into
 
     def keyword_attribute_dict(self, into: dict[str, Attribute]) -> None:
@@ -126,7 +141,7 @@ class AttributeReader(TypeReader):
             self.attribute_dict(into)
 
     def key(self) -> str:
-        return self.string() if self.peek('"') else self.take(_KEY) or self.fail("expected a name")
+        return self.take(_KEY) or (self.string() if self.peek('"') else self.fail("expected a name"))
 
     def long_string(self) -> tuple[int, int]:
         """Where the text of a string without escapes starts and ends. It is not copied."""
@@ -264,7 +279,8 @@ class AttributeReader(TypeReader):
 
         def decode() -> Array:
             if name not in resources:
-                raise UsageError(_ELIDED, place)
+                cut = "" if "elided" in name else f"the blob '{name}' is missing: either the file is cut short, or "
+                raise UsageError(cut + _ELIDED, place)
             first, last = resources[name]
             return constants.from_hex(text, first + len("0x") + _ALIGNMENT_DIGITS, last, type_, shape)
 
@@ -289,6 +305,12 @@ class AttributeReader(TypeReader):
 
 
 def _listed_elements(body: str, type_: Type, shape: tuple[int, ...]) -> Array:
+    if _INTEGER_ROW.fullmatch(body) and dtype_of(type_).kind in "iu" and shape == (body.count(",") + 1,):
+        # Multipliers, shifts and biases: most of the literals in a quantized model.
+        row = list(map(int, body[1:-1].split(",")))
+        for extreme in (min(row), max(row)):
+            constants.number(str(extreme), type_)
+        return constants.extended(np.array(row, np.int64).view(np.uint64), type_)
     literals, written = constants.nested(body)
     if not literals and not prod(shape):
         written = shape

@@ -144,13 +144,14 @@ class Parser(AttributeReader):
         region: Region = []
         if arguments or not self.peek("^"):
             region.append(Block([self._define(value, start) for value in arguments or ()]))
+        defined: set[Block] = set()
         while not self.accept("}"):
             if self.text.startswith("^", self.pos):
-                region.append(self._block_header(region))
+                region.append(self._block_header(defined))
             else:
                 region[-1].operations.append(self.operation())
         for label, (block, position) in self._labels.items():
-            if block not in region:
+            if block not in defined:
                 self.fail(f"the block {label} is not defined in this region", position)
         for name in self._scope:
             del self._values[name]
@@ -164,10 +165,11 @@ class Parser(AttributeReader):
     def _had_label(self, start: int) -> bool:
         return "^" in self.text[start : self.pos]
 
-    def _block_header(self, region: Region) -> Block:
+    def _block_header(self, defined: set[Block]) -> Block:
         start, block = self.pos, self.successor()
-        if block in region:
+        if block in defined:
             self.fail("this block is defined twice", start)
+        defined.add(block)
         if self.peek("("):
             block.arguments = [self._define(value, start) for value in self.listed(self.typed_argument)]
         self.expect(":")
@@ -265,7 +267,7 @@ class Parser(AttributeReader):
                 if depth < 0 or _NEXT_OPERATION.match(self.text, self.pos, self.end):
                     end = piece.start()
                     break
-        if depth > 0:
+        if depth > 0 or start + len(op.name) == len(self.text):
             self.fail(f"{op.name} is never closed: is the text cut short?", start)
         self.seek(end)
         op.attributes[UNREAD] = self.text[start:end].rstrip()

@@ -14,7 +14,7 @@ from tosaref.parse import parse_parts, text_of
 from tosaref.program.functions import HANDLERS, Function
 from tosaref.program.sources import read_source
 from tosaref.releases import canonical, newest_fitting
-from tosaref.runtime import Limits, Settings, Symbols, deep_stack
+from tosaref.runtime import Limits, Settings, Symbols, building, deep_stack
 
 _DEFAULT_LIMITS = Limits()
 
@@ -23,6 +23,7 @@ class Program:
     """MLIR text, parsed. `run`, `verify`, `notes` and `str` are its public interface."""
 
     @deep_stack()
+    @building()
     def __init__(
         self,
         source: Source,
@@ -78,6 +79,7 @@ class Program:
 
     @cached_property
     @deep_stack()
+    @building()
     def functions(self) -> list[tuple[int, Function]]:
         """Every function, with the number of its part."""
         modules = [

@@ -1,5 +1,6 @@
 """Values, scopes and the loop over operations that both evaluators share. It holds no arithmetic."""
 
+from tosaref.runtime.collector import building
 from tosaref.runtime.handlers import Handler, Jump, Kernel, Role, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
@@ -22,6 +23,7 @@ __all__ = [
     "Role",
     "Settings",
     "Symbols",
+    "building",
     "data_of",
     "deep_stack",
     "expect",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from math import prod
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -27,6 +27,7 @@ from tosaref.ir import (
     static_shape,
 )
 from tosaref.runtime.budget import Budget, steps_of
+from tosaref.runtime.collector import building
 from tosaref.runtime.handlers import Handler, Jump, Kernel, Role
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.symbols import Symbols
@@ -85,7 +86,8 @@ class Machine:
         if function not in self._functions:
             if not function.regions[0]:
                 raise UnsupportedError(f"@{function.get('sym_name')} is only declared, so it cannot be run")
-            self._functions[function] = self.region(function.regions[0])
+            with building():
+                self._functions[function] = self.region(function.regions[0])
         if self._depth >= self.settings.limits.nesting:
             raise LimitError(f"calls nest deeper than the limit of {self._depth}; raise it with --max-nesting")
         outer, self.values = self.values, {}
@@ -123,8 +125,9 @@ class Machine:
     def region(self, region: Region) -> Kernel:
         """Prepare a region: a function from its arguments to the operands of the terminator that ends it."""
         if len(region) == 1 and not (region[0].operations and region[0].operations[-1].successors):
-            return self.block(region[0], release=True)
-        blocks = {block: self.block(block, release=False) for block in region}
+            return self.block(region[0])
+        shared = {value for block in region for value in _used_from_outside(block)}
+        blocks = {block: self.block(block, shared) for block in region}
         costs = {block: steps_of(block) for block in region}
 
         def run(*arguments: Any) -> Any:
@@ -136,14 +139,14 @@ class Machine:
 
         return run
 
-    def block(self, block: Block, release: bool) -> Kernel:
-        """Prepare a block. With `release`, each array that it defines is dropped after its last use."""
+    def block(self, block: Block, shared: Container[Value] = ()) -> Kernel:
+        """Prepare a block. Each result is dropped after its last use, unless it is `shared` with other blocks."""
         operations = list(block.operations)
         role = self.handlers[operations[-1].name].role if operations else Role.PLAIN
         last = operations.pop() if role is not Role.PLAIN else None
         branch = self.kernel(last) if last and role is Role.BRANCH else None
         finish = _fetcher(last.operands if last else [])
-        dead = _last_uses(block) if release else {}
+        dead = _last_uses(block, shared)
         steps = [
             (op, self.kernel(op), _fetcher(op.operands), op.results[0] if len(op.results) == 1 else None, dead.get(op))
             for op in operations
@@ -213,7 +216,12 @@ def _fetcher(operands: Sequence[Value]) -> Callable[[dict[Value, Any]], tuple[An
     return lambda values: (values[only],)
 
 
-def _last_uses(block: Block) -> dict[Operation, list[Value]]:
+def _used_from_outside(block: Block) -> set[Value]:
+    used = {value for op in block.operations for user in op.walk() for value in user.operands}
+    return used.difference(*(op.results for op in block.operations))
+
+
+def _last_uses(block: Block, shared: Container[Value]) -> dict[Operation, list[Value]]:
     last: dict[Value, Operation] = {}
     for op in block.operations:
         for user in op.walk() if op.regions else (op,):
@@ -225,5 +233,6 @@ def _last_uses(block: Block) -> dict[Operation, list[Value]]:
     # Scalars are released too, since in a body that runs over lanes they are whole arrays.
     dead: dict[Operation, list[Value]] = {}
     for value, op in last.items():
-        dead.setdefault(op, []).append(value)
+        if value not in shared:
+            dead.setdefault(op, []).append(value)
     return dead

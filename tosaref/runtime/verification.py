@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tosaref.ir import (
     Block,
@@ -18,6 +18,7 @@ from tosaref.ir import (
     element_of,
     has_values,
 )
+from tosaref.runtime.dominance import dominator_tree
 from tosaref.runtime.handlers import Role
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
@@ -95,37 +96,43 @@ def _holds_vectors(type_: Type) -> bool:
 
 def _check_region(region: Region, machine: Machine, visible: set[Value], errors: list[Error]) -> bool:
     sound = True
-    dominators = _dominators(region) if len(region) > 1 else {}
-    for block in region:
-        inherited = [value for other in dominators.get(block, ()) if other is not block for value in _defined(other)]
-        visible.update(inherited, block.arguments)
+    found: dict[Block, list[Error]] = {block: [] for block in region}
+    for block in _in_scope(region, visible):
+        visible.update(block.arguments)
         for op in block.operations:
-            sound &= _check(op, machine, visible, errors)
+            sound &= _check(op, machine, visible, found[block])
             visible.update(op.results)
             handler = machine.handlers.get(op.name)
             if handler and handler.role is not Role.PLAIN and op is not block.operations[-1]:
-                errors.append(IllegalError("must be the last operation of its block").at(op))
+                found[block].append(IllegalError("must be the last operation of its block").at(op))
                 sound = False
-        visible.difference_update(inherited, _defined(block))
+    for block in region:
+        errors += found[block]
+        visible.difference_update(_defined(block))
     return sound
+
+
+def _in_scope(region: Region, visible: set[Value]) -> Iterator[Block]:
+    """Each block, at a time when `visible` has the values of just those that dominate it. The caller adds its own."""
+    if len(region) < 2:
+        yield from region
+        return
+    tree = dominator_tree(region)
+    pending = [(region[0], True)]
+    while pending:
+        block, entering = pending.pop()
+        if entering:
+            yield block
+            pending += [(block, False), *((child, True) for child in tree[block])]
+        else:
+            visible.difference_update(_defined(block))
+    # Every other block dominates one that cannot be reached.
+    visible.update(*map(_defined, region))
+    for block in region:
+        if block not in tree:
+            visible.difference_update(_defined(block))
+            yield block
 
 
 def _defined(block: Block) -> list[Value]:
     return [*block.arguments, *(value for op in block.operations for value in op.results)]
-
-
-def _dominators(region: Region) -> dict[Block, set[Block]]:
-    predecessors: dict[Block, list[Block]] = {block: [] for block in region}
-    for block in region:
-        for successor in block.operations[-1].successors if block.operations else ():
-            predecessors[successor].append(block)
-    dominators = {block: set(region) for block in region}
-    dominators[region[0]] = {region[0]}
-    changed = True
-    while changed:
-        changed = False
-        for block in region[1:]:
-            common = dominators[block].intersection(*(dominators[other] for other in predecessors[block])) | {block}
-            changed |= common != dominators[block]
-            dominators[block] = common
-    return dominators

@@ -21,6 +21,7 @@ from tosaref.ir import (
     Type,
     Value,
 )
+from tosaref.parse.attributes import AttributeReader
 from tosaref.parse.parser import Parser
 from tosaref.parse.printer import Printer
 from tosaref.parse.registry import printer, syntax
@@ -35,13 +36,13 @@ def _enum(name: str, case: str) -> DialectAttribute:
     return DialectAttribute(_ENUMS.get(name, f"tosa.{name}"), case)
 
 
+def _case_or_attribute(p: AttributeReader) -> Attribute:
+    return DialectAttribute("", case) if (case := p.take(_CASE)) else p.attribute()
+
+
 def _attributes(p: Parser, op: Operation) -> None:
     """A dictionary in which an enum's case may stand bare."""
-
-    def value() -> Attribute:
-        return DialectAttribute("", case) if (case := p.take(_CASE)) else p.attribute()
-
-    for name, attribute in p.attribute_dict({}, value).items():
+    for name, attribute in p.attribute_dict({}, _case_or_attribute).items():
         bare = isinstance(attribute, DialectAttribute) and not attribute.name
         op.attributes[name] = _enum(name, attribute.body) if bare else attribute
 
