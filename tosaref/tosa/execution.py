@@ -22,7 +22,7 @@ from tosaref.ir import (
 from tosaref.runtime import Kernel, Machine
 from tosaref.tosa.context import CURRENT, Context, evaluating, refuse_poison, require
 from tosaref.tosa.legality import result_shapes, static_operands
-from tosaref.tosa.numerics import stored, storing
+from tosaref.tosa.numerics import storing
 from tosaref.tosa.operator import Floats, Operator
 from tosaref.tosa.shapes import Operand
 from tosaref.tosa.shortcut import SHORTCUTS
@@ -34,7 +34,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
     function, rules = operator.applied(operator.function, keywords), operator.applied(operator.rules, keywords)
     dtypes = _working_dtypes(operator, op)
     outs = [storage_of(result.type) for result in op.results]
-    store = storing(outs[0])
+    stores = list(map(storing, outs))
     context = Context(machine, op, running=True)
     operands = static_operands(operator, op)
     with evaluating(machine, op, running=False):
@@ -63,7 +63,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
         return lambda *_: np.empty(sizes[0]) if len(sizes) == 1 else list(map(np.empty, sizes))
 
     def plain(*values: Any) -> Any:
-        return store(function(*map(np.asarray, values, dtypes)))
+        return stores[0](function(*map(np.asarray, values, dtypes)))
 
     def kernel(*values: Any) -> Any:
         nonlocal legal_shapes
@@ -79,7 +79,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
             result = compute(*map(np.asarray, values, dtypes))
         finally:
             CURRENT.reset(token)
-        return store(result) if len(outs) == 1 else list(map(stored, result, outs))
+        return stores[0](result) if len(outs) == 1 else [store(x) for store, x in zip(stores, result)]
 
     shortcuts = _shortcuts(context, keywords, plain, max(map(prod, shapes), default=0) if settled else None)
     return kernel
