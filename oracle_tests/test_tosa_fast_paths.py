@@ -146,9 +146,9 @@ def table(draw):
     return [x, entries], "", "i8" if element == "i8" else "i32"
 
 
-def reduce_sum(draw):
-    element = draw.one("f32", "f32", "f16", "i32")
-    x = draw.array(element, draw.shape())
+def reduction(integers, draw):
+    element = draw.one(*FLOATS, *integers)
+    x = draw.array(element, draw.one(draw.shape(), (2, draw.number(20, 300), draw.number(1, 9))))
     return [x], f"axis = {draw.number(0, x.ndim - 1)} : i32", element
 
 
@@ -238,13 +238,12 @@ CASES = {
     "abs": partial(unary, ["i32", *FLOATS]),
     "clz": partial(unary, ["i32"]),
     "pow": power,
+    "reduce_sum": partial(reduction, ["i32"] * 2),
+    **dict.fromkeys(["reduce_max", "reduce_min"], partial(reduction, INTEGERS)),
     "conv2d": partial(convolution, 2, False),
     "conv3d": partial(convolution, 3, False),
     "depthwise_conv2d": partial(convolution, 2, True),
-    **{
-        f.__name__: f
-        for f in (avg_pool2d, cast, clamp, intdiv, matmul, mul, negate, reduce_sum, rescale, select, table)
-    },
+    **{f.__name__: f for f in (avg_pool2d, cast, clamp, intdiv, matmul, mul, negate, rescale, select, table)},
 }
 
 

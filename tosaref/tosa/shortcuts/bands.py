@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from tosaref.ir import Array
 from tosaref.tosa.blocks import BLOCK, blocks
-from tosaref.tosa.numerics import is_float
 from tosaref.tosa.windows import Pad2d, Pair, padded
 
 
-def centred_as(dtype: np.dtype[Any], x: Array, zero_point: Array, pad: Sequence[int] = ()) -> Array:
-    """`x` less its zero point, padded with zeros. `dtype` must hold the difference."""
-    zero = 0 if is_float(x) else zero_point.item()
-    wide = padded(x, pad, dtype, zero)
-    return np.subtract(wide, zero, out=None if wide is x else wide) if zero else wide
-
-
 def bands(
-    x: Array, zero_point: Array, dtype: np.dtype[Any], result: np.dtype[Any], spans: Pair, stride: Pair, pad: Pad2d
+    x: Array, fill: int, dtype: np.dtype[Any], result: np.dtype[Any], spans: Pair, stride: Pair, pad: Pad2d
 ) -> tuple[Array, Iterator[tuple[Array, Array]]]:
-    """An empty result for windows of these spans, and its pieces: a centred, padded band and the rows that it gives.
+    """An empty result for windows of these spans, and its pieces: a padded band and the rows that it gives.
 
-    The rows are a view of the result with the axes: batch, row, and pixels and channels together.
+    A band fits the cache once it is widened to `dtype`. The rows are a view of the result with the axes: batch, row,
+    and pixels and channels together.
     """
     batch, height, width, channels = x.shape
     rows = (height + pad[0] + pad[1] - spans[0]) // stride[0] + 1
@@ -43,6 +36,6 @@ def bands(
                 inside = x[some, max(top, 0) : max(bottom, 0)]
                 above = min(bottom, 0) - min(top, 0)
                 edges = (above, bottom - top - above - inside.shape[1], *pad[2:])
-                yield centred_as(dtype, inside, zero_point, edges), into[some, first : first + step]
+                yield padded(inside, edges, x.dtype, fill), into[some, first : first + step]
 
     return whole, pieces()

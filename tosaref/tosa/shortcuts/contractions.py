@@ -14,8 +14,8 @@ from tosaref.tosa.blocks import BLOCK, along_row, blocks
 from tosaref.tosa.dot_products import may_overflow, rows_at_once
 from tosaref.tosa.numerics import is_float, peak, stored
 from tosaref.tosa.shortcut import shortcut
-from tosaref.tosa.shortcuts.bands import bands, centred_as
-from tosaref.tosa.windows import Pad2d, Pair, windows
+from tosaref.tosa.shortcuts.bands import bands
+from tosaref.tosa.windows import Pad2d, Pair, padded, windows
 
 F32: np.dtype[Any] = np.dtype(np.float32)
 F64: np.dtype[Any] = np.dtype(np.float64)
@@ -32,6 +32,18 @@ class Carrier(NamedTuple):
 def reach(dtype: np.dtype[Any], zero_point: int) -> int:
     """The greatest magnitude of an integer less its zero point."""
     return max(int(np.iinfo(dtype).max) - zero_point, zero_point - int(np.iinfo(dtype).min))
+
+
+def zero_of(zero_point: Array) -> int:
+    """Floats have no zero point."""
+    return 0 if is_float(zero_point) else int(zero_point.item())
+
+
+def _centred(dtype: np.dtype[Any], x: Array, zero_point: Array, pad: Sequence[int] = ()) -> Array:
+    """`x` less its zero point, padded with zeros. `dtype` must hold the difference."""
+    zero = zero_of(zero_point)
+    wide = padded(x, pad, dtype, zero)
+    return np.subtract(wide, zero, out=None if wide is x else wide) if zero else wide
 
 
 def _carrier(factors: Sequence[tuple[Array, Array]], terms: int, bias: Array | None, *holders: Type) -> Carrier | None:
@@ -98,8 +110,8 @@ def convolve(
     carrier = _carrier([(x, input_zp), (weight, weight_zp)], terms, bias, acc_type, out)
     if not carrier or _skips_padding(weight, pad):
         return None
-    matrix = centred_as(carrier.dtype, weight, weight_zp).reshape(filters, terms).T
-    rows = windows(centred_as(carrier.dtype, x, input_zp, pad), weight.shape[1:-1], stride, dilation)
+    matrix = _centred(carrier.dtype, weight, weight_zp).reshape(filters, terms).T
+    rows = windows(_centred(carrier.dtype, x, input_zp, pad), weight.shape[1:-1], stride, dilation)
     whole = np.empty((*rows.shape[: x.ndim - 1], filters), result)
     for index in blocks(whole.shape[:-1], rows_at_once(terms, filters)):
         into = whole[index]
@@ -120,9 +132,9 @@ def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type, result: n
     columns = max(4 * BLOCK // terms, 256)
     for (some,) in blocks((batch,), BLOCK // max(height * terms, terms * width, height * width)):
         for (rows,) in blocks((height,), max(4 * BLOCK // terms, 512)):
-            left = centred_as(carrier.dtype, a[some, rows], a_zp)
+            left = _centred(carrier.dtype, a[some, rows], a_zp)
             for (panel,) in blocks((width,), columns):
-                sums = _product(left, centred_as(carrier.dtype, b[some, :, panel], b_zp), carrier, result)
+                sums = _product(left, _centred(carrier.dtype, b[some, :, panel], b_zp), carrier, result)
                 _finish(sums, None, whole[some, rows, panel], out)
     return whole
 
@@ -149,9 +161,12 @@ def depthwise(
         return None
     x = np.stack([x] * multiple, -1).reshape(*x.shape[:3], -1) if multiple > 1 else x
     spans = (height - 1) * dilation[0] + 1, (width - 1) * dilation[1] + 1
-    whole, pieces = bands(x, input_zp, carrier.dtype, result, spans, stride, pad)
+    whole, pieces = bands(x, zero_of(input_zp), carrier.dtype, result, spans, stride, pad)
     count, length = whole.shape[2], prod(whole.shape[2:])
-    taps = centred_as(carrier.dtype, weight, weight_zp).reshape(height, width, 1, -1)
+    taps = _centred(carrier.dtype, weight, weight_zp).reshape(height, width, 1, -1)
+    if zero := zero_of(input_zp):
+        # Padding holds the zero point too, so every sum has the same share of it.
+        bias = bias.astype(result) - zero * taps.sum((0, 1, 2)).astype(result)
     taps, bias = taps.repeat(count, 2).reshape(height, width, length), _bias_along(bias, length, result)
     for band, into in pieces:
         # The kernel's columns `phase`, `phase + stride`, ... meet only every stride-th pixel, so those are gathered.
@@ -167,5 +182,7 @@ def depthwise(
 
 def _filtered(band: Array, taps: Array, row_stride: int, dilation: Pair) -> Array:
     """A depthwise convolution with no stride along a row. Each of `taps` is as long as a row of the result."""
-    view = windows(np.ascontiguousarray(band), taps.shape[:2], (row_stride, 1), dilation).transpose(0, 1, 3, 4, 2, 5)
+    view = windows(band.astype(taps.dtype, order="C"), taps.shape[:2], (row_stride, 1), dilation).transpose(
+        0, 1, 3, 4, 2, 5
+    )
     return np.einsum("nyijk,ijk->nyk", view.reshape(*view.shape[:4], -1)[..., : taps.shape[2]], taps)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tosaref.ir import I32, Array, FloatType, Type, integer_range
+from tosaref.ir import I16, I32, Array, FloatType, Type, integer_range
 from tosaref.tosa.blocks import BLOCK, blocks
 from tosaref.tosa.context import require
 from tosaref.tosa.numerics import fits, holding, is_float, peak, width_of
@@ -64,6 +64,23 @@ def tabulated(function: Plain, x: Array) -> Array | None:
 @shortcut(*FUNCTIONS, *SIMPLE_UNARY, "tosa.cast", least=BLOCK)
 def narrow_floats_by_table(x: Array, *constants: Array, plain: Plain) -> Array | None:
     return tabulated(lambda every: plain(every, *constants), x) if is_float(x) else None
+
+
+@shortcut("tosa.table", least=BLOCK // 4)
+def table_of_interpolations(x: Array, entries: Array) -> Array | None:
+    """For i16, all 128 steps between each pair of entries are worked out first."""
+    if x.itemsize != 2 or entries.size != 513:
+        return None
+    entries = entries.astype(np.int32)[:, None]
+    slopes = entries[1:] - entries[:-1]
+    if fits(slopes, I16) is not True:
+        return None
+    # By bit pattern, the negative numbers come last.
+    table = np.roll(slopes, 256) * np.arange(128, dtype=np.int32)
+    table += np.roll(entries[:-1], 256) * 128
+    whole = np.empty(x.shape, np.int32)
+    _gathered(table.reshape(-1), x.ravel().view(np.uint16), whole.reshape(-1))
+    return whole
 
 
 @shortcut("tosa.table", "tosa.negate", least=BLOCK // 8)

@@ -1,4 +1,4 @@
-"""Average pooling and float sums, without widening the whole input."""
+"""AVG_POOL2D, a band at a time and in the narrowest types that are exact."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, Type, integer_range
-from tosaref.tosa.blocks import BLOCK
 from tosaref.tosa.dot_products import may_overflow
 from tosaref.tosa.numerics import is_float, stored
 from tosaref.tosa.shortcut import shortcut
 from tosaref.tosa.shortcuts.bands import bands
-from tosaref.tosa.shortcuts.contractions import F32, F64, reach
+from tosaref.tosa.shortcuts.contractions import F32, F64, reach, zero_of
 from tosaref.tosa.windows import Pad2d, Pair
 
 
@@ -52,11 +51,12 @@ def avg_pool2d(
     """
     if x.itemsize > (4 if is_float(x) else 2) or max(kernel) > 256:
         return None
-    bound = 0 if is_float(x) else reach(x.dtype, input_zp.item()) * prod(kernel)
+    zero = zero_of(input_zp)
+    bound = 0 if is_float(x) else max(reach(x.dtype, zero), reach(x.dtype, 0)) * prod(kernel)
     if bound and (bound >= 2**29 or may_overflow(bound, acc_type)):
         return None
     dtype = np.dtype(np.int16 if bound < 2**15 else np.int32) if bound else F64
-    whole, pieces = bands(x, input_zp, dtype, result, kernel, stride, pad)
+    whole, pieces = bands(x, zero, dtype, result, kernel, stride, pad)
     down, across = map(_counts, x.shape[1:3], kernel, stride, pad[::2], whole.shape[1:3])
     down, across = down[:, None].astype(F64), across.repeat(x.shape[3]).astype(F64)
     if bound:
@@ -65,7 +65,9 @@ def avg_pool2d(
         low, high = map(carrier.type, integer_range(out))
     row = 0
     for band, into in pieces:
-        sums = _sliding_sums(_sliding_sums(band, 1, kernel[0], stride[0]), 2, kernel[1], stride[1]).reshape(into.shape)
+        sums = _sliding_sums(
+            _sliding_sums(band.astype(dtype), 1, kernel[0], stride[0]), 2, kernel[1], stride[1]
+        ).reshape(into.shape)
         these, row = down[row : row + into.shape[1]], (row + into.shape[1]) % len(down)
         if not bound:
             # The sum starts from +0.
@@ -73,6 +75,8 @@ def avg_pool2d(
             sums /= these * across
             into[...] = stored(sums, out)
             continue
+        # Padding holds the zero point too.
+        sums -= zero * prod(kernel)
         means = sums.astype(carrier)
         means *= these
         means *= across
@@ -80,9 +84,3 @@ def avg_pool2d(
         means += output_zp.item()
         into[...] = means.clip(low, high, out=means)
     return whole
-
-
-@shortcut("tosa.reduce_sum", least=BLOCK)
-def reduce_sum(x: Array, *, axis: int) -> Array | None:
-    """NumPy widens through a small buffer."""
-    return x.sum(axis, F64, keepdims=True, initial=0) if x.dtype == F32 else None
