@@ -66,8 +66,8 @@ def replay(roots: Sequence[Path], options: Replay, progress: Callable[[str], Non
         rows += replay_case(folder, options)
     surprises = [row for row in rows if not row.as_recorded]
     judged = sum(row.verdict != "skipped" for row in rows)
-    # A file that cannot be read is no evidence against a compiler.
-    kind = "usage" if all(row.verdict == "usage" for row in surprises) else "mismatch"
+    # A record that cannot be read is none to differ from.
+    kind = "usage" if all(row.file == "case.json" for row in surprises) else "mismatch"
     findings = [
         Finding(kind, f"{row.case}: {row.file} should be {row.expected}, but is {row.verdict}: {row.message}")
         for row in surprises
