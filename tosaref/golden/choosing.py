@@ -13,6 +13,7 @@ from tosaref.golden.vectors import Expected
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, Type, UnpredictableError, integer_range
 from tosaref.judge.ranges import is_float, widened
 from tosaref.program import Function
+from tosaref.runtime.budget import BudgetError
 
 STYLES: dict[str, tuple[values.Style, ...]] = {
     "realistic": (values.realistic, values.faint),
@@ -61,13 +62,18 @@ class Chooser:
     def _defined(self, name: str, style: values.Style) -> Chosen:
         first: Error | None = None
         vague: list[Chosen] = []
-        for label, inputs in self._candidates(name, style):
+        candidates, stopped = self._candidates(name, style), False
+        while candidate := next(candidates, None):
+            label, inputs = candidate
             try:
                 outputs = self.evaluate(inputs)
             except (IllegalError, UnpredictableError, InconclusiveError) as error:
                 if not inputs:
                     raise
                 first = first or error
+                if isinstance(error, BudgetError):  # Such a try is slow, so only the tamest inputs get another.
+                    tamest = self.stream.in_style(values.positive, next(self._numbers), values.TAMEST)
+                    candidates, stopped = iter([] if stopped else [("positive", tamest)]), True
                 continue
             if self._always_vague or not any(expected.is_vague for expected in outputs):
                 return label, inputs, outputs

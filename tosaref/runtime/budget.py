@@ -51,6 +51,10 @@ def _steps(op: Operation) -> int:
     return setup + inner * (STEPS_PER_ARRAY_OPERATION + elements // ELEMENTS_PER_STEP)
 
 
+class BudgetError(InconclusiveError):
+    """A run was stopped. It may have been endless, or only long."""
+
+
 class Budget:
     """Counts the steps that loops take in one run. Entering it starts a run."""
 
@@ -82,7 +86,7 @@ class Budget:
     def _look(self) -> None:
         if self.spent > self._end:
             why = "stopped after" if self.spent > self.limit else "stopped a loop that needs more than"
-            raise InconclusiveError(f"{why} the budget of {self.limit:,} loop steps; raise it with --max-steps")
+            raise BudgetError(f"{why} the budget of {self.limit:,} loop steps; raise it with --max-steps")
         self._next_look = min(self._end, self.spent + STEPS_BETWEEN_UPDATES)
         if sys.stderr.isatty():
             from tqdm import tqdm
