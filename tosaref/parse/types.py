@@ -22,6 +22,7 @@ from tosaref.ir import (
     TensorType,
     Type,
     VectorType,
+    has_values,
 )
 from tosaref.ir.attributes import LONGEST_LIST
 from tosaref.parse.scanner import SPACE, WORD, Scanner, token
@@ -174,6 +175,8 @@ class TypeReader(Scanner, ABC):
             low = self.integer()
             self.expect(":")
             limits = low, self.integer()
+            if has_values(storage) and not all(_fits(limit, storage) for limit in limits):
+                self.fail(f"the limits {low} and {limits[1]} do not fit in {stored[0]}")
             self.expect(">")
         self.expect(":")
         expressed = self.type()
@@ -190,4 +193,11 @@ class TypeReader(Scanner, ABC):
 
     def _scale(self) -> tuple[float, int]:
         scale = float(self.take(_SCALE) or self.fail("expected a scale"))
-        return scale, self.integer() if self.accept(":") else 0
+        start, zero_point = self.pos, self.integer() if self.accept(":") else 0
+        if not -(2**63) <= zero_point < 2**63:
+            self.fail(f"the zero point {zero_point} does not fit in i64", start)
+        return scale, zero_point
+
+
+def _fits(value: int, storage: IntegerType) -> bool:
+    return 0 <= value + (0 if storage.sign == "u" else 1 << storage.width - 1) < 1 << storage.width
