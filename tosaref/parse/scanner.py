@@ -29,7 +29,7 @@ _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 _ESCAPED = {b"n": b"\n", b"t": b"\t"}
 _BRACKET = re.compile(rf'{STRING}|->|>=|[<>()\[\]{{}}"]')
 _INVISIBLE = re.compile(r"[^ -~]")
-_UNFINISHED_LINE = re.compile(r"[^\n]*+(?<![}\s])\Z")
+_UNFINISHED_LINE = re.compile(r"[^\n]*+(?<![}\n])\Z")
 _LITERALS: dict[str, re.Pattern[str]] = {}
 
 
