@@ -18,7 +18,7 @@ from tosaref.tosa.numerics import chosen
 from tosaref.tosa.shortcut import SHORTCUTS, Shortcut
 from tosaref.tosa.windows import windows
 
-DTYPES = {"i1": bool, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i48": np.int64, **FLOAT_DTYPES}
+DTYPES = {"i1": bool, "ui8": np.uint8, "i8": np.int8, "i16": np.int16, "i32": np.int32, "i48": np.int64, **FLOAT_DTYPES}
 ELEMENTS = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 FLOATS = ["f32", "f32", "f16", "bf16"]
 INTEGERS = ["i8", "i16", "i32"]
@@ -59,13 +59,16 @@ class Draw:
     def integers(self, element, shape):
         if element == "i1":
             return self.rng.random(shape) < 0.5
+        if element == "ui8":
+            return self.integers("i8", shape) + 128
         most = 2 ** (int(element[1:]) - 1)
         reach = min(most, 2 ** self.number(2, int(element[1:]) + 4))
         x = self.rng.integers(self.one(0, -reach, -reach), reach, shape)
         return np.where(self.rng.random(shape) < self.one(0, 0, 0, 0.02, 1), self.one(-most, most - 1), x)
 
     def zero_point(self, element):
-        return np.array([self.one(0, -128, 127, self.number(-128, 127)) if element == "i8" else 0], DTYPES[element])
+        value = self.one(0, -128, 127, self.number(-128, 127)) if element in ("i8", "ui8") else 0
+        return np.array([value]).astype(DTYPES[element])
 
     def broadcasting(self, *elements):
         shape = self.shape()
@@ -170,6 +173,7 @@ def rescale(draw):
     flags |= {f"{side}_unsigned": side == unsigned for side in ("input", "output")}
     attributes = [f"{name} = {str(bool(value)).lower()}" for name, value in flags.items()]
     attributes.append(f"rounding_mode = {draw.one('SINGLE_ROUND', 'DOUBLE_ROUND' if wide else 'INEXACT_ROUND')}")
+    attributes.append(f'scale_bound = "{draw.one("HALF", "HALF", "QUARTER", "RESULT")}"')
     factors = multiplier.astype(np.int32 if wide else np.int16), shifts
     return [x, *factors, draw.zero_point(source), draw.zero_point(target)], ", ".join(attributes), target
 
@@ -186,6 +190,7 @@ def geometry(draw, kernel, dilation, pad):
 def convolution(rank, depthwise, draw):
     types = [("i8", "i8", "i32", "i32")] * 3 + [
         ("i16", "i8", "i48", "i48"),
+        ("ui8", "ui8", "i32", "i32"),
         *((name,) * 3 + ("f32",) for name in FLOATS),
     ]
     source, weights, out, accumulator = draw.one(*types)
@@ -213,15 +218,13 @@ def matmul(draw):
 
 
 def avg_pool2d(draw):
-    element, kernel = draw.one("i8", "i8", "i16", "i16", *FLOATS), draw.numbers(2, 1, draw.one(3, 6, 20, 60))
+    element, kernel = draw.one("i8", "i8", "ui8", "i16", "i16", *FLOATS), draw.numbers(2, 1, draw.one(3, 6, 20, 60))
     pad = [draw.number(0, draw.one(0, taps - 1)) for taps in np.repeat(kernel, 2)]
     stride, sizes = geometry(draw, kernel, (1, 1), pad)
     if draw.number(0, 4) == 0:
         sizes, pad = kernel, [0] * 4
     x = draw.array(element, (draw.number(1, 3), *sizes, draw.number(1, 4)))
-    attributes = (
-        f"acc_type = {'i32' if element in INTEGERS else 'f32'}, {listed(kernel=kernel, stride=stride, pad=pad)}"
-    )
+    attributes = f"acc_type = {'f32' if element in FLOATS else 'i32'}, {listed(kernel=kernel, stride=stride, pad=pad)}"
     return [x, draw.zero_point(element), draw.zero_point(element)], attributes, element
 
 
@@ -341,6 +344,15 @@ def test_the_mean_of_every_i8_sum_agrees_with_reciprocal_scale(kernel, monkeypat
     assert fast == outcome(text, operands, False)
 
 
+def test_a_product_one_short_of_a_tie_is_not_rounded_up_to_it():
+    """The product is 2**54 - 1, which an f64 does not hold."""
+    value, multiplier = 2**27 - 1, 2**27 + 1
+    operands = [np.full(100, value, np.int32), np.int32([multiplier]), np.int8([55]), np.int32([0]), np.int8([0])]
+    flags = "scale32 = true, per_channel = false, input_unsigned = false, output_unsigned = false"
+    text = program_of("tosa.rescale", operands, f"{flags}, rounding_mode = SINGLE_ROUND", "i8")
+    assert tosaref.parse(text).run(*operands)[0].tolist() == [(value * multiplier + 2**54) >> 55] * 100
+
+
 def test_a_failure_in_a_later_block_is_reported_at_its_place_in_the_tensor():
     x = np.zeros((40, 5000), np.int32)
     x[33, 17] = x[38, 2] = 2**30
@@ -359,18 +371,25 @@ def test_new_sizes_are_checked_after_legal_ones():
 
 
 @pytest.mark.parametrize("shortcuts", [True, False])
-def test_a_convolution_with_a_large_kernel_holds_only_a_few_windows_at_once(shortcuts, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "image", "weight", "terms"),
+    [
+        ("tosa.conv2d", (1, 64, 64, 16), (1, 48, 48, 16), 48 * 48 * 16),
+        ("tosa.depthwise_conv2d", (1, 1, 4000, 16), (1, 127, 16, 1), 127),
+    ],
+)
+def test_the_memory_of_a_convolution_follows_its_tensors(name, image, weight, terms, shortcuts, monkeypatch):
     if not shortcuts:
-        monkeypatch.setitem(SHORTCUTS, "tosa.conv2d", [])
+        monkeypatch.setitem(SHORTCUTS, name, [])
     zero = np.float32([0])
-    operands = [np.ones((1, 64, 64, 16), np.float32), np.ones((1, 48, 48, 16), np.float32), zero, zero, zero]
+    operands = [np.ones(image, np.float32), np.ones(weight, np.float32), zero, zero, zero]
     attributes = f"acc_type = f32, {listed(pad=(0,) * 4, stride=(1, 1), dilation=(1, 1))}"
-    program = tosaref.parse(program_of("tosa.conv2d", operands, attributes, "f32"))
+    program = tosaref.parse(program_of(name, operands, attributes, "f32"))
     tracemalloc.start()
     try:
         (result,) = program.run(*operands)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (result == 48 * 48 * 16).all()
+    assert (result == terms).all()
     assert peak < 16 * sum(x.nbytes for x in operands)

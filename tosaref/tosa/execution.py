@@ -15,6 +15,7 @@ from tosaref.ir import (
     InconclusiveError,
     Operation,
     ShapeType,
+    Type,
     UnpredictableError,
     dtype_of,
     storage_of,
@@ -32,11 +33,11 @@ from tosaref.tosa.signatures import same_width
 def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
     keywords = operator.keywords(op)
     function, rules = operator.applied(operator.function, keywords), operator.applied(operator.rules, keywords)
-    dtypes = _working_dtypes(operator, op)
     outs = [storage_of(result.type) for result in op.results]
     stores = list(map(storing, outs))
     context = Context(machine, op, running=True)
     operands = static_operands(operator, op)
+    dtypes = _working_dtypes(operator, operands, outs)
     with evaluating(machine, op, running=False):
         shapes: list[Any] = [*result_shapes(op, rules, operands), *(operand.shape for operand in operands)]
     shapes_decide = not any(operand.missed for operand in operands)
@@ -81,7 +82,9 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
             CURRENT.reset(token)
         return stores[0](result) if len(outs) == 1 else [store(x) for store, x in zip(stores, result)]
 
-    shortcuts = _shortcuts(context, keywords, plain, max(map(prod, shapes), default=0) if settled else None)
+    shortcuts = None
+    if op.name in SHORTCUTS:
+        shortcuts = _shortcuts(context, keywords, plain, max(map(prod, shapes)) if settled else None)
     return kernel
 
 
@@ -89,13 +92,13 @@ def _shortcuts(
     context: Context, keywords: Mapping[str, Any], plain: Kernel, size: int | None
 ) -> Callable[[Sequence[Any]], Array | None] | None:
     """A function that tries the operator's shortcuts, if any is worth it for the `size` of its largest tensor."""
-    op, trial = context.op, context._replace(trial=True)
-    worthwhile = [entry for entry in SHORTCUTS.get(op.name, ()) if size is None or size >= entry.least]
+    op = context.op
+    worthwhile = [entry for entry in SHORTCUTS[op.name] if size is None or size >= entry.least]
     if not worthwhile:
         return None
     out, dtypes = storage_of(op.results[0].type), [dtype_of(operand.type) for operand in op.operands]
     keywords = {**keywords, "plain": plain, "result": dtype_of(out)}
-    store = storing(out)
+    store, trial = storing(out), context._replace(trial=True)
     tries = [(entry.least, entry.applied(keywords)) for entry in worthwhile]
 
     def attempt(values: Sequence[Any]) -> Array | None:
@@ -117,17 +120,17 @@ def _shortcuts(
     return attempt
 
 
-def _working_dtypes(operator: Operator, op: Operation) -> list[np.dtype[Any]]:
+def _working_dtypes(operator: Operator, operands: Sequence[Operand], outs: Sequence[Type]) -> list[np.dtype[Any]]:
     """The dtype in which the function gets each operand. The first operand of a column decides its sign."""
-    elements = [storage_of(value.type) for value in (*op.operands, *op.results)]
-    all_f32 = all(element == F32 for element in elements if isinstance(element, FloatType))
-    widen = operator.floats is Floats.WIDENED or (operator.floats is Floats.NATIVE and not all_f32)
+    elements = [operand.element for operand in operands]
+    floats = [element for element in (*elements, *outs) if isinstance(element, FloatType)]
+    widen = operator.floats is Floats.WIDENED or (operator.floats is Floats.NATIVE and floats.count(F32) < len(floats))
     firsts: dict[str, Any] = {}
     dtypes = []
-    for slot, element in zip(operator.signature.slots(len(op.operands)), elements[: len(op.operands)]):
+    for slot, element in zip(operator.signature.slots(len(operands)), elements):
         first = firsts.setdefault(slot.column, element)
         if widen and isinstance(element, FloatType):
             dtypes.append(np.dtype(np.float64))
         else:
-            dtypes.append(dtype_of(first if same_width(first, element) else element))
+            dtypes.append(dtype_of(first if first is element or same_width(first, element) else element))
     return dtypes

@@ -163,6 +163,8 @@ def depthwise(
     spans = (height - 1) * dilation[0] + 1, (width - 1) * dilation[1] + 1
     whole, pieces = bands(x, zero_of(input_zp), carrier.dtype, result, spans, stride, pad)
     count, length = whole.shape[2], prod(whole.shape[2:])
+    if height * width * length > max(16 * BLOCK, x.size):
+        return None
     taps = _centred(carrier.dtype, weight, weight_zp).reshape(height, width, 1, -1)
     if zero := zero_of(input_zp):
         # Padding holds the zero point too, so every sum has the same share of it.

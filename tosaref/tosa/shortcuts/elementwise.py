@@ -89,8 +89,8 @@ def narrow_integers_by_table(x: Array, *constants: Array, plain: Plain) -> Array
 
 
 @shortcut("tosa.table", least=2 * BLOCK)
-def table_in_blocks(x: Array, entries: Array, *, plain: Plain, result: np.dtype[Any]) -> Array:
-    return blockwise(lambda block: plain(block, entries), result, x)
+def table_in_blocks(x: Array, entries: Array, *, plain: Plain, result: np.dtype[Any]) -> Array | None:
+    return blockwise(lambda block: plain(block, entries), result, x) if x.size > BLOCK else None
 
 
 @shortcut("tosa.mul", least=BLOCK // 8)
