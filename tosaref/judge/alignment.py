@@ -18,6 +18,7 @@ from tosaref.tosa.formats import Format
 
 _MOST_LAYOUTS = 24
 _MOST_NOISE = 2**-8
+_SUM_NOISE = 2**-30
 
 
 class Flow(Recorder):
@@ -29,6 +30,7 @@ class Flow(Recorder):
         self.arguments: dict[Witness, str] = {}
         self.failed: Witness | None = None
         """Stands for the result of the operation that raised an error."""
+        self._totals: dict[tuple[int, bool], Array] = {}
         super().__init__(function)
         self.machine.notes = {}
 
@@ -38,6 +40,16 @@ class Flow(Recorder):
             self._add(self.function.op, value, value, 0, 0)
             self.arguments[self.witnesses[-1]] = argument.name
         return [self.of(value) for value in self.function.evaluate(inputs, self.machine, read=False)]
+
+    def alike(self, values: Array, slack: float) -> list[Witness]:
+        """The witnesses that could hold these values in some order, going by their totals."""
+        key = values.size, is_float(values)
+        sized = self.sized(*key)
+        if key not in self._totals or len(self._totals[key]) != len(sized):
+            self._totals[key] = np.array([_total(np.asarray(each.values)) for each in sized])
+        # `apart` allows each element the noise of itself or of the median, which is at most twice the mean.
+        reach = (3 * _noise(values, slack) + _SUM_NOISE) * _total(np.abs(widened(values))) if is_float(values) else 0
+        return [sized[n] for n in np.flatnonzero(~(np.abs(self._totals[key] - _total(values)) > reach))]
 
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         if op not in self._watched:
@@ -91,8 +103,20 @@ def apart(expected: Array, actual: Array, slack: float) -> Array:
         return differs
     a, b = widened(expected), widened(actual)
     sizes = np.where(np.isfinite(a), np.abs(a), 0)
-    noise = min(slack * Format.of(expected.dtype).epsilon, max(_MOST_NOISE, 2 * Format.of(expected.dtype).epsilon))
-    return np.asarray(differs & ~(np.abs(a - b) <= noise * np.maximum(sizes, np.median(sizes))))
+    return np.asarray(differs & ~(np.abs(a - b) <= _noise(expected, slack) * np.maximum(sizes, np.median(sizes))))
+
+
+def _noise(values: Array, slack: float) -> float:
+    epsilon = Format.of(values.dtype).epsilon
+    return min(slack * epsilon, max(_MOST_NOISE, 2 * epsilon))
+
+
+def _total(values: Array) -> float:
+    """A sum that depends on neither layout, width nor signedness: of the finite floats, or of the low bytes."""
+    if not is_float(values):
+        return float(values.astype(np.uint8).sum())
+    wide = widened(values)
+    return float(np.sum(wide, where=np.isfinite(wide)))
 
 
 def distance(expected: Array, actual: Array) -> float:
@@ -113,7 +137,7 @@ def equals_of(witness: Witness, flow: Flow, slack: float) -> list[Witness]:
     transposed = "transpose" not in witness.op.name
     return [
         other
-        for other in flow.sized(values.size, is_float(values))
+        for other in flow.alike(values, slack)
         if any(_agree(values, each, slack) for each in layouts(np.asarray(other.values), values, transposed))
     ]
 

@@ -7,6 +7,7 @@ the outputs shows a permitted sequence, whether or not the compiled function rea
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -56,6 +57,12 @@ class Link:
 def descends(witness: Witness, basis: Collection[Link]) -> bool:
     """Whether the compiled function computed this witness from the counterparts of an operator's operands."""
     return all(witness.lineage & link.bits for link in basis)
+
+
+def _first_descendant(witnesses: Sequence[Witness], basis: Collection[Link]) -> int:
+    """The position before which none `descends`, since a witness is recorded after all that it depends on."""
+    earliest = max((link.bits & -link.bits for link in basis), default=0)
+    return bisect_left(witnesses, earliest, key=lambda witness: witness.bit)
 
 
 @dataclass(frozen=True)
@@ -124,9 +131,11 @@ class Chain:
         positions, probes = self.recorder.probes(*key)
         low, high = permitted.low.flat[positions], permitted.high.flat[positions]
         likely = ~(((probes < low) | (probes > high)) & (probes != 0)).any(1)
-        candidates = [self.recorder.sized(*key)[n] for n in np.flatnonzero(likely)]
-        candidates = [w for w in candidates if not w.bit & self.plan.distrusted]
-        for group in ([w for w in candidates if descends(w, link.basis)], candidates):
+        sized = self.recorder.sized(*key)
+        for basis in (link.basis, frozenset[Link]()):
+            first = _first_descendant(sized, basis)
+            candidates = (sized[n] for n in first + np.flatnonzero(likely[first:]))
+            group = (w for w in candidates if not w.bit & self.plan.distrusted and descends(w, basis))
             inside = (w for w in group if permitted.accepts(w.shaped(permitted.shape), link.type).all())
             if matches := list(islice(inside, _MOST_MATCHES)):
                 return matches
@@ -134,7 +143,8 @@ class Chain:
 
     def _suspects(self, link: Link, permitted: Range, moves: bool) -> list[tuple[Witness, bool]]:
         known = reduce(int.__or__, (each.bits for each in link.basis), 0)
-        computed = (w for w in self.recorder.sized(permitted.low.size, permitted.floating) if w.work or moves)
+        sized = self.recorder.sized(permitted.low.size, permitted.floating)
+        computed = (w for w in sized[_first_descendant(sized, link.basis) :] if w.work or moves)
         candidates = (w for w in computed if descends(w, link.basis) and not w.bit & known)
         # With no basis there is no place to start from, so all are tried for nearness.
         tried = [(w, _is_near(w, permitted)) for w in islice(candidates, _MOST_SUSPECTS * (2 if link.basis else 16))]
