@@ -1,6 +1,6 @@
 """How many times faster than Arm's reference model each of tosaref's evaluators is.
 
-    python benchmarks/speed.py FOLDER... [--only GLOB]... [--side SIDE]... [--rounds 5]
+    python benchmarks/speed.py FOLDER... [--only GLOB]... [--skip GLOB]... [--side SIDE]... [--rounds 5]
 
 A folder holds workloads, `NAME.mlir`, or networks, `NAME/model.mlir` with `input_N.npy`. The sides take turns in one
 process and on one thread, and each time is the median CPU time of a call, with parsing left out. The `lowered` side
@@ -34,6 +34,10 @@ PEAKS = {1: 127, 2: 16000, 4: 999}
 def cases(folder):
     workloads = {path.stem: path for path in folder.glob("*.mlir")}
     return dict(sorted((workloads | {path.parent.name: path for path in folder.glob("*/model.mlir")}).items()))
+
+
+def matches(name, patterns):
+    return any(fnmatch(name, pattern) for pattern in patterns)
 
 
 def inputs(path, program):
@@ -77,12 +81,11 @@ def runner(side, text):
     return tosaref.parse(text if side == "tosa" else optimized(text, LOWERING)).run
 
 
-def expect_same(found, wanted):
+def close(found, wanted):
     """Only a guard against timing the wrong work. The tests judge accuracy."""
-    for ours, theirs in zip(wanted, found, strict=True):
-        theirs = theirs.reshape(-1).view(ours.dtype).reshape(ours.shape)
-        slack = 0 if ours.dtype.kind in "iub" else 1e-2 * float(np.abs(ours).max())
-        np.testing.assert_allclose(theirs.astype(float), ours.astype(float), rtol=0, atol=slack)
+    found = found.reshape(-1).view(wanted.dtype).reshape(wanted.shape).astype(float)
+    slack = 0 if wanted.dtype.kind in "iub" else 1e-2 * float(np.abs(wanted).max())
+    return np.allclose(found, wanted.astype(float), rtol=0, atol=slack, equal_nan=True)
 
 
 def seconds(path, sides, rounds):
@@ -92,8 +95,12 @@ def seconds(path, sides, rounds):
     arrays = inputs(path, program)
     wanted = program.run(*arrays)
     calls, times = {side: runner(side, text) for side in sides}, {side: [] for side in sides}
-    for call in calls.values():
-        expect_same(call(*arrays), wanted)
+    for side, call in calls.items():
+        if not all(map(close, call(*arrays), wanted)):
+            if side != "lowered":
+                raise SystemExit(f"{path}: the results of the sides `{side}` and `tosa` differ")
+            # Release 22 miscompiles some programs, such as a bilinear resize with a negative offset.
+            print(f"{path}: the lowered program gives other values; `tosaref diff` says why")
     for _ in range(rounds):
         for side, call in calls.items():
             start = time.process_time()
@@ -116,6 +123,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
     parser.add_argument("--only", action="append", metavar="GLOB", help="Cases to time. Default: all.")
+    parser.add_argument("--skip", action="append", metavar="GLOB", default=[], help="Cases to leave out.")
     parser.add_argument("--side", action="append", choices=SIDES, help="Sides to time. Default: all.")
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
@@ -125,7 +133,7 @@ def main():
             parser.error(f"{folder} holds no workload and no network")
         measured = {}
         for name, path in cases(folder).items():
-            if any(fnmatch(name, pattern) for pattern in given.only or ["*"]):
+            if matches(name, given.only or ["*"]) and not matches(name, given.skip):
                 try:
                     measured[name] = seconds(path, sides, given.rounds)
                 except (tosaref.Error, *FAILURES) as error:
