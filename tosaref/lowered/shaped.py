@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -138,14 +139,14 @@ def uninitialised(op: Operation, machine: Machine) -> Kernel:
     type_ = unnested(op.results[0].type)
     zero, cause = np.zeros((), dtype_of(type_)), machine.cause(op, "uninitialised data")
 
-    def make(*sizes: Any) -> Any:
-        shape = new_shape(type_, sizes, machine)
+    @lru_cache(maxsize=1)
+    def of_shape(shape: tuple[int, ...]) -> Any:
         data = np.broadcast_to(zero, shape)
         return Poisoned(data, np.broadcast_to(cause, shape)) if data.size else data
 
     if None in ranked(type_):
-        return make
-    value = make()
+        return lambda *sizes: of_shape(new_shape(type_, sizes, machine))
+    value = of_shape(new_shape(type_, (), machine))
     return lambda: value
 
 

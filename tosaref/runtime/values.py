@@ -44,7 +44,7 @@ def tainted(data: Array, causes: Array | None) -> Any:
 
 def rearranged(move: Callable[..., Array], *values: Any) -> Any:
     """Apply a function that only moves, repeats or drops elements, so that each keeps its poison."""
-    if not any(type(value) is Poisoned for value in values):
+    if Poisoned not in map(type, values):
         return move(*values)
     clean = CAUSE.type(0)
     causes = (value.causes if type(value) is Poisoned else np.broadcast_to(clean, value.shape) for value in values)

@@ -13,13 +13,15 @@ import numpy as np
 
 from tosaref.ir import Array
 from tosaref.lowered.linalg.in_order import FEW_LANES, PANEL, add_products, fold_rows
-from tosaref.lowered.linalg.indexing import cut, points, tiles
+from tosaref.lowered.linalg.indexing import cut, points, spread, tiles
 from tosaref.runtime import Machine
 
 TILE = 2**15
 """Lanes that are updated together, so that they stay in the cache from step to step."""
 ROWS = 256
 """Rows of a panel that repay a pass over the other matrix."""
+FEW_STEPS = 32
+"""Up to this many, a call into NumPy for each is as fast as any rearrangement."""
 NARROW = 4
 """Matrices with fewer columns than this do not repay the copy."""
 _EXACT = ((2**24, np.float32), (2**53, np.float64))
@@ -28,11 +30,11 @@ _EXACT = ((2**24, np.float32), (2**53, np.float64))
 
 def fold(combine: np.ufunc, total: Array, terms: Array, steps: tuple[int, ...]) -> None:
     """`total = combine(total, term)` at each step."""
-    terms = np.broadcast_to(terms, steps + total.shape)
+    terms = spread(terms, steps + total.shape)
     any_order = total.dtype.kind != "f" or combine in (np.maximum, np.minimum)
-    if any_order and prod(steps) > min(total.size, 32):
+    if any_order and prod(steps) > min(total.size, FEW_STEPS):
         combine(total, combine.reduce(terms, axis=tuple(range(len(steps))), dtype=total.dtype), out=total)
-    elif total.size >= FEW_LANES and (prod(steps) <= 32 or terms.strides[-1] == terms.itemsize):
+    elif total.size >= FEW_LANES and (prod(steps) <= FEW_STEPS or terms.strides[-1] == terms.itemsize):
         for point in points(steps):
             combine(total, terms[point], out=total)
     else:
@@ -53,9 +55,10 @@ def contract(
     """`total += a * b` at each step, where `viewers` make `a` and `b` of `factors`."""
     depth = len(steps)
     a, b = (view(factor) for view, factor in zip(viewers, factors))
-    columns = min(prod(y for x, y in zip(p.shape[depth:], q.shape[depth:]) if x == 1) for p, q in ((a, b), (b, a)))
-    batched = any(x > 1 and y > 1 for x, y in zip(a.shape[depth:], b.shape[depth:]))
-    if columns < NARROW and total.size >= max(FEW_LANES, prod(steps)) and (batched or prod(steps) <= 32):
+    pairs = list(zip(a.shape[depth:], b.shape[depth:]))
+    columns = min(prod([y for x, y in pairs if x == 1]), prod([x for x, y in pairs if y == 1]))
+    batched = max(map(min, pairs), default=1) > 1
+    if columns < NARROW and total.size >= max(FEW_LANES, prod(steps)) and (batched or prod(steps) <= FEW_STEPS):
         _by_steps(total, a, b, steps)
         return
     if total.dtype.kind == "i":
@@ -71,7 +74,7 @@ def contract(
 
 def _by_steps(total: Array, a: Array, b: Array, steps: tuple[int, ...]) -> None:
     depth = len(steps)
-    a, b = (np.broadcast_to(x, steps + x.shape[depth:]) for x in (_repeated(x, total.shape) for x in (a, b)))
+    a, b = (_repeated(spread(x, steps + x.shape[depth:]), total.shape) for x in (a, b))
     every = (slice(None),) * depth
     for tile in tiles(total.shape, TILE):
         part, left, right = cut(total, tile), cut(a, every + tile), cut(b, every + tile)
@@ -84,7 +87,7 @@ def _repeated(x: Array, lanes: tuple[int, ...]) -> Array:
     """A small operand, such as a depthwise filter, written out along the last lanes. NumPy is slow on short rows."""
     count = next((n for n in range(len(lanes)) if prod(lanes[len(lanes) - n :]) >= ROWS), len(lanes))
     shape = x.shape[: x.ndim - count] + lanes[len(lanes) - count :]
-    return np.broadcast_to(x, shape).copy() if x.size < prod(shape) <= PANEL else x
+    return spread(x, shape).copy() if x.size < prod(shape) <= PANEL else x
 
 
 def _by_matrices(
@@ -102,7 +105,7 @@ def _by_matrices(
         shape = steps + tuple(size if lane in before + after else 1 for lane, size in enumerate(total.shape))
         rest = [lane for lane in range(total.ndim) if lane not in before + after]
         axes = [depth + lane for lane in before] + step_axes + [depth + lane for lane in after + rest]
-        return np.broadcast_to(x, shape).transpose(axes)
+        return spread(x, shape).transpose(axes)
 
     target = total.transpose(batch + rows + columns)
     outer = target.shape[: len(batch) + len(rows)]

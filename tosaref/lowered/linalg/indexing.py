@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,9 +115,12 @@ def viewer(map_: AffineMap, sizes: Sequence[int], order: Sequence[int], machine:
     used = loops_of(map_)
     shape = [sizes[loop] if loop in used else 1 for loop in order]
     picked = [expr.position for expr in map_.results if isinstance(expr, Dim)]
-    if len(picked) == len(used) == len(map_.results):
+    if len(picked) == len(used) and all(isinstance(expr, Dim | int) for expr in map_.results):
         axes = [picked.index(loop) for loop in order if loop in used]
-        return lambda array: np.asarray(array).transpose(axes).reshape(shape)
+        if len(picked) == len(map_.results):
+            return lambda array: np.asarray(array).transpose(axes).reshape(shape)
+        fixed = (*(expr if isinstance(expr, int) else slice(None) for expr in map_.results), ...)
+        return lambda array: array[fixed].transpose(axes).reshape(shape)
 
     forms = [form for expr in map_.results if (form := linear(expr))]
     if len(forms) < len(map_.results):
@@ -127,16 +131,24 @@ def viewer(map_: AffineMap, sizes: Sequence[int], order: Sequence[int], machine:
 
         return gather
 
-    corner = tuple(slice(form.offset, None) for form in forms)
+    offsets = [form.offset for form in forms]
+    corner = tuple(slice(offset, None) for offset in offsets)
     factors = [[form.factors.get(loop, 0) if sizes[loop] > 1 else 0 for form in forms] for loop in order]
 
     def window(array: Array) -> Array:
-        strides = [sum(factor * stride for factor, stride in zip(row, array.strides)) for row in factors]
-        # as_strided goes through the array interface, which cannot describe the types of ml_dtypes.
+        strides = [sum(map(mul, row, array.strides)) for row in factors]
+        # Neither the buffer protocol nor the array interface can describe the types of ml_dtypes.
         raw = array.view(f"V{array.itemsize}") if array.dtype.isbuiltin == 2 else array
+        if array.flags.c_contiguous and array.size:
+            return np.ndarray(shape, array.dtype, raw, sum(map(mul, offsets, array.strides)), strides)
         return np.lib.stride_tricks.as_strided(raw[corner], shape, strides, writeable=False).view(array.dtype)
 
     return window
+
+
+def spread(array: Array, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to`, which is slow even where it has nothing to do."""
+    return np.asarray(array) if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def tile_gatherer(

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-import numpy as np
-
 from tosaref.ir import AffineMap, Array, Dim, UnpredictableError
 from tosaref.lowered.linalg.indexing import (
     cut,
@@ -15,6 +13,7 @@ from tosaref.lowered.linalg.indexing import (
     linear,
     loop_sizes,
     loops_of,
+    spread,
     tile_gatherer,
     tile_shape,
     viewer,
@@ -104,16 +103,16 @@ def _placement(
 ) -> Callable[[Array], Array] | None:
     """A function from lanes to a whole output, if the map only permutes them and adds dimensions of size 1."""
     picked = [expr.position for expr, size in zip(map_.results, shape) if isinstance(expr, Dim) and size != 1]
-    spread = tuple(sizes[loop] for loop in lanes)
-    if len(set(picked)) != len(picked) or not set(picked) <= set(lanes) or prod(shape) != prod(spread):
+    extents = tuple(sizes[loop] for loop in lanes)
+    if len(set(picked)) != len(picked) or not set(picked) <= set(lanes) or prod(shape) != prod(extents):
         return None
     if divides(map_) or any(sizes[loop] > 1 for loop in loops_of(map_).difference(picked)):
         return None
     axes = [lanes.index(loop) for loop in picked] + [axis for axis, loop in enumerate(lanes) if loop not in picked]
-    unmoved = shape == spread and picked == sorted(picked)
+    unmoved = shape == extents and picked == sorted(picked)
 
     def place(value: Array) -> Array:
-        whole = np.asarray(value) if value.shape == spread else np.broadcast_to(value, spread)
+        whole = spread(value, extents)
         return whole if unmoved else whole.transpose(axes).reshape(shape)
 
     return place
