@@ -19,6 +19,7 @@ def integers(op: Operation, name: str) -> tuple[int, ...]:
     """An attribute that must be a list of integers."""
     values: tuple[int, ...] = op.get(name)
     expect(isinstance(values, tuple) and all(type(v) is int for v in values), f"'{name}' must be a list of integers")
+    expect(all(-(2**63) <= value < 2**63 for value in values), f"the entries of '{name}' must fit in i64")
     return values
 
 

@@ -42,8 +42,7 @@ def _sum(scanner: Scanner, variable: Callable[[], AffineExpr]) -> AffineExpr:
 
 def _constant(scanner: Scanner) -> int:
     """2**63 is how the least index is spelled after its minus sign."""
-    start, value = scanner.pos, scanner.integer()
-    return _wrapped(value) if value <= 2**63 else scanner.fail(f"{value} does not fit in index", start)
+    return _wrapped(scanner.integer(most=2**63))
 
 
 def _wrapped(value: int) -> int:

@@ -99,9 +99,10 @@ class Scanner:
     def word(self) -> str:
         return self.take(_WORD) or self.fail("expected a name")
 
-    def integer(self) -> int:
-        text = self.take(_INTEGER) or self.fail("expected an integer")
-        return int(text, 16 if "x" in text else 10)
+    def integer(self, most: int = 2**63 - 1) -> int:
+        start, text = self.pos, self.take(_INTEGER) or self.fail("expected an integer")
+        value = int(text, 16 if "x" in text else 10)
+        return value if -(2**63) <= value <= most else self.fail(f"{value} does not fit in i64", start)
 
     def string(self) -> str:
         return unquoted(self.take(_STRING) or self.fail("expected a string that ends on its line"))

@@ -193,10 +193,7 @@ class TypeReader(Scanner, ABC):
 
     def _scale(self) -> tuple[float, int]:
         scale = float(self.take(_SCALE) or self.fail("expected a scale"))
-        start, zero_point = self.pos, self.integer() if self.accept(":") else 0
-        if not -(2**63) <= zero_point < 2**63:
-            self.fail(f"the zero point {zero_point} does not fit in i64", start)
-        return scale, zero_point
+        return scale, self.integer() if self.accept(":") else 0
 
 
 def _fits(value: int, storage: IntegerType) -> bool:
