@@ -44,6 +44,7 @@ ValueReader: TypeAlias = Callable[["AttributeReader"], Attribute]
 _NUMBER = token(r"-?(?:0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true\b|false\b")
 _HASH = token(f"#{WORD}")
 _PLAIN_DICTIONARY = token(r"\{[^{}\n]{0,1000}+\}")
+_PLAIN_ARRAY = token(r"<i[0-9]++: [-0-9, ]++>")
 _KEY = token(r"[A-Za-z_][A-Za-z0-9_$.\-]*+")
 _INTEGER_ROW = re.compile(r"\[-?[0-9]{1,18}+(?:, -?[0-9]{1,18}+)*+\]")
 _ELIDED = (
@@ -63,6 +64,7 @@ class AttributeReader(TypeReader):
         self.resources: dict[str, tuple[int, int]] = {}
         """Where the text of each blob starts and ends."""
         self._constants: dict[tuple[str, Type], Dense] = {}
+        self._arrays: dict[str, DenseArray] = {}
         self._dictionaries: dict[tuple[str, ValueReader | None], dict[str, Attribute]] = {}
         self._implied: Type | None = None
 
@@ -176,6 +178,15 @@ class AttributeReader(TypeReader):
         return DialectAttribute(name[1:]) if "." in name else self.fail(f"the alias {name} is not defined", start)
 
     def _array(self) -> DenseArray:
+        plain = _PLAIN_ARRAY.match(self.text, self.pos, self.end)
+        if not plain:
+            return self._new_array()
+        if plain[1] not in self._arrays:
+            self._arrays[plain[1]] = self._new_array()
+        self.pos = plain.end()
+        return self._arrays[plain[1]]
+
+    def _new_array(self) -> DenseArray:
         self.expect("<")
         element = self.type()
         values = [number.value for number in self.separated(lambda: self.number(element))] if self.accept(":") else []
@@ -230,7 +241,7 @@ class AttributeReader(TypeReader):
             except ValueError as error:
                 self.fail(str(error), start)
             return self._lazy(type_, start, lambda: constants.from_hex(text, first + 2, last, type_, shape))
-        if self.peek("tensor") or self.peek("vector"):
+        if text.startswith(("tensor", "vector"), self.pos):
             return self._dense_with_type_first(start)
         self.pos = start
         first, last = self._up_to_closing_angle()

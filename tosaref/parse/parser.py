@@ -238,9 +238,10 @@ class Parser(AttributeReader):
         return value
 
     def _generic(self, op: Operation) -> Sequence[Type]:
-        self.expect("(")
-        op.operands = self.operands()
-        self.expect(")")
+        if not self.accept("()"):
+            self.expect("(")
+            op.operands = self.operands()
+            self.expect(")")
         if self.peek("["):
             op.successors = self.listed(self.successor, "[]")
         if self.accept("<"):
