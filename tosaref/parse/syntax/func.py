@@ -24,7 +24,7 @@ def _module(p: Parser, op: Operation) -> Sequence[Type]:
 
 @printer("builtin.module", "module")
 def _print_module(out: Printer, op: Operation) -> str | None:
-    if len(op.regions) != 1 or len(op.regions[0]) != 1 or op.body.arguments:
+    if len(op.regions) != 1 or len(op.regions[0]) != 1 or op.body.arguments or op.operands or op.results:
         return None
     attributes = out.attribute_dict(op.attributes)
     return f"module{attributes and f' attributes{attributes}'} {out.region(op.regions[0], entry_arguments=False)}"
