@@ -1,12 +1,13 @@
 """Programs that are deep, long or made of many functions."""
 
 import gc
+import subprocess
 import sys
 import tracemalloc
 
 import numpy as np
 import pytest
-from command import reported, written
+from command import FIXTURES, inputs_of, reported, written
 
 import tosaref
 from tosaref.parse import text_of
@@ -127,6 +128,16 @@ def test_an_element_type_without_values_is_unsupported(tmp_path, element, consta
     status, report = reported("run", *written(tmp_path, program=text))
     assert (status, report["verdict"]) == (5, "unsupported")
     assert element in report["findings"][0]["message"]
+
+
+def test_a_diff_on_given_inputs_imports_no_slow_package():
+    case = FIXTURES / "table-i8-offset"
+    arguments = ["diff", case / "before.mlir", case / "fixed.mlir", *inputs_of(case)]
+    command = [sys.executable, "-X", "importtime", "-m", "tosaref", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"hypothesis", "scipy", "tqdm", "tabulate", "matplotlib", "dask"}
 
 
 def reached(edges, without=None):

@@ -99,7 +99,7 @@ def _float_edges(dtype: np.dtype[Any], finite: bool) -> Array:
     return np.array(values if finite else [-np.inf, np.nan, np.inf, *values])
 
 
-Style = Callable[[Source, np.random.Generator, int], Array]
+Style = Callable[[Source, "np.random.Generator", int], Array]  # In quotes, since np.random is slow to import.
 
 
 def realistic(source: Source, rng: np.random.Generator, count: int) -> Array:
