@@ -37,18 +37,20 @@ def generic(program):
 
 
 def test_printing_and_parsing_round_trip(originals, mutants):
-    compared = 0
-    for text in dict.fromkeys([*(text for group in originals for text in group), *mutants]):
+    """Custom syntax has no place for some of what damage adds, such as another type for a list of operands' counts."""
+    whole, compared = dict.fromkeys(text for group in originals for text in group), 0
+    for text in dict.fromkeys([*whole, *mutants]):
         try:
             program = tosaref.parse(text)
             if program.verify():
                 continue
-            printed, parts = str(program), generic(program)
+            parts, printed = generic(program), str(program)
         except tosaref.Error:
             continue
-        for form in (printed, "// -----\n".join(parts)):
-            again = tosaref.parse(form)
-            assert (generic(again), again.verify()) == (parts, []), text
+        assert generic(tosaref.parse("// -----\n".join(parts))) == parts, text
+        again = tosaref.parse(printed)
+        assert again.verify() == [], text
+        assert (generic(again) == parts or text not in whole) and str(again) == printed, text
         compared += 1
     assert compared > 400
 
