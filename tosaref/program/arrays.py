@@ -75,7 +75,7 @@ def read_stored(path: Path) -> Array | dict[str, Array]:
                 raise UsageError(f"{path} is empty")
             if not file.peek(2).startswith(b"PK"):
                 return np.lib.format.read_array(file, allow_pickle=False)
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            with np.load(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
