@@ -110,14 +110,20 @@ def convolve(
     carrier = _carrier([(x, input_zp), (weight, weight_zp)], terms, bias, acc_type, out)
     if not carrier or _skips_padding(weight, pad):
         return None
-    matrix = _centred(carrier.dtype, weight, weight_zp).reshape(filters, terms).T
     rows = windows(_centred(carrier.dtype, x, input_zp, pad), weight.shape[1:-1], stride, dilation)
     whole = np.empty((*rows.shape[: x.ndim - 1], filters), result)
-    for index in blocks(whole.shape[:-1], rows_at_once(terms, filters)):
-        into = whole[index]
-        length = into.shape[-2] * filters
-        sums = _product(np.ascontiguousarray(rows[index]).reshape(-1, terms), matrix, carrier, result)
-        _finish(sums.reshape(-1, length), _bias_along(bias, length, result), into.reshape(-1, length), out)
+    # A very large weight is widened a group of filters at a time.
+    for (group,) in blocks((filters,), 64 * BLOCK // terms):
+        matrix = _centred(carrier.dtype, weight[group], weight_zp).reshape(-1, terms).T
+        count, added = matrix.shape[1], bias[group] if bias.size > 1 else bias
+        part = whole if count == filters else np.empty((*whole.shape[:-1], count), result)
+        for index in blocks(whole.shape[:-1], rows_at_once(terms, count)):
+            into = part[index]
+            length = into.shape[-2] * count
+            sums = _product(np.ascontiguousarray(rows[index]).reshape(-1, terms), matrix, carrier, result)
+            _finish(sums.reshape(-1, length), _bias_along(added, length, result), into.reshape(-1, length), out)
+        if part is not whole:
+            whole[..., group] = part
     return whole
 
 
