@@ -1,12 +1,13 @@
 """Parsing speed, start-up, and how time and memory grow with the number of operations.
 
-    python benchmarks/scale.py [parsing] [start] [growth] [memory] [--models DIR]
+    python benchmarks/scale.py [parsing] [start] [growth] [--models DIR]
 
 Without a section's name, all are run. DIR holds folders with a `model.mlir` and perhaps a `lowered.mlir`.
 Times are CPU times on one thread, but for start-up, which is the wall time of a whole process.
 """
 
 import argparse
+import gc
 import os
 import re
 import statistics
@@ -149,13 +150,16 @@ def apart(measure, *texts):
         paths = [Path(folder, f"{n}.mlir") for n in range(len(texts))]
         for path, text in zip(paths, texts):
             path.write_text(text)
-        return pool.submit(measure, *paths).result()
+        figures = pool.submit(measure, *paths).result()
+        pool.submit(gc.freeze)  # Else the process spends seconds on its garbage as it ends.
+        return figures
 
 
 def growth(_):
     rows = []
     for element in STEPS:
-        rows += [[f"{element} chain", *apart(stages, chain(element, count))] for count in COUNTS]
+        name, size = ("i32 chain, 100 kB each", 25_000) if element == "i32" else (f"{element} chain", 8)
+        rows += [[name, *apart(stages, chain(element, count, size))] for count in COUNTS]
         for count in COUNTS:
             text = chain(element, count // LOWERED_PER_STEP[element])
             after = lowered(text)
@@ -164,12 +168,7 @@ def growth(_):
     return rows, ["seconds", "operations", "parse", "verify", "run", "peak MB", "diff", "peak MB"]
 
 
-def memory(_):
-    count, _, _, run, peak = apart(stages, chain("i32", COUNTS[-1], size=25_000))
-    return [["i32 chain", count, run, peak]], ["tensors of 100 kB", "operations", "seconds to run", "peak MB"]
-
-
-SECTIONS = {section.__name__: section for section in (parsing, start, growth, memory)}
+SECTIONS = {section.__name__: section for section in (parsing, start, growth)}
 
 
 def main():
