@@ -393,3 +393,14 @@ def test_the_memory_of_a_convolution_follows_its_tensors(name, image, weight, te
         tracemalloc.stop()
     assert (result == terms).all()
     assert peak < 16 * sum(x.nbytes for x in operands)
+
+
+def test_a_convolution_in_groups_of_filters_gives_the_same(monkeypatch):
+    set_block(monkeypatch, 1)
+    for seed in range(30):
+        operands, attributes, out = CASES["conv2d"](Draw(seed))
+        text = program_of("tosa.conv2d", operands, attributes, out)
+        with monkeypatch.context() as patch:
+            patch.setitem(SHORTCUTS, "tosa.conv2d", [])
+            plain = outcome(text, operands, False)
+        assert outcome(text, operands, False) == plain, f"seed {seed}: {text}"
