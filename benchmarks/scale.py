@@ -75,9 +75,9 @@ def timed(work):
 
 
 def rates(text):
-    """Operations a second: parsed; and parsed, brought to canonical form and verified. The best of three."""
+    """Operations a second: parsed; and parsed, brought to canonical form and verified. The best of several."""
     times = []
-    for _ in range(3):
+    while len(times) < 3 or sum(both for _, both in times) < 0.2:
         program, parse = timed(lambda: tosaref.parse(text))
         times.append((parse, parse + timed(program.verify)[1]))
     return [operations(program) / min(column) for column in zip(*times)]
