@@ -200,6 +200,12 @@ def test_a_rank_past_32_is_refused(tmp_path, rank, element, status):
     assert said("run", *written(tmp_path, p=function(type_, "", f"%r: {type_}")))[0] == status
 
 
+def test_a_vast_shape_with_no_elements_is_refused(tmp_path):
+    type_ = "tensor<0x1000000000x1000000000x2xf16>"
+    text = function(type_, f"%r = tosa.ceil %x : ({type_}) -> {type_}", f"%x: {type_}")
+    assert said("run", *written(tmp_path, p=text))[0] == 2
+
+
 def test_endless_recursion_is_stopped_by_the_limit_on_nesting(tmp_path):
     status, text = said("run", *written(tmp_path, p=function("i1", "%r = call @main() : () -> i1")))
     assert (status, "--max-nesting" in text) == (2, True)

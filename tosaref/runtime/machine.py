@@ -182,6 +182,9 @@ class Machine:
         if len(shape) > HIGHEST_RANK:
             raise LimitError(f"a tensor has rank {len(shape)}, more than the limit of {HIGHEST_RANK}")
         size, limit = prod(map(int, shape)) * dtype.itemsize, self.settings.limits.tensor_bytes
+        # NumPy needs strides even for an array with no elements, and an operator may widen them.
+        if not size and prod(filter(None, map(int, shape))) > 2**56:
+            raise LimitError(f"the shape {list(map(int, shape))} is beyond what an array can hold")
         if size > limit:
             raise LimitError(
                 f"a tensor of shape {list(map(int, shape))} takes {size:,} bytes, more than the limit of {limit:,}; "
