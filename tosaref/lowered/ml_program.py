@@ -27,6 +27,10 @@ from tosaref.lowered.registry import HANDLERS, operation
 from tosaref.runtime import Handler, Kernel, Machine, Poisoned, expect, expect_counts
 
 
+def _is_mutable(op: Operation) -> bool:
+    return op.get("is_mutable", False) is True
+
+
 def _verify_global(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 0)
     name, type_, value = op.get("sym_name"), op.get("type"), op.attributes.get("value")
@@ -34,7 +38,7 @@ def _verify_global(op: Operation, machine: Machine) -> None:
     if not has_values(type_) or isinstance(type_, MemRefType):
         raise UnsupportedError(f"tosaref has no globals of type {type_}")
     if value is None:
-        expect(op.get("is_mutable", False), f"@{name} is immutable, so it needs an initial value")
+        expect(_is_mutable(op), f"@{name} is immutable, so it needs an initial value")
     elif isinstance(value, Dense | Number):
         fits = element_of(value.type) == element_of(type_) and shapes_agree(shape_of(value.type), shape_of(type_))
         expect(fits, f"@{name} has type {type_}, but its initial value has type {value.type}")
@@ -57,10 +61,10 @@ def _global(op: Operation, machine: Machine) -> Operation:
 
 def _expect_access(op: Operation, machine: Machine, value: Value, mutable: bool | None) -> None:
     target = _global(op, machine)
-    name, type_ = target.get("sym_name"), target.get("type")
+    name, type_ = target.get("sym_name"), target.attributes.get("type")
     expect(value.type == type_, f"accesses @{name} as {value.type}, but it has type {type_}")
     if mutable is not None:
-        expect(target.get("is_mutable", False) == mutable, f"@{name} must be {'mutable' if mutable else 'immutable'}")
+        expect(_is_mutable(target) == mutable, f"@{name} must be {'mutable' if mutable else 'immutable'}")
 
 
 def _verify_load(op: Operation, machine: Machine) -> None:
