@@ -58,6 +58,7 @@ def _verify_for(op: Operation, machine: Machine) -> None:
     induction, carried = op.operands[0].type, types_of(op.results)
     signless = isinstance(induction, IntegerType) and not induction.sign
     expect(signless or induction == INDEX, f"its bounds must be index or signless integers, not {induction}")
+    expect(isinstance(op.get("unsignedCmp", False), bool), "'unsignedCmp' takes no value")
     expect_types(op.operands[:3], [induction] * 3, "its bounds and step")
     expect_types(op.operands[3:], carried, "its initial values")
     expect_region(op.regions[0], [induction, *carried], "scf.yield", carried, "its body")
