@@ -63,6 +63,7 @@ VAST = "dense<1> : tensor<99999999999xi32>"
 BOOLS = "tensor<1xi1>"
 FOUND = [
     ('"func.func"() ({}) {sym_name = {}, function_type = () -> ()} : () -> ()', "'sym_name' must be a string"),
+    (main("", f"%0 = arith.constant {'9' * 5000} : i128"), "is not a value"),
     (main("%s: !tosa.shape<-1>"), "rank of a shape"),
     (main("%s: !tosa.shape<1000000000>"), "rank of a shape"),
     (main("%x: tensor<!quant.uniform<i16<1:70000>:f32, 1.0>>"), "do not fit in i16"),

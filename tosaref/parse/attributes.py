@@ -53,6 +53,8 @@ _ELIDED = (
     "in Python"
 )
 _ALIGNMENT_DIGITS = 8
+_MOST_DIGITS = 3000
+"""Python converts no more than 4,300 decimal digits to or from text."""
 _LONG_LIST = 2000
 _LARGEST_SPARSE = 2**28
 
@@ -157,9 +159,9 @@ class AttributeReader(TypeReader):
         try:
             return Number(constants.number(text, type_ if has_values(type_) else F64 if "." in text else I64), type_)
         except ValueError as error:
-            if has_values(type_):
+            if has_values(type_) or len(text) > _MOST_DIGITS:
                 self.fail(str(error), start)
-            return Number(int(text, 0), type_)
+            return Number(int(text, 16 if "x" in text else 10), type_)
 
     def _hashed(self) -> Attribute:
         start = self.pos
