@@ -249,3 +249,11 @@ def test_a_loop_that_cannot_finish_still_shows_an_early_fault():
     with pytest.raises(tosaref.Error) as caught:
         tosaref.parse(function("memref<9xi8>", body, "%r: memref<9xi8>")).run(np.zeros(9))
     assert caught.value.verdict == "source-unpredictable"
+
+
+@pytest.mark.parametrize(("sign", "first", "pair"), [("!", "i8", "({0}) -> ({0})"), ("#", "1", "[{0}, {0}]")])
+def test_aliases_that_double_at_each_level_are_refused(tmp_path, sign, first, pair):
+    lines = [f"{sign}a0 = {first}", *(f"{sign}a{n + 1} = {pair.format(f'{sign}a{n}')}" for n in range(60))]
+    [program] = written(tmp_path, p="\n".join([*lines, "func.func @main() { return }"]))
+    status, text = said("verify", program)
+    assert status == 2 and "expands to more than" in text

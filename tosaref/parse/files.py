@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 
-from tosaref.ir import Block, DialectAttribute, Location, Operation, ParseError, Source, Type
+from tosaref.ir import Block, DialectAttribute, LimitError, Location, Operation, ParseError, Source, Type
 from tosaref.parse.parser import Parser
 from tosaref.parse.scanner import STRING, WORD, token
 
 _SPLIT = re.compile(r"// -----(?!-)[ \t\r]*$", re.MULTILINE)
 _ALIAS = token(f"[#!]{WORD}")
 _ALIAS_USE = re.compile(f"{STRING}|#{WORD}")
+_ANY_ALIAS = re.compile(f"[#!]{WORD}")
+_DIALECT = re.compile(f"#{WORD}<")
 _LONGEST_ORIGIN = 400
+_MOST_EXPANSIONS = 2**16
 
 
 def parse_parts(source: Source, nesting: int) -> list[Operation]:
@@ -32,14 +35,17 @@ def parse_type(source: Source, nesting: int) -> Type:
 
 def _part(parser: Parser) -> Operation | None:
     location, operations = Location(parser.source, parser.pos), []
+    uses: dict[str, int] = {}
     while parser.pos < parser.end:
         if alias := parser.take(_ALIAS):
             parser.expect("=")
+            start = parser.pos
             if alias[0] == "#":
                 parser.aliases[alias] = parser.attribute()
             else:
                 parser.accept("type")
                 parser.type_aliases[alias] = parser.type()
+            uses[alias] = _expansions(parser, start, uses)
         elif parser.accept("{-#"):
             parser.separated(lambda: _metadata(parser))
             parser.expect("#-}")
@@ -54,6 +60,17 @@ def _part(parser: Parser) -> Operation | None:
         module = Operation("builtin.module", regions=[[Block([], operations)]], location=location)
     _resolve_origins(module, parser)
     return module
+
+
+def _expansions(parser: Parser, start: int, uses: dict[str, int]) -> int:
+    """How many aliases the one just read stands for. Doubling at each level, a few lines could fill any memory."""
+    # Locations and the attributes of dialects, such as debug information, are kept as text.
+    if parser.text.startswith(("loc", "dense"), start) or _DIALECT.match(parser.text, start):
+        return 1
+    count = 1 + sum(uses.get(name, 0) for name in _ANY_ALIAS.findall(parser.text, start, parser.pos))
+    if count > _MOST_EXPANSIONS:
+        raise LimitError(f"this alias expands to more than {_MOST_EXPANSIONS:,} others", Location(parser.source, start))
+    return count
 
 
 def _metadata(parser: Parser) -> None:
