@@ -90,3 +90,12 @@ def test_both_commands_find_a_fault_planted_in_a_network(tmp_path, network):
     assert report["findings"][-1]["source"]["op"] == "tosa.avg_pool2d"
     assert reported("reduce", *arguments, "-o", tmp_path / "case")[0] == 1
     assert operators(tmp_path / "case") == ["tosa.avg_pool2d"]
+
+
+def test_the_body_of_a_named_operation_is_left_as_its_name_says(tmp_path):
+    type_ = "tensor<2xi32>"
+    product = f"linalg.mul ins(%a, %b : {type_}, {type_}) outs(%a : {type_}) -> {type_}"
+    text = f"func.func @main(%a: {type_}, %b: {type_}) -> {type_} {{\n%y = {product}\nreturn %y : {type_}\n}}"
+    tool, folder = faulty_compiler(tmp_path, mlir_opt(22), "cse", "linalg.mul ins", "linalg.add ins"), tmp_path / "case"
+    assert reported("reduce", *written(tmp_path, p=text), "--opt", tool, "--pipeline", "cse", "-o", folder)[0] == 1
+    assert reported("diff", folder / "before.mlir", "--opt", mlir_opt(22), "--pipeline", "cse")[1]["verdict"] == "ok"

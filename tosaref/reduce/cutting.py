@@ -13,6 +13,8 @@ from tosaref.reduce.drafts import FUNCTIONS, Draft, blocks_of, is_data, is_leaf,
 _DEEPEST = 4
 """How many operators deep to cut behind a suspect. A wrong rewrite needs all that it matches."""
 
+_WITH_OWN_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
+
 Baking = Literal["none", "foldable", "all"]
 
 
@@ -94,8 +96,11 @@ def fewer_results(draft: Draft) -> Iterator[Draft]:
 
 def bypassed(draft: Draft) -> Iterator[Draft]:
     """An operation at any depth gives way to one of its operands, or goes if it is only there for its effect."""
+    # The body of a named linalg operation follows from its name, and MLIR drops it when it prints.
+    named = (op for op in draft.function.walk() if op.dialect == "linalg" and op.name not in _WITH_OWN_BODY)
+    implied = {inner for op in named for inner in op.walk() if inner is not op}
     for position, op in enumerate(draft.function.walk()):
-        if len(op.results) == 1 and not is_leaf(op):
+        if len(op.results) == 1 and not is_leaf(op) and op not in implied:
             for index in (n for n, value in enumerate(op.operands) if value.type == op.results[0].type):
                 other = draft.copy()
                 twin = list(other.function.walk())[position]
