@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from contextlib import ExitStack
 from itertools import count
 
 import pytest
-from command import reported, said
+from command import FIXTURES, reported, said
 from planted import faulty_compiler
 from tools import mlir_opt
 
@@ -196,3 +197,11 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert said("fuzz", "--opt", mlir_opt(22), "--time", 1, "-o", tmp_path)[0] == 2
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_campaign_of_format_1_resumes_with_its_finding_and_counts(tmp_path):
+    folder = shutil.copytree(FIXTURES / "campaigns" / "format-1", tmp_path / "found")
+    tried = sum(ledger(folder)["verdicts"].values())
+    status, report = reported("fuzz", "--opt", mlir_opt(22), *BITS, "--time", 2, "-o", folder)
+    assert status == 1 and report["cases"] == [str(folder / "canonicalize-mul")]
+    assert report["programs"]["tried"] >= tried > 0
