@@ -13,6 +13,11 @@ from command import FIXTURES, reported, written
 from planted import faulty_compiler
 from tools import mlir_opt
 
+import tosaref
+from tosaref.compilers import Compiler
+from tosaref.reduce.cutting import bypassed
+from tosaref.reduce.drafts import Draft
+
 HAYSTACK = FIXTURES / "haystacks" / "resize" / "before.mlir"
 PERSON_DETECT = FIXTURES.parent.parent / "shared" / "cases" / "models" / "person_detect_int8"
 NETWORKS = [FIXTURES / "networks" / "depthwise-int8", *filter(Path.is_dir, [PERSON_DETECT])]
@@ -92,10 +97,11 @@ def test_both_commands_find_a_fault_planted_in_a_network(tmp_path, network):
     assert operators(tmp_path / "case") == ["tosa.avg_pool2d"]
 
 
-def test_the_body_of_a_named_operation_is_left_as_its_name_says(tmp_path):
+def test_the_body_of_a_named_operation_is_left_as_its_name_says():
     type_ = "tensor<2xi32>"
     product = f"linalg.mul ins(%a, %b : {type_}, {type_}) outs(%a : {type_}) -> {type_}"
     text = f"func.func @main(%a: {type_}, %b: {type_}) -> {type_} {{\n%y = {product}\nreturn %y : {type_}\n}}"
-    tool, folder = faulty_compiler(tmp_path, mlir_opt(22), "cse", "linalg.mul ins", "linalg.add ins"), tmp_path / "case"
-    assert reported("reduce", *written(tmp_path, p=text), "--opt", tool, "--pipeline", "cse", "-o", folder)[0] == 1
-    assert reported("diff", folder / "before.mlir", "--opt", mlir_opt(22), "--pipeline", "cse")[1]["verdict"] == "ok"
+    program = tosaref.parse(Compiler(mlir_opt(22)).reread(text))
+    draft = Draft(program.parts[0], "main", [np.int32([2, 3])] * 2, [], program.settings, program.release)
+    assert "arith.muli" in draft.text
+    assert {("linalg.mul" in other.text, "arith.muli" in other.text) for other in bypassed(draft)} == {(False, False)}
