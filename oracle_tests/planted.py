@@ -17,3 +17,11 @@ def faulty_compiler(folder, tool, step, old, new):
     path.write_text(f"#!{sys.executable} -IS\nTOOL, STEP, OLD, NEW = {(tool, step, old, new)!r}\n{SCRIPT}")
     path.chmod(0o755)
     return path
+
+
+def moody_compiler(folder, tool, mood):
+    """Runs the Python lines `mood`, which see the program as `text`, before it calls the real tool."""
+    path = faulty_compiler(folder, tool, "", "", "")
+    call = f"import os, time; text = sys.stdin.read()\n{mood}done = subprocess.run(input=text, args="
+    path.write_text(path.read_text().replace("done = subprocess.run(", call))
+    return path

@@ -12,7 +12,7 @@ from itertools import count
 
 import pytest
 from command import FIXTURES, reported, said
-from planted import faulty_compiler
+from planted import faulty_compiler, moody_compiler
 from tools import mlir_opt
 
 from tosaref.compilers import Compiler
@@ -70,16 +70,8 @@ def function(body):
 
 
 def test_each_program_of_a_batch_keeps_its_own_fate(tmp_path):
-    tool = faulty_compiler(tmp_path, mlir_opt(22), "", "", "")
-    fates = (
-        "import os, time; text = sys.stdin.read()\n"
-        "if 'muli' in text: os.abort()\n"
-        "if 'divsi' in text: time.sleep(600)\n"
-        "done = subprocess.run(input=text, args="
-    )
-    tool.write_text(
-        tool.read_text().replace("done = subprocess.run([TOOL, *sys.argv[1:]]", fates + "[TOOL, *sys.argv[1:]]")
-    )
+    fates = "if 'muli' in text: os.abort()\nif 'divsi' in text: time.sleep(600)\n"
+    tool = moody_compiler(tmp_path, mlir_opt(22), fates)
     for odd, verdict in {"muli": "compiler-crash", "divsi": "inconclusive", "addf": "declined"}.items():
         names = ["addi", "andi", odd, "ori", "subi"]
         texts = [function(f"%y = arith.{name} %x, %x : i32") for name in names]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import FIXTURES, reported, written
-from planted import faulty_compiler
+from planted import faulty_compiler, moody_compiler
 from tools import mlir_opt
 
 import tosaref
@@ -64,15 +64,12 @@ def test_a_right_compilation_writes_nothing(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_keeps_the_best_case_so_far(tmp_path, number):
     """The compiler hangs once it is given a program that has been cut down."""
-    tool = faulty_compiler(tmp_path, mlir_opt(22), "", "", "")
     hang = (
-        "import os, time; text = sys.stdin.read()\n"
         "if 0 < len(text) < 3000 and 'pass-pipeline' in sys.argv[1]:\n"
         "    if os.path.exists('once'): open('hung', 'w').close(); time.sleep(600)\n"
         "    open('once', 'w').close()\n"
-        "done = subprocess.run(input=text, args="
     )
-    tool.write_text(tool.read_text().replace("done = subprocess.run(", hang))
+    tool = moody_compiler(tmp_path, mlir_opt(22), hang)
     command = [sys.executable, "-m", "tosaref", "reduce", HAYSTACK, "--opt", tool, "-o", "case", "--json"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
         while not (tmp_path / "hung").exists() and process.poll() is None:

@@ -55,6 +55,6 @@ def _expected(value: Array, permitted: Range, type_: Type) -> Expected:
 
 def _bounds(permitted: Range) -> Bounds:
     dtype = np.float64 if permitted.floating else np.int64
-    ends = (np.array(end, dtype) for end in (permitted.low, permitted.high))
-    marks = (np.array(np.broadcast_to(mask, permitted.shape)) for mask in (permitted.nan, permitted.vague))
-    return Bounds(next(ends), next(ends), next(marks), next(marks))
+    low, high = (np.array(end, dtype) for end in (permitted.low, permitted.high))
+    nan, vague = (np.array(np.broadcast_to(mask, permitted.shape)) for mask in (permitted.nan, permitted.vague))
+    return Bounds(low, high, nan, vague)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tosaref.golden.manifest import Manifest, digest
 from tosaref.golden.vectors import Expected
-from tosaref.ir import Array, Operation, UsageError
-from tosaref.judge import WRONG, Criteria, Judgement, Report
+from tosaref.ir import Operation, UsageError
+from tosaref.judge import WRONG, Criteria, Report
 from tosaref.judge.deviations import Survey
-from tosaref.judge.outputs import Output, excess, with_tightness, without_rules
+from tosaref.judge.outputs import Output, by_ranges, without_rules
 from tosaref.judge.ranges import Range, widened
 from tosaref.judge.surveying import unfaulted
 from tosaref.oracle.checking import read_outputs
@@ -29,9 +29,11 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
         for port, expected, array in zip(ports, vectors.outputs, arrays)
     ]
     inputs = {port.name: array for port, array in zip(manifest.inputs, vectors.inputs)}
-    judgement = without_rules(outputs, inputs, criteria) or _by_bounds(
-        outputs, list(map(_permitted, vectors.outputs)), inputs, manifest.vagueness
-    )
+    ranges = list(map(_permitted, vectors.outputs))
+    judgement = without_rules(outputs, inputs, criteria)
+    if judgement is None:
+        wrongs = [o.differs & ~permitted.holds(widened(o.actual)) for o, permitted in zip(outputs, ranges)]
+        judgement = by_ranges(outputs, ranges, wrongs, inputs, manifest.vagueness)
     report = Report.of(judgement.findings, judgement.notes)
     report.details |= judgement.details
     latitude = judgement.notes or judgement.tight is not None
@@ -39,7 +41,7 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
     if judgement.tight is not None:
         report.tightness(judgement.tight)
     if report.status != WRONG:
-        report.survey = lambda: Survey(unfaulted(outputs, list(map(_permitted, vectors.outputs)), criteria))
+        report.survey = lambda: Survey(unfaulted(outputs, ranges, criteria))
     return report
 
 
@@ -48,11 +50,3 @@ def _permitted(expected: Expected) -> Range:
     if bounds is None:
         return Range.of(expected.value)
     return Range(bounds.low, bounds.high, widened(expected.value), bounds.nan, bounds.vague)
-
-
-def _by_bounds(outputs: Sequence[Output], ranges: Sequence[Range], inputs: dict[str, Array], vague: float) -> Judgement:
-    judgement = Judgement()
-    for output, permitted in zip(outputs, ranges):
-        if (wrong := output.differs & ~permitted.holds(widened(output.actual))).any():
-            judgement.findings.append(excess(output, permitted, wrong, inputs, judgement.details))
-    return judgement if judgement.findings else with_tightness(outputs, ranges, vague, [])

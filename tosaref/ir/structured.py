@@ -203,3 +203,8 @@ OLD_NAMES = {
     }.items()
 }
 """Each name that is gone, with the present one (itself, if none took its place) and the last release that had it."""
+
+
+def has_implied_body(name: str) -> bool:
+    """Whether this is a linalg operation whose body follows from its name. MLIR drops such a body when it prints."""
+    return name.startswith("linalg.") and name not in ("linalg.generic", "linalg.map", "linalg.reduce")

@@ -119,11 +119,22 @@ def by_enclosure(enclosure: Enclosure, values: Sequence[Array], outputs: Sequenc
         differing = next(output for output in outputs if output.differs.any())
         message = f"{differing.name} differs in {count_text(differing.differs)}, but {error.message}"
         return Judgement([Finding("inconclusive", message, error.op, error.location)])
+    return by_ranges(outputs, ranges, wrongs, inputs, enclosure.vagueness)
+
+
+def by_ranges(
+    outputs: Sequence[Output],
+    ranges: Sequence[Range],
+    wrongs: Sequence[Array],
+    inputs: dict[str, Array],
+    vagueness: float,
+) -> Judgement:
+    """`wrongs` marks the elements of each output that are not permitted."""
     judgement = Judgement()
     for output, permitted, wrong in zip(outputs, ranges, wrongs):
         if wrong.any():
             judgement.findings.append(excess(output, permitted, wrong, inputs, judgement.details))
-    return judgement if judgement.findings else with_tightness(outputs, ranges, enclosure.vagueness, [])
+    return judgement if judgement.findings else with_tightness(outputs, ranges, vagueness, [])
 
 
 def named_inputs(function: Function, values: Sequence[Array]) -> dict[str, Array]:

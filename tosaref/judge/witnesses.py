@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, FloatType, Operation, Value, storage_of
+from tosaref.ir.structured import has_implied_body
 from tosaref.judge.ranges import is_float, widened
 from tosaref.program import Function
 from tosaref.runtime import Kernel, MemRef, Poisoned, data_of
@@ -19,7 +20,6 @@ _MOST_BYTES = 2**32
 _PROBES = 4
 _TRANSPARENT = ("func.func", "scf.if", "scf.while", "scf.execute_region", "tosa.cond_if", "tosa.while_loop")
 """Their regions work on whole tensors, and get and give them untouched."""
-_FREE_BODIES = ("linalg.generic", "linalg.map", "linalg.reduce")
 _NO_ARITHMETIC = frozenset(f"arith.{name}" for name in ("constant", "extf", "truncf", "bitcast"))
 
 
@@ -152,7 +152,7 @@ def captured_by(op: Operation) -> Sequence[Value]:
 def _work(op: Operation) -> int:
     """The body of a named linalg operation is fixed, so nothing can have been fused into it."""
     count = sum(map(_is_arithmetic, op.walk()))
-    return min(count, 1) if op.dialect == "linalg" and op.name not in _FREE_BODIES else count
+    return min(count, 1) if has_implied_body(op.name) else count
 
 
 def _is_arithmetic(op: Operation) -> bool:

@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Literal
 
 from tosaref.ir import Array, Error, Operation, TensorType, Value
+from tosaref.ir.structured import has_implied_body
 from tosaref.reduce.drafts import FUNCTIONS, Draft, blocks_of, is_data, is_leaf, substitute
 
 _DEEPEST = 4
 """How many operators deep to cut behind a suspect. A wrong rewrite needs all that it matches."""
-
-_WITH_OWN_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
 
 Baking = Literal["none", "foldable", "all"]
 
@@ -96,8 +95,7 @@ def fewer_results(draft: Draft) -> Iterator[Draft]:
 
 def bypassed(draft: Draft) -> Iterator[Draft]:
     """An operation at any depth gives way to one of its operands, or goes if it is only there for its effect."""
-    # The body of a named linalg operation follows from its name, and MLIR drops it when it prints.
-    named = (op for op in draft.function.walk() if op.dialect == "linalg" and op.name not in _WITH_OWN_BODY)
+    named = (op for op in draft.function.walk() if has_implied_body(op.name))
     implied = {inner for op in named for inner in op.walk() if inner is not op}
     for position, op in enumerate(draft.function.walk()):
         if len(op.results) == 1 and not is_leaf(op) and op not in implied:

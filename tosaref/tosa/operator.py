@@ -81,10 +81,6 @@ class Operator:
         """The function or the rules, given those of `keywords` that it takes."""
         return partial(function, **{name: keywords[name] for name in self._wanted[function]})
 
-    def unrounded(self, op: Operation) -> Callable[..., Array]:
-        """The function with the attributes of a verified operation. From f64 operands it gives an f64 result."""
-        return self.applied(self.function, self.keywords(op))
-
 
 def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters.values()
