@@ -19,9 +19,9 @@ def faulty_compiler(folder, tool, step, old, new):
     return path
 
 
-def moody_compiler(folder, tool, mood):
-    """Runs the Python lines `mood`, which see the program as `text`, before it calls the real tool."""
-    path = faulty_compiler(folder, tool, "", "", "")
+def moody_compiler(folder, tool, mood, fault=("", "", "")):
+    """Runs the Python lines `mood`, which see the program as `text`, before it acts as a `faulty_compiler`."""
+    path = faulty_compiler(folder, tool, *fault)
     call = f"import os, time; text = sys.stdin.read()\n{mood}done = subprocess.run(input=text, args="
     path.write_text(path.read_text().replace("done = subprocess.run(", call))
     return path

@@ -23,10 +23,11 @@ LOWERING = "func.func(tosa-to-linalg)"
 BITS = ["--pipeline", LOWERING, "--ops", "bitwise_and,bitwise_or,bitwise_not", "--types", "i8"]
 PATIENCE = 150
 """Seconds. Campaigns are stopped when they have done what a test waits for, however slow the machine is."""
+TWO_BUGS = ("tosa-to-linalg", "arith.(andi|ori)", "arith.addi")
 
 
 def two_bugs(folder):
-    return faulty_compiler(folder, mlir_opt(22), "tosa-to-linalg", "arith.(andi|ori)", "arith.addi")
+    return faulty_compiler(folder, mlir_opt(22), *TWO_BUGS)
 
 
 def bugs(folder):
@@ -100,15 +101,17 @@ def test_each_bug_gets_one_reduced_case_and_known_ones_are_left_out(tmp_path, ca
 
 
 def test_a_right_compiler_is_ok_when_the_time_is_up(tmp_path):
-    status, report = reported("fuzz", "--opt", mlir_opt(22), *BITS, "--time", 5, "-o", tmp_path / "found")
+    for seconds in (3, 15, PATIENCE):  # A slow machine needs longer for its first batch.
+        status, report = reported("fuzz", "--opt", mlir_opt(22), *BITS, "--time", seconds, "-o", tmp_path / "found")
+        if report["programs"]["tried"]:
+            break
     assert (status, report["cases"]) == (0, [])
     assert report["programs"]["ok"] > 0
 
 
-def test_a_compiler_that_declines_everything_is_not_ok(tmp_path):
-    tool = faulty_compiler(tmp_path, mlir_opt(22), "", "", "")
-    tool.write_text(tool.read_text().replace("done = ", "'--version' in sys.argv or sys.exit('error: no')\ndone = "))
-    status, report = reported("fuzz", "--opt", tool, *BITS, "--time", 2, "-o", tmp_path / "found")
+def test_a_compiler_that_declines_everything_is_not_ok(tmp_path, campaign):
+    tool = moody_compiler(tmp_path, mlir_opt(22), "'--version' in sys.argv or sys.exit('error: no')\n")
+    status, report = stopped(campaign(tool, *BITS), lambda: "declined" in ledger(tmp_path / "found")["verdicts"])
     assert (status, report["programs"]["ok"]) == (5, 0)
 
 
@@ -126,21 +129,45 @@ def test_a_campaign_that_is_killed_resumes_with_what_it_had_found(tmp_path, camp
     assert report["programs"]["failed"] > 0
 
 
-def test_a_campaign_outlives_a_killed_worker_and_a_hung_compiler(tmp_path, campaign):
-    tool, found = two_bugs(tmp_path), tmp_path / "found"
-    mishaps = (
-        "import os, time; text = sys.stdin.read()\n"
-        "if '// -----' in text and not os.path.exists('killed'): open('killed', 'w'); os.kill(os.getppid(), 9)\n"
-        "if 'bitwise_not' in text and not os.path.exists('hung'):\n"
-        "    '// -----' in text or open('hung', 'w'); time.sleep(600)\n"
-        "done = subprocess.run(input=text, args=["
+def first_batch_meets(mishap):
+    """A mood that does `mishap` on the first batch, and leaves the file `again` when that batch comes once more."""
+    return (
+        "if '// -----' in text:\n"
+        "    if not os.path.exists('first'):\n"
+        "        open(str(os.getpid()), 'w').write(text); os.rename(str(os.getpid()), 'first')\n"
+        f"        {mishap}\n"
+        "    elif open('first').read() == text: open('again', 'w')\n"
     )
-    tool.write_text(tool.read_text().replace("done = subprocess.run([", mishaps))
-    process = campaign(tool, *BITS, "--jobs", 2, "--timeout", 1.5)
-    _, report = stopped(process, lambda: len(bugs(found)) == 2)
+
+
+def test_the_job_of_a_killed_worker_is_run_again(tmp_path, campaign):
+    mood, found = first_batch_meets("os.kill(os.getppid(), 9)"), tmp_path / "found"
+    process = campaign(moody_compiler(tmp_path, mlir_opt(22), mood, TWO_BUGS), *BITS, "--jobs", 2)
+    status, _ = stopped(process, lambda: (tmp_path / "again").exists() and len(bugs(found)) == 2)
+    assert (status, bugs(found)) == (1, ["tosa.bitwise_and", "tosa.bitwise_or"])
     assert ledger(found)["events"]["lost jobs"] >= 1
+
+
+def test_an_interrupted_job_is_run_again_on_resuming(tmp_path, campaign):
+    tool, found = moody_compiler(tmp_path, mlir_opt(22), first_batch_meets("time.sleep(600)")), tmp_path / "found"
+    _, report = stopped(campaign(tool, *BITS, "--timeout", PATIENCE), (tmp_path / "first").exists)
+    assert report["programs"]["tried"] == 0
+    stopped(campaign(tool, *BITS), lambda: ledger(found)["verdicts"])
+    assert (tmp_path / "again").exists()
+
+
+def test_a_campaign_outlives_a_compiler_that_hangs_on_one_program(tmp_path, campaign):
+    mood = (
+        "bodies = [re.sub(r'@\\w+', '', part).strip() for part in text.split('// -----')]\n"
+        "if len(bodies) > 1 and not os.path.exists('fatal'): open('fatal', 'w').write(max(bodies, key=len))\n"
+        "if text and open('fatal').read() in bodies: time.sleep(600)\n"
+    )
+    tool, found = moody_compiler(tmp_path, mlir_opt(22), mood, TWO_BUGS), tmp_path / "found"
+    process = campaign(tool, *BITS, "--timeout", 3)
+    _, report = stopped(process, lambda: "hang" in ledger(found)["verdicts"] and len(bugs(found)) == 2)
     assert report["programs"]["hung"] >= 1
-    assert "bitwise_not" in (found / "unjudged" / "hang" / "before.mlir").read_text()
+    kept = (found / "unjudged" / "hang" / "before.mlir").read_text()
+    assert kept.replace("@main", "").strip() == (tmp_path / "fatal").read_text()
 
 
 def test_a_dask_cluster_needs_no_shared_folder(tmp_path, campaign):

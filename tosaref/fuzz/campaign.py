@@ -13,7 +13,7 @@ from typing import Any
 from tosaref.fuzz.backlog import Backlog, Item
 from tosaref.fuzz.causes import Cause
 from tosaref.fuzz.hunting import Catch, hunt
-from tosaref.fuzz.ledger import Ledger, recorded_cause
+from tosaref.fuzz.ledger import MOST_TRIES, Ledger, recorded_cause
 from tosaref.fuzz.parcels import packed
 from tosaref.fuzz.targets import Target
 from tosaref.fuzz.triage import Triaged, triage
@@ -26,13 +26,15 @@ _SAMPLING_SHARE = 0.35
 _CLOSING_SECONDS, _CLOSING_SHARE = 4.0, 0.25
 """The end of a campaign is left to reducing."""
 _LATE_SECONDS = 1.0
-_MOST_LOSSES = 3
 
 
 @dataclass(frozen=True)
 class _Job:
+    """Either reduces `item`, or is the `hunt` of that name in the ledger."""
+
     started: float
-    item: Item | None
+    item: Item | None = None
+    hunt: str | None = None
 
 
 class Campaign:
@@ -75,13 +77,13 @@ class Campaign:
         if now >= self.deadline:
             return
         if item := self._next_item(now):
-            job: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now)
+            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now)
+            self._running[workers.submit(work)] = _Job(now, item)
         elif now < self.last_hunt:
-            job = partial(hunt, self.target, self.seed, self.ledger.jobs[str(self.seed)], self.last_hunt - now)
-            self.ledger.jobs[str(self.seed)] += 1
-        else:
-            return
-        self._running[workers.submit(job)] = _Job(now, item)
+            name = self.ledger.start_job(self.seed, {job.hunt for job in self._running.values()})
+            seed, number = map(int, name.split())
+            work = partial(hunt, self.target, seed, number, self.last_hunt - now)
+            self._running[workers.submit(work)] = _Job(now, hunt=name)
 
     def _next_item(self, now: float) -> Item | None:
         if self.unexamined:
@@ -104,16 +106,19 @@ class Campaign:
         self._losses_in_a_row, outcome = 0, future.result()
         if isinstance(outcome, str):
             raise UsageError(outcome)
-        return self._caught(outcome) if job.item is None else self._triaged(job.item, outcome)
+        if job.item:
+            return self._triaged(job.item, outcome)
+        self._caught(outcome)
+        del self.ledger.unfinished[job.hunt]
 
     def _lost(self, item: Item | None, why: str) -> None:
         self.ledger.events["lost jobs"] += 1
         self._losses_in_a_row += 1
-        if self._losses_in_a_row > _MOST_LOSSES * (len(self._running) + 3):
+        if self._losses_in_a_row > MOST_TRIES * (len(self._running) + 3):
             raise UsageError(f"no job comes back from the workers, which need this version of tosaref: {why}")
         if item:
             item.losses += 1
-            if item.losses < _MOST_LOSSES:
+            if item.losses < MOST_TRIES:
                 (self.unexamined if item.known else self.backlog.urgent).append(item)
 
     def _caught(self, catch: Catch) -> None:

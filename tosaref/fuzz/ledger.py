@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -22,8 +22,10 @@ from tosaref.oracle.cases import Case
 from tosaref.oracle.folders import expect_writable, staged
 
 FORMAT = 1
+MOST_TRIES = 3
+"""A job may itself be what kills its worker."""
 _STATE, _PENDING, _UNJUDGED = "campaign.json", "pending", "unjudged"
-_COUNTERS = ("jobs", "verdicts", "compared", "looks", "triaged", "causes", "events")
+_COUNTERS = ("jobs", "verdicts", "compared", "looks", "triaged", "causes", "events", "unfinished")
 
 
 @dataclass
@@ -40,16 +42,20 @@ class Ledger:
     causes: Counter[str] = field(default_factory=Counter)
     """How many of those came down to each case folder."""
     events: Counter[str] = field(default_factory=Counter)
+    unfinished: Counter[str] = field(default_factory=Counter)
+    """How often each job that has not come back was started. A job is named "seed number"."""
 
     def load(self) -> None:
         path = self.folder / _STATE
         try:
-            record = json.loads(path.read_bytes())
+            record = {"unfinished": {}, **json.loads(path.read_bytes())}
             if record["format"] > FORMAT:
                 raise UsageError(f"{path} has format {record['format']}, which needs a newer tosaref")
             self.seconds = float(record["seconds"])
             for name in _COUNTERS:
                 getattr(self, name).update({key: int(number) for key, number in record[name].items()})
+            if not all(re.fullmatch(r"-?\d+ \d+", name) for name in self.unfinished):
+                raise ValueError("an unfinished job is not named by its seed and number")
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"cannot resume from {path}: {error!r}") from None
 
@@ -58,6 +64,15 @@ class Ledger:
         with staged(self.folder) as stage:
             record = {"format": FORMAT, "seconds": round(self.seconds, 1), **counters}
             (stage / _STATE).write_text(json.dumps(record, indent=1) + "\n")
+
+    def start_job(self, seed: int, under_way: Container[str | None]) -> str:
+        """A job that was lost or interrupted goes before a new one, since it may have found something."""
+        due = (name for name, starts in self.unfinished.items() if starts < MOST_TRIES and name not in under_way)
+        if (name := next(due, None)) is None:
+            name = f"{seed} {self.jobs[str(seed)]}"
+            self.jobs[str(seed)] += 1
+        self.unfinished[name] += 1
+        return name
 
     @property
     def findings(self) -> list[Path]:
