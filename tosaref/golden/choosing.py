@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 
@@ -50,45 +50,49 @@ class Chooser:
 
     def chosen(self, name: str) -> Chosen:
         """The next set. Its style says if it was tamed, to keep the program defined or its bounds narrow."""
-        best = self._defined(name, STYLES[name][0])
+        best = self._telling(name, STYLES[name][0])
         for style in STYLES[name][1:]:
             if self._saturation(best[2]) >= MOST_SATURATED:
-                best = min(best, self._defined(name, style), key=lambda chosen: self._saturation(chosen[2]))
+                best = min(best, self._telling(name, style), key=lambda chosen: self._saturation(chosen[2]))
         return best
 
     def _saturation(self, outputs: Sequence[Expected]) -> float:
         return max((saturation(e.value, type_) for e, type_ in zip(outputs, self.function.output_types)), default=0)
 
-    def _defined(self, name: str, style: values.Style) -> Chosen:
-        first: Error | None = None
+    def _telling(self, name: str, style: values.Style) -> Chosen:
+        """The first set whose bounds are narrow, or else the first of all."""
         vague: list[Chosen] = []
-        candidates, stopped = self._candidates(name, style), False
-        while candidate := next(candidates, None):
-            label, inputs = candidate
+        for chosen in islice(self._defined(name, style), len(_TRIES)):
+            if self._always_vague or not any(expected.is_vague for expected in chosen[2]):
+                return chosen
+            vague.append(chosen)
+        self._always_vague = name == "realistic"
+        return vague[0]
+
+    def _defined(self, name: str, style: values.Style) -> Iterator[Chosen]:
+        """The candidates on which the program is defined. It is an error if there is none."""
+        errors: list[Error] = []
+        found = False
+        for label, inputs in self._candidates(name, style, errors):
             try:
                 outputs = self.evaluate(inputs)
             except (IllegalError, UnpredictableError, InconclusiveError) as error:
                 if not inputs:
                     raise
-                first = first or error
-                if isinstance(error, BudgetError):  # Such a try is slow, so only the tamest inputs get another.
-                    tamest = self.stream.in_style(values.positive, next(self._numbers), values.TAMEST)
-                    candidates, stopped = iter([] if stopped else [("positive", tamest)]), True
-                continue
-            if self._always_vague or not any(expected.is_vague for expected in outputs):
-                return label, inputs, outputs
-            vague.append((label, inputs, outputs))
-            if len(vague) == len(_TRIES):
-                break
-        if vague:
-            self._always_vague = name == "realistic"
-            return vague[0]
-        assert first
-        message = f"@{self.function.name} is not defined on any generated input; give some with -i. The first: "
-        raise InconclusiveError(message + first.message, first.location, first.op)
+                errors.append(error)
+            else:
+                found = True
+                yield label, inputs, outputs
+        if not found:
+            message = f"@{self.function.name} is not defined on any generated input; give some with -i. The first: "
+            raise InconclusiveError(message + errors[0].message, errors[0].location, errors[0].op)
 
-    def _candidates(self, name: str, style: values.Style) -> Iterator[tuple[str, list[Array]]]:
-        for tameness in _TRIES:
-            yield f"{name}, tamed" if tameness else name, self.stream.in_style(style, next(self._numbers), tameness)
-        for attempt in range(_LAST_RESORTS):
-            yield "positive", self.stream.in_style(values.positive, next(self._numbers), attempt % 2 * values.TAMEST)
+    def _candidates(self, name: str, style: values.Style, errors: Sequence[Error]) -> Iterator[tuple[str, list[Array]]]:
+        """`errors` grows as they are tried. A try that ran out of steps was slow, so only the tamest inputs follow."""
+        tries = [(f"{name}, tamed" if tameness else name, style, tameness) for tameness in _TRIES]
+        tries += [("positive", values.positive, attempt % 2 * values.TAMEST) for attempt in range(_LAST_RESORTS)]
+        for label, drawn, tameness in tries:
+            yield label, self.stream.in_style(drawn, next(self._numbers), tameness)
+            if errors and isinstance(errors[-1], BudgetError):
+                yield "positive", self.stream.in_style(values.positive, next(self._numbers), values.TAMEST)
+                return
