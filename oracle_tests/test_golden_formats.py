@@ -208,7 +208,8 @@ def replace_in(path, old, new):
     ids=["network", "dynamic", "old-quantized", "buffers"],
 )
 def test_the_mlir_test_passes_under_lit_until_the_program_is_changed(tmp_path, program, old, new):
-    folder, _ = golden(tmp_path, program, "mlir", "--count", 2)
+    folder, notes = golden(tmp_path, program, "mlir", "--count", 2)
+    assert "MLIR 22" in notes
     assert "PASS: golden" in (output := lit(folder)), output[:3000]
     replace_in(folder / "test.mlir", old, new)
     assert "error: SET" in lit(folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaref.compilers.pipelines import lowering
-from tosaref.golden.formats.portable import confirm, portable, signless, values_in
+from tosaref.golden.formats.portable import RELEASE, confirm, portable, signless, values_in
 from tosaref.golden.vectors import Expected, Suite, VectorSet
 from tosaref.ir import (
     F64,
@@ -31,7 +31,6 @@ from tosaref.ir import (
 )
 from tosaref.parse import text_of
 from tosaref.parse.spelling import attribute_text
-from tosaref.releases import NEWEST
 
 _TO_LLVM = (
     "func.func(convert-elementwise-to-linalg)",
@@ -60,13 +59,13 @@ def write(folder: Path, suite: Suite) -> list[str]:
     drivers = [_Driver(entry, vectors, k).text(f"{stem}{k}") for k, vectors in enumerate(suite.sets)]
     text = "\n".join([_run_lines(stem, len(drivers)), program, *drivers])
     (folder / "test.mlir").write_bytes(text.encode())
-    return [f"run test.mlir with lit, among the integration tests of MLIR {NEWEST} or with their substitutions"]
+    return [f"run test.mlir with lit, among the integration tests of MLIR {RELEASE} or with their substitutions"]
 
 
 def _run_lines(stem: str, count: int) -> str:
     """Each set has a process of its own, so that variables start afresh."""
     passes = [
-        f"{step.anchors[0]}({step.name}{step.options})" if step.anchors else step.name for step in lowering(NEWEST)
+        f"{step.anchors[0]}({step.name}{step.options})" if step.anchors else step.name for step in lowering(RELEASE)
     ]
     commands = [
         f'mlir-opt %s -o %t.lowered --pass-pipeline="builtin.module({",".join(passes)})"',

@@ -35,9 +35,10 @@ from tosaref.ir import (
 )
 from tosaref.parse import text_of
 from tosaref.program import Function, Program
-from tosaref.releases import NEWEST
 from tosaref.runtime.handlers import Kernel
 
+RELEASE = 22
+"""Of the tools that the formats are written for."""
 _OLD_MEANINGS = ("leftover", "nan_as_minimum", "any_crop", "output_size", "float_grid")
 """What `releases` adds to a TOSA operation whose meaning has changed. No other tool knows these."""
 _OF_FUNCTIONS = ("sym_name", "function_type", "sym_visibility")
@@ -90,11 +91,11 @@ def values_in(root: Operation) -> Iterator[Value]:
 def confirm(module: Operation, entry: Operation, original: Function, sets: Sequence[VectorSet], name: str) -> None:
     """Refuse a copy that no longer gives the expected values, since every right implementation would fail it."""
     problem = (
-        f"--format {name} needs the program in release {NEWEST}'s spelling with signless integers, and in that form"
+        f"--format {name} needs the program in release {RELEASE}'s spelling with signless integers, and in that form"
     )
     try:
         source = Source("<rewritten>", text_of(module, generic=True))
-        copy = Program(source, original.settings, entry.get("sym_name"), NEWEST)
+        copy = Program(source, original.settings, entry.get("sym_name"), RELEASE)
         for vectors in sets:
             for output, expected in zip(copy.run(*map(signless, vectors.inputs)), vectors.outputs, strict=True):
                 if not _permitted(output.view(expected.value.dtype), expected):
