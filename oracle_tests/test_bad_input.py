@@ -146,6 +146,12 @@ def test_a_full_standard_output_is_status_2():
     assert (done.returncode, done.stderr) == (2, "usage: cannot write the report: No space left on device\n")
 
 
+def test_help_to_a_full_standard_output_is_status_2():
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = process("--help", stdout=full)
+    assert (done.returncode, done.stderr) == (2, "usage: No space left on device\n")
+
+
 def test_a_closed_pipe_keeps_the_status():
     reader, writer = os.pipe()
     os.close(reader)

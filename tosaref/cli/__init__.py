@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import sys
 import traceback
-from collections.abc import Sequence
-from contextlib import redirect_stderr, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, suppress
 from importlib import import_module
 from io import StringIO
 from typing import TextIO
@@ -67,10 +67,16 @@ def _show(text: str, stream: TextIO | None) -> None:
     if stream is None or stream.closed:
         return
     encoding = stream.encoding or "utf-8"
-    try:
+    with _closed_if_it_fails(stream):
         click.echo(coloured(text.encode(encoding, "backslashreplace").decode(encoding), stream), file=stream)
+
+
+@contextmanager
+def _closed_if_it_fails(stream: TextIO) -> Iterator[None]:
+    """Left open, it would fail again as Python exits, which changes the status."""
+    try:
+        yield
     except OSError:
-        # Left open, it would fail again as Python exits, which changes the status.
         with suppress(OSError):
             stream.close()
         raise
@@ -88,6 +94,9 @@ def _outcome(arguments: list[str]) -> Report | int:
     except click.Abort:
         finding = Finding("inconclusive", "interrupted")
     except OSError as error:
+        if sys.stdout:  # It may be the help text that could not be written.
+            with suppress(OSError), _closed_if_it_fails(sys.stdout):
+                sys.stdout.flush()
         finding = Finding("usage", ": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
     except MemoryError:
         finding = Finding("usage", "out of memory; --max-tensor-bytes refuses large tensors before they are allocated")
