@@ -156,6 +156,28 @@ def test_a_base_may_be_negative_where_that_is_allowed():
         assert any((base < 0).any() for base, _ in islice(stream, 10)) == negative
 
 
+@pytest.mark.parametrize("command", ["diff", "golden"])
+def test_a_source_that_always_fails_a_require_is_told_of_the_flag_that_helps(tmp_path, command):
+    text = function(
+        [FLOATS],
+        FLOATS,
+        f'%base = "tosa.const"() {{values = dense<-2.0> : {FLOATS}}} : () -> {FLOATS}',
+        f"%r = tosa.pow %base, %a : ({FLOATS}, {FLOATS}) -> {FLOATS}",
+    )
+    [path] = written(tmp_path, model=text)
+    arguments = {"diff": [path, path, "--runs", 4], "golden": [path, "-o", tmp_path / "golden"]}[command]
+    status, report = reported(command, *arguments)
+    assert (status, report["verdict"]) == (5, "inconclusive")
+    assert "--allow-unpredictable" in report["findings"][0]["message"]
+    assert reported(command, *arguments, "--allow-unpredictable")[0] == 0
+
+
+def test_the_flag_is_not_suggested_where_it_cannot_help():
+    text = function(["i32"], "i32", "%zero = arith.constant 0 : i32", "%r = arith.divsi %a, %zero : i32")
+    [finding] = compared(text, text, runs=4).findings
+    assert "give some with -i. The first" in finding.message
+
+
 def test_dynamic_sizes_agree_and_broadcast():
     stream = Inputs(tosaref.parse(binary("add", "tensor<?x?xf32>")).function, 0)
     shapes = {(a.shape, b.shape) for a, b in islice(stream, 64)}

@@ -11,7 +11,7 @@ import numpy as np
 from tosaref.generate import values
 from tosaref.generate.domains import Domain, constants, domains, static_sizes
 from tosaref.generate.values import Source, Style
-from tosaref.ir import Array, shape_of, static_shape
+from tosaref.ir import Array, Error, InconclusiveError, shape_of, static_shape
 from tosaref.program import Function
 
 _ALWAYS_EXHAUSTIVE = 1024
@@ -190,3 +190,9 @@ def _distinct(source: Source, rng: np.random.Generator, array: Array) -> Array:
         return array
     order = rng.random((*array.shape[:-1], int(source.domain.high) + 1)).argsort()
     return order[..., : array.shape[-1]].astype(source.dtype)
+
+
+def none_usable(complaint: str, first: Error) -> InconclusiveError:
+    """The error for a function that refused every generated input, with what the user can do about it."""
+    remedy = "give some with -i" + (", or go on past the rule with --allow-unpredictable" if first.waivable else "")
+    return InconclusiveError(f"{complaint}; {remedy}. The first: {first.message}", first.location, first.op)

@@ -8,7 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from tosaref.generate import values
-from tosaref.generate.inputs import Inputs
+from tosaref.generate.inputs import Inputs, none_usable
 from tosaref.golden.vectors import Expected
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, Type, UnpredictableError, integer_range
 from tosaref.judge.ranges import is_float, widened
@@ -84,8 +84,7 @@ class Chooser:
                 found = True
                 yield label, inputs, outputs
         if not found:
-            message = f"@{self.function.name} is not defined on any generated input; give some with -i. The first: "
-            raise InconclusiveError(message + errors[0].message, errors[0].location, errors[0].op)
+            raise none_usable(f"@{self.function.name} is not defined on any generated input", errors[0])
 
     def _candidates(self, name: str, style: values.Style, errors: Sequence[Error]) -> Iterator[tuple[str, list[Array]]]:
         """`errors` grows as they are tried. A try that ran out of steps was slow, so only the tamest inputs follow."""

@@ -14,6 +14,8 @@ class Error(Exception):
     """A diagnostic. `verdict` is what it means when it concerns the program under test, not a compiler's output."""
 
     verdict = "usage"
+    waivable = False
+    """Whether `--allow-unpredictable` goes on past this error."""
 
     def __init__(self, message: str, location: Location | None = None, op: str | None = None) -> None:
         super().__init__(message)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from math import prod
 
-from tosaref.generate.inputs import Inputs
+from tosaref.generate.inputs import Inputs, none_usable
 from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError, shape_of
 from tosaref.judge import STATUS, WRONG, Finding, Judgement
 from tosaref.oracle.shrinking import shrunk
@@ -174,8 +174,7 @@ def as_found(finding: Finding, originals: Sequence[Finding]) -> Finding:
 
 
 def _never_defined(function: Function, tried: int, first: Error) -> InconclusiveError:
-    message = f"@{function.name} gave no result on any of {tried} generated inputs; give some with -i. The first: "
-    return InconclusiveError(message + first.message, first.location, first.op)
+    return none_usable(f"@{function.name} gave no result on any of {tried} generated inputs", first)
 
 
 def defined_inputs(function: Function, seed: int, run: Callable[[list[Array]], object]) -> list[Array]:
