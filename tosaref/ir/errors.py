@@ -14,14 +14,16 @@ class Error(Exception):
     """A diagnostic. `verdict` is what it means when it concerns the program under test, not a compiler's output."""
 
     verdict = "usage"
-    waivable = False
-    """Whether `--allow-unpredictable` goes on past this error."""
 
-    def __init__(self, message: str, location: Location | None = None, op: str | None = None) -> None:
+    def __init__(
+        self, message: str, location: Location | None = None, op: str | None = None, *, waivable: bool = False
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.location = location
         self.op = op
+        self.waivable = waivable
+        """Whether `--allow-unpredictable` goes on past this error."""
 
     def at(self, op: Operation) -> Error:
         """Attribute this error to `op`, unless it has a place already."""

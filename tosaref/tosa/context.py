@@ -72,9 +72,7 @@ def require(holds: Array, rule: str, **shown: Array) -> None:
     first = np.unravel_index(np.argmin(holds), holds.shape)
     element = f" at element {list(map(int, first))}" if first else ""
     values = ", ".join(f"{name} = {array[first]}" for name, array in zip(shown, arrays))
-    error = UnpredictableError(f"REQUIRE failed{element}: {rule}" + (f" ({values})" if values else ""))
-    error.waivable = True
-    raise error
+    raise UnpredictableError(f"REQUIRE failed{element}: {rule}" + (f" ({values})" if values else ""), waivable=True)
 
 
 def reserve(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
