@@ -17,6 +17,7 @@ from tosaref.judge.locating import UNSURE, first_difference
 from tosaref.oracle.compiling import explained, prepared, read_back, readable_source
 from tosaref.oracle.diffing import Trial, compile_and_compare
 from tosaref.oracle.given import given_inputs
+from tosaref.oracle.idle import mind_idleness
 from tosaref.program import Program
 
 
@@ -57,6 +58,12 @@ def bisect(
     compiler = compiler.until(watch.deadline)
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [before.function] if trial.inputs is not None else [function for _, function in before.public]
+    if len(before.parts) + len(before.faults) > 1 and trial.inputs is None:
+        failed = compile_and_compare(before, compiler, passes, trial)
+        # The failing part is bisected alone, since the compiler may refuse another.
+        if failed.report.status == WRONG and failed.before.source.text != before.source.text:
+            before = failed.before
+            chosen = [function for _, function in before.public]
     if not passes or all(function.errors for function in chosen):
         return Bisection(Verdict(compile_and_compare(before, compiler, passes, trial)))
     if trial.inputs is not None:
@@ -74,7 +81,8 @@ def bisect(
         excused = compile_and_compare(before, compiler, passes, trial)
         if excused.report.verdict == "source-error":
             return Bisection(Verdict(excused))
-    passes, origins = _expansion(before, compiler, source, passes, whole)
+    asked = passes
+    passes, origins = _expansion(before, compiler, source, asked, whole)
     whole = replace(whole, name=passes[-1].name)
 
     def stages() -> Iterator[Stage]:
@@ -85,6 +93,8 @@ def bisect(
 
     examiner = Examiner(before, trial, partial(_read, compiler), watch)
     found = Bisection(first_wrong(examiner, stages(), initial, whole), passes, origins)
+    if found.report.verdict == "ok":
+        mind_idleness(found.report, before, _read(compiler, before, whole), compiler, asked)
     if patterns and found.culprit:
         try:
             return replace(found, rewrite=_rewrite(examiner, compiler, found))
@@ -137,7 +147,7 @@ def _rewrite(examiner: Examiner, compiler: Compiler, found: Bisection) -> Rewrit
         passes = found.passes[start : index + 1]
         run = partial(_stage, examiner.before, compiler, source, passes)
         if examiner.judge(run()).report.verdict == verdict.report.verdict:
-            attempts = logged_attempts(compiler, compiler.spelled(passes), source.text)
+            attempts = logged_attempts(compiler, passes, source.text)
             site = partial(_site, examiner, verdict)
             if attempts is None:
                 if _folds_wrongly(examiner, compiler, source, passes[-1], verdict.report.verdict):

@@ -12,6 +12,7 @@ from itertools import groupby
 
 from tosaref.bisect.stages import Examiner, Stage
 from tosaref.compilers import Compiler
+from tosaref.compilers.pipelines import Pass
 
 SERIAL = "--mlir-disable-threading"
 _ATTEMPT = re.compile(r"Action `apply-pattern pattern: (.*?) \(((?:%[^=\n]*= )?\"?([\w.]+)[^\n]{0,200})")
@@ -56,9 +57,9 @@ def counter(count: int) -> str:
     return f"--mlir-debug-counter=apply-pattern-skip=0,apply-pattern-count={count}"
 
 
-def logged_attempts(compiler: Compiler, pipeline: str, text: str) -> list[Attempt] | None:
+def logged_attempts(compiler: Compiler, passes: Sequence[Pass], text: str) -> list[Attempt] | None:
     """Every try of a pattern, in order, or None from a tool that logs no actions."""
-    flags = [f"--pass-pipeline={pipeline}", SERIAL, "--log-actions-to=-", "-o", os.devnull]
+    flags = [*compiler.arguments(passes), SERIAL, "--log-actions-to=-", "-o", os.devnull]
     done = compiler.call([*flags, *(["--split-input-file"] if "// -----" in text else [])], text)
     log = done.out + done.err
     if "pass-execution" not in log and not done.crashed:

@@ -74,8 +74,7 @@ class Verdict:
 
 
 def parsed(before: Program, stage: Stage) -> Program:
-    source = Source(f"<after {stage.name}>", stage.text)
-    return Program(source, replace(before.settings, strict=False), before.entry, before.release)
+    return before.compilation(Source(f"<after {stage.name}>", stage.text), before.release).whole()
 
 
 class Examiner:

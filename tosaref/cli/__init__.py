@@ -15,12 +15,12 @@ import click
 
 from tosaref import __version__
 from tosaref.cli.colour import coloured
-from tosaref.ir import Error
+from tosaref.ir import Error, LimitError, ToolError
 from tosaref.judge import WRONG, Finding, Report
 from tosaref.runtime import deep_stack
 
 COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz")
-_GIT_SKIP = 125
+_GIT_SKIP, _GIT_STOP = 125, 128
 
 
 class _Commands(click.Group):
@@ -58,8 +58,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcome = Report.of([Finding("usage", f"cannot write the report: {error.strerror or error}")])
         with suppress(OSError):
             _show(str(outcome), sys.stderr)
-    for_git = arguments[:1] == ["bisect"] and "--git" in arguments
-    return _GIT_SKIP if for_git and outcome.status > WRONG else outcome.status
+    return _for_git(outcome) if arguments[:1] == ["bisect"] and "--git" in arguments else outcome.status
+
+
+def _for_git(report: Report) -> int:
+    """A mistake of the user's is the same at every commit, so it stops the search."""
+    if report.status <= WRONG:
+        return report.status
+    mistaken = any(f.kind == "usage" and f.error not in (ToolError, LimitError) for f in report.findings)
+    return _GIT_STOP if mistaken else _GIT_SKIP
 
 
 def _show(text: str, stream: TextIO | None) -> None:

@@ -15,7 +15,7 @@ from tosaref.ir import Error, Source
 from tosaref.judge import WRONG, Finding, Report
 from tosaref.oracle.diffing import Trial
 from tosaref.program import Program
-from tosaref.program.sources import read_source
+from tosaref.program.sources import read_log
 
 
 @click.command("bisect")
@@ -24,7 +24,9 @@ from tosaref.program.sources import read_source
 @options.pipeline
 @options.timeout
 @click.option("--log", type=options.PATH, help="Read a --mlir-print-ir-after-all dump, and run no compiler.")
-@click.option("--git", is_flag=True, expose_value=False, help="Exit for git bisect run: 0 good, 1 bad, 125 the rest.")
+@click.option(
+    "--git", is_flag=True, expose_value=False, help="Exit for git bisect run: 0 good, 1 bad, 125 skip, 128 stop."
+)
 @options.comparing
 @options.reading
 def command(
@@ -40,7 +42,7 @@ def command(
     if (tools or pipeline is not None) if log else not (before and tools):
         raise click.UsageError("give either BEFORE and --opt with an optional --pipeline, or --log")
     compilers = [Compiler(tool, timeout) for tool in tools]
-    source = reader.source(before) if before else None
+    source = reader.source(before, next(iter(compilers), None)) if before else None
     with status_line() as show:
         watch = Watch(show=show)
         if log:
@@ -54,14 +56,14 @@ def command(
 
 def _with(compiler: Compiler, source: Program, pipeline: str | None, trial: Trial, watch: Watch) -> Report:
     try:
-        found = bisect(source, compiler, compiler.passes(pipeline), trial, watch=watch)
+        found = bisect(source, *compiler.asked(pipeline, source.source), trial, watch=watch)
     except Error as error:
         return replace(Report.of([Finding.of(error)]), details=dict(UNKNOWN))
     return _repeatable(described(found, trial.criteria), trial, found.verdict.comparison.runs)
 
 
 def _from_log(reader: options.Reader, source: Program | None, log: Path, trial: Trial, watch: Watch) -> Report:
-    dumped = logs.read(read_source(log).text, source.source.text if source else None)
+    dumped = logs.read(read_log(log), source.source.text if source else None)
     earliest = Source(f"<start of {log}>", dumped.initial)
     found = bisect_log(source or Program(earliest, reader.settings, reader.entry, reader.release), dumped, trial, watch)
     return _repeatable(described(found, trial.criteria), trial, found.verdict.comparison.runs)

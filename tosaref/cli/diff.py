@@ -10,7 +10,9 @@ from tosaref.cli import options
 from tosaref.cli.plotting import plotted
 from tosaref.cli.progress import ticker
 from tosaref.compilers import Compiler
+from tosaref.compilers.pipelines import Pass
 from tosaref.judge import WRONG, Report
+from tosaref.oracle.compiling import read_compilation
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
 from tosaref.oracle.folders import expect_writable
 from tosaref.oracle.keeping import keep
@@ -41,16 +43,18 @@ def command(
         raise click.UsageError("give either AFTER, or --opt with an optional --pipeline")
     if folder:
         expect_writable(folder, fresh=True)
-    compiler, passes = None, []
+    compiler = Compiler(opt, timeout) if opt is not None else None
+    passes: list[Pass] = []
     with ticker() as show:
         show(f"comparing {before.name}")
         watched = replace(trial, search=replace(trial.search, progress=show))
-        if after:
-            comparison = compare(reader.source(before), reader.compiled(after), watched)
+        source = reader.source(before, compiler)
+        if compiler:
+            compiler, passes = compiler.asked(pipeline, source.source)
+            comparison = compile_and_compare(source, compiler, passes, watched)
         else:
-            compiler = Compiler(str(opt), timeout)
-            passes = compiler.passes(pipeline)
-            comparison = compile_and_compare(reader.source(before), compiler, passes, watched)
+            assert after
+            comparison = compare(source, read_compilation(source, after), watched)
     comparison.report.survey = partial(comparison.survey, trial.search)
     if comparison.report.status == WRONG:
         comparison.report.again = options.repeating(trial, comparison.runs)

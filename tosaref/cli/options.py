@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
 from math import isfinite
 from pathlib import Path
@@ -13,8 +13,7 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
-from tosaref.compilers.opt import DEFAULT_TIMEOUT, CompilerError
-from tosaref.ir import IllegalError
+from tosaref.compilers.opt import DEFAULT_TIMEOUT, Compiler
 from tosaref.judge import Criteria
 from tosaref.oracle.diffing import Trial
 from tosaref.oracle.search import Search
@@ -62,10 +61,13 @@ inputs = click.option(
     metavar="[NAME=]FILE",
     multiple=True,
     callback=_or_those_of_the_test,
-    help="A .npy file for each argument, in order or by name, or a .npz file. [for one of Arm's tests, its own]",
+    help="A .npy, .bin or .json file for each argument, in order or by name, or a .npz file. [for one of Arm's tests, its own]",
 )
 seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of what is generated. [0]")
-pipeline = click.option("--pipeline", help="The passes to run. [the lowering of TOSA to linalg]")
+pipeline = click.option(
+    "--pipeline",
+    help="The passes, as a pipeline or as flags. [a reproducer's own, else the lowering of TOSA to linalg]",
+)
 timeout = click.option(
     "--timeout",
     type=SECONDS,
@@ -83,16 +85,9 @@ class Reader:
     entry: str | None
     release: int | None
 
-    def source(self, path: Path) -> Program:
-        return Program(read_source(path), self.settings, self.entry, self.release)
-
-    def compiled(self, path: Path) -> Program:
-        """`--strict` is about the source: a compiler may well leave the specification."""
-        try:
-            source = read_source(path)
-        except IllegalError as error:
-            raise CompilerError("invalid-ir", error.message, "") from None
-        return Program(source, replace(self.settings, strict=False), self.entry, self.release)
+    def source(self, path: Path, compiler: Compiler | None = None) -> Program:
+        """The compiler is the first to be asked to read bytecode."""
+        return Program(read_source(path, compiler and compiler.command), self.settings, self.entry, self.release)
 
 
 def together(*decorators: Decorator) -> Decorator:

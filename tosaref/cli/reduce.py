@@ -28,7 +28,8 @@ def command(
     """Shrink a failure to a small case and a bug report. Interrupting keeps the best case so far."""
     compiler, seconds = Compiler(opt, timeout), trial.search.seconds or _DEFAULT_SECONDS
     trial = replace(trial, search=replace(trial.search, seconds=None))
-    return reduce_to_folder(reader.source(before), compiler, compiler.passes(pipeline), trial, seconds, folder)
+    source = reader.source(before, compiler)
+    return reduce_to_folder(source, *compiler.asked(pipeline, source.source), trial, seconds, folder)
 
 
 for _option in command.params:

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit, OutOfTimeError
 from tosaref.compilers.pipelines import Pass
-from tosaref.ir import InconclusiveError, Source, UsageError
+from tosaref.ir import InconclusiveError, Source
 
 MARKER = "// -----\n"
 _MODULE_END = re.compile(r"^(\}.*\n)", re.MULTILINE)
@@ -44,12 +44,11 @@ def compile_each(compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass
 
 
 def _compiled(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pass]) -> dict[int, Output]:
-    flags = [f"--pass-pipeline={compiler.spelled(passes)}"] if passes else []
+    flags = compiler.arguments(passes)
     first = _call(compiler, texts, flags) if len(texts) > 1 else None
     if first is None or (first.exit.status == 0 and len(first.outputs) < len(texts)):
         return {number: _alone(compiler, text, passes) for number, text in texts.items()}
-    if first.exit.refuses_pipeline:
-        raise UsageError(f"{compiler.name} cannot run this pipeline: {first.exit.first_error}")
+    compiler.expect_accepted(first.exit)
     failed = {number: text for number, text in texts.items() if number not in first.outputs}
     if first.exit.crashed or not failed:
         return {**first.outputs, **_apart(compiler, failed, first, passes)}

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 import shutil
 import signal
-import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from pathlib import Path
 
+from tosaref import process
+from tosaref.compilers.confinement import expect_confined, expect_confined_script
+from tosaref.compilers.flags import Flags, flag_name, joined, reproducer_pipeline, sorted_out, words_of
 from tosaref.compilers.pipelines import Pass, lowering, parse_pipeline, pipeline_text
-from tosaref.ir import Error, InconclusiveError, Source, UsageError
+from tosaref.ir import Error, InconclusiveError, Source, ToolError, UsageError
 from tosaref.releases import NEWEST
 
 DEFAULT_TIMEOUT = 300.0
@@ -28,8 +28,10 @@ _VERSION = re.compile(r"LLVM version (\d+)\S*")
 _CRASH = re.compile(r"^(?:Stack dump:|LLVM ERROR:|UNREACHABLE executed)|Assertion .* failed", re.MULTILINE)
 _BAD_PIPELINE = re.compile(
     r"PassPipeline Parser|does not refer to a registered pass|failed to add `|[Cc]an't (?:add|run) .*pass|"
-    r"Pass-Options-Parser|Unknown command line argument|unable to schedule pass|trying to schedule a pass"
+    r"Pass-Options-Parser|Unknown command line argument|unable to schedule pass|trying to schedule a pass|"
+    r"for the -+\S+ option: |was scheduled to run under|Too many positional arguments|cannot open input file"
 )
+_NO_MEMORY = re.compile(r"^LLVM ERROR: out of memory|std::bad_alloc", re.MULTILINE)
 _DUMPED_PIPELINE = re.compile(r"^Pass Manager with \d+ passes:\n(.*\(\n(?: .*\n)*\)|.*\))$", re.MULTILINE)
 _SHOWN_LINES, _SHOWN_WIDTH = 12, 200
 
@@ -59,12 +61,14 @@ class Exit:
 
     @property
     def crashed(self) -> bool:
-        # A wrapper script passes a signal on as 128 plus its number.
-        return self.status < 0 or self.status > 128 or (self.status != 0 and bool(_CRASH.search(self.err)))
+        return bool(process.fatal_signal(self.status) or (self.status and _CRASH.search(self.err)))
 
     @property
-    def refuses_pipeline(self) -> bool:
-        return bool(_BAD_PIPELINE.search(self.err))
+    def complaint_about_flags(self) -> str | None:
+        """A mistake in nesting is a fatal error to MLIR, so this comes before `crashed`."""
+        lines = self.err.splitlines() if self.status else []
+        line = next(filter(_BAD_PIPELINE.search, lines), None)
+        return line and re.sub(r".*(?:error|ERROR): ", "", line)[: 2 * _SHOWN_WIDTH]
 
     @property
     def first_error(self) -> str:
@@ -78,14 +82,24 @@ class Compiler:
 
     def __init__(self, tool: str, timeout: float = DEFAULT_TIMEOUT) -> None:
         self.tool, self.timeout, self.deadline = tool, timeout, inf
-        try:
-            self.command = [tool] if shutil.which(tool) else shlex.split(tool)
-        except ValueError as error:
-            raise UsageError(f"cannot read the command {tool}: {error}") from None
+        self.folder: Path | None = None
+        self.command = [tool] if shutil.which(tool) else words_of(tool)
         found = shutil.which(self.command[0]) if self.command else None
         if not found:
             raise UsageError(f"cannot find the compiler '{tool}'; Debian has mlir-opt-N in the package mlir-N-tools")
-        self.name, self.command[0] = Path(found).name, str(Path(found).absolute())
+        self.name, (self.program, *words) = Path(found).name, self.command
+        # Up to its first flag, the command may be an interpreter and a script, which must be found from any folder.
+        start = next((n for n, word in enumerate(words) if flag_name(word)), len(words))
+        scripts = [str(Path(word).absolute()) if Path(word).is_file() else word for word in words[:start]]
+        self.command = [str(Path(found).absolute()), *scripts, *words[start:]]
+        own = self._sorted_out(words[start:])
+        self.command[1 + start :], self._own_passes = own.settings, own.passes
+
+    def within(self, folder: Path) -> Compiler:
+        """The same compiler, which runs in this folder."""
+        other = copy(self)
+        other.folder = folder
+        return other
 
     def until(self, deadline: float) -> Compiler:
         """The same compiler, whose calls end by this time on the clock of `time.monotonic`."""
@@ -110,70 +124,94 @@ class Compiler:
         # A name that fills its column runs into the dash before its description.
         return {part.split()[0].rstrip("-"): re.findall(r"^ {8}--([\w-]*\w)", part, re.MULTILINE) for part in sections}
 
+    def _sorted_out(self, words: Sequence[str]) -> Flags:
+        return sorted_out(words, lambda name: not name.startswith("mlir-") and name in self.flags)
+
+    def _read(self, pipeline: str) -> Flags:
+        if not pipeline.lstrip().startswith("-"):
+            return Flags(parse_pipeline(pipeline))
+        flags = self._sorted_out(words_of(pipeline))
+        if flags.passes is None:
+            raise ToolError(f"{self.name} has no pass among these flags: {pipeline}")
+        return flags
+
+    def asked(self, pipeline: str | None, source: Source | None = None) -> tuple[Compiler, list[Pass]]:
+        """The compiler and the passes that a user means: those in its own arguments and in `pipeline`, else those of
+        a reproducer, else the lowering of TOSA. Flags in `pipeline` that are no passes go to the compiler."""
+        given = Flags() if pipeline is None else self._read(pipeline)
+        passes = joined(self._own_passes, given.passes)
+        if passes is None and source and (held := reproducer_pipeline(source.text)) is not None:
+            passes = self._read(held).passes
+            expect_confined(held, f"the pipeline in {source.name}")
+            expect_confined_script(source.text, source.name)
+        other = copy(self)
+        other.command, other._own_passes = [*self.command, *given.settings], None
+        return other, self.passes(None) if passes is None else passes
+
     def passes(self, pipeline: str | None) -> list[Pass]:
-        """The passes of a pipeline; by default, those that lower TOSA."""
+        """The passes of a pipeline that `spelled` gave; by default, those that lower TOSA."""
         if pipeline is not None:
-            return parse_pipeline(pipeline)
+            flags = self._read(pipeline)
+            if flags.settings:
+                raise ToolError(f"{flags.settings[0]} in the pipeline is not one of the passes of {self.name}")
+            return flags.passes or []
         if self.name.startswith("iree-"):
             return [Pass("iree-tosa-input-transformation-pipeline")]
         return lowering(self.release or NEWEST)
 
     def spelled(self, passes: Sequence[Pass]) -> str:
+        if passes and passes[0].is_flag:
+            return shlex.join(step.flag for step in passes)
         return pipeline_text(passes, self.release or NEWEST)
+
+    def arguments(self, passes: Sequence[Pass]) -> list[str]:
+        """What makes the tool run these passes."""
+        if not passes or passes[0].is_flag:
+            return [step.flag for step in passes]
+        return [f"--pass-pipeline={self.spelled(passes)}"]
 
     def expanded(self, passes: Sequence[Pass]) -> list[Pass]:
         """The passes that really run, with every option spelled out. Before release 16, a tool does not tell."""
-        dump = self.call([f"--pass-pipeline={self.spelled(passes)}", "--dump-pass-pipeline"], "")
+        dump = self.call([*self.arguments(passes), "--dump-pass-pipeline"], "")
         found = _DUMPED_PIPELINE.search(dump.err)
         return parse_pipeline(found[1]) if found else list(passes)
 
     def call(self, flags: Sequence[str], text: str) -> Exit:
-        """Run the tool in the current folder, with `text` as its standard input."""
+        """Run the tool with `text` as its standard input."""
         if (left := self.deadline - time.monotonic()) <= 0:
             raise OutOfTimeError("the time ran out")
+        # Old releases refuse a flag that is given twice.
+        names = set(map(flag_name, flags)) - {""}
+        command = [*(word for word in self.command if flag_name(word) not in names), *flags]
         try:
-            process = subprocess.Popen(
-                [*self.command, *flags],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-                env={**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"},
-            )
-        except OSError as error:
-            raise UsageError(f"cannot run {self.tool}: {error.strerror}") from None
-        with process:
-            try:
-                out, err = process.communicate(text, min(self.timeout, left))
-            except BaseException as error:
-                # The whole group, since the tool may be a script around the real compiler.
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                if isinstance(error, subprocess.TimeoutExpired):
-                    if left < self.timeout:
-                        raise OutOfTimeError("the time ran out") from None
-                    message = f"{self.name} was stopped after {self.timeout:g} s; raise the limit with --timeout"
-                    raise InconclusiveError(message) from None
-                raise
-        return Exit(process.returncode, out, err)
+            ended = process.run(command, text.encode(errors="replace"), min(self.timeout, left), self.folder)
+        except process.TimedOutError as error:
+            if left < self.timeout:
+                raise OutOfTimeError("the time ran out") from None
+            raise InconclusiveError(f"{error.message}; raise the limit with --timeout") from None
+        done = Exit(ended.status, ended.out.decode(errors="replace"), ended.err.decode(errors="replace"))
+        if done.status and _NO_MEMORY.search(done.err):
+            raise InconclusiveError(f"{self.name} ran out of memory")
+        return done
+
+    def expect_accepted(self, done: Exit) -> None:
+        """A command line that the tool refuses is the user's mistake, whatever the program."""
+        if complaint := done.complaint_about_flags:
+            raise ToolError(f"{self.name} cannot run this pipeline: {complaint}")
 
     def compile(self, source: Source, passes: Sequence[Pass], flags: Sequence[str] = ()) -> str:
         """The output of these passes. Raises `CompilerError` for a crash, a refusal or invalid output."""
-        flags = [*([f"--pass-pipeline={self.spelled(passes)}"] if passes else []), *flags]
+        flags = [*self.arguments(passes), *flags]
         if "// -----" in source.text:
             flags.append("--split-input-file")
         first = self.call(flags, source.text)
         if first.status == 0:
             return first.out
         diagnostics = first.err.replace("<stdin>", source.name)
+        self.expect_accepted(first)
         if first.crashed:
-            number = -first.status if first.status < 0 else first.status - 128
-            how = f" ({signal.strsignal(number)})" if number in signal.valid_signals() else ""
+            how = f" ({signal.strsignal(killer)})" if (killer := process.fatal_signal(first.status)) else ""
             raise CompilerError("compiler-crash", f"{self.name} crashed{how}", diagnostics)
-        if first.refuses_pipeline:
-            raise UsageError(f"{self.name} cannot run this pipeline: {first.first_error}")
         # A refusal and a failure of the verifier both exit 1, but only the second goes away with the verifier.
         second = self.call([*flags, "--verify-each=false", GENERIC], source.text)
         if second.status == 0 or second.crashed or not self._same_complaint(first, second):

@@ -28,11 +28,24 @@ _LOWERING_SINCE = {
 
 @dataclass(frozen=True)
 class Pass:
-    """`options` has its braces. `anchors` are the operations that it is nested under, below the top module."""
+    """`options` has its braces. `anchors` are the operations that it is nested under, below the top module.
+
+    A pass that `is_flag` has none: the tool nests it by itself.
+    """
 
     name: str
     options: str = ""
     anchors: tuple[str, ...] = ()
+    is_flag: bool = False
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.name}={self.options[1:-1]}" if self.options else f"--{self.name}"
+
+
+def anchor_name(name: str) -> str:
+    """One name for each release's function, and one for its module."""
+    return _FUNCTION[0] if name in _FUNCTION else _MODULE[0] if name in _MODULE else name
 
 
 def lowering(release: int) -> list[Pass]:
@@ -50,7 +63,7 @@ def parse_pipeline(text: str) -> list[Pass]:
         assert found
         name, position = found[1], found.end()
         if text.startswith("(", position) and name:
-            anchors.append("func.func" if name in _FUNCTION else name)
+            anchors.append(anchor_name(name))
         else:
             end = _end_of_options(text, position)
             if name:
@@ -63,7 +76,7 @@ def parse_pipeline(text: str) -> list[Pass]:
         position += 1
     if anchors:
         raise UsageError(f"'{anchors[-1]}(' is never closed in the pipeline: {text}")
-    if all(step.anchors[:1] and step.anchors[0] in (*_MODULE, "any") for step in passes):
+    if all(step.anchors[:1] and step.anchors[0] in (_MODULE[0], "any") for step in passes):
         return [Pass(step.name, step.options, step.anchors[1:]) for step in passes]
     return passes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -15,6 +16,7 @@ from tosaref.fuzz.parcels import portable
 from tosaref.fuzz.summary import progress_text, summary
 from tosaref.fuzz.targets import Supply, Target
 from tosaref.fuzz.workers import Cluster, Processes, Workers
+from tosaref.ir import UsageError
 from tosaref.judge import Report
 from tosaref.oracle.replaying import case_folders
 from tosaref.oracle.signals import on_signals
@@ -32,10 +34,12 @@ def fuzz(
 ) -> Report:
     """The target's `version` and `files` are filled in here."""
     deadline = time.monotonic() + seconds
-    compiler = Compiler(target.tool, target.timeout)
-    target = replace(target, version=compiler.version)
-    if target.pipeline is not None:
-        pipeline, files = portable(compiler.spelled(compiler.passes(target.pipeline)))
+    compiler, passes = Compiler(target.tool, target.timeout).asked(target.pipeline)
+    target = replace(target, version=compiler.version, tool=shlex.join([compiler.program, *compiler.command[1:]]))
+    if target.pipeline is not None or passes != compiler.passes(None):
+        if passes and not any(step.anchors in ((), ("func.func",), ("any",)) for step in passes):
+            raise UsageError(f"no pass would run: generated programs have no {passes[0].anchors[0]} to nest under")
+        pipeline, files = portable(compiler.spelled(passes))
         target = replace(target, pipeline=pipeline, files=files)
     supply, on_file = Supply(target, compiler), case_folders(known) if known else []
     running = True

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tosaref.bisect import Bisection, Watch, bisect
-from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers import Compiler
+from tosaref.compilers.confinement import CompilerError, expect_confined, expect_confined_script
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
 from tosaref.fuzz.causes import Cause, cause_of
@@ -43,7 +44,7 @@ def triage(target: Target, parcel: Parcel, seconds: float) -> Triaged:
     deadline = time.monotonic() + seconds
     try:
         with unpacked(parcel) as folder:
-            triaged = _triaged(target.compiler(deadline), folder)
+            triaged = _triaged(target.compiler(deadline).within(folder), folder)
     except Error as error:
         triaged = Triaged(settled=not isinstance(error, OutOfTimeError))
     # Half a reduction would give a cause that explains nothing, and so a second folder for the same bug.
@@ -53,6 +54,9 @@ def triage(target: Target, parcel: Parcel, seconds: float) -> Triaged:
 def _triaged(compiler: Compiler, folder: Path) -> Triaged:
     case = Case.read(folder)
     before, trial = recorded(folder, replace(case, release=compiler.release or case.release), Settings())
+    expect_confined(case.pipeline or "", "the case's pipeline")
+    for path in folder.iterdir():
+        expect_confined_script(path.read_text("utf-8", "replace"), path.name)
     passes = compiler.passes(case.pipeline and rooted(case.pipeline, folder))
     best = _reduced(before, compiler, passes, trial)
     if best is None:

@@ -48,6 +48,10 @@ class LimitError(UsageError):
     """A stated limit would be passed."""
 
 
+class ToolError(UsageError):
+    """An outside tool cannot start, or refuses its command line. Another build of it may not."""
+
+
 class IllegalError(Error):
     """The IR breaks a rule of its dialect, or one of TOSA's `ERROR_IF` rules."""
 

@@ -38,11 +38,15 @@ class Finding:
     source: Operation | None = field(default=None, repr=False)
     evidence: str = ""
     deviation: Deviation | None = field(default=None, repr=False, compare=False)
+    error: type[Error] | None = field(default=None, repr=False, compare=False)
+    """The class of the error that it reports, if any."""
 
     @staticmethod
     def of(error: Error, kind: str | None = None) -> Finding:
         excerpt = error.location.excerpt() if error.location else ""
-        return Finding(kind or error.verdict, error.message, error.op, error.location, evidence=excerpt)
+        return Finding(
+            kind or error.verdict, error.message, error.op, error.location, evidence=excerpt, error=type(error)
+        )
 
     def json(self) -> dict[str, Any]:
         source = self.source and {"op": self.source.spelled, "location": _text(self.source.location)}

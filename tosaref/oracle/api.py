@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from os import PathLike
+from pathlib import Path
 
 from tosaref.compilers import Compiler
 from tosaref.ir import Array, Error, UsageError
 from tosaref.judge import Criteria, Finding, Report
+from tosaref.oracle.compiling import read_compilation
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
 from tosaref.oracle.search import Search
-from tosaref.program import Program, load
-from tosaref.runtime import deep_stack
+from tosaref.program import Program
+from tosaref.program.sources import read_source
+from tosaref.runtime import Settings, deep_stack
 
 
 def diff(
@@ -37,11 +40,14 @@ def diff(
         trial = Trial(inputs, Search(seed, runs, time, finite), Criteria(ignore_types, rtol, atol))
         if (after is None) == (opt is None):
             raise UsageError("give either the compiled program or a compiler")
-        source = before if isinstance(before, Program) else load(before)
+        compiler = None if opt is None else Compiler(str(opt))
         with deep_stack():
-            if after is not None:
-                return compare(source, after if isinstance(after, Program) else load(after), trial).pinpointed()
-            compiler = Compiler(str(opt))
-            return compile_and_compare(source, compiler, compiler.passes(pipeline), trial).pinpointed()
+            if not isinstance(before, Program):
+                before = Program(read_source(Path(before), compiler and compiler.command), Settings())
+            if compiler:
+                return compile_and_compare(before, *compiler.asked(pipeline, before.source), trial).pinpointed()
+            assert after is not None
+            compiled = after if isinstance(after, Program) else read_compilation(before, Path(after))
+            return compare(before, compiled, trial).pinpointed()
     except Error as error:
         return Report.of([Finding.of(error)])

@@ -24,7 +24,7 @@ _OPTION_VALUE = re.compile(r"""[=,]["']?([^\s,{}"'()=]+)""")
 
 def named_files(pipeline: str, home: Path = Path()) -> list[str]:
     """The values of the passes' options that are files, as seen from `home`."""
-    values = _OPTION_VALUE.findall("".join(re.findall(r"\{[^}]*", pipeline)))
+    values = _OPTION_VALUE.findall("".join(re.findall(r"\{[^}]*|^'?-.*", pipeline)))
     return [name for name in dict.fromkeys(values) if (home / name).is_file()]
 
 

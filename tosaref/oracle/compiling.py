@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from pathlib import Path
 
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.opt import GENERIC
@@ -25,6 +25,7 @@ from tosaref.judge import Finding, compiled_finding
 from tosaref.parse import parse_parts, text_of
 from tosaref.parse.parser import UNREAD
 from tosaref.program import Program
+from tosaref.program.sources import read_source
 
 MOST_ERRORS = 5
 _FUNCTIONS = ("func.func", "builtin.func", "func")
@@ -119,9 +120,16 @@ def _as_written(before: Program, compiler: Compiler, text: str) -> Program | Non
     return None if any(UNREAD in op.attributes for part in after.parts for op in part.walk()) else after
 
 
+def read_compilation(before: Program, path: Path) -> Program:
+    """What a compiler made of `before`, from a file."""
+    try:
+        return before.compilation(read_source(path))
+    except IllegalError as error:
+        raise CompilerError("invalid-ir", error.message, "") from None
+
+
 def output_program(before: Program, compiler: Compiler, text: str) -> Program:
-    source = Source(f"<output of {compiler.name}>", text)
-    return Program(source, replace(before.settings, strict=False), before.entry, before.release)
+    return before.compilation(Source(f"<output of {compiler.name}>", text), before.release).whole()
 
 
 def explained(error: CompilerError, before: Program, compiler: Compiler) -> list[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import inf
 from numbers import Integral, Real
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UsageError
+from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnsupportedError, UsageError
 from tosaref.judge import WRONG, Criteria, Finding, Pair, Report, compiled_finding
 from tosaref.judge.deviations import Survey
 from tosaref.judge.locating import first_difference
@@ -18,6 +19,7 @@ from tosaref.judge.surveying import survey_pair
 from tosaref.oracle.compiling import MOST_ERRORS, compiled, explained, prepared
 from tosaref.oracle.counterexamples import show
 from tosaref.oracle.given import given_inputs
+from tosaref.oracle.idle import mind_idleness
 from tosaref.oracle.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
 from tosaref.program import Function, Program
 
@@ -104,6 +106,8 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
         for function, outcome in outcomes
         for finding in outcome.findings
     ]
+    if not before.entry:
+        findings += map(Finding.of, (*before.faults, *after.faults))
     report = Report.of(findings, [*before.notes, *after.notes])
     _count(report, [outcome for _, outcome in outcomes], trial)
     function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
@@ -120,6 +124,8 @@ def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pa
     """Is what these passes make of `before` correct?"""
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [function for _, function in _chosen(before, trial)]
+    if before.faults:
+        return _part_by_part(before, compiler, passes, trial)
     if all(function.errors for function in chosen):
         return Comparison(Report.of([Finding.of(e) for f in chosen for e in f.errors[:MOST_ERRORS]]), before)
     given = None if trial.inputs is None else given_inputs(chosen[0], trial.inputs)
@@ -127,11 +133,33 @@ def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pa
         before = prepared(before, compiler)
         after = compiled(before, compiler, passes)
     except CompilerError as error:
+        if len(before.parts) > 1:
+            return _part_by_part(before, compiler, passes, trial)
         # A compiler owes nothing to an illegal program, and the function that it failed on is not known.
         illegal = [e for function in chosen for e in function.errors[:1] if isinstance(e, IllegalError)]
         findings = [Finding.of(e) for e in illegal] or explained(error, before, compiler)
         return Comparison(Report.of(findings), before, chosen[0], given, error.output)
-    return compare(before, after, replace(trial, inputs=given))
+    comparison = compare(before, after, replace(trial, inputs=given))
+    mind_idleness(comparison.report, before, after, compiler, passes)
+    return comparison
+
+
+def _part_by_part(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
+    """The gravest part's comparison, with the findings of all."""
+    names = {function.name for _, function in _chosen(before, trial)}
+    parts = []
+    for part in before.each_part():
+        with suppress(UnsupportedError, UsageError):
+            parts += [part] * bool(names & part.named.keys())
+    judged = [compile_and_compare(part, compiler, passes, trial) for part in parts]
+    findings = [finding for each in judged for finding in each.report.findings]
+    findings += map(Finding.of, () if before.entry else before.faults)
+    merged = Report.of(findings, (note for each in judged for note in each.report.notes))
+    gravest = next((each for each in judged if each.report.verdict == merged.verdict), judged[0])
+    if right := sum(each.report.verdict == "ok" for each in judged):
+        merged.notes.append(f"the parts were compiled one by one, and {right} of them gave the right outputs")
+    gravest.report = replace(gravest.report, verdict=merged.verdict, findings=merged.findings, notes=merged.notes)
+    return gravest
 
 
 def _chosen(before: Program, trial: Trial) -> list[tuple[int, Function]]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from tosaref.compilers import Compiler
+from tosaref.compilers.confinement import expect_confined, scratch_copy
 from tosaref.ir import Error, ParseError, UsageError
 from tosaref.judge import STATUS, WRONG, Criteria, Finding, Report, table
 from tosaref.oracle.cases import Case
+from tosaref.oracle.compiling import read_compilation
 from tosaref.oracle.diffing import Trial, compare, compile_and_compare
 from tosaref.oracle.folders import numbered
 from tosaref.oracle.search import Search
@@ -66,8 +68,8 @@ def replay(roots: Sequence[Path], options: Replay, progress: Callable[[str], Non
         rows += replay_case(folder, options)
     surprises = [row for row in rows if not row.as_recorded]
     judged = sum(row.verdict != "skipped" for row in rows)
-    # A record that cannot be read is none to differ from.
-    kind = "usage" if all(row.file == "case.json" for row in surprises) else "mismatch"
+    # A case that cannot be read or run has no verdict to differ from the record.
+    kind = "usage" if all(row.verdict == "usage" for row in surprises) else "mismatch"
     findings = [
         Finding(kind, f"{row.case}: {row.file} should be {row.expected}, but is {row.verdict}: {row.message}")
         for row in surprises
@@ -135,8 +137,15 @@ def judged_case(folder: Path, case: Case, options: Replay, name: str | None) -> 
     case = replace(case, release=options.release or case.release, entry=options.entry or case.entry)
     before, trial = recorded(folder, case, options.settings, options.seed)
     if name:
-        after = Program(read_source(folder / name), replace(before.settings, strict=False), case.entry, case.release)
-        return compare(before, after, trial).report
+        return compare(before, read_compilation(before, folder / name), trial).report
     assert options.compiler
-    with chdir(folder):
-        return compile_and_compare(before, options.compiler, options.compiler.passes(case.pipeline), trial).report
+    with confined(options.compiler, case.pipeline, folder) as compiler:
+        return compile_and_compare(before, compiler, compiler.passes(case.pipeline), trial).report
+
+
+@contextmanager
+def confined(compiler: Compiler, pipeline: str | None, folder: Path) -> Iterator[Compiler]:
+    """The compiler, in a scratch copy of a case that may have come from anyone."""
+    expect_confined(pipeline or "", f"the pipeline of {folder}")
+    with scratch_copy(folder) as scratch:
+        yield compiler.within(scratch)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 def on_signals(react: Callable[[], None]) -> Iterator[None]:
     """Only the main thread can have handlers. A signal that is ignored, as under `nohup`, stays so."""
     is_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    numbers = [number for number in signal.Signals if is_main and number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
     former = {n: handler for n in numbers if (handler := signal.getsignal(n)) not in (None, signal.SIG_IGN)}
     try:
         for number in former:

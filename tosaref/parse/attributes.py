@@ -69,6 +69,7 @@ class AttributeReader(TypeReader):
         self._arrays: dict[str, DenseArray] = {}
         self._dictionaries: dict[tuple[str, ValueReader | None], dict[str, Attribute]] = {}
         self._implied: Type | None = None
+        self.standalone = False
 
     def attribute(self) -> Attribute:
         start = self.pos
@@ -92,11 +93,26 @@ class AttributeReader(TypeReader):
                     names.append(self.symbol())
                 return Symbol("::".join(names))
             case "#":
-                return self._hashed()
+                attribute = self._hashed()
+                if isinstance(attribute, DialectAttribute) and self._is_typed():
+                    self.type()
+                return attribute
         if reader := self._KEYWORDS.get(self.optional_word() or ""):
             return reader(self)
         self.pos = start
         return self.type()
+
+    def _is_typed(self) -> bool:
+        """A dialect's attribute may have a type. In custom syntax, the colon may be the operation's instead."""
+        return self.standalone and self.accept(":")
+
+    def alone(self) -> Attribute:
+        """An attribute that no colon of an operation can follow: that of an alias, or in a dictionary."""
+        outer, self.standalone = self.standalone, True
+        try:
+            return self.attribute()
+        finally:
+            self.standalone = outer
 
     def constant(self, type_: Type) -> Attribute:
         """`dense<...>` or its kin, without its `: type`."""
@@ -127,7 +143,7 @@ class AttributeReader(TypeReader):
             start, name = self.pos, self.key()
             if name in entries:
                 self.fail(f"the attribute '{name}' is given twice", start)
-            entries[name] = (value(self) if value else self.attribute()) if self.accept("=") else Unit()
+            entries[name] = (value(self) if value else self.alone()) if self.accept("=") else Unit()
             if name == "sym_name" and not isinstance(entries[name], str):
                 self.fail("the attribute 'sym_name' must be a string", start)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from tosaref.ir import Block, DialectAttribute, LimitError, Location, Operation, ParseError, Source, Type
 from tosaref.parse.parser import Parser
@@ -17,14 +18,26 @@ _LONGEST_ORIGIN = 400
 _MOST_EXPANSIONS = 2**16
 
 
-def parse_parts(source: Source, nesting: int) -> list[Operation]:
-    """A module for each part between lines of `// -----` that holds any operation."""
-    cuts = [0, *(found.start() for found in _SPLIT.finditer(source.text)), len(source.text)]
-    parts = (_part(Parser(source, start, end, nesting)) for start, end in zip(cuts, cuts[1:]))  # noqa: RUF007
-    modules = [module for module in parts if module]
+def parse_parts(source: Source, nesting: int, faults: list[ParseError] | None = None) -> list[Operation]:
+    """A module for each part between lines of `// -----` that holds any operation.
+
+    Given a list for `faults`, it goes on past a part that is not MLIR, unless no other is.
+    """
+    modules = []
+    for start, end in spans_of_parts(source.text):
+        try:
+            modules += filter(None, [_part(Parser(source, start, end, nesting))])
+        except ParseError as error:
+            if faults is None:
+                raise
+            faults.append(error)
     if not modules:
-        raise ParseError(f"{source.name} is empty: it holds no operation")
+        raise faults[0] if faults else ParseError(f"{source.name} is empty: it holds no operation")
     return modules
+
+
+def spans_of_parts(text: str) -> list[tuple[int, int]]:
+    return list(pairwise([0, *(found.start() for found in _SPLIT.finditer(text)), len(text)]))
 
 
 def parse_type(source: Source, nesting: int) -> Type:
@@ -41,7 +54,7 @@ def _part(parser: Parser) -> Operation | None:
             parser.expect("=")
             start = parser.pos
             if alias[0] == "#":
-                parser.aliases[alias] = parser.attribute()
+                parser.aliases[alias] = parser.alone()
             else:
                 parser.accept("type")
                 parser.type_aliases[alias] = parser.type()

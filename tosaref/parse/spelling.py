@@ -79,9 +79,7 @@ def literal_text(value: Any, type_: Type | None) -> str:
     if not isinstance(value, float) and not isinstance(type_, FloatType):
         return str(value)
     if math.isfinite(value) or not isinstance(type_, FloatType):
-        short = isinstance(type_, FloatType) and type_.name != "f64" and abs(value) < 3e38
-        narrow = np.float32(value) if short and float(np.float32(value)) == value else np.float64(value)
-        mantissa, mark, exponent = str(narrow).partition("e")
+        mantissa, mark, exponent = repr(float(value)).partition("e")
         return mantissa + ("" if "." in mantissa else ".0") + mark + exponent
     dtype = dtype_of(type_)
     return f"0x{int(np.array(value).astype(dtype).view(f'u{dtype.itemsize}')):0{2 * dtype.itemsize}X}"

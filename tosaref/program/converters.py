@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tosaref import process
 from tosaref.ir import IllegalError, InconclusiveError, UnsupportedError, UsageError
 
 _SECONDS = 600
@@ -40,25 +40,25 @@ def is_flatbuffer(data: bytes) -> bool:
     return data[4:8] == b"TOSA" and data[3] < ord("\t")
 
 
-def bytecode_text(data: bytes, name: str) -> str:
+def bytecode_text(data: bytes, name: str, first: Sequence[str] | None = None) -> str:
     """Bytecode in generic form. Invalid IR comes through where the tool allows it, so that tosaref can judge it."""
     producer = _PRODUCER.search(data[:64])
     release = int(producer[1]) if producer else None
     advice = (
         f"install mlir-opt{f' of release {release}' if release else ''} (Debian's mlir-N-tools, conda-forge's mlir)"
     )
-    tools = _optimizers(release)
+    tools = [*filter(None, [first]), *([tool] for tool in _optimizers(release))]
     if not tools:
         raise UsageError(f"{name} is MLIR bytecode, and there is no mlir-opt on PATH to read it; {advice}")
     complaints = []
     for tool in tools:
-        command = [tool, _GENERIC, "--mlir-print-debuginfo", "--allow-unregistered-dialect"]
+        command = [*dict.fromkeys([*tool, _GENERIC, "--mlir-print-debuginfo", "--allow-unregistered-dialect"])]
         done = _convert(command, data)
         if done.output is None and _VERIFIER.match(done.complaint):
             done = _Converted(_convert([*command, *_AS_IT_IS], data).output, done.complaint)
         if done.output is not None:
             return done.output.decode(errors="replace")
-        complaints.append(f"\n  {Path(tool).name}: {done.complaint}")
+        complaints.append(f"\n  {Path(tool[0]).name}: {done.complaint}")
     raise UsageError(f"no tool on PATH reads the bytecode in {name}; if it is whole, {advice}{''.join(complaints)}")
 
 
@@ -87,11 +87,14 @@ def serialized(text: str, *flags: str) -> bytes:
 
 
 def translator(purpose: str) -> str:
-    """`tosa-translate`. The extra puts it beside the interpreter, whose folder need not be on PATH."""
-    found = shutil.which("tosa-translate") or shutil.which("tosa-translate", path=Path(sys.executable).parent)
-    if not found:
+    if not (found := _installed("tosa-translate")):
         raise UsageError(f"{purpose} needs tosa-translate, of {_TOSA_TOOLS}")
     return found
+
+
+def _installed(tool: str) -> str | None:
+    """pip puts a tool beside the interpreter, whose folder need not be on PATH."""
+    return shutil.which(tool) or shutil.which(tool, path=Path(sys.executable).parent)
 
 
 def _schema() -> str:
@@ -109,27 +112,19 @@ def _optimizers(producer: int | None) -> list[str]:
     numbered = sorted(names, key=lambda name: (name == f"mlir-opt-{producer}", name), reverse=True)
     # Bytecode came with release 16.
     numbered = [name for name in numbered if name >= "mlir-opt-16"]
-    return [found for name in (*numbered, "mlir-opt", "iree-opt") if (found := shutil.which(name))]
+    return [found for name in (*numbered, "mlir-opt", "tosa-opt", "iree-opt") if (found := _installed(name))]
 
 
 def _convert(command: Sequence[str], data: bytes) -> _Converted:
     """The output goes through a file, since `tosa-translate` prints its warnings on standard output."""
     with tempfile.TemporaryDirectory(prefix="tosaref-") as folder:
         output = Path(folder) / "output"
-        environment = {**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"}
-        try:
-            done = subprocess.run(
-                [*command, "-o", output], input=data, capture_output=True, timeout=_SECONDS, env=environment
-            )
-        except OSError as error:
-            raise UsageError(f"cannot run {command[0]}: {error.strerror}") from None
-        except subprocess.TimeoutExpired:
-            raise InconclusiveError(f"{command[0]} was stopped after {_SECONDS} s") from None
-        if done.returncode == 0 and output.exists():
+        done = process.run([*command, "-o", str(output)], data, _SECONDS)
+        if done.status == 0 and output.exists():
             return _Converted(output.read_bytes(), "")
-    lines = (done.stdout + b"\n" + done.stderr).decode(errors="replace").splitlines()
+    lines = (done.out + b"\n" + done.err).decode(errors="replace").splitlines()
     lines = [line for line in lines if line.strip() and not line.startswith("WARNING")]
     errors = (found[1] for line in lines if (found := re.search("error: (.*)", line, re.IGNORECASE)))
-    complaint = next(errors, lines[0] if lines else f"exit status {done.returncode}")
+    complaint = next(errors, lines[0] if lines else f"exit status {done.status}")
     # The script around tosa-translate passes a signal on as a status above 128.
-    return _Converted(None, complaint[:_SHOWN_WIDTH], crashed=not 0 <= done.returncode <= 128)
+    return _Converted(None, complaint[:_SHOWN_WIDTH], crashed=not 0 <= done.status <= 128)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from tosaref.ir import Array, Error, IllegalError, Operation, Source, UnsupportedError, UsageError
+from tosaref.ir import Array, Error, IllegalError, Operation, ParseError, Source, UnsupportedError, UsageError
 from tosaref.parse import parse_parts, text_of
+from tosaref.parse.files import spans_of_parts
 from tosaref.program.functions import HANDLERS, Function
 from tosaref.program.sources import read_source
 from tosaref.releases import canonical, newest_fitting
@@ -33,8 +36,28 @@ class Program:
         parts: list[Operation] | None = None,
     ) -> None:
         self.source, self.settings, self.entry, self.stated_release = source, settings, entry, release
-        self.parts = parts or parse_parts(source, settings.limits.nesting)
+        self.faults: list[ParseError] = []
+        """Why the other parts cannot be read."""
+        self.parts = parts or parse_parts(source, settings.limits.nesting, self.faults)
         """A module, as written, for each part of the text."""
+
+    def whole(self) -> Program:
+        if self.faults:
+            raise self.faults[0]
+        return self
+
+    def compilation(self, source: Source, release: int | None = None) -> Program:
+        """What a compiler made of it. `strict` is about the source: a compiler may well leave the specification."""
+        return Program(source, replace(self.settings, strict=False), self.entry, release or self.stated_release)
+
+    def each_part(self) -> Iterator[Program]:
+        """A program for each part that can be read, whose lines keep their numbers."""
+        text, line = self.source.text, 0
+        for start, end in spans_of_parts(text):
+            own = text[start:end].removeprefix("// -----")
+            with suppress(ParseError):
+                yield Program(Source(self.source.name, "\n" * line + own), self.settings, self.entry, self.release)
+            line += own.count("\n")
 
     @deep_stack()
     def run(self, *inputs: Array) -> list[Array]:
@@ -48,7 +71,7 @@ class Program:
     def verify(self) -> list[Error]:
         """What is wrong with any function, or with the chosen one, whatever the inputs are."""
         errors = {str(error): error for function in self.verified_functions for error in function.errors}
-        return sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))
+        return [*self.faults, *sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))]
 
     @cached_property
     def verified_functions(self) -> list[Function]:
@@ -66,7 +89,9 @@ class Program:
 
     def variant(self, parts: list[Operation] | None = None, release: int | None = None) -> Program:
         """A program with the same settings, but other modules or the meaning of another release."""
-        return Program(self.source, self.settings, self.entry, release or self.stated_release, parts or self.parts)
+        other = Program(self.source, self.settings, self.entry, release or self.stated_release, parts or self.parts)
+        other.faults = [] if parts else self.faults
+        return other
 
     @cached_property
     def release(self) -> int:
@@ -94,6 +119,7 @@ class Program:
         ]
         if functions:
             return functions
+        self.whole()
         if unknown := [op for _, _, op in members if op.name not in HANDLERS and op.name != "builtin.module"]:
             names = ", ".join(sorted({op.spelled for op in unknown}))
             reason = "; the LLVM dialect is out of scope" if "llvm." in names else ""
@@ -120,6 +146,8 @@ class Program:
         """The one that `entry` names; by default `main`, or the only one."""
         wanted = (self.entry or "main").removeprefix("@")
         found = [function for _, function in self.functions if function.name == wanted]
+        if not (found and self.entry):
+            self.whole()
         if not found and not self.entry and len(self.public) == 1:
             return self.public[0][1]
         if len(found) > 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from tosaref.ir import Source, UsageError
@@ -14,22 +15,40 @@ STDIN = Path("-")
 LARGE = 2**24
 
 
-def read_source(path: Path) -> Source:
-    """A format is known by its content. Places in a converted file are those of the converter's text."""
-    if path != STDIN and is_arm_test(path):
-        path = read_description(path).graph
+def _named_bytes(path: Path) -> tuple[str, bytes]:
     name = "<stdin>" if path == STDIN else str(path)
     try:
-        data = _standard_input() if path == STDIN else path.read_bytes()
+        return name, _standard_input() if path == STDIN else path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {name}: {error.strerror}") from None
-    converted = f"<{name.strip('<>')} as text>"
-    if is_bytecode(data):
-        return Source(converted, bytecode_text(data, name))
-    if is_flatbuffer(data) or (path.suffix == ".json" and data.lstrip().startswith(b"{")):
-        return Source(converted, deserialized(data, name))
+
+
+def _refuse_utf16(name: str, data: bytes) -> None:
     if b"\0" in data[:4]:
         raise UsageError(f"{name} is not UTF-8 text: it has zero bytes, as UTF-16 has; save it as UTF-8")
+
+
+def read_log(path: Path) -> str:
+    """What a tool printed, among whatever else went to the same file."""
+    name, data = _named_bytes(path)
+    _refuse_utf16(name, data)
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def read_source(path: Path, tool: Sequence[str] | None = None) -> Source:
+    """A format is known by its content. Places in a converted file are those of the converter's text.
+
+    `tool` is the command to try first on bytecode.
+    """
+    if path != STDIN and is_arm_test(path):
+        path = read_description(path).graph
+    name, data = _named_bytes(path)
+    converted = f"<{name.strip('<>')} as text>"
+    if is_bytecode(data):
+        return Source(converted, bytecode_text(data, name, tool))
+    if is_flatbuffer(data) or (path.suffix == ".json" and data.lstrip().startswith(b"{")):
+        return Source(converted, deserialized(data, name))
+    _refuse_utf16(name, data)
     try:
         data = _in_ascii(data) if len(data) > LARGE and not data.isascii() else data
         return Source(name, data.decode("utf-8-sig"))

@@ -62,7 +62,7 @@ def report_text(comparison: Comparison, compiler: Compiler, case: Case, named: S
     """A bug report in Markdown. `named` are the files that the case's pipeline names."""
     report, inputs, pipeline = comparison.report, comparison.inputs or [], case.pipeline or ""
     tool = [compiler.name, *compiler.command[1:]]
-    again = ["tosaref", "diff", "before.mlir", "--opt", shlex.join(tool), "--pipeline", pipeline, *case.flags]
+    again = ["tosaref", "diff", "before.mlir", "--opt", shlex.join(tool), f"--pipeline={pipeline}", *case.flags]
     again += ["--entry", case.entry] if case.entry and len(comparison.before.public) > 1 else []
     again += ["--release", str(case.release)] if case.release not in (None, compiler.release) else []
     again += [word for n in range(len(inputs)) for word in ("-i", f"input_{n}.npy")]
@@ -74,7 +74,7 @@ def report_text(comparison: Comparison, compiler: Compiler, case: Case, named: S
         "## To reproduce",
         *_file("before.mlir", comparison.before.source.text),
         *(piece for path in named for piece in _file(path.name, path.read_text("utf-8", "replace"))),
-        _fenced(shlex.join([*tool, f"--pass-pipeline={pipeline}", "before.mlir"]), "sh"),
+        _fenced(shlex.join([*tool, *compiler.arguments(compiler.passes(pipeline)), "before.mlir"]), "sh"),
         "## What goes wrong",
         _fenced("\n\n".join(map(str, report.findings))),
         *_values(comparison, compiler),

@@ -45,7 +45,7 @@ class Bench:
             return
         # A wrapper may treat a batch otherwise than a single module, so the first has a control at its end.
         control = [known.text] if self._batches is None else []
-        flags = [f"--pass-pipeline={self.compiler.spelled(known.passes)}", "--split-input-file"]
+        flags = [*self.compiler.arguments(known.passes), "--split-input-file"]
         with suppress(Error):
             done = self.compiler.call(flags, MARKER.join(texts + control))
             outputs = modules_in(done.out)

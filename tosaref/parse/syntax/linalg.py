@@ -72,6 +72,7 @@ def generic(parser: Parser, op: Operation) -> Sequence[Type]:
         op.attributes["iterator_types"] = tuple(
             DialectAttribute("linalg.iterator_type", kind) if isinstance(kind, str) else kind for kind in kinds
         )
+    parser.attribute_dict(op.attributes)
     op.attributes[_SEGMENTS], _ = _ins_and_outs(parser, op)
     if parser.accept("attrs"):
         parser.expect("=")
