@@ -12,7 +12,7 @@ from tosaref.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, fi
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Error, InconclusiveError, Source, UsageError
-from tosaref.judge import Criteria, Finding, Pair, Report
+from tosaref.judge import WRONG, Criteria, Finding, Pair, Report
 from tosaref.judge.locating import UNSURE, first_difference
 from tosaref.oracle.compiling import explained, prepared, read_back, readable_source
 from tosaref.oracle.diffing import Trial, compile_and_compare

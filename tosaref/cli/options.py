@@ -61,12 +61,12 @@ inputs = click.option(
     metavar="[NAME=]FILE",
     multiple=True,
     callback=_or_those_of_the_test,
-    help="A .npy, .bin or .json file for each argument, in order or by name, or a .npz file. [for one of Arm's tests, its own]",
+    help="A .npy or .bin file for each argument, in order or by name, or a .npz file. [for a test of Arm, its own]",
 )
 seed = click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed of what is generated. [0]")
 pipeline = click.option(
     "--pipeline",
-    help="The passes, as a pipeline or as flags. [a reproducer's own, else the lowering of TOSA to linalg]",
+    help="The passes, as a pipeline or flags. [those of a reproducer, else TOSA to linalg]",
 )
 timeout = click.option(
     "--timeout",
@@ -87,7 +87,9 @@ class Reader:
 
     def source(self, path: Path, compiler: Compiler | None = None) -> Program:
         """The compiler is the first to be asked to read bytecode."""
-        return Program(read_source(path, compiler and compiler.command), self.settings, self.entry, self.release)
+        return Program(
+            read_source(path, compiler.command if compiler else None), self.settings, self.entry, self.release
+        )
 
 
 def together(*decorators: Decorator) -> Decorator:

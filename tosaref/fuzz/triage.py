@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tosaref.bisect import Bisection, Watch, bisect
-from tosaref.compilers import Compiler
-from tosaref.compilers.confinement import CompilerError, expect_confined, expect_confined_script
+from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers.confinement import expect_confined, expect_confined_script
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
 from tosaref.fuzz.causes import Cause, cause_of

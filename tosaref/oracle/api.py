@@ -43,7 +43,7 @@ def diff(
         compiler = None if opt is None else Compiler(str(opt))
         with deep_stack():
             if not isinstance(before, Program):
-                before = Program(read_source(Path(before), compiler and compiler.command), Settings())
+                before = Program(read_source(Path(before), compiler.command if compiler else None), Settings())
             if compiler:
                 return compile_and_compare(before, *compiler.asked(pipeline, before.source), trial).pinpointed()
             assert after is not None

@@ -23,7 +23,7 @@ def parse_parts(source: Source, nesting: int, faults: list[ParseError] | None = 
 
     Given a list for `faults`, it goes on past a part that is not MLIR, unless no other is.
     """
-    modules = []
+    modules: list[Operation] = []
     for start, end in spans_of_parts(source.text):
         try:
             modules += filter(None, [_part(Parser(source, start, end, nesting))])
