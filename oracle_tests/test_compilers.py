@@ -30,7 +30,7 @@ def fake_compiler(folder, body):
 @pytest.mark.parametrize(
     ("body", "verdict"),
     [
-        ("pass", "ok"),
+        ("pass", "inconclusive"),
         ("text = text.replace('abs', 'bitwise_not')", "mismatch"),
         ("sys.exit('error: failed to legalize')", "declined"),
         ("'--verify-each=false' in sys.argv or sys.exit('error: op is malformed')", "invalid-ir"),

@@ -21,7 +21,9 @@ MOST_OUTPUT = 2**30
 _GROWTH = 4
 _CHUNK = 2**20
 _QUIET_SECONDS = 0.1
-"""After a tool exits, a process that it left behind may hold its pipes. They are read for no longer than this."""
+_LINGER_SECONDS = 2.0
+"""After a tool exits, a process that it left behind may hold its pipes. That is a daemon or, if no output has come
+yet or more keeps coming, perhaps a filter such as `tee`. It gets this long at most."""
 _CANNOT_START = (126, 127)
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGXFSZ")
 _GUARD = """
@@ -126,7 +128,8 @@ def _exchange(process: subprocess.Popen[bytes], name: str, data: bytes, deadline
             # Whatever the tool wrote before `now` is in the pipes, and this round reads it all.
             now = time.monotonic()
             exited = exited or (now if process.poll() is not None else None)
-            for key, _ in selector.select(_QUIET_SECONDS):
+            ready = selector.select(_QUIET_SECONDS)
+            for key, _ in ready:
                 if key.data is None:
                     unsent = _sent(key.fd, unsent)
                     if not unsent:
@@ -138,7 +141,7 @@ def _exchange(process: subprocess.Popen[bytes], name: str, data: bytes, deadline
                     selector.unregister(key.fileobj)
             if len(out) + len(err) > limit:
                 raise InconclusiveError(f"{name} was stopped, since it printed more than the limit of {limit:,} bytes")
-            if exited and now > exited + _QUIET_SECONDS:
+            if exited and ((not ready and (out or err)) or now > exited + _LINGER_SECONDS):
                 break
             if not exited and now > deadline:
                 raise subprocess.TimeoutExpired(name, 0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,8 @@ from tosaref.ir import Array, Error
 from tosaref.judge import Finding, Report
 from tosaref.oracle.api import diff
 from tosaref.oracle.cases import Case
-from tosaref.oracle.replaying import Replay, case_folders, judged_case, replay
+from tosaref.oracle.diffing import compile_and_compare
+from tosaref.oracle.replaying import Replay, case_folders, judged_case, recorded, replay
 from tosaref.program import Program
 from tosaref.runtime import Settings, deep_stack
 
@@ -65,9 +65,13 @@ def assert_case_preserved(
     folder = Path(case)
     try:
         record = Case.read(folder)
-        record = record if pipeline is None else replace(record, pipeline=pipeline)
+        compiler = Compiler(str(opt))
         with deep_stack():
-            report = judged_case(folder, record, Replay(Settings(), Compiler(str(opt))), None)
+            if pipeline is None:
+                report = judged_case(folder, record, Replay(Settings(), compiler), None)
+            else:
+                before, trial = recorded(folder, record, Settings())
+                report = compile_and_compare(before, *compiler.asked(pipeline), trial).report
     except Error as error:
         report = Report.of([Finding.of(error)])
     return _passed(report)

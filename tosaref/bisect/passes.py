@@ -61,6 +61,8 @@ def bisect(
     if len(before.parts) + len(before.faults) > 1 and trial.inputs is None:
         failed = compile_and_compare(before, compiler, passes, trial)
         # The failing part is bisected alone, since the compiler may refuse another.
+        if before.faults and failed.report.status != WRONG:
+            return Bisection(Verdict(failed))
         if failed.report.status == WRONG and failed.before.source.text != before.source.text:
             before = failed.before
             chosen = [function for _, function in before.public]

@@ -20,7 +20,7 @@ _RUNS_PASSES = "apply_registered_pass"
 def expect_confined(pipeline: str, whose: str) -> None:
     # The quotes of a flag vanish when it is split into words.
     if _LEAVING.search(pipeline) or _LEAVING.search(re.sub(r"""["'\\]""", "", pipeline)):
-        raise UsageError(f"{whose} names a path outside its own folder; if you trust it, give it with --pipeline")
+        raise UsageError(f"{whose} names a path outside its own folder; if you trust it, use diff --pipeline")
 
 
 def expect_confined_script(text: str, whose: str) -> None:

@@ -9,7 +9,7 @@ import signal
 import time
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from pathlib import Path
@@ -31,6 +31,8 @@ _BAD_PIPELINE = re.compile(
     r"Pass-Options-Parser|Unknown command line argument|unable to schedule pass|trying to schedule a pass|"
     r"for the -+\S+ option: |was scheduled to run under|Too many positional arguments|cannot open input file"
 )
+_UNSCHEDULED = "unable to schedule pass"
+_BYTECODE = b"ML\xefR"
 _NO_MEMORY = re.compile(r"^LLVM ERROR: out of memory|std::bad_alloc", re.MULTILINE)
 _DUMPED_PIPELINE = re.compile(r"^Pass Manager with \d+ passes:\n(.*\(\n(?: .*\n)*\)|.*\))$", re.MULTILINE)
 _SHOWN_LINES, _SHOWN_WIDTH = 12, 200
@@ -146,7 +148,20 @@ class Compiler:
             expect_confined_script(source.text, source.name)
         other = copy(self)
         other.command, other._own_passes = [*self.command, *given.settings], None
-        return other, self.passes(None) if passes is None else passes
+        return other, self.passes(None) if passes is None else other._schedulable(passes)
+
+    def _schedulable(self, passes: list[Pass]) -> list[Pass]:
+        """A tool does not nest the flag of a pass that runs on any kind of function, such as `--tosa-to-linalg`."""
+        if not (passes and passes[0].is_flag and _UNSCHEDULED in self.call(self.arguments(passes), "").err):
+            return passes
+        return [self._nested(step) for step in passes]
+
+    def _nested(self, flag: Pass) -> Pass:
+        step = replace(flag, is_flag=False)
+        if not self.call(self.arguments([step]), "").complaint_about_flags:
+            return step
+        anchors = next((inner.anchors for inner in self.expanded([flag])), ())
+        return replace(step, anchors=anchors or ("func.func",))
 
     def passes(self, pipeline: str | None) -> list[Pass]:
         """The passes of a pipeline that `spelled` gave; by default, those that lower TOSA."""
@@ -154,7 +169,7 @@ class Compiler:
             flags = self._read(pipeline)
             if flags.settings:
                 raise ToolError(f"{flags.settings[0]} in the pipeline is not one of the passes of {self.name}")
-            return flags.passes or []
+            return self._schedulable(flags.passes or [])
         if self.name.startswith("iree-"):
             return [Pass("iree-tosa-input-transformation-pipeline")]
         return lowering(self.release or NEWEST)
@@ -189,6 +204,8 @@ class Compiler:
             if left < self.timeout:
                 raise OutOfTimeError("the time ran out") from None
             raise InconclusiveError(f"{error.message}; raise the limit with --timeout") from None
+        if ended.out.startswith(_BYTECODE):
+            raise UsageError(f"{self.name} writes bytecode, and tosaref needs text; take --emit-bytecode out of it")
         done = Exit(ended.status, ended.out.decode(errors="replace"), ended.err.decode(errors="replace"))
         if done.status and _NO_MEMORY.search(done.err):
             raise InconclusiveError(f"{self.name} ran out of memory")
