@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tosaref.golden.manifest import Manifest, digest
 from tosaref.golden.vectors import Expected
-from tosaref.ir import Operation, UsageError
+from tosaref.ir import Operation, ShapedType, UsageError
 from tosaref.judge import WRONG, Criteria, Report
 from tosaref.judge.deviations import Survey
 from tosaref.judge.outputs import Output, by_ranges, without_rules
 from tosaref.judge.ranges import Range, widened
 from tosaref.judge.surveying import unfaulted
-from tosaref.oracle.checking import read_outputs
+from tosaref.oracle.given import given_outputs
 from tosaref.program import Program
 
 
@@ -23,7 +24,11 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
     if program and digest(program) != manifest.digest:
         raise UsageError(f"{folder} was not made from {program.source.name} as it is now: their hashes differ")
     vectors, ports = manifest.vectors(number), manifest.outputs
-    arrays = read_outputs(actual, [port.name for port in ports], [port.type for port in ports])
+    types = [
+        replace(port.type, shape=expected.value.shape) if isinstance(port.type, ShapedType) else port.type
+        for port, expected in zip(ports, vectors.outputs)
+    ]
+    arrays = given_outputs(actual, [[port.name] for port in ports], types, [port.name for port in ports])
     outputs = [
         Output(port.name, port.type, expected.value, array, Operation.build(port.op))
         for port, expected, array in zip(ports, vectors.outputs, arrays)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from tosaref.ir import Array, ShapedType, TensorType, Type, element_of
 from tosaref.judge import Criteria, Finding, Report
 from tosaref.judge.checking import check_outputs
 from tosaref.oracle.given import given_inputs, given_outputs
@@ -20,19 +18,9 @@ def check(program: Program, given: Sequence[Path], actual: Sequence[Path], seed:
     function = program.function
     if function.errors:
         return Report.of([Finding.of(error) for error in function.errors], program.notes)
-    outputs = read_outputs(actual, function.output_names, function.output_types, output_names(function))
+    outputs = given_outputs(actual, output_names(function), function.output_types, function.output_names)
     inputs = given_inputs(function, given) if given else defined_inputs(function, seed, function.run)
     report = check_outputs(function, inputs, outputs, criteria)
     if inputs and not given:
         report.notes.append(f"no -i is given, so the inputs are those that `run --seed {seed}` generates")
     return report
-
-
-def read_outputs(
-    paths: Sequence[Path], names: Sequence[str], types: Sequence[Type], aliases: Sequence[Sequence[str]] = ()
-) -> list[Array]:
-    """Outputs of these element types. A wrong shape is kept, since that is a wrong result and not bad usage."""
-    shapeless = [
-        replace(t, shape=None) if isinstance(t, ShapedType) else TensorType(None, element_of(t)) for t in types
-    ]
-    return given_outputs(paths, aliases or [[name] for name in names], shapeless, names)

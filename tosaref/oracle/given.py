@@ -1,17 +1,17 @@
-"""Inputs and outputs that a user gives: arrays, `.npy` and `.npz` files, `NAME=FILE`, and Arm's tests."""
+"""Inputs and outputs that a user gives: arrays, files of them, `NAME=FILE`, and Arm's tests."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tosaref.ir import Array, Type, UsageError, shape_of
+from tosaref.ir import Array, ShapedType, TensorType, Type, UsageError, element_of, shape_of
 from tosaref.program import Function
-from tosaref.program.arrays import converted, decoded, read_stored
-from tosaref.program.descriptions import is_arm_test, read_description
+from tosaref.program.arrays import decoded, from_raw, read_stored
+from tosaref.program.descriptions import data_file, is_arm_test, read_description
 from tosaref.program.names import argument_names
 
 _NUMBERED = re.compile(r"(?:arr_|input_|output_|expected_)?([0-9]{1,9})")
@@ -21,17 +21,22 @@ _NUMBERED = re.compile(r"(?:arr_|input_|output_|expected_)?([0-9]{1,9})")
 class _Item:
     """`origin` is the file, if any. `name` is a name or a position; without one, it takes the next free place."""
 
-    array: Array
+    array: Array | bytes
     origin: str | None = None
     name: str | int | None = None
     from_arm: bool = False
 
-    def value(self, type_: Type, role: str) -> Array:
-        if self.origin is None:
-            return converted(self.array, type_, role)
+    def value(self, type_: Type, role: str, any_shape: bool = False) -> Array:
+        label = f"{self.origin} ({role})" if self.origin else role
+        array = from_raw(self.array, type_, label) if isinstance(self.array, bytes) else self.array
         # Arm's tools write rank 0 as rank 1.
-        scalar = self.from_arm and shape_of(type_) == () and self.array.shape == (1,)
-        return decoded(self.array.reshape(()) if scalar else self.array, type_, f"{self.origin} ({role})")
+        if self.from_arm and shape_of(type_) == () and array.shape == (1,):
+            array = array.reshape(())
+        return decoded(array, _shapeless(type_) if any_shape else type_, label)
+
+
+def _shapeless(type_: Type) -> Type:
+    return replace(type_, shape=None) if isinstance(type_, ShapedType) else TensorType(None, element_of(type_))
 
 
 def given_inputs(function: Function, given: Sequence[Path | Array]) -> list[Array]:
@@ -46,11 +51,15 @@ def given_inputs(function: Function, given: Sequence[Path | Array]) -> list[Arra
 def given_outputs(
     given: Sequence[Path], names: Sequence[Sequence[str]], types: Sequence[Type], roles: Sequence[str]
 ) -> list[Array]:
-    """Values for outputs that go by these names. `roles` say in a message what each is."""
+    """Values for outputs that go by these names. `roles` say in a message what each is.
+
+    A wrong shape is kept, since that is a wrong result and not bad usage.
+    """
     items = [item for each in given for item in _items(each, names, outputs=True)]
     if all(item.name is None for item in items) and len(items) != len(types):
         raise UsageError(f"give one --actual for each of the {len(types)} outputs, not {len(items)}")
-    return list(map(_Item.value, _placed(items, names, "output"), types, roles))
+    placed = _placed(items, names, "output")
+    return [item.value(type_, role, any_shape=True) for item, type_, role in zip(placed, types, roles)]
 
 
 def _items(given: Path | Array, names: Sequence[Sequence[str]], outputs: bool = False) -> Iterator[_Item]:
@@ -62,7 +71,7 @@ def _items(given: Path | Array, names: Sequence[Sequence[str]], outputs: bool = 
         description = read_description(path)
         files = description.outputs if outputs else description.inputs
         named = any(_bearers(key, names) for key in files)
-        for key, file in files.items():
+        for key, file in zip(files, map(data_file, files.values())):
             yield _Item(_only(file), str(file), key if named else None, from_arm=True)
     elif name is not None:
         yield _Item(_only(path), str(path), _position(name) if name.isdecimal() or not _bearers(name, names) else name)
@@ -83,7 +92,7 @@ def _split(given: Path) -> tuple[str | None, Path]:
     return next((reading for reading in readings if os.path.lexists(reading[1])), readings[0])
 
 
-def _only(path: Path) -> Array:
+def _only(path: Path) -> Array | bytes:
     stored = read_stored(path)
     if not isinstance(stored, dict):
         return stored

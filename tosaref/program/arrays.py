@@ -1,12 +1,16 @@
-"""Users' arrays: converting them to a type without changing a value, and their encoding in `.npy` files."""
+"""Users' arrays: converting them to a type without changing a value, and their encodings in files."""
 
 from __future__ import annotations
 
+import json
+import math
 import zlib
+from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
 from types import SimpleNamespace
-from zipfile import BadZipFile
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -24,16 +28,26 @@ from tosaref.ir import (
 )
 
 _E5M2 = FLOAT_DTYPES["f8E5M2"]
+_NOT_IN_NUMPY = {dtype for dtype in FLOAT_DTYPES.values() if not issubclass(dtype.type, np.floating)}
+_MAGIC = np.lib.format.MAGIC_PREFIX
+
+
+def decoded(array: Array, type_: Type, name: str) -> Array:
+    """A user's array as a value of this type. Unsigned integers as wide as a float that NumPy lacks are its bits."""
+    array, dtype = np.asarray(array), dtype_of(type_)
+    if dtype in _NOT_IN_NUMPY and array.dtype.kind == "u" and array.itemsize == dtype.itemsize:
+        array = array.astype(array.dtype.newbyteorder("="), copy=False).view(dtype)
+    return converted(array, type_, name)
 
 
 def converted(array: Array, type_: Type, name: str) -> Array:
-    """`array` as a value of this type. `name` says in a message what it is."""
+    """The same numbers in this type. `name` says in a message what they are."""
     array, dtype = np.asarray(array), dtype_of(type_)
     if not shapes_agree(array.shape, shape_of(type_)):
         raise UsageError(f"{name} has the shape {list(array.shape)}, but must be {type_}")
     if array.dtype.type is np.void and not array.dtype.names and array.itemsize == dtype.itemsize and dtype.kind == "V":
         return array.view(dtype)
-    if array.dtype.kind not in "biuf" and array.dtype not in FLOAT_DTYPES.values():
+    if not _is_real(array.dtype):
         raise UsageError(f"{name} has the dtype {array.dtype}, which does not convert to {type_}")
     if isinstance(storage_of(type_), FloatType):
         return array if array.dtype == dtype else _floats(array, type_, name)
@@ -49,6 +63,11 @@ def converted(array: Array, type_: Type, name: str) -> Array:
             fits = (numbers >= low) & (numbers < high + 1) & (numbers == np.floor(numbers))
     _expect_all(fits, array, name, f"which is not an integer from {low} to {high}, as {type_} needs")
     return numbers.astype(dtype, order="C")
+
+
+def _is_real(dtype: np.dtype[Any]) -> bool:
+    """Most of the types of ml_dtypes have the kind `V`, like plain bytes."""
+    return dtype.kind in "biuf" or (dtype.kind == "V" and not issubclass(dtype.type, np.void))
 
 
 def _floats(array: Array, type_: Type, name: str) -> Array:
@@ -67,39 +86,85 @@ def _expect_all(fine: Array, array: Array, name: str, problem: str) -> None:
         raise UsageError(f"{name} holds {array[index]} at {list(map(int, index))}, {problem}")
 
 
-def read_stored(path: Path) -> Array | dict[str, Array]:
-    """The array in a `.npy` file, or those in a `.npz` file, as they are stored."""
+def read_stored(path: Path) -> Array | bytes | dict[str, Array]:
+    """The array in a `.npy` or `.json` file, the bytes of a `.bin` file, or the arrays in a `.npz` file."""
     try:
         with path.open("rb") as file:
-            if not file.peek(1):
+            start, suffix = file.peek(len(_MAGIC)), path.suffix.lower()
+            if suffix == ".bin" and not start.startswith(_MAGIC):
+                return file.read()
+            if not start:
                 raise UsageError(f"{path} is empty")
-            if not file.peek(2).startswith(b"PK"):
-                return np.lib.format.read_array(file, allow_pickle=False)
-            with np.load(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
+            if suffix == ".json":
+                return _from_json(file.read(), path)
+            return _from_npz(file, path) if start.startswith(b"PK") else _from_npy(file)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
     except (BadZipFile, zlib.error, RuntimeError) as error:
         raise UsageError(f"{path} is not a whole .npz file: {error}") from None
     except (ValueError, EOFError, SyntaxError, TokenError, TypeError, IndexError, OverflowError, MemoryError) as error:
         raise UsageError(f"{path} is not a whole .npy file of plain numbers: {error}") from None
-    if strays := [key for key, array in arrays.items() if not isinstance(array, np.ndarray)]:
-        raise UsageError(f"{path} is not a .npz file: its member {strays[0]} is no array")
+
+
+def _from_npy(file: Any) -> Array:
+    # NumPy saves the float8_e5m2 of ml_dtypes as `<f1`, which it cannot read back.
+    if b"{'descr': '<f1'" in file.peek(32)[:32]:
+        bits = BytesIO(file.read().replace(b"'<f1'", b"'|u1'", 1))
+        return np.lib.format.read_array(bits, allow_pickle=False).view(_E5M2)
+    return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _from_npz(file: Any, path: Path) -> dict[str, Array]:
+    arrays = {}
+    with ZipFile(file) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                if member.read(len(_MAGIC)) != _MAGIC:
+                    raise UsageError(f"{path} is not a .npz file: its member {name} is no array")
+                member.seek(0)
+                arrays[name.removesuffix(".npy")] = _from_npy(member)
     return arrays
 
 
-def decoded(array: Array, type_: Type, name: str) -> Array:
-    """A stored array as a value of this type."""
-    bits = dtype_of(type_) == _E5M2 and array.dtype == np.uint8
-    return converted(array.view(_E5M2) if bits else array, type_, name)
+def _from_json(text: bytes, path: Path) -> Array:
+    """What Arm's `json2numpy` writes. Floats are rounded to the file's type, as it rounds them."""
+    problem = f'{path} is not an array in the JSON of Arm\'s suite, {{"type": DTYPE, "data": [...]}}'
+    try:
+        fields = json.loads(text)
+        dtype, numbers = np.dtype(str(fields["type"])), np.asarray(fields["data"])
+    except KeyError as error:
+        raise UsageError(f"{problem}: it has no {error}") from None
+    except (ValueError, TypeError, SyntaxError, RecursionError) as error:
+        raise UsageError(f"{problem}: {error}") from None
+    if not _is_real(dtype) or not _is_real(numbers.dtype):
+        raise UsageError(f"{problem}: its type and data must be of plain numbers")
+    with np.errstate(all="ignore"):
+        array = numbers.astype(dtype)
+    if dtype.kind in "biu":
+        _expect_all(array == numbers, numbers, str(path), f"which is not of its type, {dtype}")
+    return array
+
+
+def from_raw(data: bytes, type_: Type, name: str) -> Array:
+    """Row-major, little-endian data in the shape of this type. One dynamic size follows from the length."""
+    dtype, shape = dtype_of(type_), shape_of(type_)
+    step = math.prod(size for size in shape or () if size is not None) * dtype.itemsize
+    if shape is None or shape.count(None) > 1 or (None in shape and not step):
+        raise UsageError(f"{name} is raw data, whose shape does not follow from {type_}; give a .npy file")
+    if len(data) % step if None in shape else len(data) != step:
+        raise UsageError(f"{name} has {len(data)} bytes, but {type_} takes {'a multiple of ' * (None in shape)}{step}")
+    bits = np.frombuffer(data, f"<u{dtype.itemsize}").astype(f"=u{dtype.itemsize}")
+    # A byte above 1 is no bool, so it stays a number for `converted` to refuse.
+    values = bits if dtype.kind == "b" else bits.view(dtype)
+    return values.reshape([len(data) // step if size is None else size for size in shape])
 
 
 def read_array(path: Path, type_: Type, name: str) -> Array:
-    """The value of this type in a `.npy` file."""
-    stored = read_stored(path)
+    """The value of this type in a file of one array."""
+    stored, label = read_stored(path), f"{path} ({name})"
     if isinstance(stored, dict):
         raise UsageError(f"{path} is a .npz file, but {name} must be a .npy file")
-    return decoded(stored, type_, f"{path} ({name})")
+    return decoded(from_raw(stored, type_, label) if isinstance(stored, bytes) else stored, type_, label)
 
 
 def write_array(path: Path, array: Array) -> None:

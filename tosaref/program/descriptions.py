@@ -25,6 +25,13 @@ def is_arm_test(path: Path) -> bool:
     return os.path.isdir(path) or (path.name.startswith("desc") and path.suffix == ".json")  # noqa: PTH112
 
 
+def data_file(file: Path) -> Path:
+    """As in Arm's test runner, `NAME.json` stands for a missing `NAME.npy`."""
+    if file.suffix == ".npy" and not os.path.lexists(file) and os.path.lexists(file.with_suffix(".json")):
+        return file.with_suffix(".json")
+    return file
+
+
 def read_description(path: Path) -> Description:
     file = path / "desc.json" if path.is_dir() else path
     try:

@@ -24,7 +24,7 @@ from tosaref.ir import (
     shape_of,
 )
 from tosaref.lowered.memref import buffer_holding
-from tosaref.program.arrays import converted
+from tosaref.program.arrays import decoded
 from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
 from tosaref.runtime.machine import Observer
 
@@ -80,7 +80,7 @@ class Function:
     def inputs(self, arrays: Sequence[Array]) -> list[Array]:
         """Users' arrays as values of the arguments' types."""
         self.expect_inputs(len(arrays))
-        return [converted(a, type_, f"input {n}") for n, (a, type_) in enumerate(zip(arrays, self.signature.inputs))]
+        return [decoded(a, type_, f"input {n}") for n, (a, type_) in enumerate(zip(arrays, self.signature.inputs))]
 
     def watched(self, observer: Observer) -> Machine:
         """A machine for `evaluate` that shows each operation to `observer`."""

@@ -15,6 +15,8 @@ from tosaref.program import Function
 
 _FLAGS = "iree.flags"
 _WITH_THRESHOLD = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}
+_NOT_IN_NPY = ("bfloat16", "float8")
+"""The dtypes of which `iree-run-module` writes no `.npy` file."""
 _RELATIVE = (0.0, *(2.0**-n for n in range(52, 0, -1)))
 _MARGIN = 1 + 2.0**-20
 """IREE reads its tolerances as f32, and computes with them in f32."""
@@ -29,7 +31,9 @@ def write(folder: Path, suite: Suite) -> list[str]:
                 (folder / vectors.folder / f"{stem}_{n}.bin").write_bytes(bits.tobytes())
     if obstacle := _obstacle(function):
         return [f"the .bin files have no {_FLAGS}, since {obstacle}"]
-    notes = [f"run in each set's folder: iree-run-module --module=MODEL.vmfb --flagfile={_FLAGS}"]
+    notes = [
+        f"with IREE 3.12 or later, run in each set's folder: iree-run-module --module=MODEL.vmfb --flagfile={_FLAGS}"
+    ]
     if any(str(storage_of(type_)) == "f64" for type_ in (*function.signature.inputs, *function.output_types)):
         notes.append("compile with --iree-input-demote-f64-to-f32=false, or IREE takes the f64 files for f32")
     remarks = []
@@ -58,10 +62,14 @@ def _flags(function: Function, vectors: VectorSet) -> tuple[list[str], list[str]
 
     flags = [f"function={function.name}", *files("input", "input", vectors.inputs, function.signature.inputs)]
     if any(output.bounds and output.bounds.vague.any() for output in vectors.outputs):
-        flags += [f"output=@output_{n}.npy" for n in range(len(vectors.outputs))]
+        saved = [
+            f"output_{n}.{'bin' if output.value.dtype.name.startswith(_NOT_IN_NPY) else 'npy'}"
+            for n, output in enumerate(vectors.outputs)
+        ]
+        flags += [f"output=@{file}" for file in saved]
         return flags, [
             f"some bounds are too wide for a tolerance to mean much, so {_FLAGS} compares nothing and saves "
-            "output_N.npy; judge those with `tosaref check --golden`, or give --rtol and --atol"
+            f"{', '.join(saved)}; judge those with `tosaref check --golden`, or give --rtol and --atol"
         ]
     flags += files("expected_output", "expected", [output.value for output in vectors.outputs], function.output_types)
     tolerances, remarks = _tolerances(vectors.outputs)
