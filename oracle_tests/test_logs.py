@@ -164,3 +164,56 @@ def test_real_logs_show_the_pass_that_wraps_a_negation(bisected, release, flags)
     assert bisected(done.stdout, source, "--runs", 30) == ("mismatch", name)
     if "change" not in flags:
         assert bisected(done.stdout, None, "--runs", 30) == ("mismatch", name)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "2026-01-02T03:04:{n:02}.1234567Z {}",
+        "# | {}",
+        "12: {}",
+        "E   {}",
+        "    {}",
+        "[{n:3}.5] {}",
+        "\x1b[1m{}\x1b[0m\r",
+    ],
+)
+@pytest.mark.parametrize("stray", ["", "[ 50%] Building a.o {\n", "a.mlir:2:3: warning: odd\n  %0 = foo\n  ^\n"])
+def test_a_prefixed_log_with_stray_lines_gives_the_same_stages(form, stray):
+    log = dump("first", RIGHT) + dump("second", stray + module(WRONG).replace("    return", f"{stray}    return"))
+    saved = "".join(form.format(line, n=n).rstrip(" ") + "\n" for n, line in enumerate(log.splitlines()))
+    assert [(stage.name, stage.text.strip()) for stage in stages(saved, RIGHT)] == [
+        ("first", RIGHT.strip()),
+        ("second", module(WRONG).strip()),
+    ]
+
+
+def test_the_first_header_may_follow_the_name_of_an_exception(bisected):
+    lines = (dump("first", WRONG) + dump("second", WRONG)).splitlines()
+    assert bisected("E   RuntimeError: " + "\nE     ".join(lines) + "\n", RIGHT) == ("mismatch", "first")
+
+
+BLOB = '{-#\n  dialect_resources: { builtin: { w: "0x0400000001000000020000000300000004000000" } }\n#-}\n'
+
+
+def weighted(op):
+    constant = f"  %w = arith.constant dense_resource<w> : {T}\n"
+    return function(op=op).replace("  %0", constant + "  %0", 1).replace("%arg0, %arg0", "%arg0, %w")
+
+
+@pytest.mark.parametrize("wrap", [str, module])
+@pytest.mark.parametrize("given", [True, False])
+def test_resources_come_from_the_source_or_an_earlier_dump(bisected, wrap, given):
+    log = dump("second", wrap(weighted("addi"))) + dump("third", wrap(weighted("subi")))
+    earlier = "" if given else dump("first", module(weighted("addi")) + BLOB)
+    assert bisected(earlier + log, weighted("addi") + BLOB if given else None) == ("mismatch", "third")
+
+
+def test_a_log_cut_off_in_its_resources_is_not_ok(bisected):
+    log = dump("first", module(weighted("addi")) + BLOB[:60])
+    assert bisected(log, weighted("addi") + BLOB)[0] == "inconclusive"
+
+
+def test_the_aliases_of_a_replaced_function_do_not_pile_up():
+    found = stages(dump("cse", "#map = affine_map<(d0) -> (d0)>\n" + RIGHT) * 3, RIGHT)
+    assert [stage.text.count("affine_map") for stage in found] == [1, 1, 1]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from tosaref.bisect.excerpts import significant
-from tosaref.bisect.printouts import Dump, dumps, functions, spliced, undefined_symbols
+from tosaref.bisect.printouts import Dump, blobs, dumps, functions, spliced, undefined_symbols, with_blobs
 from tosaref.bisect.stages import Stage
 from tosaref.ir import UsageError
 from tosaref.judge import Finding
@@ -28,6 +29,15 @@ class Log:
     initial: str
     stages: list[Stage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Module:
+    """The last whole module, how often each function's name occurs in it, and the functions dumped since."""
+
+    whole: str
+    names: Counter[str]
+    dumped: dict[str, Dump] = field(default_factory=dict)
 
 
 def stages(log_text: str, before_text: str | None = None) -> list[Stage]:
@@ -50,12 +60,16 @@ def read(log_text: str, before_text: str | None = None) -> Log:
         log.notes.append(f"the dump after {found[0].name} stands for the source; give BEFORE to judge that pass too")
     results, unfinished = _results([dump for dump in found if dump.is_module or dump.function or not dump.complete])
     custom = any(dump.complete and not dump.operation.startswith('"') for dump in found if not dump.failed)
-    module, names = log.initial, _names(log.initial)
+    names, last, known = _names(log.initial), log.initial, blobs(log.initial)
+    module = _Module(log.initial, names)
     for step in _steps(results):
         stage = _stage(module, names, step, custom)
-        if stage and (stage.name != UNNAMED or stage.failure or not _alike(module, stage.text)):
+        if stage and stage.text:
+            known.update(blobs(stage.text))
+            stage = replace(stage, text=with_blobs(stage.text, known))
+        if stage and (stage.name != UNNAMED or stage.failure or not _alike(last, stage.text)):
             log.stages.append(stage)
-        module = stage.text if stage and stage.text else module
+        last = stage.text if stage and stage.text else last
         if any(dump.failed for dump in step):
             break
     if crash := _CRASH.search(rest):
@@ -73,19 +87,18 @@ def read(log_text: str, before_text: str | None = None) -> Log:
 
 def _earliest(found: Sequence[Dump]) -> str:
     """The first dump of each function, or the first module if those do not make a program."""
-    first: dict[str, str] = {}
+    first: dict[str, Dump] = {}
     module = ""
     for dump in found:
         if dump.complete and dump.is_module:
             module = dump.text
             break
         if dump.complete and (name := dump.function):
-            first.setdefault(name, dump.text)
-    text = "".join(first.values())
+            first.setdefault(name, dump)
+    text = "".join(dump.text for dump in first.values())
     if module and (not text or undefined_symbols(text)):
-        for dump in reversed(found[: next(n for n, dump in enumerate(found) if dump.text is module)]):
-            module = (dump.complete and dump.function and spliced(module, dump)) or module
-        return module
+        names = _names(module)
+        return spliced(module, {name: dump for name, dump in first.items() if names[name] == 1})
     if not text:
         raise UsageError("the log holds no whole dump of a module or a func.func")
     return text
@@ -98,6 +111,8 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
     """
     results = []
     begun: dict[str | None, str] = {}
+    # With dumps after passes too, one that is missing was left out for changing nothing, or has yet to end.
+    only_before = not any(dump.after and not dump.failed for dump in found)
     for dump in found:
         unit = dump.function if dump.complete else None
         if dump.after:
@@ -105,10 +120,10 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
             begun.pop(unit, None)
             continue
         makers = set(begun.values()) if unit is None else {begun.get(unit) or begun.get(None, UNNAMED)}
-        # With dumps after passes too, one that is missing was left out for changing nothing, or has yet to end.
-        named = len(makers) == 1 and not any(other.after and not other.failed for other in found)
-        results.append(replace(dump, name=makers.pop() if named else UNNAMED))
-        begun = {**begun, unit: dump.name} if unit else {None: dump.name}
+        results.append(replace(dump, name=makers.pop() if only_before and len(makers) == 1 else UNNAMED))
+        if not unit:
+            begun.clear()
+        begun[unit or None] = dump.name
     inner = [name for unit, name in begun.items() if unit]
     return results, inner or list(begun.values())
 
@@ -116,46 +131,56 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
 def _steps(results: Sequence[Dump]) -> Iterator[list[Dump]]:
     """The dumps of each pass. A nested pipeline runs function by function, and threads mingle their dumps."""
     for nested, run in groupby(results, lambda dump: dump.complete and not dump.is_module):
-        if not nested:
-            yield from ([dump] for dump in run)
-            continue
-        queues: dict[str | None, list[Dump]] = {}
-        for dump in run:
-            queues.setdefault(dump.function, []).append(dump)
-        while waiting := [queue for queue in queues.values() if queue]:
-            heads = [queue[0].name for queue in waiting]
-            later = {dump.name for queue in waiting for dump in queue[1:] if dump.name != queue[0].name}
-            name = next((head for head in heads if head not in later), heads[0])
-            yield [queue.pop(0) for queue in waiting if queue[0].name == name]
+        yield from _merged(list(run)) if nested else ([dump] for dump in run)
 
 
-def _names(module: str) -> set[str]:
-    return {name for name, _, _ in functions(module)}
+def _merged(run: Sequence[Dump]) -> Iterator[list[Dump]]:
+    """Next comes a pass that no function reaches only after another."""
+    queues: dict[str | None, deque[Dump]] = {}
+    for dump in run:
+        queues.setdefault(dump.function, deque()).append(dump)
+    left, own = Counter(dump.name for dump in run), Counter((dump.function, dump.name) for dump in run)
+    waiting = list(queues.values())
+    while waiting := [queue for queue in waiting if queue]:
+        ready: Counter[str] = Counter()
+        for queue in waiting:
+            ready[queue[0].name] += own[queue[0].function, queue[0].name]
+        name = next((head for head in ready if ready[head] == left[head]), waiting[0][0].name)
+        step = [queue.popleft() for queue in waiting if queue[0].name == name]
+        left[name] -= len(step)
+        own.subtract((dump.function, name) for dump in step)
+        yield step
 
 
-def _stage(module: str, names: set[str], step: Sequence[Dump], custom: bool) -> Stage | None:
-    """`names` are the source's functions. None for the dump of some other function, such as a kernel's."""
+def _names(module: str) -> Counter[str]:
+    return Counter(name for name, _, _ in functions(module))
+
+
+def _stage(module: _Module, names: Counter[str], step: Sequence[Dump], custom: bool) -> Stage | None:
+    """Brings `module` up to date. `names` are the source's functions. None for some other function, such as a kernel."""
     first = step[0]
     if not first.complete:
         return _unjudged(first, "is cut off")
     if failed := next((dump for dump in step if dump.failed), None):
-        text = failed.text if failed.is_module else spliced(module, failed)
-        return Stage(first.name, text or "", (_failure(failed, custom),))
+        text = failed.text if failed.is_module else ""
+        if failed.function and module.names[failed.function] == 1:
+            text = spliced(module.whole, {**module.dumped, failed.function: failed})
+        return Stage(first.name, text, (_failure(failed, custom),))
     if first.is_module:
-        if (inner := _names(first.text)) and names and not inner & names:
+        if (inner := _names(first.text)) and names and inner.keys().isdisjoint(names):
             return _unjudged(first, "has none of the source's functions")
+        module.whole, module.names, module.dumped = first.text, inner, {}
         return Stage(first.name, first.text)
-    known = _names(module)
-    members = [dump for dump in step if dump.function in known]
+    members = {dump.function: dump for dump in step if dump.function and dump.function in module.names}
     if not members:
         return None
-    for dump in members:
-        if (text := spliced(module, dump)) is None:
-            return _unjudged(dump, f"is of @{dump.function}, and several functions have that name")
-        module = text
-    if missing := undefined_symbols(module):
-        return replace(_unjudged(first, f"lacks @{min(missing)}; add --mlir-print-ir-module-scope"), text=module)
-    return Stage(first.name, module)
+    if shared := next((name for name in members if module.names[name] > 1), None):
+        return _unjudged(members[shared], f"is of @{shared}, and several functions have that name")
+    module.dumped.update(members)
+    text = spliced(module.whole, module.dumped)
+    if missing := undefined_symbols(text):
+        return replace(_unjudged(first, f"lacks @{min(missing)}; add --mlir-print-ir-module-scope"), text=text)
+    return Stage(first.name, text)
 
 
 def _unjudged(dump: Dump, reason: str) -> Stage:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from tosaref.bisect.margins import plain, unprefixed
 
 _HEADER = re.compile(r"(?:// -----//|\*\*\*) IR Dump (Before|After) (.*?) ?(?://----- //|\*\*\*)[ \t]*$", re.MULTILINE)
 _SCOPE = re.compile(r" \('[\w.]+' operation(?:: (@.*))?\)$")
@@ -16,7 +19,15 @@ _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 _SYMBOL = rf"(?:{_STRING}|[\w$.-]+)"
 _FUNCTION = rf'(?:(?:func\.|builtin\.)?func\s+(?:\w+\s+)?@({_SYMBOL})|"(?:func\.|builtin\.)?func"\()'
 _STARTS = re.compile(rf"(?P<start>(?<![\w.$@%-]){_FUNCTION})|{_STRING}|//.*")
-_BRACKETS = re.compile(rf"{_STRING}|//.*|[(){{}}]|\n(?!\s*(?:[{{(:]|->|attributes\b|//))")
+_BRACKETS = re.compile(rf"{_STRING}|//.*|[(){{}}]|\n(?!\s*(?:{{(?!-#)|[(:]|->|attributes\b|//))")
+_IR = re.compile(
+    r'[%^}]|//|\{-#|#-\}|[#!][\w$.-]+ = |"[\w.]+"\(|(?:[a-z_]\w*(?:\.\w+)+|module|func|return|call)(?:[ (<]|$)'
+)
+_CARET = re.compile(r"\s*\^~*\s*")
+_ALIAS = re.compile(r"[#!][\w$.-]+")
+_RESOURCES = re.compile(r"^[ \t]*\{-#(?s:.*?)#-\}", re.MULTILINE)
+_BLOB = re.compile(rf'({_SYMBOL})\s*:\s*("0x[^"]*")')
+_BLOB_USE = re.compile(rf"dense_resource<({_SYMBOL})>")
 _SYMBOL_NAME = re.compile(rf"sym_name = ({_STRING})")
 _USES = re.compile(rf"@({_SYMBOL})|{_STRING}|//.*")
 _DEFINES = re.compile(rf"(?:func|global|module)\b[^@\n]*@({_SYMBOL})|sym_name = ({_STRING})")
@@ -34,7 +45,7 @@ class Dump:
     complete: bool = True
     output: str = field(default="", repr=False)
 
-    @property
+    @cached_property
     def operation(self) -> str:
         return self.text[_skipped(self.text, 0) :]
 
@@ -42,7 +53,7 @@ class Dump:
     def is_module(self) -> bool:
         return bool(re.match(r'"?(builtin\.)?module\b', self.operation))
 
-    @property
+    @cached_property
     def function(self) -> str | None:
         """The name of the function, if that is all that was dumped."""
         return next(functions(self.operation))[0] if re.match(_FUNCTION, self.operation) else None
@@ -50,20 +61,44 @@ class Dump:
 
 def dumps(log: str) -> tuple[list[Dump], str]:
     """The dumps, and the output that follows the last."""
-    log = log.replace("\r\n", "\n")
+    log = plain(log)
     headers = list(_HEADER.finditer(log))
-    found, done, line = [], 0, 1
+    starts = [*(log.rfind("\n", 0, header.start()) + 1 for header in headers), len(log)]
+    found, output, line = [], log[: starts[0]], 1
     for n, header in enumerate(headers):
-        line += log.count("\n", headers[n - 1].start() if n else 0, header.start())
-        body = log[header.end() + 1 : headers[n + 1].start() if n + 1 < len(headers) else len(log)]
-        length = _length(body)
+        line += log.count("\n", starts[n - 1] if n else 0, starts[n])
+        lead, lines = log[starts[n] : header.start()], log[header.end() + 1 : starts[n + 1]].split("\n")
+        text, complete, rest = _separated(unprefixed(lead, lines))
         title, failed = re.subn(r" Failed\b", "", _SCOPE.sub("", header[2]))
         argument = _ARGUMENT.search(title)
         name = argument[1] or argument[2] if argument else title
-        text, output = body[:length].strip("\n") + "\n", log[done : header.start()]
-        found.append(Dump(name, header[1] == "After", text, line, bool(failed), length is not None, output))
-        done = header.end() + 1 + (length or 0)
-    return found, log[done:]
+        found.append(Dump(name, header[1] == "After", text, line, bool(failed), complete, output + lead))
+        output = rest
+    return found, output
+
+
+def _separated(lines: Sequence[str]) -> tuple[str, bool, str]:
+    """The IR among the lines after a header, whether it is whole, and the other output.
+
+    A printer indents all within an operation, so a line at the margin that is not IR came from elsewhere.
+    So did a line that a diagnostic quotes, with the caret under it.
+    """
+    quoted = {at for n, line in enumerate(lines) if _CARET.fullmatch(line) for at in (n - 1, n)}
+    first = next((n for n, line in enumerate(lines) if n not in quoted and _IR.match(line.lstrip())), None)
+    if first is None:
+        return "\n", False, "\n".join(lines)
+    margin = lines[first].removesuffix(lines[first].lstrip())
+    lines = [line.removeprefix(margin) if line.strip() else "" for line in lines]
+    own = [
+        n
+        for n, line in enumerate(lines)
+        if n >= first and n not in quoted and (not line[:1].strip() or _IR.match(line))
+    ]
+    body = "\n".join(lines[n] for n in own)
+    length = _length(body)
+    text = body[:length].strip("\n") + "\n"
+    taken = set(own[: text.count("\n")]) if length else set()
+    return text, length is not None, "\n".join(line for n, line in enumerate(lines) if n not in taken)
 
 
 def _skipped(text: str, start: int) -> int:
@@ -86,6 +121,8 @@ def _length(body: str) -> int | None:
         return None
     # Two blank lines end a dump. The tool's final output, with aliases of its own, may follow.
     trailer = body[end : _skipped(body, end)]
+    if body.startswith("{-#", end + len(trailer)) and "#-}" not in body[end + len(trailer) :]:
+        return None
     return end + (0 if trailer.startswith("\n") and "{-#" not in trailer[:5] else len(_own(trailer)))
 
 
@@ -114,21 +151,39 @@ def _end(text: str, start: int) -> int:
     return len(text)
 
 
-def spliced(module: str, dump: Dump) -> str | None:
-    """The module with this function in place of its namesake. None unless it has exactly one."""
-    name = dump.function
-    places = [(start, end) for other, start, end in functions(module) if other == name]
-    if len(places) != 1:
-        return None
-    (start, end), text = places[0], dump.text
-    # The function's own aliases must not clash with the module's.
-    for alias in re.findall(r"^([#!][\w$.-]+) = ", text, re.MULTILINE):
-        text = re.sub(rf"{re.escape(alias)}(?![\w$.-])", f"{alias}_{dump.line}", text)
-    _, first, last = next(functions(text))
-    lead = module[module.rfind("\n", 0, start) + 1 : start]
-    body = text[first:last].replace("\n", "\n" + lead * lead.isspace())
-    trailer = text[last:].strip("\n")
-    return f"{text[:first]}{module[:start]}{body}{module[end:]}" + (f"\n{trailer}\n" if trailer else "")
+def spliced(module: str, dumped: Mapping[str, Dump]) -> str:
+    """The module with each of these functions in place of its namesake."""
+    heads, pieces, trailers, done = [], [], [], 0
+    for name, start, end in functions(module):
+        if name not in dumped:
+            continue
+        text = _with_own_aliases(dumped[name])
+        _, first, last = next(functions(text))
+        lead = module[module.rfind("\n", 0, start) + 1 : start]
+        heads.append(text[:first])
+        pieces += [module[done:start], text[first:last].replace("\n", "\n" + lead * lead.isspace())]
+        if trailer := text[last:].strip("\n"):
+            trailers.append(f"\n{trailer}\n")
+        done = end
+    return "".join([*heads, *pieces, module[done:], *trailers])
+
+
+def _with_own_aliases(dump: Dump) -> str:
+    """A function's aliases must not clash with the module's."""
+    own = set(re.findall(r"^([#!][\w$.-]+) = ", dump.text, re.MULTILINE))
+    return _ALIAS.sub(lambda alias: f"{alias[0]}_{dump.line}" if alias[0] in own else alias[0], dump.text)
+
+
+def blobs(text: str) -> dict[str, str]:
+    """The resources that the text defines, as written."""
+    return {name: blob for section in _RESOURCES.findall(text) for name, blob in _BLOB.findall(section)}
+
+
+def with_blobs(text: str, known: Mapping[str, str]) -> str:
+    """With those of the known resources that it uses but lacks. Only a top-level operation is printed with its own."""
+    lacking = sorted((set(_BLOB_USE.findall(text)) & known.keys()) - blobs(text).keys())
+    entries = ",\n".join(f"    {name}: {known[name]}" for name in lacking)
+    return f"{text}\n{{-#\n  dialect_resources: {{ builtin: {{\n{entries}\n  }} }}\n#-}}\n" if lacking else text
 
 
 def undefined_symbols(module: str) -> set[str]:
