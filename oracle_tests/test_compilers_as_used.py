@@ -1,6 +1,7 @@
 """A compiler runs as its users run it, and only what it did is held against it."""
 
 import json
+import subprocess
 
 import pytest
 from command import reported, said, written
@@ -186,3 +187,17 @@ def test_a_pipeline_that_a_test_gives_for_a_case_is_trusted(tmp_path, before, fa
     flags = f"--allow-unregistered-dialect --snapshot-op-locations=filename={tmp_path / 'snapshot'}"
     assert_case_preserved(tmp_path / "case", opt=mlir_opt(22), pipeline=flags)
     assert (tmp_path / "snapshot").exists()
+
+
+def test_the_tool_under_test_is_the_first_to_read_bytecode(tmp_path, before, monkeypatch):
+    tool, bytecode = mlir_opt(22), tmp_path / "before.mlirbc"
+    subprocess.run([tool, before, "--emit-bytecode", "-o", bytecode], check=True)
+    monkeypatch.setattr("tosaref.program.converters._optimizers", lambda _: [])
+    assert judged(bytecode, tool)["verdict"] == "ok"
+
+
+def test_the_library_reads_after_with_the_entry_of_before(tmp_path):
+    first = function(name="first")
+    before, after = written(tmp_path, a=first + function(name="second"), b=first + function("tosa.clz", "second"))
+    verdicts = [tosaref.diff(tosaref.load(before, entry=name), after, runs=3).verdict for name in ("first", "second")]
+    assert verdicts == ["ok", "mismatch"]
