@@ -100,12 +100,20 @@ def test_a_full_disk_costs_neither_the_old_plot_nor_a_failure(tmp_path, checking
         raise OSError(28, "No space left on device")
 
     command = checking(actual)
-    (tmp_path / "p.png").write_bytes(b"old")
+    (tmp_path / "p.png").write_bytes(b"Plotted by tosaref")
     files = set(tmp_path.iterdir())
     monkeypatch.setattr(Figure, "savefig", half_written)
     found, report = reported(*command)
     assert found == status and "No space left" in report["findings"][-1]["message"]
-    assert (tmp_path / "p.png").read_bytes() == b"old" and set(tmp_path.iterdir()) == files
+    assert (tmp_path / "p.png").read_bytes() == b"Plotted by tosaref" and set(tmp_path.iterdir()) == files
+
+
+@pytest.mark.parametrize("name", ["p.png", "p.svg", "p.pdf"])
+def test_a_plot_replaces_only_an_earlier_plot(tmp_path, checking, name):
+    command = [*checking(np.abs(X)), "--plot", tmp_path / name]
+    assert [reported(*command)[0] for _ in range(2)] == [0, 0]
+    (tmp_path / name).write_bytes(b"mine")
+    assert (reported(*command)[0], (tmp_path / name).read_bytes()) == (2, b"mine")
 
 
 def test_with_no_values_to_draw_the_verdict_stands(tmp_path):

@@ -75,7 +75,7 @@ def test_an_index_that_is_not_a_trace_is_kept(run, tmp_path):
 @pytest.mark.parametrize("text", [PROGRAM, PROGRAM.replace("%sum = tosa.add", "%sum = tosa.unheard_of")])
 def test_a_value_is_given_though_a_later_operation_fails(run, tmp_path, text):
     assert run(OVERFLOWING, "--value", "%Sum", "-o", tmp_path / "o", text=text)[0] == 0
-    assert [np.load(path) for path in (tmp_path / "o").iterdir()] == [2**31 - 1]
+    assert [np.load(path) for path in (tmp_path / "o").glob("*.npy")] == [2**31 - 1]
 
 
 def test_a_value_in_a_loop_that_fails_is_its_last(run):

@@ -16,6 +16,8 @@ from tosaref.judge import WRONG, Finding, Report
 from tosaref.judge.deviations import Survey
 
 _SUFFIXES = (".png", ".svg", ".pdf")
+_MARK = "Plotted by tosaref"
+"""The `Creator` in a plot's metadata, which all three formats store as plain bytes."""
 
 
 def plotted(command: options.Command) -> options.Command:
@@ -52,8 +54,18 @@ def _expect_drawable(path: Path) -> None:
         raise UsageError(f"cannot write {path}: it is a folder")
     if not path.absolute().parent.is_dir():
         raise UsageError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if path.exists() and not _is_plot(path):
+        raise UsageError(f"will not overwrite {path}: it is not marked as tosaref's plot; move it, or choose another")
     if not find_spec("matplotlib"):
         raise UsageError("--plot needs matplotlib: install tosaref's `plot` extra, or run `pip install matplotlib`")
+
+
+def _is_plot(path: Path) -> bool:
+    """An empty file, as `mktemp` makes, has nothing to lose."""
+    try:
+        return path.is_file() and (not path.stat().st_size or _MARK.encode() in path.read_bytes())
+    except OSError:
+        return False
 
 
 def _draw(report: Report, path: Path) -> None:
@@ -65,5 +77,5 @@ def _draw(report: Report, path: Path) -> None:
     # A failure's message may count the elements for a shrunk input, which is not the one that is drawn.
     headline = report.verdict if report.status == WRONG else str(report).partition("\n")[0]
     with tempfile.TemporaryDirectory(prefix=".tosaref-", dir=path.parent) as scratch:
-        figure_of(survey, headline).savefig(Path(scratch, path.name), dpi=110)
+        figure_of(survey, headline).savefig(Path(scratch, path.name), dpi=110, metadata={"Creator": _MARK})
         Path(scratch, path.name).replace(path)

@@ -68,6 +68,9 @@ class Campaign:
                 self.ledger.seconds = earlier + time.monotonic() - started
                 self.ledger.save()
                 progress()
+        except UsageError:
+            workers.expect_reachable()  # A lost scheduler loses every job too.
+            raise
         finally:
             self.ledger.seconds = earlier + time.monotonic() - started
             self.ledger.save()

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
-import os
 import re
-import shutil
 from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
@@ -18,13 +15,14 @@ from pathlib import Path
 from tosaref.fuzz.causes import Cause
 from tosaref.fuzz.parcels import Parcel, unpack
 from tosaref.ir import UsageError
-from tosaref.oracle.cases import Case
-from tosaref.oracle.folders import expect_writable, staged
+from tosaref.oracle.cases import CASE, CASE_FILES, Case
+from tosaref.oracle.folders import discard, expect_writable, is_vacant, locked, staged, write_json
 
 FORMAT = 1
 MOST_TRIES = 3
 """A job may itself be what kills its worker."""
 _STATE, _PENDING, _UNJUDGED = "campaign.json", "pending", "unjudged"
+_HELD = replace(CASE, listed=lambda folder: [path.name for files in CASE_FILES for path in folder.glob(files)])
 _COUNTERS = ("jobs", "verdicts", "compared", "looks", "triaged", "causes", "events", "unfinished")
 
 
@@ -61,9 +59,7 @@ class Ledger:
 
     def save(self) -> None:
         counters = {name: dict(sorted(getattr(self, name).items())) for name in _COUNTERS}
-        with staged(self.folder) as stage:
-            record = {"format": FORMAT, "seconds": round(self.seconds, 1), **counters}
-            (stage / _STATE).write_text(json.dumps(record, indent=1) + "\n")
+        write_json(self.folder / _STATE, {"format": FORMAT, "seconds": round(self.seconds, 1), **counters})
 
     def start_job(self, seed: int, under_way: Container[str | None]) -> str:
         """A job that was lost or interrupted goes before a new one, since it may have found something."""
@@ -92,7 +88,9 @@ class Ledger:
         words += [] if cause.verdict == "mismatch" else [cause.verdict.removeprefix("compiler-")]
         stem = re.sub(r"[\W_]+", "-", "-".join(words)).strip("-")
         folders = (self.folder / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-        return _written(next(folder for folder in folders if not folder.exists()), parcel)
+        return _written(
+            next(folder for folder in folders if is_vacant(folder) and not (folder / CASE.index).exists()), parcel
+        )
 
     def hold(self, look: str, parcel: Parcel) -> Path:
         return _written(self.folder / _PENDING / sha256(look.encode()).hexdigest()[:12], parcel)
@@ -101,8 +99,8 @@ class Ledger:
         _written(self.folder / _UNJUDGED / name, parcel)
 
     def release(self, held: Path) -> None:
-        (held / "case.json").unlink(missing_ok=True)
-        shutil.rmtree(held, ignore_errors=True)
+        if held.is_dir() and not (held.is_symlink() or held.parent.is_symlink()):
+            discard(held, _HELD)
         with suppress(OSError):
             held.parent.rmdir()
 
@@ -120,7 +118,7 @@ def _cases_in(folder: Path) -> list[Path]:
 def _written(folder: Path, parcel: Parcel) -> Path:
     if not (folder / "case.json").exists():
         folder.parent.mkdir(exist_ok=True)
-        with staged(folder) as stage:
+        with staged(folder, CASE) as stage:
             unpack(parcel, stage)
     return folder
 
@@ -130,22 +128,9 @@ def opened(folder: Path) -> Iterator[Ledger]:
     """The ledger of a new or an earlier campaign, which no other may use meanwhile."""
     resuming = (folder / _STATE).exists()
     expect_writable(folder, fresh=not resuming)
-    try:
-        folder.mkdir(exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"another campaign is running in {folder}") from None
+    with locked(folder, "campaign"):
         ledger = Ledger(folder)
         if resuming:
             ledger.load()
-            for scratch in list(folder.rglob(".tosaref-*")):
-                shutil.rmtree(scratch, ignore_errors=True)
         ledger.save()
         yield ledger
-    finally:
-        os.close(handle)

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from tosaref.ir import UsageError
 from tosaref.oracle.cases import named_files
+from tosaref.oracle.folders import RECORD
 
 Parcel: TypeAlias = dict[str, bytes]
 """The contents of each file, by its name."""
@@ -17,7 +18,8 @@ Parcel: TypeAlias = dict[str, bytes]
 
 def packed(folder: Path) -> Parcel:
     try:
-        return {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()}
+        paths = [path for path in sorted(folder.iterdir()) if path.is_file() and path.name != RECORD]
+        return {path.name: path.read_bytes() for path in paths}
     except OSError as error:
         raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 

@@ -15,7 +15,7 @@ from tosaref.fuzz.ledger import opened
 from tosaref.fuzz.parcels import portable
 from tosaref.fuzz.summary import progress_text, summary
 from tosaref.fuzz.targets import Supply, Target
-from tosaref.fuzz.workers import Cluster, Processes, Workers
+from tosaref.fuzz.workers import Cluster, Processes, SchedulerLostError, Workers
 from tosaref.ir import UsageError
 from tosaref.judge import Report
 from tosaref.oracle.replaying import case_folders
@@ -59,6 +59,8 @@ def fuzz(
                 notes.append(f"the time went into reducing the cases on file for this compiler, and {left} are left")
         except KeyboardInterrupt:
             running, notes = False, ["interrupted; the same command resumes the campaign"]
+        except SchedulerLostError:
+            running, notes = False, [f"the scheduler at {scheduler} was lost; the same command resumes the campaign"]
         report = summary(ledger, [op for ops in supply.ops.values() for op in ops], bool(known))
     report.notes += notes
     return report

@@ -6,8 +6,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from tosaref.ir import Error, UsageError
@@ -15,6 +16,10 @@ from tosaref.ir import Error, UsageError
 _T = TypeVar("_T")
 _CONNECTING_SECONDS = 15
 _PARTING_SECONDS = 1.0
+
+
+class SchedulerLostError(Exception):
+    pass
 
 
 class Workers:
@@ -32,6 +37,9 @@ class Workers:
         except Exception as error:
             future.set_exception(error)
         return future
+
+    def expect_reachable(self) -> None:
+        pass
 
     def close(self) -> None:
         pass
@@ -111,13 +119,33 @@ class Cluster(Workers):
     @property
     def count(self) -> int:
         """Workers come and go. With none, one job waits for the first."""
-        threads = max(1, sum(self._client.nthreads().values()))
+        with self._asking():
+            threads = max(1, sum(self._client.nthreads().values()))
         return min(threads, self._most or threads)
 
     def submit(self, job: Callable[[], _T]) -> Future[_T | str]:
-        future: Future[_T | str] = self._executor.submit(_guarded, job)
+        with self._asking():
+            future: Future[_T | str] = self._executor.submit(_guarded, job)
         return future
 
+    def expect_reachable(self) -> None:
+        if self._client.status != "running":
+            raise SchedulerLostError
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Dask has no one exception for a lost scheduler: it depends on how far the client has closed."""
+        self.expect_reachable()
+        try:
+            yield
+        except OSError as error:
+            raise SchedulerLostError from error
+        except Exception:
+            self.expect_reachable()
+            raise
+
     def close(self) -> None:
-        self._executor.shutdown(wait=False)
-        self._client.close()
+        with suppress(SchedulerLostError), self._asking():
+            self._executor.shutdown(wait=False)
+        with suppress(OSError):
+            self._client.close(timeout=_PARTING_SECONDS)

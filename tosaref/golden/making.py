@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -16,8 +15,8 @@ from tosaref.ir import Array, InconclusiveError, UsageError
 from tosaref.judge import Criteria, Finding, Report, table
 from tosaref.judge.differences import unequal
 from tosaref.judge.enclosure import Enclosure
-from tosaref.oracle.folders import expect_writable, staged
-from tosaref.oracle.given import given_inputs
+from tosaref.oracle.folders import expect_writable, is_vacant, staged
+from tosaref.oracle.given import given_files, given_inputs
 from tosaref.oracle.tracing import Tracer, extent
 from tosaref.program import Program
 
@@ -46,7 +45,10 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
         return Report.of([Finding.of(error) for error in function.errors], program.notes)
     if not function.output_types:
         raise InconclusiveError(f"@{function.name} has no outputs to expect").at(function.op)
-    replaced, enclosure, suite = _replaced(folder, order.force), Enclosure(function), Suite(program, [])
+    expect_writable(folder)
+    if not order.force and not is_vacant(folder):
+        raise UsageError(f"{folder} is not empty; choose another folder, or overwrite it with --force")
+    enclosure, suite = Enclosure(function), Suite(program, [])
     for number, chosen in enumerate(_chosen(enclosure, order)):
         suite.sets.append(VectorSet(manifest.folder_of(number), *chosen))
         show(f"{number + 1} of {order.count} sets")
@@ -54,7 +56,7 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
     warnings = [*_dull(suite), *vague]
     if vague and (strict := [name for name in order.formats if name in formats.SELF_CHECKING]):
         raise InconclusiveError(f"a test in the format '{strict[0]}' would pass wrong results: {vague[0]}")
-    with staged(folder, replaced) as stage:
+    with staged(folder, manifest.GOLDEN, [Path(program.source.name), *given_files(order.given)]) as stage:
         entries = [manifest.write_arrays(stage, vectors) for vectors in suite.sets]
         for vectors, entry in zip(suite.sets, entries) if order.trace else ():
             tracer, place = Tracer(function), vectors.folder / "trace"
@@ -76,17 +78,6 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
     )
     report.details |= {"manifest": str(folder / manifest.NAME), "sets": len(suite.sets), "warnings": warnings}
     return report
-
-
-def _replaced(folder: Path, force: bool) -> list[str]:
-    """Patterns for what goes. Files that a user has added stay."""
-    expect_writable(folder)
-    if not folder.exists() or not any(folder.iterdir()):
-        return []
-    if not force:
-        raise UsageError(f"{folder} is not empty; choose another folder, or overwrite it with --force")
-    listed = {manifest.NAME, *manifest.Manifest(folder).files} if (folder / manifest.NAME).exists() else set()
-    return [glob.escape(path.name) for path in folder.iterdir() if path.name in listed]
 
 
 def _chosen(enclosure: Enclosure, order: Order) -> Iterator[Chosen]:

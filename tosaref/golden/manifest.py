@@ -29,7 +29,8 @@ from tosaref.ir import (
 )
 from tosaref.judge.outputs import producer
 from tosaref.judge.ranges import is_float
-from tosaref.oracle.folders import write_numbered
+from tosaref.oracle.folders import Owner, write_numbered
+from tosaref.oracle.tracing import trace_files
 from tosaref.parse import parse_type
 from tosaref.program import Program
 from tosaref.program.arrays import read_array, write_array
@@ -40,6 +41,7 @@ NAME = "manifest.json"
 _NAN, _VAGUE = 1, 2
 """The bits of a `marks` array."""
 _HASHED_AT_ONCE = 2**22
+_FOR_ALL_SETS = (NAME, "golden.h", "test.mlir")
 
 
 def digest(program: Program) -> str:
@@ -136,6 +138,17 @@ class Manifest:
         type_ = parse_type(Source(f"a type in {self.path}", entry["type"]), Limits().nesting)
         return Port(str(entry["name"]), type_, str(entry.get("op", "")))
 
+    def listed(self) -> list[str]:
+        """The paths that it accounts for. `files` names the top level only; each set has the files of the first."""
+        names = [NAME, *self.files]
+        with self._reading():
+            for number, entry in enumerate(self._sets):
+                names += [(folder_of(number) / name).as_posix() for name in self.files if name not in _FOR_ALL_SETS]
+                names += [str(file) for files in entry["outputs"] for file in files.values()]
+                if trace := entry.get("trace"):
+                    names += [f"{trace}/{name}" for name in trace_files(self.folder / trace)]
+        return names
+
     def vectors(self, number: int) -> VectorSet:
         if number >= len(self._sets):
             raise UsageError(f"{self.folder} has the sets 0 to {len(self._sets) - 1}, and no set {number}")
@@ -156,6 +169,9 @@ class Manifest:
             for stem, element in (("low", end), ("high", end), ("marks", IntegerType(8, "u")))
         )
         return Expected(value, Bounds(low, high, marks & _NAN > 0, marks & _VAGUE > 0))
+
+
+GOLDEN = Owner("golden", NAME, lambda folder: Manifest(folder).listed())
 
 
 def folder_of(number: int) -> Path:

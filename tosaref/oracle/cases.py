@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from tosaref.ir import Array, UsageError
-from tosaref.oracle.folders import staged, write_numbered
+from tosaref.oracle.folders import Owner, staged, write_numbered
 
 FORMAT = 1
 """The version of the layout. A `case.json` without one has the first."""
 
 CASE_FILES = ("case.json", "before.mlir", "after.mlir", "input_*.npy")
+CASE = Owner("case", "case.json")
 KINDS = {"mismatch": "wrong-value", "compiler-crash": "crash"}
 """The `kind` that records a verdict, where it has another name."""
 _OPTION_VALUE = re.compile(r"""[=,]["']?([^\s,{}"'()=]+)""")
@@ -99,5 +100,5 @@ class Case:
         write_numbered(folder, "input", inputs)
 
     def write(self, folder: Path, before: str, after: str | None, inputs: Sequence[Array]) -> None:
-        with staged(folder, CASE_FILES) as stage:
+        with staged(folder, CASE) as stage:
             self.fill(stage, before, after, inputs)

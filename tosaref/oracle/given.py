@@ -62,6 +62,10 @@ def given_outputs(
     return [item.value(type_, role, any_shape=True) for item, type_, role in zip(placed, types, roles)]
 
 
+def given_files(given: Sequence[Path]) -> list[Path]:
+    return [_split(each)[1] for each in given]
+
+
 def _items(given: Path | Array, names: Sequence[Sequence[str]], outputs: bool = False) -> Iterator[_Item]:
     if not isinstance(given, Path):
         yield _Item(given)

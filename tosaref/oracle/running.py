@@ -12,9 +12,9 @@ from tosaref.ir import Array, Error, IllegalError, InconclusiveError, Unpredicta
 from tosaref.judge import Finding, Report, table
 from tosaref.judge.differences import element_text
 from tosaref.oracle.folders import expect_writable, staged, write_numbered
-from tosaref.oracle.given import given_inputs
+from tosaref.oracle.given import given_files, given_inputs
 from tosaref.oracle.search import defined_inputs
-from tosaref.oracle.tracing import Site, Tracer, earlier_trace, extent, site_named, sites, up_to
+from tosaref.oracle.tracing import RUN, Site, Tracer, expect_traceable, extent, site_named, sites, up_to
 from tosaref.program import Program
 
 _SHOWN_ELEMENTS = 8
@@ -37,7 +37,8 @@ def run(
     if folder:
         expect_writable(folder)
     if trace:
-        earlier_trace(trace)
+        expect_traceable(trace)
+    spared = given_files(given)
     tracer = Tracer(function, sites(whole) if trace else [site] if site else []) if trace or site else None
     outputs: list[Array] = []
     first: list[list[Array]] = []
@@ -56,7 +57,8 @@ def run(
         if not given and isinstance(tracer.failure, IllegalError | UnpredictableError):
             with suppress(Error):  # The error is about the first of the generated inputs.
                 tracer.run(first[0])
-        tracer.write(trace)
+        with staged(trace, RUN, spared) as stage:
+            tracer.fill(stage)
         return Report.of([Finding.of(error)], [*program.notes, f"the trace up to the failure is in {trace}"])
     report = Report(
         notes=program.notes, summary=f"@{function.name} gave {len(outputs)} output{'s' * (len(outputs) != 1)}"
@@ -65,14 +67,18 @@ def run(
         report.notes.append(f"the inputs were generated with seed {seed}" + (", and saved too" if folder else ""))
     if site and tracer:
         report.notes += _value_notes(site, tracer)
+    shared = folder and trace and folder.resolve() == trace.resolve()
     if trace and tracer:
-        tracer.write(trace)
         report.notes.append(f"the trace is in {trace}")
+        if not shared:
+            with staged(trace, RUN, spared) as stage:
+                tracer.fill(stage)
     if folder:
-        with staged(folder, ["output_*.npy"]) as stage:
+        with staged(folder, RUN, spared) as stage:
             write_numbered(stage, "output", outputs)
-            if not any(folder.glob("input_*.npy")):
-                write_numbered(stage, "input", generated)
+            write_numbered(stage, "input", generated)
+            if shared and tracer:
+                tracer.fill(stage)
     labels = [(site.key, site.value.type)] if site else zip(function.output_names, function.output_types)
     described = [{"name": name, "type": str(type_), **extent(array)} for (name, type_), array in zip(labels, outputs)]
     rows = [[d["name"], d["type"], d["min"], d["max"], _leading(array)] for d, array in zip(described, outputs)]

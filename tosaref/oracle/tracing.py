@@ -15,7 +15,7 @@ import numpy as np
 from tosaref.ir import Array, Block, Error, FunctionType, Operation, ShapeType, TensorType, UsageError, Value
 from tosaref.judge import Finding
 from tosaref.judge.differences import element_text
-from tosaref.oracle.folders import expect_writable, staged
+from tosaref.oracle.folders import Owner, expect_writable
 from tosaref.program import Function
 from tosaref.program.arrays import write_array
 from tosaref.runtime import Kernel, Poisoned, data_of
@@ -138,7 +138,7 @@ class Tracer:
 
     def fill(self, folder: Path) -> None:
         """Write the latest run into a folder that exists."""
-        files, entries = _file_names(self.sites.values()), []
+        files, entries = _file_names(self.sites.values(), folder), []
         for definition, value in self.values.items():
             site, op, array = self.sites[definition], definition.owner, np.asarray(data_of(value))
             defined = array[np.asarray(value.causes) == 0] if type(value) is Poisoned else array
@@ -163,15 +163,10 @@ class Tracer:
         index = {"format": FORMAT, "function": self.function.name, "failure": failure, "values": entries}
         (folder / INDEX).write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
 
-    def write(self, folder: Path) -> None:
-        """Write the latest run, in place of any earlier trace in the folder."""
-        with staged(folder, earlier_trace(folder)) as stage:
-            self.fill(stage)
 
-
-def _file_names(named: Iterable[Site]) -> dict[str, str]:
+def _file_names(named: Iterable[Site], folder: Path) -> dict[str, str]:
     """Names that are safe, and distinct even where the file system ignores case."""
-    files, taken = {}, set()
+    files, taken = {}, {path.stem for path in folder.iterdir()}
     for site in named:
         plain = site.key.translate(str.maketrans("/#", "..", "@%"))
         stem = first = _UNSAFE.sub("_", plain)[:_LONGEST_STEM]
@@ -184,16 +179,24 @@ def _file_names(named: Iterable[Site]) -> dict[str, str]:
     return files
 
 
-def earlier_trace(folder: Path) -> list[str]:
-    """The arrays of the trace that is in a folder, if any. It refuses a folder that a trace cannot be written to."""
-    expect_writable(folder)
-    if not (folder / INDEX).exists():
-        return []
+def trace_files(folder: Path) -> list[str]:
+    """The files of the trace that is in a folder, if any."""
     try:
-        names = [entry["file"] for entry in json.loads((folder / INDEX).read_bytes())["values"]]
-        return [name for name in names if _TRACE_FILE.fullmatch(name)]
+        index = json.loads((folder / INDEX).read_bytes())
+        names = [entry["file"] for entry in index["values"]]
+        return [INDEX, *filter(_TRACE_FILE.fullmatch, names)] if index["format"] == FORMAT else []
     except (OSError, ValueError, LookupError, TypeError):
-        raise UsageError(f"{folder / INDEX} is not the index of a trace; choose another folder") from None
+        return []
+
+
+RUN = Owner("run", INDEX, trace_files)
+"""Outputs and traces have one owner, so that a folder never mixes two runs."""
+
+
+def expect_traceable(folder: Path) -> None:
+    expect_writable(folder)
+    if (folder / INDEX).exists() and not trace_files(folder):
+        raise UsageError(f"{folder / INDEX} is not the index of a trace; choose another folder")
 
 
 def extent(array: Array) -> dict[str, Any]:

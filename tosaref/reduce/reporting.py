@@ -18,7 +18,7 @@ from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Array, Error, FloatType, storage_of
 from tosaref.judge.ranges import is_float
-from tosaref.oracle.cases import CASE_FILES, Case
+from tosaref.oracle.cases import CASE, CASE_FILES, Case
 from tosaref.oracle.compiling import output_program
 from tosaref.oracle.diffing import Comparison, Trial
 from tosaref.oracle.folders import staged, write_numbered
@@ -50,7 +50,7 @@ def write_case(
 ) -> None:
     """Write the case of a wrong comparison, with `expected_N.npy` and `report.md`. `more` goes into `case.json`."""
     case = replace(case_of(comparison, compiler.spelled(passes), trial), other=more or {})
-    with staged(folder, (*CASE_FILES, "expected_*.npy")) as stage:
+    with staged(folder, CASE) as stage:
         case.fill(stage, comparison.before.source.text, comparison.after, comparison.inputs or [])
         named = [path for path in sorted(stage.iterdir()) if not any(map(path.match, CASE_FILES))]
         write_numbered(stage, "expected", _expected(comparison))
