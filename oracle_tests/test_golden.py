@@ -123,7 +123,8 @@ def test_a_folder_is_overwritten_only_by_force_and_keeps_what_the_user_added(tmp
     status, text = said("golden", TABLE, "-o", folder)
     assert status == 2 and "--force" in text and contents(folder) == before
     made(TABLE, folder, "--force")
-    assert set(contents(folder)) == {"notes.txt", "manifest.json", "input_0.npy", "input_1.npy", "expected_0.npy"}
+    vectors = {".tosaref.json", "manifest.json", "input_0.npy", "input_1.npy", "expected_0.npy"}
+    assert set(contents(folder)) == {"notes.txt", *vectors}
 
 
 def test_a_full_disk_leaves_the_old_folder_whole(tmp_path, monkeypatch):
