@@ -7,6 +7,8 @@ from command import FIXTURES
 from tools import mlir_opt
 
 import tosaref
+from tosaref.ir import Source
+from tosaref.parse import parse_parts
 
 
 def constant(attribute, type_, tail=""):
@@ -111,3 +113,41 @@ def test_mlir_reads_the_printed_text_as_it_reads_the_original():
     for text, form in readable.items():
         assert generic(str(tosaref.parse(text))) == form
         assert generic(str(tosaref.parse(form))) == form
+
+
+GENERIC = """
+#id = affine_map<(d0) -> (d0)>
+#traits = {indexing_maps = [#id], iterator_types = ["parallel"]}
+func.func @f(%a: tensor<2xf32>, %b: f32) -> tensor<2xf32> {
+  %0 = linalg.generic #traits {x.mark} outs(%a : tensor<2xf32>) {
+  ^bb0(%out: f32):
+    linalg.yield %b : f32
+  } -> tensor<2xf32>
+  return %0 : tensor<2xf32>
+}
+"""
+RARE = [
+    GENERIC,
+    "#a = #x.y<1> : i32\nfunc.func private @f() attributes {x.a = [#a, #x.b : i32]}",
+    "#a-b = 1 : i32\n!t-1 = i32\nfunc.func private @f(!t-1) attributes {x.a = #a-b}",
+    "#0 = 1 : i32\n!0 = i32\nfunc.func private @f(!0) attributes {x.a = #0, x.b = !x.a-b}",
+    "func.func private @f(tensor<4xf32, #x.y<1> : i32>, tensor<9223372036854775807xi32>)",
+    'func.func private @f() attributes {x.a = dense<["a>b", "c"]> : tensor<2x!x.s>}',
+    "func.func @f(%a: tensor<4xf32>) {\n %0 = shape.shape_of %a : tensor<4xf32> ->\n !shape.shape\n return\n}",
+    '!t = () -> ()\nfunc.func @f() {\n "x.y"() : !t\n return\n}',
+    "func.func private @f()\n{-# #-}",
+]
+
+
+@pytest.mark.parametrize("text", RARE)
+def test_rare_spellings_that_mlir_accepts_are_parsed(text):
+    (module,) = parse_parts(Source("rare.mlir", text), 50)
+    assert [op.attributes["sym_name"] for op in module.regions[0][0].operations] == ["f"]
+
+
+def test_a_second_dictionary_on_a_generic_is_kept():
+    assert "x.mark" in str(tosaref.parse(GENERIC))
+
+
+def test_a_comment_within_a_constant_is_passed_over():
+    assert tosaref.parse(constant("dense<[1, // 3 > 2\n 2]>", "tensor<2xi32>")).run()[0].tolist() == [1, 2]

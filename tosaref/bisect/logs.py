@@ -131,7 +131,8 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
 def _steps(results: Sequence[Dump]) -> Iterator[list[Dump]]:
     """The dumps of each pass. A nested pipeline runs function by function, and threads mingle their dumps."""
     for nested, run in groupby(results, lambda dump: dump.complete and not dump.is_module):
-        yield from _merged(list(run)) if nested else ([dump] for dump in run)
+        members = list(run)
+        yield from _merged(members) if nested else ([dump] for dump in members)
 
 
 def _merged(run: Sequence[Dump]) -> Iterator[list[Dump]]:
@@ -157,7 +158,7 @@ def _names(module: str) -> Counter[str]:
 
 
 def _stage(module: _Module, names: Counter[str], step: Sequence[Dump], custom: bool) -> Stage | None:
-    """Brings `module` up to date. `names` are the source's functions. None for some other function, such as a kernel."""
+    """Brings `module` up to date. `names` are the source's functions. None for another function, such as a kernel."""
     first = step[0]
     if not first.complete:
         return _unjudged(first, "is cut off")

@@ -36,13 +36,15 @@ from tosaref.ir import (
 )
 from tosaref.parse import constants, weights
 from tosaref.parse.affine import affine_map, affine_set
-from tosaref.parse.scanner import WORD, token
+from tosaref.parse.scanner import STRING, SUFFIX, token
 from tosaref.parse.types import TypeReader
 
 ValueReader: TypeAlias = Callable[["AttributeReader"], Attribute]
 
 _NUMBER = token(r"-?(?:0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)|true\b|false\b")
-_HASH = token(f"#{WORD}")
+_HASH = token(f"#{SUFFIX}")
+_TO_ANGLE = re.compile(rf'(?:[^>"/]++|{STRING}|//[^\n]*+)*+>')
+_COMMENT = re.compile(r"//[^\n]*")
 _PLAIN_DICTIONARY = token(r"\{[^{}\n]{0,1000}+\}")
 _PLAIN_ARRAY = token(r"<i[0-9]++: [-0-9, ]++>")
 _KEY = token(r"[A-Za-z_][A-Za-z0-9_$.\-]*+")
@@ -267,7 +269,7 @@ class AttributeReader(TypeReader):
         is_long = last - first > _LONG_LIST and has_values(type_)
         if is_long and (array := weights.long_list(text, first, last, type_, shape)) is not None:
             return Dense.of(array, type_)
-        body = text[first:last]
+        body = _COMMENT.sub("", text[first:last])
         if (body, type_) not in self._constants:
             dense = self._lazy(type_, start, lambda: _listed_elements(body, type_, shape))
             self._constants[body, type_] = Dense.of(dense.decode(), type_) if has_values(type_) else dense
@@ -286,6 +288,9 @@ class AttributeReader(TypeReader):
 
     def _up_to_closing_angle(self) -> tuple[int, int]:
         start, end = self.pos, self.text.find(">", self.pos, self.end)
+        if end >= 0 and any(self.text.find(mark, start, end) >= 0 for mark in '"/'):
+            # A string or a comment may hold the bracket.
+            end = found.end() - 1 if (found := _TO_ANGLE.match(self.text, start, self.end)) else -1
         if end < 0:
             self.fail("this constant is never closed: is the text cut short?", start)
         self.seek(end + 1)

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 from tosaref.ir import Block, DialectAttribute, LimitError, Location, Operation, ParseError, Source, Type
 from tosaref.parse.parser import Parser
-from tosaref.parse.scanner import STRING, WORD, token
+from tosaref.parse.scanner import STRING, SUFFIX, token
 
 _SPLIT = re.compile(r"// -----(?!-)[ \t\r]*$", re.MULTILINE)
-_ALIAS = token(f"[#!]{WORD}")
-_ALIAS_USE = re.compile(f"{STRING}|#{WORD}")
-_ANY_ALIAS = re.compile(f"[#!]{WORD}")
-_DIALECT = re.compile(f"#{WORD}<")
+_ALIAS = token(f"[#!]{SUFFIX}")
+_ALIAS_USE = re.compile(f"{STRING}|#{SUFFIX}")
+_ANY_ALIAS = re.compile(f"[#!]{SUFFIX}")
+_DIALECT = re.compile(f"#{SUFFIX}<")
 _LONGEST_ORIGIN = 400
 _MOST_EXPANSIONS = 2**16
 
@@ -60,7 +60,8 @@ def _part(parser: Parser) -> Operation | None:
                 parser.type_aliases[alias] = parser.type()
             uses[alias] = _expansions(parser, start, uses)
         elif parser.accept("{-#"):
-            parser.separated(lambda: _metadata(parser))
+            if not parser.peek("#-}"):
+                parser.separated(lambda: _metadata(parser))
             parser.expect("#-}")
         else:
             operations.append(parser.operation())

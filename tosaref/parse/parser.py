@@ -33,7 +33,9 @@ _LONE_RESULT = re.compile(f"(%{SUFFIX}) = {SPACE}")
 _NEXT_USE = re.compile(f",{SPACE}(%{SUFFIX}(?:#[0-9]+)?){SPACE}")
 _LABEL = token(rf"\^{SUFFIX}")
 _UNREAD_PIECE = re.compile(rf"{STRING}|//[^\n]*|[()\[\]{{}}\n]")
-_NEXT_OPERATION = re.compile(rf'%[^=\n()\[\]]*=|[}}^"#!]|\{{-#|{WORD}\b(?<!\bins)(?<!\bouts)(?![(<])|\Z')
+_NEXT_OPERATION = re.compile(
+    rf"%[^=\n()\[\]]*=|[}}^]|{STRING}\s*\(|[#!]{SUFFIX}\s*=|\{{-#|{WORD}\b(?<!\bins)(?<!\bouts)(?![(<])|\Z"
+)
 _BARE_NAMES = {"module": "builtin.module", "func": "builtin.func", "return": "func.return", "call": "func.call"}
 _MOST_RESULTS = 1 << 16
 

@@ -25,15 +25,15 @@ from tosaref.ir import (
     has_values,
 )
 from tosaref.ir.attributes import LONGEST_LIST
-from tosaref.parse.scanner import SPACE, WORD, Scanner, token
+from tosaref.parse.scanner import SPACE, SUFFIX, Scanner, token
 
 _PLAIN = r"(?:tensor|memref|vector|!tosa\.shape)<[^<>\n]*+>|(?:[a-z]{1,2}[0-9]++|index)(?![A-Za-z0-9_$.])"
 _PLAIN_TYPE = token(_PLAIN)
 _PLAIN_FUNCTION = token(rf"\([^()\n]*+\) -> (?:{_PLAIN})")
 _INTEGER_TYPE = re.compile(r"(?:([su])i|(u)|i)([0-9]{1,8})")
 _OTHER_SCALAR = re.compile(r"none|mxi8|tf32|f80|f128|f[0-9]E[0-9]M[0-9][A-Z0-9]*")
-_SIZE = re.compile(rf"([0-9]{{1,18}}|\?|\[[0-9]+\]){SPACE}x{SPACE}")
-_DIALECT_TYPE = token(f"!{WORD}")
+_SIZE = re.compile(rf"([0-9]{{1,19}}|\?|\[[0-9]+\]){SPACE}x{SPACE}")
+_DIALECT_TYPE = token(f"!{SUFFIX}")
 _SCALE = token(r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
 
 
@@ -45,7 +45,7 @@ class TypeReader(Scanner, ABC):
         self._known_functions: dict[str, FunctionType] = {}
 
     @abstractmethod
-    def attribute(self) -> Attribute: ...
+    def alone(self) -> Attribute: ...
 
     def type(self) -> Type:
         # A program repeats few types many times, so they are looked up by their text.
@@ -75,6 +75,9 @@ class TypeReader(Scanner, ABC):
         if plain and plain[1] in self._known_functions:
             self.pos = plain.end()
             return self._known_functions[plain[1]]
+        if self.peek("!"):
+            start, aliased = self.pos, self.type()
+            return aliased if isinstance(aliased, FunctionType) else self.fail("expected a function type", start)
         inputs = self.listed(self.type)
         if not self.peek("->"):
             self.fail("expected '->'")
@@ -113,12 +116,14 @@ class TypeReader(Scanner, ABC):
                 self.fail("expected 'x'")
             self.seek(self.pos + 1)
         while not unranked and (size := self.take(_SIZE)):
+            if size.isdigit() and int(size) >= 2**63:
+                self.fail(f"{size} does not fit in i64", start)
             sizes.append(size)
         element = self.type()
         layout, extra = None, None
         while self.accept(","):
             at = self.pos
-            attribute = self.layout_of_offset_and_strides() if self.peek("offset") else self.attribute()
+            attribute = self.layout_of_offset_and_strides() if self.peek("offset") else self.alone()
             if kind == "memref" and isinstance(attribute, Strided | AffineMap):
                 identity = isinstance(attribute, AffineMap) and attribute == AffineMap.of(len(sizes), range(len(sizes)))
                 layout = None if identity else attribute
