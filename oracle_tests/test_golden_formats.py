@@ -361,3 +361,16 @@ def test_a_type_that_iree_packs_gets_its_files_and_a_note_but_no_flags(tmp_path)
     assert (folder / "expected_0.bin").read_bytes() == np.array([-2, 2**40], "<i8").tobytes()
     assert "does not read tensor<2xi48>" in notes
     assert not (folder / "iree.flags").exists()
+
+
+def test_iree_saves_bf16_as_raw_data_when_its_flags_compare_nothing(tmp_path):
+    program = """func.func @main(%x: tensor<4xbf16>) -> tensor<4xbf16> {
+      %0 = tosa.exp %x : (tensor<4xbf16>) -> tensor<4xbf16>
+      %1 = tosa.sub %0, %0 : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<4xbf16>
+      %2 = tosa.tanh %1 : (tensor<4xbf16>) -> tensor<4xbf16>
+      return %2 : tensor<4xbf16>
+    }"""
+    folder, notes = golden(tmp_path, program, "raw", inputs=[np.float32([6, 7, 8, 9])])
+    assert "IREE 3.12" in notes
+    iree(iree_module(tmp_path, program), folder)
+    assert (folder / "output_0.bin").stat().st_size == 8
