@@ -73,6 +73,13 @@ def test_raw_data_is_little_endian_and_row_major(type_, data, values):
     assert said("check", "p.mlir", "-i", "x.bin", "--actual", "x.bin")[0] == 0
 
 
+@pytest.mark.parametrize("element", ["f32", "bf16", "f8E5M2"])
+def test_whole_floats_of_every_type_are_shown_as_floats(element):
+    identity(f"2x{element}")
+    np.save("x", np.float32([1, -2]))
+    assert "1.0 -2.0" in said("run", "p.mlir", "-i", "x.npy")[1]
+
+
 def test_a_golden_folder_gives_raw_outputs_their_shape():
     identity("?x?xi8")
     np.save("x", np.int8([[1, 2, 3], [4, 5, 6]]))

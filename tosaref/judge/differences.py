@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tosaref.ir import Array
+from tosaref.ir import FLOAT_DTYPES, Array
 from tosaref.judge.ranges import is_float
 from tosaref.judge.report import table
 
@@ -24,7 +24,10 @@ def unequal(expected: Array, actual: Array) -> Array:
 
 
 def element_text(value: Array) -> str:
-    return str(value).lower() if isinstance(value, np.bool_) else str(value)
+    text = str(value).lower()
+    # ml_dtypes prints a whole float as an integer, which would look like its bits.
+    whole = text.lstrip("-").isdecimal() and np.asarray(value).dtype in FLOAT_DTYPES.values()
+    return f"{text}.0" if whole else text
 
 
 def count_text(wrong: Array) -> str:
