@@ -148,7 +148,7 @@ def _earlier(folder: Path, owner: Owner, record: dict[str, _Entry]) -> dict[str,
 
 def _arrivals(stage: Path, folder: Path, leaving: Collection[str]) -> dict[str, str]:
     """The digests of the staged files to move. A user's file that has the same bytes stays the user's."""
-    arrivals = {}
+    arrivals: dict[str, str] = {}
     for path in sorted(stage.rglob("*")):
         name = path.relative_to(stage).as_posix()
         target, digest = folder / name, _digest(path)
