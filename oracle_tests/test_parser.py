@@ -63,6 +63,25 @@ def test_an_error_gives_its_line_its_column_and_the_text(text, line, column, wor
     assert text.splitlines()[line - 1] in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("given", "element", "printed"),
+    [
+        ("0x3DCCCCCD", "f32", "0.1"),
+        ("2.147483648e9", "f32", "2147483600.0"),
+        ("0x00000001", "f32", "1.0e-45"),
+        ("0x15AE43FD", "f32", "7.038530691851209e-26"),  # By way of a double, 7.038531e-26 rounds to the next f32.
+        ("0x2E66", "f16", "0.1"),
+        ("0x3DCD", "bf16", "0.100097656"),
+        ("-0.0", "f8E5M2", "-0.0"),
+        ("0.30000000000000004", "f64", "0.30000000000000004"),
+    ],
+)
+def test_a_float_is_printed_in_few_digits_that_give_its_bits(given, element, printed):
+    program = tosaref.parse(constant(f"dense<{given}>", f"tensor<2x{element}>"))
+    assert f"dense<{printed}>" in str(program)
+    assert tosaref.parse(str(program)).run()[0].tobytes() == program.run()[0].tobytes()
+
+
 def test_aliases_and_locations_are_resolved():
     program = tosaref.parse(
         """

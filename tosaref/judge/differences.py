@@ -24,6 +24,9 @@ def unequal(expected: Array, actual: Array) -> Array:
 
 
 def element_text(value: Array) -> str:
+    if isinstance(value, np.floating):
+        # Where `str` changes to an exponent depends on NumPy's version.
+        return repr(float(np.format_float_scientific(value)))
     text = str(value).lower()
     # ml_dtypes prints a whole float as an integer, which would look like its bits.
     whole = text.lstrip("-").isdecimal() and np.asarray(value).dtype in FLOAT_DTYPES.values()

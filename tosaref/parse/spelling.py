@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import (
+    Array,
     Attribute,
     Dense,
     DenseArray,
@@ -100,5 +101,12 @@ def _elements_text(dense: Dense) -> str:
     def nested(item: Any) -> str:
         return f"[{', '.join(map(nested, item))}]" if isinstance(item, list) else literal_text(item, element)
 
-    with np.errstate(invalid="ignore"):
-        return nested((array.astype(np.float64) if isinstance(element, FloatType) else array).tolist())
+    return nested((_shortest(array) if isinstance(element, FloatType) else array).tolist())
+
+
+def _shortest(array: Array) -> Array:
+    """Doubles of few digits that round to these floats. MLIR reads a literal as a double, and then rounds that."""
+    with np.errstate(all="ignore"):
+        native = array if issubclass(array.dtype.type, np.floating) else array.astype(np.float32)
+        short = np.reshape([float(np.format_float_scientific(value)) for value in native.flat], array.shape)
+        return np.where(short.astype(array.dtype) == array, short, array.astype(np.float64))
