@@ -5,7 +5,7 @@ FOUNDING := select-broadcast-rank mul-zero-fold-shape vectorize-broadcast-shape 
 	table-i8-offset-long-table reshape-quantized-fold reshape-quantized-type-dropped
 SHOWN := fixtures/table-i8-offset
 
-.PHONY: demo test lint package
+.PHONY: demo test quick lint package
 
 demo: $(VENV)/.with-test
 	$(BIN)/tosaref replay $(addprefix fixtures/,$(FOUNDING))
@@ -15,6 +15,9 @@ demo: $(VENV)/.with-test
 
 test: $(VENV)/.with-test
 	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+
+quick: $(VENV)/.with-dev
+	bash .ci/quick "$(abspath $(BIN))/uv"
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ from tosaref.judge.checking import check_outputs
 from tosaref.judge.enclosure import Enclosure
 from tosaref.strategies import inputs, programs
 
+pytestmark = pytest.mark.quick
+
 
 def chain(type_, *names, arguments=1):
     """Each operator takes the previous result, and a binary one the last argument too."""

@@ -5,6 +5,8 @@ from command import reported, said, written
 
 import tosaref
 
+pytestmark = pytest.mark.quick
+
 
 def unary(body, type_="tensor<4xi32>", name="main", result=None):
     result = result or type_

@@ -36,6 +36,7 @@ CONSTANTS = [
 
 
 @pytest.mark.parametrize(("attribute", "type_", "expected", "tail"), CONSTANTS)
+@pytest.mark.quick
 def test_every_spelling_of_a_constant_is_read_and_printed(attribute, type_, expected, tail):
     program = tosaref.parse(constant(attribute, type_, tail))
     for found in (program.run()[0], tosaref.parse(str(program)).run()[0]):
@@ -55,6 +56,7 @@ def test_every_spelling_of_a_constant_is_read_and_printed(attribute, type_, expe
         ("func.func @main() {\n  return\n", 2, 9, "cut short"),
     ],
 )
+@pytest.mark.quick
 def test_an_error_gives_its_line_its_column_and_the_text(text, line, column, words):
     with pytest.raises(tosaref.Error) as caught:
         tosaref.parse(text)
@@ -76,12 +78,14 @@ def test_an_error_gives_its_line_its_column_and_the_text(text, line, column, wor
         ("0.30000000000000004", "f64", "0.30000000000000004"),
     ],
 )
+@pytest.mark.quick
 def test_a_float_is_printed_in_few_digits_that_give_its_bits(given, element, printed):
     program = tosaref.parse(constant(f"dense<{given}>", f"tensor<2x{element}>"))
     assert f"dense<{printed}>" in str(program)
     assert tosaref.parse(str(program)).run()[0].tobytes() == program.run()[0].tobytes()
 
 
+@pytest.mark.quick
 def test_aliases_and_locations_are_resolved():
     program = tosaref.parse(
         """

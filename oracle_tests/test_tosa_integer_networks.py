@@ -7,6 +7,8 @@ import tosaref
 from tosaref.ir import BF16, IllegalError, UnpredictableError
 from tosaref.tosa import rounded
 
+pytestmark = pytest.mark.quick
+
 
 def program(name, operands, result, attributes="", **settings):
     types = [f"tensor<{type_}>" for type_ in operands]

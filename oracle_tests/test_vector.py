@@ -6,6 +6,8 @@ import pytest
 import tosaref
 from tosaref.ir import UnpredictableError
 
+pytestmark = pytest.mark.quick
+
 X = np.arange(6, dtype=np.int32).reshape(2, 3)
 SWAP = "permutation_map = affine_map<(i, j) -> (j, i)>"
 READ = "%x = vector.transfer_read %t[%c0, %c0], %pad : tensor<2x3xi32>, vector<2x3xi32>\n"

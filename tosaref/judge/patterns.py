@@ -216,7 +216,7 @@ def _manner(expected: Array, actual: Array) -> Pattern | None:
     else:
         extreme = (got == np.iinfo(got.dtype).max) | ((got == np.iinfo(got.dtype).min) & (got < 0))
     if extreme.all():
-        return Pattern("saturated", f"all saturated, at {' or '.join(str(x) for x in np.unique(actual))}")
+        return Pattern("saturated", f"all saturated, at {' or '.join(map(str, np.unique(actual).tolist()))}")
     if (got == got[0]).all():
         return Pattern("constant", f"all {actual[0]!s}")
     if got.dtype.kind != "u" and (got == -want).all():

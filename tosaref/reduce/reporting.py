@@ -17,6 +17,7 @@ from tosaref import __version__
 from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.ir import Array, Error, FloatType, storage_of
+from tosaref.judge.differences import element_text
 from tosaref.judge.ranges import is_float
 from tosaref.oracle.cases import CASE, CASE_FILES, Case
 from tosaref.oracle.compiling import output_program
@@ -117,7 +118,8 @@ def _array(label: str, array: Array) -> str:
     array = np.asarray(array)
     shown = array.astype(np.float32) if is_float(array) and array.itemsize < 4 else array
     limit = _MOST_ELEMENTS if array.size > _MOST_ELEMENTS else sys.maxsize
-    return label + np.array2string(shown, 110, separator=", ", prefix=label, threshold=limit, floatmode="unique")
+    text = np.array2string(shown, 110, separator=", ", prefix=label, threshold=limit, formatter={"float": element_text})
+    return label + text
 
 
 def _rule(comparison: Comparison, operators: Sequence[str]) -> Iterator[str]:
