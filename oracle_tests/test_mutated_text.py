@@ -36,7 +36,6 @@ def generic(program):
     return [text_of(part, generic=True) for part in program.parts]
 
 
-@pytest.mark.quick
 def test_printing_and_parsing_round_trip(originals, mutants):
     """Custom syntax has no place for some of what damage adds, such as another type for a list of operands' counts."""
     whole, compared = dict.fromkeys(text for group in originals for text in group), 0
