@@ -11,8 +11,6 @@ from tosaref.judge.checking import check_outputs
 from tosaref.judge.enclosure import Enclosure
 from tosaref.strategies import inputs, programs
 
-pytestmark = pytest.mark.quick
-
 
 def chain(type_, *names, arguments=1):
     """Each operator takes the previous result, and a binary one the last argument too."""
@@ -46,6 +44,7 @@ def stepped(value, ulps):
         ("sigmoid", 0, 0.5, 2),
     ],
 )
+@pytest.mark.quick
 def test_an_operator_may_be_off_by_its_bound_and_no_more(name, x, exact, last_permitted):
     text = chain("tensor<1xf32>", name)
     assert verdict(text, [[x]], stepped(exact, last_permitted)) == "ok"
@@ -101,6 +100,7 @@ def test_a_range_that_has_grown_meaningless_is_inconclusive():
     assert verdict(text, [[0.125]], stepped(expected[0], 100)) == "inconclusive"
 
 
+@pytest.mark.quick
 def test_check_names_the_worst_element_and_its_bound(tmp_path):
     [program] = written(tmp_path, program=chain("tensor<3xf32>", "reciprocal"))
     np.save(tmp_path / "x.npy", np.float32([1, 1, 1]))
