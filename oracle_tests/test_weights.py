@@ -11,8 +11,6 @@ from tosaref.ir import F16, F32, I1, I8, I48, TensorType
 from tosaref.parse import constants, weights
 from tosaref.program import sources
 
-pytestmark = pytest.mark.quick
-
 LITERALS = {
     F32: ["1.5", "-2.0e-3", "0x7F800000", "1.0e+60", "-0.0"],
     F16: ["0.1", "6.6e+04", "0x7E00"],

@@ -107,7 +107,8 @@ def _independent(wrong: Array, arrays: list[Array]) -> int:
     for array in arrays:
         keys = keys * np.uint64(0x9E3779B97F4A7C15) + array.view(f"u{array.itemsize}")
     values, counts = np.unique(keys[wrong], return_counts=True)
-    return int(np.where(np.isin(values, keys[~wrong]), counts, 1).sum())
+    # The table that NumPy 2.0.0 may choose overflows on keys of 2**63 and more.
+    return int(np.where(np.isin(values, keys[~wrong], kind="sort"), counts, 1).sum())
 
 
 def _classes(name: str, array: Array, wrong: Array) -> Iterator[_Place]:
