@@ -1,0 +1,133 @@
+"""Dialects, which collect declarations, and the registry of dialects that a program is read with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from importlib import import_module
+from itertools import chain
+from pkgutil import walk_packages
+from typing import NotRequired, TypedDict, TypeVar, Unpack
+
+from tosaref.ir.binding import Attributes
+from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
+from tosaref.ir.errors import UsageError
+from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
+from tosaref.ir.uses import Use
+
+_Prepare = TypeVar("_Prepare", bound=Prepare)
+
+
+class Spelling(TypedDict, total=False):
+    attributes: type[Attributes]
+    syntax: Syntax | None
+    history: History
+
+
+class Traits(Spelling):
+    """The fields of `OpSpec` that a declaration states."""
+
+    effect: Effect
+    verify: Verify
+    operands: NotRequired[Mapping[int, Use]]
+    role: NotRequired[Role]
+    lanewise: NotRequired[bool]
+    vector_elements: NotRequired[bool]
+
+
+class Dialect:
+    """The operations that the modules of `package` declare. Those modules are imported when one is first looked for."""
+
+    def __init__(self, name: str, package: str | None = None) -> None:
+        self.name, self._package = name, package
+        self.syntax: Syntax | None = None
+        """That of every operation with this prefix that declares none, be it known or not."""
+        self._specs: dict[str, OpSpec] = {}
+
+    def add(self, spec: OpSpec) -> None:
+        if self._specs.setdefault(spec.name, spec) is not spec:
+            raise ValueError(f"{spec.name} is declared twice")
+
+    def operation(self, *names: str, **traits: Unpack[Traits]) -> Callable[[_Prepare], _Prepare]:
+        """Declare operations, with the function that prepares their kernels."""
+
+        def declare(prepare: _Prepare) -> _Prepare:
+            for name in names:
+                self.add(OpSpec(name=name, prepare=prepare, **traits))
+            return prepare
+
+        return declare
+
+    def terminator(self, *names: str, **spelling: Unpack[Spelling]) -> None:
+        """Declare operations that only hand their operands to the operation around them, which checks the types."""
+        for name in names:
+            self.add(OpSpec(name=name, effect=CONTROLS, verify=_nothing, role=Role.YIELD, lanewise=True, **spelling))
+
+    def spelled(self, *names: str, **spelling: Unpack[Spelling]) -> None:
+        """Declare operations that are only read. One that its history does not rewrite is `unsupported`."""
+        for name in names:
+            self.add(OpSpec(name=name, effect=OPAQUE, verify=None, **spelling))
+
+    @cached_property
+    def specs(self) -> Mapping[str, OpSpec]:
+        """By each of their names, older ones included."""
+        if self._package:
+            for module in walk_packages(getattr(import_module(self._package), "__path__", []), f"{self._package}."):
+                import_module(module.name)
+        return {name: spec for spec in self._specs.values() for name in (*spec.formers, spec.name)}
+
+
+def _nothing(op: object, machine: object) -> None:
+    pass
+
+
+class Registry:
+    """`plugins` is called only for an operation that no other dialect has, since looking for them takes time."""
+
+    def __init__(self, dialects: Iterable[Dialect], plugins: Callable[[], Iterable[Dialect]] = tuple) -> None:
+        self._dialects, self._plugins = {dialect.name: dialect for dialect in dialects}, plugins
+        self._found: dict[str, OpSpec | None] = {}
+
+    def extended(self, *dialects: Dialect) -> Registry:
+        return Registry(self._dialects.values(), lambda: (*self._plugins(), *dialects))
+
+    def declaration(self, name: str) -> OpSpec | None:
+        """That of the operation which has this name, or had it."""
+        if name not in self._found:
+            own = self._dialects.get(name.partition(".")[0])
+            dialects = chain([own] if own else [], self._dialects.values())
+            spec = next((dialect.specs[name] for dialect in dialects if name in dialect.specs), None)
+            self._found[name] = spec or self._plugged.get(name)
+        return self._found[name]
+
+    @cached_property
+    def _plugged(self) -> dict[str, OpSpec]:
+        specs: dict[str, OpSpec] = {}
+        for plugin in self._plugins():
+            for name, spec in plugin.specs.items():
+                if specs.setdefault(name, spec) is not spec or any(name in d.specs for d in self._dialects.values()):
+                    raise UsageError(f"the plug-in for {plugin.name} declares {name}, which is declared already")
+        return specs
+
+    def syntax(self, name: str) -> Syntax | None:
+        spec, dialect = self.declaration(name), self._dialects.get(name.partition(".")[0])
+        former = spec.formers.get(name) if spec else None
+        return (former and former.syntax) or (spec and spec.syntax) or (dialect.syntax if dialect else None)
+
+    def get(self, name: str) -> OpSpec | None:
+        """The declaration, if the operation can be run."""
+        spec = self.declaration(name)
+        return spec if spec and spec.verify and spec.name == name else None
+
+    def __getitem__(self, name: str) -> OpSpec:
+        if spec := self.get(name):
+            return spec
+        raise KeyError(name)
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    def __iter__(self) -> Iterator[OpSpec]:
+        """Every operation that can be run."""
+        tables = (*(dialect.specs for dialect in self._dialects.values()), self._plugged)
+        return iter(dict.fromkeys(spec for table in tables for spec in table.values() if spec.verify))

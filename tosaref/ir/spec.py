@@ -1,0 +1,107 @@
+"""The one declaration of an operation, which everything else asks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tosaref.ir.binding import Attributes
+from tosaref.ir.effects import Effect
+from tosaref.ir.uses import Use
+
+if TYPE_CHECKING:
+    from tosaref.ir.operations import Operation
+    from tosaref.ir.types import Type
+    from tosaref.parse.parser import Parser
+    from tosaref.parse.printer import Printer
+    from tosaref.runtime.machine import Machine
+
+NEWEST = 24
+"""The newest MLIR release that tosaref knows."""
+
+Kernel: TypeAlias = Callable[..., Any]
+"""Takes the operands' values. Gives the result, a sequence of several results, or anything if there are none."""
+Verify: TypeAlias = Callable[["Operation", "Machine"], None]
+Prepare: TypeAlias = Callable[["Operation", "Machine"], Kernel]
+
+
+class Role(Enum):
+    PLAIN = "plain"
+    YIELD = "yield"
+    """Ends a region, whose results are this operation's operands. It is never prepared."""
+    BRANCH = "branch"
+    """Ends a block; its kernel gives a `Jump`."""
+
+
+@dataclass(frozen=True)
+class Syntax:
+    """An operation's custom text, from its name on."""
+
+    read: Callable[[Parser, Operation], Sequence[Type]]
+    """Fills in the operation as the generic form has it, and gives the types of the results."""
+    write: Callable[[Printer, Operation], str | None] | None = None
+    """Gives None for what only the generic form can say."""
+
+
+@dataclass(frozen=True)
+class Former:
+    """An older name, and the last release to have it. Without a `syntax` of its own, it has today's."""
+
+    name: str
+    last: int
+    syntax: Syntax | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A test of an operation as written. It gives the last release with that spelling, or None."""
+
+    last: Callable[[Operation], int | None]
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """A rewrite to the canonical form, which is release 22's generic form. It sees that form too.
+
+    It gets the operation, under its new name, and the release. It edits the operation in place and gives None, or gives
+    the operations that replace it, which must define the same result `Value`s; then no later rewrite runs. It leaves
+    malformed IR for verification to report, or raises `IllegalError`, which verification will report.
+    """
+
+    rewrite: Callable[[Operation, int], Sequence[Operation] | None]
+
+
+History: TypeAlias = Sequence[Former | Evidence | Upgrade]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OpSpec:
+    name: str
+    effect: Effect
+    verify: Verify | None
+    """Raises `IllegalError` or `UnsupportedError` for what is wrong whatever the values are. It is None for an
+    operation that is only read: one that its history rewrites, or that tosaref cannot run."""
+    prepare: Prepare | None = None
+    """Resolves a verified operation's types and attributes, once."""
+    attributes: type[Attributes] = Attributes
+    operands: Mapping[int, Use] = field(default_factory=dict)
+    """By position, those that are not plain data."""
+    syntax: Syntax | None = None
+    history: History = ()
+    role: Role = Role.PLAIN
+    lanewise: bool = False
+    """Where the IR has scalars, the kernel also takes arrays of them that broadcast together, one lane for each
+    point of an iteration space. A body of such operations can run once over whole arrays."""
+    vector_elements: bool = False
+    """It takes memrefs of vectors, which are held with the vector's dimensions after their own."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.effect, Effect):
+            raise TypeError(f"{self.name} must declare its effect, not {self.effect!r}")
+
+    @cached_property
+    def formers(self) -> dict[str, Former]:
+        return {entry.name: entry for entry in self.history if isinstance(entry, Former)}
