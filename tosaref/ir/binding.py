@@ -56,7 +56,7 @@ class Attributes:
     @classmethod
     def of(cls, op: Operation) -> Self:
         values = {}
-        for field, name, reader, required in _fields(cls):
+        for field, name, reader, required in cls._fields():
             if name in op.attributes:
                 values[field] = bound(name, op.attributes[name], reader)
             elif required:
@@ -64,13 +64,21 @@ class Attributes:
         return cls(**values)
 
     @classmethod
+    @cache
+    def _fields(cls) -> list[tuple[str, str, Reader, bool]]:
+        """A trailing underscore keeps a field apart from a keyword of Python."""
+        hints, declared = get_type_hints(cls, include_extras=True), () if cls is Attributes else fields(cls)
+        return [(f.name, f.name.removesuffix("_"), reader_of(hints[f.name]), f.default is MISSING) for f in declared]
+
+    @classmethod
+    @cache
     def names(cls) -> frozenset[str]:
-        return _names(cls)
+        return frozenset((*(name for _, name, _, _ in cls._fields()), *cls.without_effect))
 
     @classmethod
     def expect_known(cls, op: Operation) -> None:
         """An attribute that is not declared may change the meaning, unless it is plainly a discardable one."""
-        known = _names(cls)
+        known = cls.names()
         for name in op.attributes:
             if not (name in known or name == _SEGMENTS or "." in name or name[:1] == "_" or name in op.discardable):
                 raise UnsupportedError(f"tosaref does not know the attribute '{name}', which may change the meaning")
@@ -85,18 +93,6 @@ def bound(name: str, attribute: Attribute, reader: Reader) -> Any:
         shown = attribute.type if isinstance(attribute, Dense) else plain(attribute)
         raise IllegalError(f"the attribute '{name}' must be {reader.noun}, but is {str(shown)[:80]}")
     return value
-
-
-@cache
-def _fields(record: Any) -> list[tuple[str, str, Reader, bool]]:
-    """A trailing underscore keeps a field apart from a keyword of Python."""
-    hints, declared = get_type_hints(record, include_extras=True), () if record is Attributes else fields(record)
-    return [(f.name, f.name.removesuffix("_"), reader_of(hints[f.name]), f.default is MISSING) for f in declared]
-
-
-@cache
-def _names(record: type[Attributes]) -> frozenset[str]:
-    return frozenset((*(name for _, name, _, _ in _fields(record)), *record.without_effect))
 
 
 def reader_of(annotation: Any) -> Reader:
