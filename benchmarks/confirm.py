@@ -17,17 +17,17 @@ from pathlib import Path
 import numpy as np
 from peers import FAILURES, RELEASE, NativeError, has_tosa, lower_and_run, optimized, run_in_arms_model
 
+from tosaref.compare.comparison import Trial, compare
+from tosaref.compare.device_outputs import check_outputs
+from tosaref.compare.outputs import Criteria
 from tosaref.compilers.opt import Exit
+from tosaref.files import load
+from tosaref.files.case_folder import Case
+from tosaref.files.folders import numbered
+from tosaref.files.given import given_inputs
 from tosaref.ir import Error, UnpredictableError
-from tosaref.judge import Criteria
-from tosaref.judge.checking import check_outputs
-from tosaref.oracle.cases import Case
-from tosaref.oracle.diffing import Trial, compare
-from tosaref.oracle.folders import numbered
-from tosaref.oracle.given import given_inputs
-from tosaref.oracle.replaying import case_folders
-from tosaref.parse import text_of
-from tosaref.program import load
+from tosaref.text import text_of
+from tosaref.workflows.replay import case_folders
 
 CONFIRMED, CONTRADICTED, UNKNOWN = "confirmed", "contradicted", "cannot run"
 TIMEOUT = 30
@@ -51,7 +51,7 @@ def for_release_22(program):
     except NativeError:
         if program.release >= RELEASE:
             raise
-        return optimized(text_of(program.module)), " (upgraded)"
+        return optimized(text_of(program.module, program.registry)), " (upgraded)"
 
 
 def identical(first, second):

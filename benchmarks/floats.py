@@ -18,18 +18,19 @@ from pathlib import Path
 import numpy as np
 from mutations import FAULTS, mutants
 
+from tosaref.accuracy.ranges import widened
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.refinement import Pair
+from tosaref.compare.search import is_wrong
 from tosaref.compilers.pipelines import lowering, parse_pipeline, pipeline_text
+from tosaref.files import parse
 from tosaref.generate import values
 from tosaref.generate.inputs import Inputs
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.builder import Builder
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.ir import Error
-from tosaref.judge import Criteria, Pair
-from tosaref.judge.differences import unequal
-from tosaref.judge.ranges import widened
-from tosaref.oracle.search import is_wrong
-from tosaref.program import parse
+from tosaref.report.differences import unequal
 
 RELEASE = 22
 OPERATORS = """abs add argmax avg_pool2d cast ceil clamp concat conv2d cos depthwise_conv2d equal erf exp floor greater

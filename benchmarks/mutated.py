@@ -24,9 +24,9 @@ from tosaref.generate.inputs import Inputs
 from tosaref.generate.kernels import Kernels
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.ir import OpaqueType, Value
-from tosaref.oracle.verifying import verify
-from tosaref.parse import text_of
-from tosaref.parse.parser import UNREAD
+from tosaref.text import text_of
+from tosaref.text.parser import UNREAD
+from tosaref.workflows.verify import verify
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 LIMITS = tosaref.Limits(tensor_bytes=2**20, loop_steps=20_000)
@@ -139,7 +139,7 @@ def with_ir_changed(rng, text, other):
         at = rng.randrange(len(items) + 1)
         items[at : at + rng.randrange(2)] = [new] * rng.randrange(2)
     with suppress(KeyError):  # A branch whose block is gone cannot be printed.
-        return text_of(module, generic=True)
+        return text_of(module)
     return text
 
 

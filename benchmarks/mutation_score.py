@@ -20,17 +20,19 @@ from lowering_faults import LOWERING_FAULTS
 from mutations import mutants
 from peers import FAILURES, OPT, lower_and_run_all, optimized
 
+from tosaref.compare.comparison import Trial, compare
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.refinement import Pair
+from tosaref.compare.search import Search, is_wrong
 from tosaref.compilers.pipelines import lowering
+from tosaref.files import parse
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.builder import ANY_RANK, Builder
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Tensor
 from tosaref.generate.programs.refusals import is_lowered
 from tosaref.ir import Error, InconclusiveError, LimitError
-from tosaref.judge import WRONG, Criteria, Pair
-from tosaref.oracle.diffing import Trial, compare
-from tosaref.oracle.search import Search, is_wrong
-from tosaref.program import parse
+from tosaref.report import WRONG
 from tosaref.runtime import Limits
 
 ROWS = [

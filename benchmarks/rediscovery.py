@@ -11,14 +11,14 @@ import json
 from pathlib import Path
 
 from tosaref.compilers import Compiler
-from tosaref.fuzz.ledger import Ledger, recorded_cause
-from tosaref.fuzz.parcels import packed
-from tosaref.fuzz.session import fuzz
-from tosaref.fuzz.targets import Target
-from tosaref.fuzz.triage import triage
-from tosaref.judge import table
-from tosaref.oracle.cases import Case
-from tosaref.oracle.replaying import case_folders
+from tosaref.files.case_folder import Case
+from tosaref.report import table
+from tosaref.workflows.fuzz.ledger import Ledger, recorded_cause
+from tosaref.workflows.fuzz.parcels import packed
+from tosaref.workflows.fuzz.session import fuzz
+from tosaref.workflows.fuzz.targets import Target
+from tosaref.workflows.fuzz.triage import triage
+from tosaref.workflows.replay import case_folders
 
 
 def rows(release, known, folder, seconds, seed):

@@ -13,11 +13,11 @@ from contextlib import suppress
 from peers import FAILURES, OPT, RELEASE, lower_and_run
 
 import tosaref
+from tosaref.compare.comparison import Trial
+from tosaref.compare.search import Search, defined_inputs
 from tosaref.compilers import Compiler
-from tosaref.fuzz.hunting import BATCH, BATCHES, Catch, judge_batch
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
-from tosaref.oracle.diffing import Trial
-from tosaref.oracle.search import Search, defined_inputs
+from tosaref.workflows.fuzz.hunt import BATCH, BATCHES, Catch, judge_batch
 
 
 def cpu():

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from peers import LOWERING, OPT
 
-from tosaref.judge import table
+from tosaref.report import table
 
 WIDTH = 1024
 BYTES_PER_ELEMENT = {"dense_resource": 8, "hex": 8, "decimal": 14.5}

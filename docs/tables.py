@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from tosaref import lowered
-from tosaref.tosa import OPERATORS, Operator
-from tosaref.tosa.levels import LEVELS
-from tosaref.tosa.operators import variables
-from tosaref.tosa.profiles import ANY_TYPES, STATEFUL, UNSPECIFIED
+from tosaref.dialects import installed
+from tosaref.dialects.tosa.levels import LEVELS
+from tosaref.dialects.tosa.operator import Operator
+from tosaref.dialects.tosa.operators import variables
+from tosaref.dialects.tosa.profiles import ANY_TYPES, STATEFUL, UNSPECIFIED
+from tosaref.dialects.tosa.registry import OPERATORS
 
 DOCS = Path(__file__).parent
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -38,6 +39,7 @@ def _operator_row(operator: Operator) -> list[str]:
 
 
 def operators() -> str:
+    installed()
     rows = {name: _operator_row(operator) for name, operator in OPERATORS.items()}
     rows |= {name: ["", _by_profile({"": profile}), ""] for name, profile in ANY_TYPES.items()}
     rows |= {name: ["T", _by_profile(variables.TYPES), ""] for name in STATEFUL}
@@ -53,7 +55,7 @@ def levels() -> str:
 
 def dialects() -> str:
     names: dict[str, list[str]] = {}
-    for name in sorted(lowered.HANDLERS):
+    for name in sorted(spec.name for spec in installed() if not spec.name.startswith("tosa")):
         dialect, _, short = name.partition(".")
         names.setdefault(dialect, []).append(f"`{short}`")
     return markdown(["dialect", "operations"], ([f"`{dialect}`", ", ".join(each)] for dialect, each in names.items()))

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tosaref.program.arrays import write_array
+from tosaref.files.arrays import write_array
 
 
 class RefusedError(Exception):

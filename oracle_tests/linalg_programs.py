@@ -4,7 +4,7 @@ import re
 
 from lowered_programs import FLOATS, random_values, shaped, structured
 
-from tosaref.ir.structured import ARITY, NAMED
+from tosaref.dialects.linalg.named import ARITY, NAMED
 
 _INTEGER_STEPS = ["addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
 _FLOAT_STEPS = ["addf", "subf", "mulf", "maximumf", "minimumf"]

@@ -192,7 +192,7 @@ def test_a_pipeline_that_a_test_gives_for_a_case_is_trusted(tmp_path, before, fa
 def test_the_tool_under_test_is_the_first_to_read_bytecode(tmp_path, before, monkeypatch):
     tool, bytecode = mlir_opt(22), tmp_path / "before.mlirbc"
     subprocess.run([tool, before, "--emit-bytecode", "-o", bytecode], check=True)
-    monkeypatch.setattr("tosaref.program.converters._optimizers", lambda _: [])
+    monkeypatch.setattr("tosaref.files.converters._optimizers", lambda _: [])
     assert judged(bytecode, tool)["verdict"] == "ok"
 
 

@@ -4,12 +4,12 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from tosaref.compare.library import diff
+from tosaref.dialects.tosa.operators.custom import register_custom
+from tosaref.files import Program, load, parse
 from tosaref.ir import Error
-from tosaref.judge import Finding, Report
-from tosaref.oracle.api import diff
-from tosaref.program import Program, load, parse
+from tosaref.report import Finding, Report
 from tosaref.runtime import Limits
-from tosaref.tosa.operators.custom import register_custom
 
 __version__ = "0.1.0"
 __all__ = ["Error", "Finding", "Limits", "Program", "Report", "diff", "load", "parse", "register_custom"]

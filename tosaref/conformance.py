@@ -6,12 +6,12 @@ from pathlib import Path
 
 from tosa_tools.runner.tosa_test_runner import TosaTestRunner
 
+from tosaref.files import load
+from tosaref.files.arrays import write_array
+from tosaref.files.descriptions import read_description
+from tosaref.files.given import given_inputs
+from tosaref.files.names import output_names
 from tosaref.ir import Error, UsageError
-from tosaref.oracle.given import given_inputs
-from tosaref.program import load
-from tosaref.program.arrays import write_array
-from tosaref.program.descriptions import read_description
-from tosaref.program.names import output_names
 
 _Result = TosaTestRunner.TosaGraphResult
 _RESULTS = {"source-error": _Result.TOSA_ERROR, "source-unpredictable": _Result.TOSA_UNPREDICTABLE}

@@ -8,13 +8,12 @@ from typing import TypeVar
 from hypothesis import note
 from hypothesis import strategies as st
 
+from tosaref.files import Program, parse
 from tosaref.generate.inputs import Inputs
 from tosaref.generate.kernels import TYPES, Kernels
 from tosaref.generate.programs import Choices, Recipe, spelled
 from tosaref.generate.programs.arrays import arrays
-from tosaref.ir import Array
-from tosaref.program import Program, parse
-from tosaref.releases import NEWEST
+from tosaref.ir import NEWEST, Array
 
 __all__ = ["inputs", "programs"]
 

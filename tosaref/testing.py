@@ -7,15 +7,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tosaref.compare.comparison import compile_and_compare
+from tosaref.compare.library import diff
 from tosaref.compilers import Compiler
+from tosaref.files import Program
+from tosaref.files.case_folder import Case
 from tosaref.ir import Array, Error
-from tosaref.judge import Finding, Report
-from tosaref.oracle.api import diff
-from tosaref.oracle.cases import Case
-from tosaref.oracle.diffing import compile_and_compare
-from tosaref.oracle.replaying import Replay, case_folders, judged_case, recorded, replay
-from tosaref.program import Program
+from tosaref.report import Finding, Report
 from tosaref.runtime import Settings, deep_stack
+from tosaref.workflows.replay import Replay, case_folders, judged_case, recorded, replay
 
 if TYPE_CHECKING:
     import pytest

@@ -16,7 +16,7 @@ import click
 from tosaref import __version__
 from tosaref.cli.colour import coloured
 from tosaref.ir import Error, LimitError, ToolError
-from tosaref.judge import WRONG, Finding, Report
+from tosaref.report import WRONG, Finding, Report
 from tosaref.runtime import deep_stack
 
 COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz")

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
-from tosaref.bisect import Watch, bisect, logs
-from tosaref.bisect.logged import bisect_log
-from tosaref.bisect.reporting import UNKNOWN, compared, described
 from tosaref.cli import options
 from tosaref.cli.progress import status_line
+from tosaref.compare.comparison import Trial
 from tosaref.compilers import Compiler
+from tosaref.files import Program
+from tosaref.files.sources import read_log
 from tosaref.ir import Error, Source
-from tosaref.judge import WRONG, Finding, Report
-from tosaref.oracle.diffing import Trial
-from tosaref.program import Program
-from tosaref.program.sources import read_log
+from tosaref.report import WRONG, Finding, Report
+from tosaref.workflows.bisect import Watch, bisect, logs
+from tosaref.workflows.bisect.logged import bisect_log
+from tosaref.workflows.bisect.summary import UNKNOWN, compared, described
 
 
 @click.command("bisect")

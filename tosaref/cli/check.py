@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
-from tosaref.cli.plotting import plotted
-from tosaref.golden import checking
-from tosaref.judge import Criteria, Report
-from tosaref.oracle.checking import check
+from tosaref.cli.plot import plotted
+from tosaref.compare.outputs import Criteria
+from tosaref.report import Report
+from tosaref.workflows.check import check
+from tosaref.workflows.golden import stored_check as checking
 
 
 @click.command("check")

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import click
 
-from tosaref.judge import STATUS, WRONG
+from tosaref.report import STATUS, WRONG
 
 _BY_STATUS = {0: "green", WRONG: "red"}
 _COLOURS = {verdict: _BY_STATUS.get(status, "yellow") for verdict, status in STATUS.items()}

@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
-from tosaref.cli.plotting import plotted
+from tosaref.cli.plot import plotted
 from tosaref.cli.progress import ticker
+from tosaref.compare.comparison import Trial, compare, compile_and_compare
+from tosaref.compare.compilation import read_compilation
 from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
-from tosaref.judge import WRONG, Report
-from tosaref.oracle.compiling import read_compilation
-from tosaref.oracle.diffing import Trial, compare, compile_and_compare
-from tosaref.oracle.folders import expect_writable
-from tosaref.oracle.keeping import keep
+from tosaref.files.folders import expect_writable
+from tosaref.report import WRONG, Report
+from tosaref.workflows.failures import keep
 
 
 @click.command("diff")

@@ -6,9 +6,9 @@ import click
 
 from tosaref.cli import options
 from tosaref.cli.progress import status_line
-from tosaref.fuzz.session import fuzz
-from tosaref.fuzz.targets import Target
-from tosaref.judge import Report
+from tosaref.report import Report
+from tosaref.workflows.fuzz.session import fuzz
+from tosaref.workflows.fuzz.targets import Target
 
 
 def _names(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...] | None:

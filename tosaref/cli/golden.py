@@ -6,10 +6,11 @@ import click
 
 from tosaref.cli import options
 from tosaref.cli.progress import status_line
-from tosaref.golden.choosing import STYLES
-from tosaref.golden.formats import FORMATS
-from tosaref.golden.making import Order, make
-from tosaref.judge import Criteria, Report
+from tosaref.compare.outputs import Criteria
+from tosaref.report import Report
+from tosaref.workflows.golden.formats import FORMATS
+from tosaref.workflows.golden.input_sets import STYLES
+from tosaref.workflows.golden.session import Order, make
 
 
 @click.command("golden")

@@ -13,13 +13,13 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
+from tosaref.compare.comparison import Trial
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.search import Search
 from tosaref.compilers.opt import DEFAULT_TIMEOUT, Compiler
-from tosaref.judge import Criteria
-from tosaref.oracle.diffing import Trial
-from tosaref.oracle.search import Search
-from tosaref.program import Program
-from tosaref.program.descriptions import is_arm_test
-from tosaref.program.sources import STDIN, read_source
+from tosaref.files import Program
+from tosaref.files.descriptions import is_arm_test
+from tosaref.files.sources import STDIN, read_source
 from tosaref.runtime import Limits, Settings
 
 Command: TypeAlias = Callable[..., Any]

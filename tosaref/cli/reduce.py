@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
+from tosaref.compare.comparison import Trial
 from tosaref.compilers import Compiler
-from tosaref.judge import Report
-from tosaref.oracle.diffing import Trial
-from tosaref.reduce.session import reduce_to_folder
+from tosaref.report import Report
+from tosaref.workflows.reduce.session import reduce_to_folder
 
 _DEFAULT_SECONDS = 300.0
 

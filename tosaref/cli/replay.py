@@ -7,8 +7,8 @@ import click
 from tosaref.cli import options
 from tosaref.cli.progress import status_line
 from tosaref.compilers import Compiler
-from tosaref.judge import Report
-from tosaref.oracle.replaying import Replay, replay
+from tosaref.report import Report
+from tosaref.workflows.replay import Replay, replay
 
 
 @click.command("replay")

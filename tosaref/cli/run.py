@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
-from tosaref.judge import Report
-from tosaref.oracle.running import run
+from tosaref.report import Report
+from tosaref.workflows.run import run
 
 
 @click.command("run")

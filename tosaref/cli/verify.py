@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
-from tosaref.judge import Report
-from tosaref.oracle.verifying import verify
-from tosaref.tosa.levels import LEVELS
+from tosaref.dialects.tosa.levels import LEVELS
+from tosaref.report import Report
+from tosaref.workflows.verify import verify
 
 
 @click.command("verify")

@@ -18,8 +18,7 @@ from tosaref import process
 from tosaref.compilers.confinement import expect_confined, expect_confined_script
 from tosaref.compilers.flags import Flags, flag_name, joined, reproducer_pipeline, sorted_out, words_of
 from tosaref.compilers.pipelines import Pass, lowering, parse_pipeline, pipeline_text
-from tosaref.ir import Error, InconclusiveError, Source, ToolError, UsageError
-from tosaref.releases import NEWEST
+from tosaref.ir import NEWEST, Error, InconclusiveError, Source, ToolError, UsageError
 
 DEFAULT_TIMEOUT = 300.0
 GENERIC = "--mlir-print-op-generic"

@@ -1,4 +1,4 @@
-"""Types, attributes, operations and locations: plain data."""
+"""Types, attributes, operations and locations as plain data, and how an operation is declared."""
 
 from tosaref.ir.affine import AffineExpr, AffineMap, AffineSet, Binary, Dim, Sym, leaves
 from tosaref.ir.attributes import (
@@ -13,6 +13,20 @@ from tosaref.ir.attributes import (
     Unit,
     plain,
 )
+from tosaref.ir.binding import Attributes, Reader
+from tosaref.ir.effects import (
+    CONTROLS,
+    EXACT,
+    MOVES,
+    OPAQUE,
+    Approximate,
+    Controls,
+    Effect,
+    Exact,
+    Moves,
+    Opaque,
+    Reduces,
+)
 from tosaref.ir.errors import (
     Error,
     IllegalError,
@@ -26,6 +40,8 @@ from tosaref.ir.errors import (
 )
 from tosaref.ir.locations import Location, Source
 from tosaref.ir.operations import Block, Operation, Region, Value
+from tosaref.ir.registry import Dialect, Registry
+from tosaref.ir.spec import NEWEST, Evidence, Former, History, Kernel, OpSpec, Prepare, Role, Syntax, Upgrade, Verify
 from tosaref.ir.types import (
     BF16,
     F16,
@@ -63,10 +79,16 @@ from tosaref.ir.types import (
     static_shape,
     storage_of,
 )
+from tosaref.ir.uses import DATA, DESTINATION, DIVISOR, SHIFT, SOURCE, Domain, Use
 
 __all__ = [
     "BF16",
+    "CONTROLS",
+    "DATA",
+    "DESTINATION",
+    "DIVISOR",
     "DYNAMIC",
+    "EXACT",
     "F16",
     "F32",
     "F64",
@@ -78,34 +100,58 @@ __all__ = [
     "I48",
     "I64",
     "INDEX",
+    "MOVES",
+    "NEWEST",
+    "OPAQUE",
+    "SHIFT",
+    "SOURCE",
     "UNKNOWN",
     "AffineExpr",
     "AffineMap",
     "AffineSet",
+    "Approximate",
     "Array",
     "Attribute",
+    "Attributes",
     "Binary",
     "Block",
+    "Controls",
     "Dense",
     "DenseArray",
+    "Dialect",
     "DialectAttribute",
     "Dim",
+    "Domain",
+    "Effect",
     "Error",
+    "Evidence",
+    "Exact",
     "FloatType",
+    "Former",
     "FunctionType",
+    "History",
     "IllegalError",
     "InconclusiveError",
     "IndexType",
     "IntegerType",
+    "Kernel",
     "LimitError",
     "Location",
     "MemRefType",
+    "Moves",
     "Number",
+    "OpSpec",
+    "Opaque",
     "OpaqueType",
     "Operation",
     "ParseError",
+    "Prepare",
     "QuantizedType",
+    "Reader",
+    "Reduces",
     "Region",
+    "Registry",
+    "Role",
     "Shape",
     "ShapeType",
     "ShapedType",
@@ -113,15 +159,19 @@ __all__ = [
     "Strided",
     "Sym",
     "Symbol",
+    "Syntax",
     "TensorType",
     "ToolError",
     "Type",
     "Unit",
     "UnpredictableError",
     "UnsupportedError",
+    "Upgrade",
     "UsageError",
+    "Use",
     "Value",
     "VectorType",
+    "Verify",
     "dtype_of",
     "element_of",
     "has_values",

@@ -8,8 +8,10 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 from tosaref.ir.attributes import Attribute, plain
+from tosaref.ir.effects import OPAQUE, Effect
 from tosaref.ir.errors import IllegalError
 from tosaref.ir.locations import Location
+from tosaref.ir.spec import OpSpec
 from tosaref.ir.types import Type
 
 _REQUIRED: Any = object()
@@ -47,9 +49,15 @@ class Operation:
     origin: str | None = None
     """What its `loc(...)` says, with aliases resolved."""
     old_name: str | None = None
-    """Its name as written, where `releases` has renamed it."""
+    """Its name as written, where that is an older one."""
     fault: str | None = None
     """Something that the parser found wrong with it and kept for verification to report."""
+    discardable: frozenset[str] = frozenset()
+    """The attributes that the text shows not to be the operation's own."""
+    older: frozenset[str] = frozenset()
+    """The ways in which its meaning is that of an older release. No text sets them, and none shows them."""
+    spec: OpSpec | None = field(default=None, repr=False)
+    """Its declaration, in canonical form and if it is known."""
 
     @staticmethod
     def build(
@@ -72,6 +80,10 @@ class Operation:
     @property
     def dialect(self) -> str:
         return self.name.partition(".")[0]
+
+    @property
+    def effect(self) -> Effect:
+        return self.spec.effect if self.spec else OPAQUE
 
     @property
     def body(self) -> Block:
@@ -122,7 +134,7 @@ class Operation:
     def _copy(self, mapping: dict[Any, Any]) -> Operation:
         copy = Operation(
             self.name, self.operands, [], dict(self.attributes), [], self.successors,
-            self.location, self.origin, self.old_name, self.fault,
+            self.location, self.origin, self.old_name, self.fault, self.discardable, self.older, self.spec,
         )  # fmt: skip
         copy.results = [Value(value.type, value.name, copy) for value in self.results]
         mapping.update(zip(self.results, copy.results))

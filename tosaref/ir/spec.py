@@ -15,9 +15,9 @@ from tosaref.ir.uses import Use
 if TYPE_CHECKING:
     from tosaref.ir.operations import Operation
     from tosaref.ir.types import Type
-    from tosaref.parse.parser import Parser
-    from tosaref.parse.printer import Printer
     from tosaref.runtime.machine import Machine
+    from tosaref.text.parser import Parser
+    from tosaref.text.printer import Printer
 
 NEWEST = 24
 """The newest MLIR release that tosaref knows."""

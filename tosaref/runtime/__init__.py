@@ -1,7 +1,8 @@
 """Values, scopes and the loop over operations that both evaluators share. It holds no arithmetic."""
 
+from tosaref.ir import Kernel, Role
 from tosaref.runtime.collector import building
-from tosaref.runtime.handlers import Handler, Jump, Kernel, Role, expect, expect_counts
+from tosaref.runtime.kernels import Jump, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
 from tosaref.runtime.stack import deep_stack
@@ -12,7 +13,6 @@ from tosaref.runtime.verification import verify
 __all__ = [
     "CAUSE",
     "Allocation",
-    "Handler",
     "Jump",
     "Kernel",
     "Lens",

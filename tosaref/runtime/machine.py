@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from math import prod
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -15,9 +15,12 @@ from tosaref.ir import (
     Block,
     Error,
     IllegalError,
+    Kernel,
     LimitError,
     Operation,
     Region,
+    Registry,
+    Role,
     ShapedType,
     Type,
     UnpredictableError,
@@ -28,7 +31,7 @@ from tosaref.ir import (
 )
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
-from tosaref.runtime.handlers import Handler, Jump, Kernel, Role
+from tosaref.runtime.kernels import Jump
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import CAUSE, Poisoned
@@ -46,18 +49,18 @@ class Machine:
     def __init__(
         self,
         module: Operation,
-        handlers: Mapping[str, Handler],
+        registry: Registry,
         settings: Settings,
         observer: Observer | None = None,
         symbols: Symbols | None = None,
     ) -> None:
-        self.module, self.handlers, self.settings, self.observer = module, handlers, settings, observer
+        self.module, self.registry, self.settings, self.observer = module, registry, settings, observer
         self.symbols = Symbols(module) if symbols is None else symbols
         self.notes: dict[str, None] = {}
         self.values: dict[Value, Any] = {}
         """The values of the function that is running."""
         self.state: dict[Any, Any] = {}
-        """What handlers keep for the length of one run: variables, globals."""
+        """What kernels keep for the length of one run: variables, globals."""
         self.budget = Budget(settings.limits.loop_steps)
         self._causes: dict[tuple[Operation, str], Array] = {}
         self._functions: dict[Operation, Kernel] = {}
@@ -102,7 +105,7 @@ class Machine:
     def kernel(self, op: Operation) -> Kernel:
         """Prepare one operation."""
         try:
-            prepare = self.handlers[op.name].prepare
+            prepare = self.registry[op.name].prepare
             if prepare is None:
                 raise IllegalError("cannot stand here")
             for result in op.results:
@@ -118,7 +121,8 @@ class Machine:
         """The kernel of another operation, for one that is defined in its terms. Faults are attributed to `user`."""
         op = Operation.build(name, map(Value, operands), [result], extra, location=user.location)
         op.old_name = user.spelled
-        prepare = self.handlers[name].prepare
+        op.spec = self.registry[name]
+        prepare = op.spec.prepare
         assert prepare
         return prepare(op, self)
 
@@ -142,7 +146,7 @@ class Machine:
     def block(self, block: Block, shared: Container[Value] = ()) -> Kernel:
         """Prepare a block. Each result is dropped after its last use, unless it is `shared` with other blocks."""
         operations = list(block.operations)
-        role = self.handlers[operations[-1].name].role if operations else Role.PLAIN
+        role = self.registry[operations[-1].name].role if operations else Role.PLAIN
         last = operations.pop() if role is not Role.PLAIN else None
         branch = self.kernel(last) if last and role is Role.BRANCH else None
         finish = _fetcher(last.operands if last else [])

@@ -11,6 +11,7 @@ from tosaref.ir import (
     MemRefType,
     Operation,
     Region,
+    Role,
     Type,
     UnsupportedError,
     Value,
@@ -19,7 +20,6 @@ from tosaref.ir import (
     has_values,
 )
 from tosaref.runtime.dominance import dominator_tree
-from tosaref.runtime.handlers import Role
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
 
@@ -46,7 +46,7 @@ def verify(machine: Machine, functions: Sequence[Operation]) -> list[Error]:
 def _checked(top: Operation, machine: Machine) -> Checked:
     """A function is verified once, however many others call it."""
     if top not in machine.symbols.checked:
-        checked = Checked([], [op for op in top.walk() if op.name not in machine.handlers], {})
+        checked = Checked([], [op for op in top.walk() if op.name not in machine.registry], {})
         notes, machine.notes = machine.notes, checked.notes
         try:
             _check(top, machine, set(), checked.errors)
@@ -61,8 +61,8 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
     sound = True
     for region in op.regions:
         sound &= _check_region(region, machine, visible, errors)
-    handler = machine.handlers.get(op.name)
-    if handler is None:
+    spec = machine.registry.get(op.name)
+    if spec is None:
         return False
     try:
         if op.fault:
@@ -73,16 +73,19 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
         for value in (*op.operands, *op.results, *(v for region in op.regions for b in region for v in b.arguments)):
             if not has_values(value.type):
                 if _holds_vectors(value.type):
-                    if handler.vector_elements:
+                    if spec.vector_elements:
                         continue
                     raise UnsupportedError(f"tosaref can only allocate, load and store {value.type}")
                 if value.owner and value.owner is not op:
                     return False  # Its definition has been reported.
                 raise UnsupportedError(f"tosaref has no values of type {value.type}")
-        if op.successors and handler.role is not Role.BRANCH:
+        if op.successors and spec.role is not Role.BRANCH:
             raise IllegalError("cannot have successors")
         if sound:
-            handler.verify(op, machine)
+            assert spec.verify
+            spec.attributes.expect_known(op)
+            spec.attributes.of(op)
+            spec.verify(op, machine)
     except Error as error:
         errors.append(error.at(op))
         return False
@@ -102,8 +105,8 @@ def _check_region(region: Region, machine: Machine, visible: set[Value], errors:
         for op in block.operations:
             sound &= _check(op, machine, visible, found[block])
             visible.update(op.results)
-            handler = machine.handlers.get(op.name)
-            if handler and handler.role is not Role.PLAIN and op is not block.operations[-1]:
+            spec = machine.registry.get(op.name)
+            if spec and spec.role is not Role.PLAIN and op is not block.operations[-1]:
                 found[block].append(IllegalError("must be the last operation of its block").at(op))
                 sound = False
     for block in region:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tosaref.dialects.linalg.named import NAMED, Named
 from tosaref.generate.kernels.builder import Builder, Family, since
 from tosaref.generate.kernels.scalars import FLOATS, INTEGERS, NUMBERS, Block, is_float, width
 from tosaref.generate.kernels.text import Value, affine_map, listed
-from tosaref.ir.structured import NAMED, Named
 
 _RELEASES = {
     since(): "matmul batch_matmul dot matvec vecmat batch_matvec mmt4d quantized_matmul quantized_batch_matmul",

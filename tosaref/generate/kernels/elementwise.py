@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tosaref.dialects.linalg.named import ARITY
 from tosaref.generate.kernels.builder import Builder, Family, region, since
 from tosaref.generate.kernels.scalars import ELEMENTS, FLOATS, NUMBERS, Block, is_float
 from tosaref.generate.kernels.text import Shape, Value, affine_map, at, listed
-from tosaref.ir.structured import ARITY
 
 _OF_FLOATS = [*(name for name, arity in ARITY.items() if arity == 1), "div", "powf"]
 _OF_NUMBERS = ["add", "sub", "mul", "max_signed", "min_signed", "select"]

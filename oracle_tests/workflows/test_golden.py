@@ -1,0 +1,156 @@
+"""`golden` and `check --golden`. The formats have tests of their own."""
+
+import hashlib
+import json
+
+import numpy as np
+import pytest
+from command import FIXTURES, reported, said, written
+from native import run_natively
+from tools import mlir_opt
+
+from tosaref.compilers import Compiler
+from tosaref.ir import Source
+
+SOFTMAX = FIXTURES / "golden" / "softmax.mlir"
+TABLE = FIXTURES / "table-i8-offset" / "before.mlir"
+
+
+def unary(body, type_="tensor<8xi8>", result=None):
+    result = result or type_
+    return f"func.func @main(%x: {type_}) -> {result} {{\n%y = {body}\nreturn %y : {result}\n}}"
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def made(program, folder, *options):
+    status, report = reported("golden", program, "-o", folder, *options)
+    assert status == 0, report
+    return json.loads((folder / "manifest.json").read_text())
+
+
+def verdict(folder, array, *options):
+    np.save(path := folder.parent / "actual.npy", array)
+    return reported("check", "--golden", folder, "--actual", path, *options)[1]["verdict"]
+
+
+def test_a_seed_decides_every_byte(tmp_path):
+    for name, seed in (("a", 3), ("b", 3), ("c", 4)):
+        made(SOFTMAX, tmp_path / name, "--count", 8, "--seed", seed, "--trace")
+    first, again, other = (contents(tmp_path / name) for name in "abc")
+    assert first == again and first["input_0.npy"] != other["input_0.npy"]
+    assert "set_7/trace/index.json" in first
+
+
+def test_given_inputs_give_the_values_of_the_specification(tmp_path):
+    x, table = np.array([-128, -1, 0, 1, 5, 127]), np.arange(127, -129, -1)
+    np.save(tmp_path / "x.npy", x), np.save(tmp_path / "t.npy", table)
+    manifest = made(TABLE, tmp_path / "g", "-i", tmp_path / "x.npy", "-i", tmp_path / "t.npy")
+    assert np.load(tmp_path / "g" / "expected_0.npy").tolist() == table[x + 128].tolist()
+    assert manifest["seed"] is None and manifest["program"]["sha256"] == hashlib.sha256(TABLE.read_bytes()).hexdigest()
+    assert verdict(tmp_path / "g", table[x + 128]) == "ok"
+    assert verdict(tmp_path / "g", table[x + 128] ^ (x == 5)) == "mismatch"
+
+
+def test_the_manifest_has_the_quantization(tmp_path):
+    type_ = "tensor<2x!quant.uniform<i8:f32:0, {0.5:-3, 0.25:1}>>"
+    [program] = written(tmp_path, p=unary(f"tosa.identity %x : ({type_}) -> {type_}", type_))
+    [port] = made(program, tmp_path / "g")["inputs"]
+    assert port["quantization"] == {"scales": [0.5, 0.25], "zero_points": [-3, 1], "axis": 0}
+    assert verdict(tmp_path / "g", np.load(tmp_path / "g" / "input_0.npy")) == "ok"
+
+
+def test_every_set_keeps_the_program_defined(tmp_path):
+    type_ = "tensor<64xi32>"
+    [program] = written(tmp_path, p=unary(f"tosa.add %x, %x : ({type_}, {type_}) -> {type_}", type_))
+    sets = made(program, tmp_path / "g", "--count", 7)["sets"]
+    for entry in sets:
+        x, y = (np.load(tmp_path / "g" / file) for file in (*entry["inputs"], entry["outputs"][0]["expected"]))
+        assert (2 * x.astype(np.int64) == y).all()
+    assert "edges, tamed" in [entry["style"] for entry in sets]
+
+
+@pytest.mark.parametrize(("limit", "word"), [(127, "saturated"), (5, "constant")])
+def test_an_output_that_tests_nothing_is_warned_of(tmp_path, limit, word):
+    clamp = f"tosa.clamp %x {{min_val = {limit} : i8, max_val = {limit} : i8}} : (tensor<8xi8>) -> tensor<8xi8>"
+    status, text = said("golden", *written(tmp_path, p=unary(clamp)), "-o", tmp_path / "g")
+    assert status == 0 and f"warning: result 0 is {word}" in text
+    assert made(SOFTMAX, tmp_path / "fine")["warnings"] == []
+
+
+def test_what_the_compiled_program_gives_is_inside_the_bounds_of_every_style(tmp_path):
+    compiler, folder = Compiler(mlir_opt(22)), tmp_path / "g"
+    lowered = compiler.compile(Source("p", SOFTMAX.read_text()), compiler.passes(None))
+    for number, entry in enumerate(made(SOFTMAX, folder, "--count", 7)["sets"]):
+        [actual] = run_natively(lowered, [np.load(folder / entry["inputs"][0])])
+        assert verdict(folder, actual, "--set", number) == "ok", entry["style"]
+
+
+def test_a_folder_of_format_1_tells_f32_from_f16(tmp_path):
+    folder = FIXTURES / "golden" / "format-1"
+    x = np.exp(np.load(folder / "input_0.npy"))
+    right = x / x.sum(1, keepdims=True)
+    np.save(tmp_path / "right.npy", right), np.save(tmp_path / "narrow.npy", right.astype(np.float16))
+    assert said("check", SOFTMAX, "--golden", folder, "--actual", tmp_path / "right.npy")[0] == 0
+    narrow = ["check", "--golden", folder, "--actual", tmp_path / "narrow.npy"]
+    assert [said(*narrow)[0], said(*narrow, "--rtol", 1e-3)[0], said(*narrow, "--set", 2)[0]] == [1, 0, 2]
+
+
+def test_bounds_that_mean_little_give_no_ok(tmp_path):
+    type_ = "tensor<16xf32>"
+    steps = "".join(
+        f"%a{n} = tosa.add %v{n}, %v{n} : ({type_}, {type_}) -> {type_}\n"
+        f"%v{n + 1} = tosa.sub %a{n}, %v{n} : ({type_}, {type_}) -> {type_}\n"
+        for n in range(30)
+    )
+    text = f"func.func @main(%x: {type_}) -> {type_} {{\n%v0 = tosa.exp %x : ({type_}) -> {type_}\n"
+    [program] = written(tmp_path, p=f"{text}{steps}return %v30 : {type_}\n}}")
+    assert "too wide" in made(program, tmp_path / "g")["warnings"][0]
+    expected = np.load(tmp_path / "g" / "expected_0.npy")
+    assert verdict(tmp_path / "g", expected * np.float32(1.5)) == "inconclusive"
+    assert said("golden", program, "-o", tmp_path / "c", "--format", "c")[0] == 5 and not (tmp_path / "c").exists()
+    made(program, tmp_path / "t", "--rtol", 1e-3)
+    assert [verdict(tmp_path / "t", expected * np.float32(factor)) for factor in (1.0005, 1.5)] == ["ok", "mismatch"]
+
+
+def test_a_folder_is_overwritten_only_by_force_and_keeps_what_the_user_added(tmp_path):
+    folder = tmp_path / "g"
+    made(SOFTMAX, folder, "--count", 2)
+    (folder / "notes.txt").write_text("mine")
+    before = contents(folder)
+    status, text = said("golden", TABLE, "-o", folder)
+    assert status == 2 and "--force" in text and contents(folder) == before
+    made(TABLE, folder, "--force")
+    vectors = {".tosaref.json", "manifest.json", "input_0.npy", "input_1.npy", "expected_0.npy"}
+    assert set(contents(folder)) == {"notes.txt", *vectors}
+
+
+def test_a_full_disk_leaves_the_old_folder_whole(tmp_path, monkeypatch):
+    made(SOFTMAX, tmp_path / "old")
+    before = contents(tmp_path)
+
+    def full(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("tosaref.workflows.golden.manifest.write_manifest", full)
+    for folder in ("old", "new"):
+        status, text = said("golden", TABLE, "-o", tmp_path / folder, "--force")
+        assert status == 2 and "No space" in text
+    assert contents(tmp_path) == before and not (tmp_path / "new").exists()
+
+
+def test_another_program_or_a_damaged_folder_is_bad_usage(tmp_path):
+    folder = tmp_path / "g"
+    made(SOFTMAX, folder)
+    check = ["check", "--golden", folder, "--actual", folder / "expected_0.npy"]
+    (tmp_path / "crlf.mlir").write_bytes(SOFTMAX.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert said(*check, tmp_path / "crlf.mlir")[0] == 0
+    assert "hashes differ" in said(*check, TABLE)[1]
+    (folder / "low_0.npy").unlink()
+    assert "low_0.npy" in said(*check)[1]
+    for text, cause in (("{", "not a whole golden manifest"), ('{"format": 2}', "needs a newer tosaref")):
+        (folder / "manifest.json").write_text(text)
+        status, message = said(*check)
+        assert status == 2 and cause in message

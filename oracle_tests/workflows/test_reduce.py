@@ -1,0 +1,104 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import FIXTURES, reported, written
+from planted import faulty_compiler, moody_compiler
+from tools import mlir_opt
+
+import tosaref
+from tosaref.compilers import Compiler
+from tosaref.workflows.reduce.cuts import bypassed
+from tosaref.workflows.reduce.drafts import Draft
+
+HAYSTACK = FIXTURES / "haystacks" / "resize" / "before.mlir"
+PERSON_DETECT = FIXTURES.parent.parent / "shared" / "cases" / "models" / "person_detect_int8"
+NETWORKS = [FIXTURES / "networks" / "depthwise-int8", *filter(Path.is_dir, [PERSON_DETECT])]
+
+
+def operators(folder):
+    return re.findall(r'= "?(tosa\.(?!const)\w+)', (folder / "before.mlir").read_text())
+
+
+def test_a_haystack_shrinks_to_its_needle_and_a_report(tmp_path):
+    folder = tmp_path / "case"
+    status, _ = reported("reduce", HAYSTACK, "--opt", mlir_opt(22), "-o", folder)
+    assert status == 1
+    assert operators(folder) == ["tosa.resize"]
+    assert np.load(folder / "input_0.npy").size <= 4
+    assert json.loads((folder / "case.json").read_text())["pipeline"] == "builtin.module(func.func(tosa-to-linalg))"
+    assert reported("replay", folder, "--opt", mlir_opt(22))[0] == 0
+    report = (folder / "report.md").read_text()
+    for part in ((folder / "before.mlir").read_text(), "LLVM version 22", "--pass-pipeline=", "actual 0", "`RESIZE`"):
+        assert part in report
+
+
+def test_the_failure_stays_the_same_when_a_simpler_one_is_in_reach(tmp_path):
+    t = "tensor<8xi32>"
+    [source] = written(
+        tmp_path,
+        before=f"""func.func @main(%a: {t}, %b: {t}) -> ({t}, {t}) {{
+          %0 = tosa.bitwise_and %a, %b : ({t}, {t}) -> {t}
+          %1 = tosa.bitwise_or %a, %b : ({t}, {t}) -> {t}
+          return %1, %0 : {t}, {t}
+        }}""",
+    )
+    tool = faulty_compiler(tmp_path, mlir_opt(22), "tosa-to-linalg", "arith.(andi|ori)", "arith.xori")
+    assert reported("reduce", source, "--opt", tool, "-o", tmp_path / "case")[0] == 1
+    assert operators(tmp_path / "case") == ["tosa.bitwise_or"]
+
+
+def test_a_right_compilation_writes_nothing(tmp_path):
+    status, _ = reported("reduce", HAYSTACK, "--opt", mlir_opt(22), "--pipeline", "cse", "-o", tmp_path / "case")
+    assert status == 0
+    assert not (tmp_path / "case").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_keeps_the_best_case_so_far(tmp_path, number):
+    """The compiler hangs once it is given a program that has been cut down."""
+    hang = (
+        "if 0 < len(text) < 3000 and 'pass-pipeline' in sys.argv[1]:\n"
+        "    if os.path.exists('once'): open('hung', 'w').close(); time.sleep(600)\n"
+        "    open('once', 'w').close()\n"
+    )
+    tool = moody_compiler(tmp_path, mlir_opt(22), hang)
+    command = [sys.executable, "-m", "tosaref", "reduce", HAYSTACK, "--opt", tool, "-o", "case", "--json"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        while not (tmp_path / "hung").exists() and process.poll() is None:
+            time.sleep(0.05)
+        os.kill(process.pid, number)
+        report = json.load(process.stdout)
+    assert (process.returncode, report["finished"]) == (1, False)
+    assert operators(tmp_path / "case") == ["tosa.resize"]
+    assert reported("replay", tmp_path / "case")[0] == 0
+
+
+@pytest.mark.parametrize("network", NETWORKS, ids=lambda folder: folder.name)
+def test_both_commands_find_a_fault_planted_in_a_network(tmp_path, network):
+    """The sum of an average pool is planted with a maximum."""
+    sums = ("linalg.pooling_nhwc_sum", "linalg.pooling_nhwc_max")
+    tool = faulty_compiler(tmp_path, mlir_opt(22), "tosa-to-linalg-named", *sums)
+    arguments = [network / "model.mlir", "--opt", tool, "-i", network / "input_0.npy"]
+    status, report = reported("bisect", *arguments)
+    assert (status, report["pass"]) == (1, "tosa-to-linalg-named")
+    assert report["findings"][-1]["source"]["op"] == "tosa.avg_pool2d"
+    assert reported("reduce", *arguments, "-o", tmp_path / "case")[0] == 1
+    assert operators(tmp_path / "case") == ["tosa.avg_pool2d"]
+
+
+def test_the_body_of_a_named_operation_is_left_as_its_name_says():
+    type_ = "tensor<2xi32>"
+    product = f"linalg.mul ins(%a, %b : {type_}, {type_}) outs(%a : {type_}) -> {type_}"
+    text = f"func.func @main(%a: {type_}, %b: {type_}) -> {type_} {{\n%y = {product}\nreturn %y : {type_}\n}}"
+    program = tosaref.parse(Compiler(mlir_opt(22)).reread(text))
+    draft = Draft(program.parts[0], "main", [np.int32([2, 3])] * 2, [], program.settings, program.release)
+    assert "arith.muli" in draft.text
+    assert {("linalg.mul" in other.text, "arith.muli" in other.text) for other in bypassed(draft)} == {(False, False)}

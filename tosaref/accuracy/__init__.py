@@ -1,0 +1,1 @@
+"""Which float results are right: ranges, enclosures and witnesses."""

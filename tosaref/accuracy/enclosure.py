@@ -1,0 +1,124 @@
+"""Runs a function on ranges, which gives every output that a sequence of permitted operators could give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import combinations
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tosaref.accuracy.lowered_bounds import BoundingMachine
+from tosaref.accuracy.propagation import Step
+from tosaref.accuracy.radii import as_marks, as_range
+from tosaref.accuracy.ranges import Range, flushed
+from tosaref.dialects.tosa.context import evaluating
+from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.registry import OPERATORS
+from tosaref.files import Function
+from tosaref.ir import (
+    Array,
+    FloatType,
+    IllegalError,
+    InconclusiveError,
+    Operation,
+    Type,
+    UnpredictableError,
+    dtype_of,
+    storage_of,
+)
+from tosaref.runtime import Kernel, Poisoned
+
+Review: TypeAlias = Callable[[Operation, Sequence[Any], list[Any]], list[Any]]
+"""Sees a TOSA operation with its operands and results, and gives the results to go on with."""
+
+_VAGUE_SHARE, _VAGUE_EPSILONS, _MOST_VAGUE_SHARE = 0.01, 64, 0.5
+
+
+class MaybeUndefinedError(InconclusiveError):
+    """Some permitted intermediate value would break a rule of the source."""
+
+
+class Enclosure:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.machine = BoundingMachine(function, self._observer)
+        values = [*function.op.body.arguments, *(v for op in function.reach.walk() for v in op.results)]
+        self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
+        coarsest = max((Format.of(dtype_of(type_)).epsilon for type_ in self.floats), default=0)
+        self.vagueness = min(max(_VAGUE_SHARE, _VAGUE_EPSILONS * coarsest), _MOST_VAGUE_SHARE)
+        self._flushing: Collection[Type] = ()
+        self._review: Review | None = None
+
+    def run(
+        self, inputs: Sequence[Array], flushing: Collection[Type] = (), review: Review | None = None
+    ) -> list[Range]:
+        """The permitted outputs, for an implementation that flushes the subnormals of the types in `flushing`."""
+        self._flushing, self._review = flushing, review
+        try:
+            outputs = self.function.evaluate(inputs, self.machine)
+        except (UnpredictableError, IllegalError) as error:
+            message = f"permitted rounding may leave the source undefined here: {error.message}"
+            raise MaybeUndefinedError(message, error.location, error.op) from None
+        finally:
+            self._review = None
+        return [Range.of(self._as_range(*pair)) for pair in zip(outputs, self.function.output_types)]
+
+    def flushings(self) -> Iterator[Collection[Type]]:
+        """Each choice of types whose subnormals an implementation may flush. It flushes all of a type's, or none."""
+        if not any(op.dialect == "tosa" for op in self.function.reach.walk()):
+            return
+        types = [type_ for type_ in self.floats if Format.of(dtype_of(type_)).may_flush]
+        for count in range(len(types), 0, -1):
+            yield from combinations(types, count)
+
+    def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
+        if op.dialect == "func":
+            return kernel
+        if op.dialect != "tosa" or op.name in ("tosa.apply_scale", "tosa.custom"):
+            return _converting(op, self.machine.bounded(op, kernel), Range, self._as_marks)
+        return _converting(
+            op, self._enclosing(op, kernel) if op.name in OPERATORS else kernel, Poisoned, self._as_range
+        )
+
+    def _as_marks(self, value: Range, type_: Type) -> Any:
+        return as_marks(flushed(value, Format.of(dtype_of(type_))) if value.floating else value, type_)
+
+    def _as_range(self, value: Any, type_: Type) -> Any:
+        return as_range(value, type_, self.vagueness)
+
+    def _enclosing(self, op: Operation, kernel: Kernel) -> Kernel:
+        operator = OPERATORS[op.name]
+        steps = [Step(op, kernel, position, self.vagueness) for position in range(len(op.results))]
+        types = [storage_of(value.type) for value in op.operands]
+
+        def run(*values: Any) -> Any:
+            operands = list(values)
+            # Whatever the implementation does with its inputs, an operator may have flushed a subnormal result.
+            for position, type_ in enumerate(types if operator.floats is not Floats.MOVED else ()):
+                if type_ in self._flushing or (type(values[position]) is Range and type_ in self.floats):
+                    operands[position] = flushed(values[position], Format.of(dtype_of(type_)))
+            # The shape of a scalar is an empty operand, but no empty tensor.
+            filled = operator.floats is Floats.MOVED or all(np.prod(x.shape) for x in values)
+            if (Range in map(type, values) or operator.accuracy) and filled:
+                with evaluating(self.machine, op):
+                    results = [step(operands) for step in steps]
+            else:
+                results = [kernel(*operands)] if len(steps) == 1 else list(kernel(*operands))
+            if self._review:
+                results = self._review(op, values, results)
+            return results[0] if len(steps) == 1 else results
+
+        return run
+
+
+def _converting(op: Operation, kernel: Kernel, foreign: type, convert: Callable[[Any, Type], Any]) -> Kernel:
+    """TOSA operators take ranges and lowered ones take radii, so each converts what the other kind gave."""
+
+    def run(*values: Any) -> Any:
+        if foreign not in map(type, values):
+            return kernel(*values)
+        return kernel(*(convert(x, value.type) if type(x) is foreign else x for x, value in zip(values, op.operands)))
+
+    return run

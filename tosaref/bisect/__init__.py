@@ -1,6 +1,0 @@
-"""Finds the pass, the pattern and the operation at which a compilation goes wrong."""
-
-from tosaref.bisect.passes import Bisection, bisect
-from tosaref.bisect.stages import Watch
-
-__all__ = ["Bisection", "Watch", "bisect"]

@@ -1,0 +1,1 @@
+"""Judges one program against another, or against given outputs."""

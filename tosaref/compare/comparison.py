@@ -1,0 +1,232 @@
+"""Judges a program against its compilation: every function, on given inputs or on a search for failing ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import inf
+from numbers import Integral, Real
+from pathlib import Path
+
+from tosaref.compare.compilation import MOST_ERRORS, compiled, explained, prepared
+from tosaref.compare.counterexamples import show
+from tosaref.compare.first_difference import first_difference
+from tosaref.compare.idle_passes import mind_idleness
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.refinement import Pair, compiled_finding
+from tosaref.compare.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
+from tosaref.compare.surveys import survey_pair
+from tosaref.compilers import Compiler, CompilerError
+from tosaref.compilers.pipelines import Pass
+from tosaref.files import Function, Program
+from tosaref.files.given import given_inputs
+from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnsupportedError, UsageError
+from tosaref.report import WRONG, Finding, Report
+from tosaref.report.deviations import Survey
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How to compare. Without `inputs`, they are searched for."""
+
+    inputs: Sequence[Path | Array] | None = None
+    search: Search = field(default_factory=Search)
+    criteria: Criteria = field(default_factory=Criteria)
+
+    def __post_init__(self) -> None:
+        search, criteria = self.search, self.criteria
+        if not (isinstance(search.seed, Integral) and search.seed >= 0):
+            raise UsageError(f"seed must be a whole number that is not negative, not {search.seed!r}")
+        if search.runs is not None and not (isinstance(search.runs, Integral) and 0 < search.runs < 2**63):
+            raise UsageError(f"runs must be a whole number from 1 to 2**63 - 1, not {search.runs!r}")
+        for name, amount in (("time", search.seconds), ("rtol", criteria.rtol), ("atol", criteria.atol)):
+            if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < inf):
+                raise UsageError(f"{name} must be a finite number that is not negative, not {amount!r}")
+        if search.seconds == 0:
+            raise UsageError("time must be more than 0")
+
+
+@dataclass
+class Comparison:
+    """A report, with what a case folder needs: the failing function and inputs, and the compiler's output."""
+
+    report: Report
+    before: Program
+    function: Function | None = None
+    inputs: list[Array] | None = None
+    after: str | None = None
+    runs: int = 0
+    """How many generated input sets it takes to reach every failure."""
+    pair: Pair | None = None
+    """The failing function and its counterpart, if both could be run."""
+    unshrunk: list[Array] | None = None
+
+    def pinpointed(self) -> Report:
+        """The report, with the first source operator whose value is wrong where its findings do not name that."""
+        findings = self.report.findings
+        if self.report.status != WRONG or not self.pair or self.inputs is None:
+            return self.report
+        cause = first_difference(self.pair, self.inputs)
+        # Shrunk inputs are mostly zeros, on which a wrong value equals some right one all too easily.
+        rich = self.unshrunk
+        found = first_difference(self.pair, rich) if rich and rich is not self.inputs else None
+        if found and found.source and (not cause or found.source is not cause.source):
+            cause = replace(found, message=f"before the input was shrunk, {found.message}")
+        if cause and found:
+            cause = as_found(cause, [found])
+        if cause and cause.source and all(cause.source is not finding.source for finding in findings):
+            findings[:] = [*(f for f in findings if (f.message, f.location) != (cause.message, cause.location)), cause]
+        return self.report
+
+    def survey(self, search: Search) -> Survey:
+        """What a plot shows: the given inputs, the failing ones as they were found, or else some generated ones."""
+        pair, inputs, findings = self.pair, self.unshrunk or self.inputs, self.report.findings
+        if not pair or (self.report.status == WRONG and not any(finding.deviation for finding in findings)):
+            return Survey([])
+        which = "the failing input as it was found, before any shrinking" if self.unshrunk else ""
+        if inputs is None:
+            inputs = defined_inputs(pair.before, search.seed, pair.before.run)
+            which = f"the input that `run --seed {search.seed}` generates" if inputs else ""
+        if self.inputs is None or self.unshrunk:
+            findings = pair.judge(inputs).findings
+            findings = Comparison(Report.of(findings), self.before, inputs=inputs, pair=pair).pinpointed().findings
+        return replace(survey_pair(pair, inputs, findings), subject=f"@{pair.before.name}{which and ', on '}{which}")
+
+
+def compare(before: Program, after: Program, trial: Trial) -> Comparison:
+    """Is `after` a correct compilation of `before`?"""
+    release = min(before.release, after.release)
+    before, after = (
+        program.variant(release=release) if program.release != release else program for program in (before, after)
+    )
+    chosen = _chosen(before, trial)
+    pairs: dict[Function, Pair] = {}
+    outcomes = [(function, _outcome(function, part, before, after, trial, pairs)) for part, function in chosen]
+    findings = [
+        replace(finding, message=f"@{function.name}: {finding.message}") if len(chosen) > 1 else finding
+        for function, outcome in outcomes
+        for finding in outcome.findings
+    ]
+    if not before.entry:
+        findings += map(Finding.of, (*before.faults, *after.faults))
+    report = Report.of(findings, [*before.notes, *after.notes])
+    _count(report, [outcome for _, outcome in outcomes], trial)
+    function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
+    runs = 0
+    if trial.inputs is None and outcome.inputs:
+        show(report, function, outcome.inputs)
+        runs = max(outcome.tried for _, outcome in outcomes if is_wrong(outcome.findings))
+    return Comparison(
+        report, before, function, outcome.inputs, after.source.text, runs, pairs.get(function), outcome.unshrunk
+    )
+
+
+def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
+    """Is what these passes make of `before` correct?"""
+    before = before if before.stated_release else before.variant(release=compiler.release)
+    chosen = [function for _, function in _chosen(before, trial)]
+    if before.faults:
+        return _part_by_part(before, compiler, passes, trial)
+    if all(function.errors for function in chosen):
+        return Comparison(Report.of([Finding.of(e) for f in chosen for e in f.errors[:MOST_ERRORS]]), before)
+    given = None if trial.inputs is None else given_inputs(chosen[0], trial.inputs)
+    try:
+        before = prepared(before, compiler)
+        after = compiled(before, compiler, passes)
+    except CompilerError as error:
+        if len(before.parts) > 1:
+            return _part_by_part(before, compiler, passes, trial)
+        # A compiler owes nothing to an illegal program, and the function that it failed on is not known.
+        illegal = [e for function in chosen for e in function.errors[:1] if isinstance(e, IllegalError)]
+        findings = [Finding.of(e) for e in illegal] or explained(error, before, compiler)
+        return Comparison(Report.of(findings), before, chosen[0], given, error.output)
+    comparison = compare(before, after, replace(trial, inputs=given))
+    mind_idleness(comparison.report, before, after, compiler, passes)
+    return comparison
+
+
+def _part_by_part(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
+    """The gravest part's comparison, with the findings of all."""
+    names = {function.name for _, function in _chosen(before, trial)}
+    parts = []
+    for part in before.each_part():
+        with suppress(UnsupportedError, UsageError):
+            parts += [part] * bool(names & part.named.keys())
+    judged = [compile_and_compare(part, compiler, passes, trial) for part in parts]
+    findings = [finding for each in judged for finding in each.report.findings]
+    findings += map(Finding.of, () if before.entry else before.faults)
+    merged = Report.of(findings, (note for each in judged for note in each.report.notes))
+    gravest = next((each for each in judged if each.report.verdict == merged.verdict), judged[0])
+    if right := sum(each.report.verdict == "ok" for each in judged):
+        merged.notes.append(f"the parts were compiled one by one, and {right} of them gave the right outputs")
+    gravest.report = replace(gravest.report, verdict=merged.verdict, findings=merged.findings, notes=merged.notes)
+    return gravest
+
+
+def _chosen(before: Program, trial: Trial) -> list[tuple[int, Function]]:
+    if trial.inputs is not None:
+        return [(part, function) for part, function in before.functions if function is before.function]
+    if before.entry:
+        named = [(part, f) for part, f in before.functions if f.name == before.entry.removeprefix("@")]
+        return named or [(0, before.function)]
+    return before.public
+
+
+def _counterpart(function: Function, part: int, before: Program, after: Program) -> Function:
+    named, twins = after.named.get(function.name, []), before.named[function.name]
+    if len(named) == len(twins):
+        return named[twins.index((part, function))][1]
+    if same_part := [other for n, other in named if n == part and len(before.parts) == len(after.parts)]:
+        return same_part[0]
+    if len(before.public) == len(after.public) == 1 and before.public[0][1] is function:
+        return after.public[0][1]
+    raise InconclusiveError(f"{after.source.name} has no @{function.name} to compare with").at(function.op)
+
+
+def _outcome(
+    function: Function, part: int, before: Program, after: Program, trial: Trial, pairs: dict[Function, Pair]
+) -> Outcome:
+    if function.errors:
+        return Outcome([Finding.of(error) for error in function.errors[:MOST_ERRORS]])
+    inputs = None
+    try:
+        counterpart = _counterpart(function, part, before, after)
+        inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
+        if counterpart.errors:
+            return Outcome([compiled_finding(error) for error in counterpart.errors[:MOST_ERRORS]], inputs)
+        pair = pairs[function] = Pair(function, counterpart, trial.criteria)
+        if inputs is None:
+            return search(function, pair.judge, trial.search)
+        outcome = Outcome(inputs=inputs, tried=1)
+        outcome.findings = outcome.noting(pair.judge(inputs))
+        return outcome
+    except UsageError:
+        raise
+    except Error as error:
+        return Outcome([Finding.of(error)], inputs)
+
+
+def _count(report: Report, outcomes: Sequence[Outcome], trial: Trial) -> None:
+    """Say how much was compared."""
+    tried, skipped, undecided = (sum(getattr(o, name) for o in outcomes) for name in ("tried", "skipped", "undecided"))
+    report.details["inputs"] = {"tried": tried, "skipped": skipped, "undecided": undecided}
+    report.notes.extend({note: None for outcome in outcomes for note in outcome.notes})
+    if shares := [outcome.tight for outcome in outcomes if outcome.tight is not None]:
+        report.tightness(min(shares))
+    if trial.inputs is not None:
+        report.summary = "the outputs agree on the given inputs"
+        return
+    compared = tried - skipped - undecided
+    functions = f" of {len(outcomes)} functions" if len(outcomes) > 1 else ""
+    every = "all " if all(outcome.exhaustive for outcome in outcomes) and compared > 1 else ""
+    kind = "possible" if every else "generated"
+    report.summary = f"the outputs{functions} agree on {every}{compared:,} {kind} input set{'s' * (compared != 1)}"
+    if skipped:
+        report.notes.append(
+            f"skipped {skipped:,} of {tried:,} generated input sets, on which the source is not defined"
+        )
+    if trial.search.finite:
+        report.notes.append("generated inputs held no NaN or infinity")
+    if undecided and compared:
+        report.notes.append(f"could not judge {undecided:,} of {tried:,} generated input sets")

@@ -1,0 +1,195 @@
+"""Holds outputs to what is permitted for them, and words the result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tosaref.accuracy.enclosure import Enclosure
+from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.files import Function
+from tosaref.ir import Array, InconclusiveError, MemRefType, Operation, Type
+from tosaref.report.deviations import Deviation
+from tosaref.report.differences import count_text, element_table, element_text, unequal
+from tosaref.report.verdicts import Finding
+
+MOST_VAGUE = 0.1
+"""The share of a tensor that may go unchecked for want of a useful range, before the verdict is inconclusive."""
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What a user can choose about a comparison. A tolerance takes the place of the accuracy rules, for floats."""
+
+    ignore_types: bool = False
+    rtol: float | None = None
+    atol: float | None = None
+
+    @property
+    def tolerant(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
+    def around(self, expected: Array) -> Range:
+        """What the tolerance permits."""
+        exact = Range.of(expected)
+        if not is_float(expected):
+            return exact
+        centre = exact.centre
+        with np.errstate(all="ignore"):
+            reach = np.where(np.isfinite(centre), (self.atol or 0) + (self.rtol or 0) * np.abs(centre), 0)
+            return Range(centre - reach, centre + reach, centre, exact.nan)
+
+
+@dataclass
+class Judgement:
+    """`tight` is the share of elements that were held to a meaningful range, if any was not simply equal."""
+
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    tight: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Output:
+    """`expected` is the reference result, which is itself permitted. `place` is what gave `actual`, if known."""
+
+    name: str
+    type: Type
+    expected: Array
+    actual: Array
+    source: Operation
+    place: Operation | None = None
+
+    def finding(self, kind: str, message: str, evidence: str = "") -> Finding:
+        op = self.place or self.source
+        return Finding(kind, f"{self.name} {message}", op.spelled, op.location, self.place and self.source, evidence)
+
+    @property
+    def differs(self) -> Array:
+        return unequal(self.expected, self.actual)
+
+    def outside(self, permitted: Range) -> Array:
+        return self.differs & ~permitted.accepts(self.actual, self.type)
+
+
+def producer(function: Function, position: int) -> Operation:
+    """The operation that gives an output: the one that defines a result, or the last to take a memref argument."""
+    last = function.op.regions[0][-1].operations[-1]
+    if last.name != "func.return":
+        return function.op
+    value = [*last.operands, *(v for v in function.op.body.arguments if isinstance(v.type, MemRefType))][position]
+    return value.owner or next((op for op in reversed(list(function.op.walk())) if value in op.operands), function.op)
+
+
+def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria: Criteria) -> Judgement | None:
+    """The judgement where no accuracy rule is needed: for wrong shapes, equal outputs, or a tolerance."""
+    misshapen = [
+        output.finding("mismatch", f"has the shape {list(output.actual.shape)}, not {list(output.expected.shape)}")
+        for output in outputs
+        if output.actual.shape != output.expected.shape
+    ]
+    if misshapen or not any(output.differs.any() for output in outputs):
+        return Judgement(misshapen)
+    if not criteria.tolerant:
+        return None
+    judgement = Judgement(notes=[f"floats were held to rtol {criteria.rtol or 0:g} and atol {criteria.atol or 0:g}"])
+    for output in outputs:
+        permitted = criteria.around(output.expected)
+        if (wrong := ~permitted.holds(widened(output.actual))).any():
+            judgement.findings.append(excess(output, permitted, wrong, inputs, judgement.details))
+    return judgement
+
+
+def by_enclosure(enclosure: Enclosure, values: Sequence[Array], outputs: Sequence[Output]) -> Judgement:
+    """Hold outputs to the ranges that the rules permit through the whole function."""
+    inputs = named_inputs(enclosure.function, values)
+    try:
+        ranges = enclosure.run(values)
+        wrongs = [output.outside(permitted) for output, permitted in zip(outputs, ranges)]
+        for flushing in enclosure.flushings() if any(wrong.any() for wrong in wrongs) else ():
+            others = enclosure.run(values, flushing)
+            wrongs = [wrong & output.outside(other) for wrong, output, other in zip(wrongs, outputs, others)]
+            if not any(wrong.any() for wrong in wrongs):
+                return with_tightness(outputs, ranges, enclosure.vagueness, ["subnormals seem to be flushed to zero"])
+    except InconclusiveError as error:
+        differing = next(output for output in outputs if output.differs.any())
+        message = f"{differing.name} differs in {count_text(differing.differs)}, but {error.message}"
+        return Judgement([Finding("inconclusive", message, error.op, error.location)])
+    return by_ranges(outputs, ranges, wrongs, inputs, enclosure.vagueness)
+
+
+def by_ranges(
+    outputs: Sequence[Output],
+    ranges: Sequence[Range],
+    wrongs: Sequence[Array],
+    inputs: dict[str, Array],
+    vagueness: float,
+) -> Judgement:
+    """`wrongs` marks the elements of each output that are not permitted."""
+    judgement = Judgement()
+    for output, permitted, wrong in zip(outputs, ranges, wrongs):
+        if wrong.any():
+            judgement.findings.append(excess(output, permitted, wrong, inputs, judgement.details))
+    return judgement if judgement.findings else with_tightness(outputs, ranges, vagueness, [])
+
+
+def named_inputs(function: Function, values: Sequence[Array]) -> dict[str, Array]:
+    return {argument.name: value for argument, value in zip(function.op.body.arguments, values)}
+
+
+def with_tightness(outputs: Sequence[Output], ranges: Sequence[Range], vagueness: float, notes: list[str]) -> Judgement:
+    """The judgement of outputs that lie in their ranges: it depends on how much that says."""
+    judgement, vague, total = Judgement(notes=notes), 0, sum(output.actual.size for output in outputs)
+    for output, permitted in zip(outputs, ranges):
+        unchecked = output.differs & permitted.unproven(output.actual, output.type)
+        vague += np.count_nonzero(unchecked)
+        if np.count_nonzero(unchecked) > MOST_VAGUE * unchecked.size:
+            reason = "the range that rounding permits has grown too wide across operators to judge them"
+            judgement.findings.append(
+                output.finding("inconclusive", f"differs in {count_text(unchecked)}, and {reason}")
+            )
+        with np.errstate(all="ignore"):
+            free = output.differs & permitted.wider_than(vagueness) & ~permitted.vague
+        if free.any():
+            notes.append(f"the accuracy rules themselves leave wide latitude in {output.name}, which it makes use of")
+    judgement.tight = 1 - vague / max(total, 1)
+    return judgement
+
+
+def excess(
+    output: Output, permitted: Range, wrong: Array, inputs: dict[str, Array], details: dict[str, Any]
+) -> Finding:
+    """The finding for elements outside their range, led by the worst."""
+    wrong = np.asarray(wrong)
+    with np.errstate(all="ignore"):
+        actual, centre = (widened(x).astype(np.float64) for x in (output.actual, permitted.centre))
+        errors = np.abs(actual - centre)
+        bounds = np.abs(np.where(actual > centre, permitted.high, permitted.low) - centre)
+        shares = np.nan_to_num(errors / bounds if permitted.uncertain.any() else errors, nan=np.inf)
+    worst = int(np.argmax(np.where(wrong, shares, -1)))
+    index = list(map(int, np.unravel_index(worst, wrong.shape)))
+    error, bound = float(errors.flat[worst]), float(bounds.flat[worst])
+    columns = {"expected": output.expected, "actual": output.actual}
+    message = f"differs in {count_text(wrong)}"
+    if permitted.uncertain.any():
+        against = f"is off by {error:.3g} where {bound:.3g} is permitted"
+        if not np.isfinite(error + bound):
+            against = f"is {element_text(output.actual.flat[worst])}, not {element_text(output.expected.flat[worst])}"
+        message = f"is outside its permitted range in {count_text(wrong)}; the worst, {index}, {against}"
+        columns |= {"error": errors.astype(np.float32), "permitted": bounds.astype(np.float32)}
+    numbers = {"error": error, "bound": bound}
+    details.setdefault("outputs", []).append(
+        {
+            "name": output.name,
+            "wrong": int(np.count_nonzero(wrong)),
+            "size": wrong.size,
+            "worst": {"index": index, **{key: x if np.isfinite(x) else None for key, x in numbers.items()}},
+        }
+    )
+    evidence = element_table(wrong, inputs, columns, worst if len(columns) > 2 else -1)
+    deviation = Deviation(output.name, output.expected, output.actual, wrong, permitted, inputs)
+    return replace(output.finding("mismatch", message, evidence), deviation=deviation)

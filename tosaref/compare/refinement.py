@@ -1,0 +1,131 @@
+"""Judges whether a compiled function refines its source on given inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tosaref.accuracy.enclosure import Enclosure, MaybeUndefinedError
+from tosaref.accuracy.lowered_bounds import is_exact
+from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.accuracy.witnesses import Recorder, Witness
+from tosaref.compare.inquiry import Inquiry
+from tosaref.compare.outputs import (
+    Criteria,
+    Judgement,
+    Output,
+    by_enclosure,
+    excess,
+    named_inputs,
+    producer,
+    without_rules,
+)
+from tosaref.compare.signatures import Correspondence
+from tosaref.files import Function
+from tosaref.ir import Array, Error, FloatType, IllegalError, InconclusiveError, UnpredictableError, storage_of
+from tosaref.report.verdicts import Finding
+from tosaref.runtime import Machine
+
+
+def compiled_finding(error: Error) -> Finding:
+    """An error that is the compiler's doing."""
+    kinds = {IllegalError: "invalid-ir", UnpredictableError: "undefined-behavior"}
+    return Finding.of(error, kinds.get(type(error)))
+
+
+def _bit_for_bit(outputs: Sequence[Output], inputs: dict[str, Array]) -> Judgement:
+    judgement = Judgement()
+    for output in outputs:
+        wrong = output.differs
+        if is_float(output.expected):
+            expected, actual = widened(output.expected), widened(output.actual)
+            wrong = wrong | ((expected == 0) & (np.signbit(expected) != np.signbit(actual)))
+        if wrong.any():
+            judgement.findings.append(excess(output, Range.of(output.expected), wrong, inputs, judgement.details))
+    return judgement
+
+
+class Pair:
+    """A verified function and its verified compilation."""
+
+    def __init__(self, before: Function, after: Function, criteria: Criteria) -> None:
+        self.before, self.after, self.criteria = before, after, criteria
+        self.correspondence = Correspondence(before, after, criteria.ignore_types)
+        if not before.output_types:
+            raise InconclusiveError(f"@{before.name} has no results and no memref arguments to compare").at(before.op)
+        positions = self.correspondence.positions
+        self.producers = [(producer(before, n), producer(after, position)) for n, position in enumerate(positions)]
+        self._recorder: Recorder | None = None
+        """Made when outputs first differ, since recording costs time and memory."""
+
+    @cached_property
+    def enclosure(self) -> Enclosure:
+        return Enclosure(self.before)
+
+    @cached_property
+    def has_latitude(self) -> bool:
+        """Whether a TOSA operator of the source may have more than one right result."""
+        return any(
+            op.get("rounding_mode", None) == "INEXACT_ROUND"
+            or any(isinstance(storage_of(value.type), FloatType) for value in (*op.operands, *op.results))
+            for op in self.before.reach.walk()
+            if op.dialect == "tosa"
+        )
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        """Whether the source fixes every bit of its outputs, so that even the sign of a zero counts."""
+        return not self.has_latitude and is_exact(self.before.reach)
+
+    def judge(self, inputs: Sequence[Array]) -> Judgement:
+        """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
+        expected = self.before.run(inputs)
+        try:
+            outputs, finals = self.outputs(inputs, expected, self._recorder)
+        except Error as error:
+            return Judgement([self._failure(error, inputs)])
+        if self._is_exact and not self.criteria.tolerant and all(o.actual.shape == o.expected.shape for o in outputs):
+            return _bit_for_bit(outputs, named_inputs(self.before, inputs))
+        if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
+            return plain
+        if not self.has_latitude:
+            return by_enclosure(self.enclosure, inputs, outputs)
+        if not self._recorder:
+            self._recorder = Recorder(self.after)
+            outputs, finals = self.outputs(inputs, expected, self._recorder)
+        try:
+            return Inquiry(self.enclosure, self._recorder, inputs, outputs, finals).judgement()
+        finally:
+            self._recorder.clear()
+
+    def outputs(
+        self, inputs: Sequence[Array], expected: Sequence[Array], recorder: Recorder | None
+    ) -> tuple[list[Output], list[Witness | None]]:
+        """The compiled function's outputs, and their witnesses if it is being recorded."""
+        before, after, correspondence = self.before, self.after, self.correspondence
+        machine: Machine = recorder.machine if recorder else after.machine
+        if recorder:
+            recorder.clear()
+        values = after.evaluate(correspondence.arguments(inputs, expected, machine), machine, read=False)
+        outputs = []
+        for n, position in enumerate(correspondence.positions):
+            actual = correspondence.as_source_output(after.defined(values, position, machine), n)
+            outputs.append(
+                Output(before.output_names[n], before.output_types[n], expected[n], actual, *self.producers[n])
+            )
+        return outputs, [recorder.of(values[position]) if recorder else None for position in correspondence.positions]
+
+    def _failure(self, error: Error, inputs: Sequence[Array]) -> Finding:
+        """Undefined behaviour is no fault if permitted rounding could have left the source undefined too."""
+        finding = compiled_finding(error)
+        if isinstance(error, UnpredictableError) and not self._is_exact:
+            try:
+                self.enclosure.run(inputs)
+            except MaybeUndefinedError as doubt:
+                return replace(finding, kind="inconclusive", message=f"{finding.message}, but {doubt.message}")
+            except InconclusiveError:
+                pass
+        return finding

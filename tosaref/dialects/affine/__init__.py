@@ -1,0 +1,5 @@
+"""The affine dialect."""
+
+from tosaref.ir import Dialect
+
+DIALECT = Dialect("affine", __name__)

@@ -1,0 +1,165 @@
+"""Custom syntax of the affine dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tosaref.dialects.func.syntax import read_terminator
+from tosaref.dialects.scf.syntax import carried_values, read_arms
+from tosaref.ir import (
+    I32,
+    INDEX,
+    AffineExpr,
+    AffineMap,
+    AffineSet,
+    Dense,
+    Number,
+    Operation,
+    Sym,
+    TensorType,
+    Type,
+    Unit,
+    Value,
+    element_of,
+)
+from tosaref.text.legacy_syntax import syntax
+from tosaref.text.operands import mixed_entries, segment_sizes
+from tosaref.text.parser import Parser
+
+syntax("affine.yield")(read_terminator)
+
+
+def _applied(p: Parser, op: Operation, name: str) -> list[Value]:
+    """`#map(%dimensions)[%symbols]`, or the same with a set. Adds the attribute and the operands, and gives those."""
+    start, applied = p.pos, p.attribute()
+    if not isinstance(applied, AffineMap | AffineSet):
+        p.fail("expected an affine map or set", start)
+    dims, symbols = p.listed(p.operand), p.listed(p.operand, "[]") if p.peek("[") else []
+    if (len(dims), len(symbols)) != (applied.dims, applied.symbols):
+        op.fault = op.fault or f"gives {len(dims)} dimensions and {len(symbols)} symbols to {applied}"
+    op.attributes[name] = applied
+    op.operands += dims + symbols
+    return dims + symbols
+
+
+@syntax("affine.apply", "affine.min", "affine.max")
+def _apply(p: Parser, op: Operation) -> Sequence[Type]:
+    _applied(p, op, "map")
+    p.attribute_dict(op.attributes)
+    return [INDEX]
+
+
+def _access(p: Parser, op: Operation) -> Type:
+    """`%memref[indices] : type`. Gives the type of an element."""
+    memref = p.operand()
+    op.attributes["map"], operands = p.affine_map_of_values()
+    op.operands += [memref, *operands]
+    p.attribute_dict(op.attributes)
+    p.expect(":")
+    type_ = p.type()
+    p.declare(op, [memref], [type_])
+    return element_of(type_)
+
+
+@syntax("affine.load")
+def _load(p: Parser, op: Operation) -> Sequence[Type]:
+    return [_access(p, op)]
+
+
+@syntax("affine.store")
+def _store(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    p.expect(",")
+    _access(p, op)
+    return ()
+
+
+def _bound(p: Parser, op: Operation, name: str, keyword: str) -> list[Value]:
+    p.accept(keyword)
+    if p.peek("#") or p.peek("affine_map"):
+        return _applied(p, op, name)
+    operands = [p.operand()] if p.peek("%") else []
+    op.attributes[name] = AffineMap(0, len(operands), (Sym(0) if operands else p.integer(),))
+    op.operands += operands
+    return operands
+
+
+@syntax("affine.for")
+def _for(p: Parser, op: Operation) -> Sequence[Type]:
+    induction = p.argument(INDEX)
+    p.expect("=")
+    lower = _bound(p, op, "lowerBoundMap", "max")
+    p.expect("to")
+    upper = _bound(p, op, "upperBoundMap", "min")
+    op.attributes["step"] = Number(p.integer() if p.accept("step") else 1, INDEX)
+    carried = carried_values(p, op, "iter_args")
+    op.attributes["operandSegmentSizes"] = segment_sizes(lower, upper, carried)
+    op.regions = [p.region([induction, *carried], "affine.yield")]
+    p.attribute_dict(op.attributes)
+    return [value.type for value in carried]
+
+
+@syntax("affine.if")
+def _if(p: Parser, op: Operation) -> Sequence[Type]:
+    _applied(p, op, "condition")
+    return read_arms(p, op, "affine.yield")
+
+
+def _parallel_bounds(p: Parser, op: Operation, side: str, keyword: str) -> None:
+    """`(0, max(%a, 1))`: for each dimension, one expression or the extreme of several."""
+    sizes = []
+
+    def group(expression: Callable[[], AffineExpr]) -> list[AffineExpr]:
+        results = p.listed(expression) if p.accept(keyword) else [expression()]
+        sizes.append(len(results))
+        return results
+
+    op.attributes[f"{side}BoundsMap"], operands = p.affine_map_of_values("()", group)
+    op.attributes[f"{side}BoundsGroups"] = Dense.of(np.array(sizes, np.int32), TensorType((len(sizes),), I32))
+    op.operands += operands
+
+
+@syntax("affine.parallel")
+def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
+    inductions = p.listed(lambda: p.argument(INDEX))
+    p.expect("=")
+    _parallel_bounds(p, op, "lower", "max")
+    p.expect("to")
+    _parallel_bounds(p, op, "upper", "min")
+    op.attributes["steps"] = tuple(map(Number, p.listed(p.integer) if p.accept("step") else [1] * len(inductions)))
+    # The number of each kind depends on the release, so `releases` puts it in place of the name.
+    op.attributes["reductions"] = tuple(p.listed(p.string) if p.accept("reduce") else ())
+    types = p.result_types()
+    op.regions = [p.region(inductions, "affine.yield")]
+    p.attribute_dict(op.attributes)
+    return types
+
+
+def _basis(p: Parser, op: Operation) -> list[Value]:
+    """`(4, %n) {attributes} :`. Gives the dynamic sizes."""
+    op.attributes["static_basis"], dynamic = mixed_entries(p, "()")
+    op.operands += dynamic
+    p.attribute_dict(op.attributes)
+    p.expect(":")
+    return dynamic
+
+
+@syntax("affine.delinearize_index")
+def _delinearize(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    p.expect("into")
+    _basis(p, op)
+    return p.types()
+
+
+@syntax("affine.linearize_index")
+def _linearize(p: Parser, op: Operation) -> Sequence[Type]:
+    if p.accept("disjoint"):
+        op.attributes["disjoint"] = Unit()
+    parts = p.listed(p.operand, "[]")
+    op.operands = list(parts)
+    p.expect("by")
+    op.attributes["operandSegmentSizes"] = segment_sizes(parts, _basis(p, op))
+    return [p.type()]

@@ -1,0 +1,114 @@
+"""The type rules and flags that elementwise operations share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tosaref.ir import (
+    I1,
+    DialectAttribute,
+    FloatType,
+    IllegalError,
+    IndexType,
+    IntegerType,
+    MemRefType,
+    Operation,
+    ShapedType,
+    ShapeType,
+    Type,
+    Value,
+    Verify,
+    dtype_of,
+    element_of,
+    shape_of,
+    shapes_agree,
+)
+from tosaref.runtime import Machine, expect, expect_counts
+
+
+class Kind(NamedTuple):
+    """A set of element types."""
+
+    noun: str
+    holds: Callable[[Type], bool]
+
+
+FLOAT = Kind("floats", lambda element: isinstance(element, FloatType))
+FIXED = Kind("signless integers", lambda element: isinstance(element, IntegerType) and not element.sign)
+INTEGER = Kind("signless integers or indices", lambda element: FIXED.holds(element) or isinstance(element, IndexType))
+BOOLEAN = Kind("i1", lambda element: element == I1)
+
+FLAGS = {
+    "overflowFlags": {"none", "nsw", "nuw"},
+    "fastmath": {"none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"},
+}
+
+
+def flags(op: Operation, name: str) -> set[str]:
+    """The flags in the attribute `fastmath` or `overflowFlags`, with `fast` standing for all."""
+    attribute = op.attributes.get(name)
+    if attribute is None:
+        return set()
+    if not isinstance(attribute, DialectAttribute) or attribute.body is None:
+        raise IllegalError(f"'{name}' must be a set of flags")
+    found = {flag.strip() for flag in attribute.body.split(",")}
+    if unknown := found - FLAGS[name]:
+        raise IllegalError(f"'{name}' has no flag '{min(unknown)}'")
+    return (FLAGS[name] if "fast" in found else found) - {"none"}
+
+
+def case(op: Operation, name: str, count: int) -> int:
+    """An attribute that numbers one of the `count` cases of an enumeration."""
+    number = op.get(name)
+    expect(type(number) is int and 0 <= number < count, f"'{name}' must be an integer from 0 to {count - 1}")
+    return int(number)
+
+
+def width_of(type_: Type) -> int:
+    element = element_of(type_)
+    return element.width if isinstance(element, IntegerType) else 8 * dtype_of(element).itemsize
+
+
+def expect_same_shape(values: Sequence[Value]) -> None:
+    """All are scalars, or all vectors or all tensors that can have one shape."""
+    for position, value in enumerate(values):
+        a = value.type
+        if isinstance(a, MemRefType | ShapeType):
+            raise IllegalError(f"works on scalars, vectors and tensors, not on {a}")
+        for other in values[:position]:
+            b = other.type
+            shaped = isinstance(a, ShapedType) or isinstance(b, ShapedType)
+            if shaped and (type(a) is not type(b) or not shapes_agree(shape_of(a), shape_of(b))):
+                raise IllegalError(f"operands and results must have one shape, but there are {b} and {a}")
+
+
+def expect_same_element(values: Sequence[Value]) -> None:
+    for value in values[1:]:
+        if element_of(value.type) != element_of(values[0].type):
+            raise IllegalError(f"needs one element type, but there are {values[0].type} and {value.type}")
+
+
+def signature(operands: Sequence[Kind], results: Sequence[Kind], tied: bool = True) -> Verify:
+    """The rules of an elementwise operation. If `tied`, the values of the first one's kind have one element type."""
+    kinds = (*operands, *results)
+
+    def verify(op: Operation, machine: Machine) -> None:
+        expect_counts(op, len(operands), len(results))
+        values = (*op.operands, *op.results)
+        for position, (value, kind) in enumerate(zip(values, kinds)):
+            if not kind.holds(element_of(value.type)):
+                role = "takes" if position < len(operands) else "gives"
+                raise IllegalError(f"{role} {kind.noun}, not {value.type}")
+        expect_same_shape(values)
+        if tied:
+            expect_same_element([value for value, kind in zip(values, kinds) if kind is kinds[0]])
+        for name in FLAGS:
+            flags(op, name)
+
+    return verify
+
+
+def uniform(kind: Kind, arity: int) -> Verify:
+    """The rules of an operation whose operands and result have one type."""
+    return signature([kind] * arity, [kind])

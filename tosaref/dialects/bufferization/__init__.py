@@ -1,0 +1,5 @@
+"""The bufferization dialect."""
+
+from tosaref.ir import Dialect
+
+DIALECT = Dialect("bufferization", __name__)

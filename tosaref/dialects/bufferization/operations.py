@@ -1,0 +1,126 @@
+"""The bufferization dialect. A tensor is a value, so crossing between it and a buffer copies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.common import shaped
+from tosaref.dialects.common.shaped import of_kind
+from tosaref.dialects.legacy import operation
+from tosaref.dialects.memref.layouts import buffer_holding
+from tosaref.dialects.memref.storage import expect_same_shape, freeing
+from tosaref.ir import I1, MemRefType, Operation, TensorType, Verify
+from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
+
+
+def _conversion(source: type[TensorType | MemRefType], result: type[TensorType | MemRefType]) -> Verify:
+    def verify(op: Operation, machine: Machine) -> None:
+        expect_counts(op, 1, 1)
+        shaped.expect_compatible(of_kind(op.operands[0], source), of_kind(op.results[0], result))
+
+    return verify
+
+
+def _as_result(op: Operation, value: Any) -> Any:
+    shaped.expect_shape(value.shape, op.results[0].type)
+    return value
+
+
+@operation("bufferization.to_tensor", verify=_conversion(MemRefType, TensorType))
+def _to_tensor(op: Operation, machine: Machine) -> Kernel:
+    return lambda memref: _as_result(op, memref.read())
+
+
+@operation("bufferization.to_buffer", verify=_conversion(TensorType, MemRefType))
+def _to_buffer(op: Operation, machine: Machine) -> Kernel:
+    def run(tensor: Any) -> MemRef:
+        memref = buffer_holding(_as_result(op, tensor), op.results[0].type, machine)
+        memref.allocation.constant = "read_only" in op.attributes
+        return memref
+
+    return run
+
+
+@operation("bufferization.clone", verify=_conversion(MemRefType, MemRefType))
+def _clone(op: Operation, machine: Machine) -> Kernel:
+    return lambda memref: buffer_holding(_as_result(op, memref.read()), op.results[0].type, machine)
+
+
+def _verify_alloc_tensor(op: Operation, machine: Machine) -> None:
+    expect_counts(op, None, 1)
+    result = of_kind(op.results[0], TensorType)
+    sizes, copy, _ = op.segments(3)
+    if copy:
+        expect(len(copy) == 1 and not sizes, "takes either dynamic sizes or one tensor to copy")
+        expect(copy[0].type == result, f"copies {copy[0].type}, but its result has type {result}")
+    else:
+        shaped.expect_dynamic_sizes(result, sizes)
+
+
+@operation("bufferization.alloc_tensor", verify=_verify_alloc_tensor)
+def _alloc_tensor(op: Operation, machine: Machine) -> Kernel:
+    sizes, copy, _ = op.segments(3)
+    if copy:
+        return lambda tensor, *hint: tensor
+    contents = shaped.uninitialised(op, machine)
+    return lambda *operands: contents(*operands[: len(sizes)])
+
+
+def _verify_materialize(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 2, None)
+    destination = op.operands[1].type
+    shaped.expect_compatible(of_kind(op.operands[0], TensorType), destination)
+    wanted = [] if isinstance(destination, MemRefType) else [of_kind(op.operands[1], TensorType)]
+    expect([value.type for value in op.results] == wanted, f"its results do not suit a destination of {destination}")
+
+
+@operation("bufferization.materialize_in_destination", verify=_verify_materialize)
+def _materialize_in_destination(op: Operation, machine: Machine) -> Kernel:
+    def run(source: Any, destination: Any) -> Any:
+        expect_same_shape(source, destination)
+        if type(destination) is MemRef:
+            destination.write(source)
+        return source
+
+    return run
+
+
+def _verify_dealloc(op: Operation, machine: Machine) -> None:
+    memrefs, conditions, retained = op.segments(3)
+    expect_counts(op, None, len(retained))
+    expect(len(memrefs) == len(conditions), f"has {len(memrefs)} memrefs but {len(conditions)} conditions")
+    expect(all(value.type == I1 for value in (*conditions, *op.results)), "its conditions and results must be i1")
+    for value in (*memrefs, *retained):
+        of_kind(value, MemRefType)
+
+
+@operation("bufferization.dealloc", verify=_verify_dealloc)
+def _dealloc(op: Operation, machine: Machine) -> Kernel:
+    """Frees, once, each owned buffer that no retained memref aliases. Says of each retained one if it is owned."""
+    count, free = len(op.segments(3)[0]), freeing(op, machine)
+
+    def run(*operands: Any) -> Any:
+        candidates = zip(operands[:count], operands[count : 2 * count])
+        owned = {memref.allocation: memref for memref, owns in candidates if machine.defined(owns, "a condition")}
+        retained = [memref.allocation for memref in operands[2 * count :]]
+        for allocation, memref in owned.items():
+            if allocation not in retained:
+                free(memref)
+        results: Sequence[Any] = [np.bool_(allocation in owned) for allocation in retained]
+        return results[0] if len(results) == 1 else results
+
+    return run
+
+
+def _verify_dealloc_tensor(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, 0)
+    of_kind(op.operands[0], TensorType)
+
+
+@operation("bufferization.dealloc_tensor", verify=_verify_dealloc_tensor)
+def _dealloc_tensor(op: Operation, machine: Machine) -> Kernel:
+    """Which tensors share the freed storage is up to bufferization, so later uses are not checked."""
+    return lambda tensor: None

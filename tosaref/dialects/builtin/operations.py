@@ -1,0 +1,65 @@
+"""`builtin.unrealized_conversion_cast`, where the bits stay and only the way to read them changes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tosaref.dialects.arith.bits import Bits, unchanged
+from tosaref.dialects.legacy import operation
+from tosaref.ir import (
+    FloatType,
+    MemRefType,
+    Operation,
+    ShapedType,
+    ShapeType,
+    TensorType,
+    Type,
+    UnpredictableError,
+    UnsupportedError,
+    dtype_of,
+    shape_of,
+    shapes_agree,
+    storage_of,
+)
+from tosaref.runtime import Kernel, Machine, Poisoned, expect_counts
+
+
+def _container(type_: Type) -> type[Type] | None:
+    return TensorType if isinstance(type_, ShapeType) else type(type_) if isinstance(type_, ShapedType) else None
+
+
+def _keeps_bits(source: Type, target: Type) -> bool:
+    if _container(source) is not _container(target) or not shapes_agree(shape_of(source), shape_of(target)):
+        return False
+    before, after = storage_of(source), storage_of(target)
+    if isinstance(source, MemRefType) and isinstance(target, MemRefType):
+        return before == after and source.layout == target.layout
+    if isinstance(before, FloatType) or isinstance(after, FloatType):
+        return before == after
+    return Bits.of(before).width == Bits.of(after).width
+
+
+def _verify(op: Operation, machine: Machine) -> None:
+    expect_counts(op, None, None)
+    sources, targets = [value.type for value in op.operands], [value.type for value in op.results]
+    if len(sources) != len(targets) or not all(map(_keeps_bits, sources, targets)):
+        before, after = (", ".join(map(str, types)) or "nothing" for types in (sources, targets))
+        raise UnsupportedError(f"a cast from {before} to {after} has no meaning that tosaref knows")
+
+
+def _reinterpretation(source: Type, target: Type) -> Kernel:
+    convert, shape = unchanged if dtype_of(source) == dtype_of(target) else Bits.of(target).wrap, shape_of(target)
+    resized = shape != shape_of(source)
+
+    def run(value: Any) -> Any:
+        if resized and not shapes_agree(value.shape, shape):
+            raise UnpredictableError(f"a value of shape {list(value.shape)} is no {target}")
+        return Poisoned(convert(value.data), value.causes) if type(value) is Poisoned else convert(value)
+
+    return run
+
+
+@operation("builtin.unrealized_conversion_cast", verify=_verify, lanewise=True)
+def unrealized_conversion_cast(op: Operation, machine: Machine) -> Kernel:
+    casts = [_reinterpretation(source.type, target.type) for source, target in zip(op.operands, op.results)]
+    return casts[0] if len(casts) == 1 else lambda *values: [cast(value) for cast, value in zip(casts, values)]

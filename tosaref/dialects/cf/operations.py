@@ -1,0 +1,95 @@
+"""The cf dialect: branches between blocks, and assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from tosaref.dialects.common.control import expect_types, types_of
+from tosaref.dialects.legacy import operation
+from tosaref.ir import I1, Block, Dense, IntegerType, Operation, UnpredictableError, Value, element_of, shape_of
+from tosaref.runtime import Jump, Kernel, Machine, Role, expect, expect_counts
+
+
+def _expect_successors(op: Operation, groups: Sequence[Sequence[Value]]) -> None:
+    expect_counts(op, None, 0)
+    expect(len(op.successors) == len(groups), f"needs {len(groups)} successors, but has {len(op.successors)}")
+    for number, (block, group) in enumerate(zip(op.successors, groups)):
+        expect_types(group, types_of(block.arguments), f"the operands for successor {number}")
+
+
+def _edges(op: Operation) -> list[tuple[Block, slice]]:
+    """Each successor of a conditional branch, and its share of the operands that follow the condition."""
+    ends = list(accumulate((len(block.arguments) for block in op.successors), initial=0))
+    return list(zip(op.successors, map(slice, ends, ends[1:])))
+
+
+@operation("cf.br", verify=lambda op, machine: _expect_successors(op, [op.operands]), role=Role.BRANCH)
+def _br(op: Operation, machine: Machine) -> Kernel:
+    target = op.successors[0]
+    return lambda *operands: Jump(target, operands)
+
+
+def _verify_cond_br(op: Operation, machine: Machine) -> None:
+    condition, *groups = op.segments(3)
+    expect_types(condition, [I1], "its condition")
+    _expect_successors(op, groups)
+
+
+@operation("cf.cond_br", verify=_verify_cond_br, role=Role.BRANCH)
+def _cond_br(op: Operation, machine: Machine) -> Kernel:
+    taken, not_taken = _edges(op)
+
+    def run(condition: Any, *operands: Any) -> Jump:
+        target, share = taken if machine.defined(condition, "the condition") else not_taken
+        return Jump(target, operands[share])
+
+    return run
+
+
+def _verify_switch(op: Operation, machine: Machine) -> None:
+    flag, default, rest = op.segments(3)
+    expect(len(flag) == 1 and isinstance(flag[0].type, IntegerType), "needs one integer to switch on")
+    sizes = op.get("case_operand_segments")
+    whole = isinstance(sizes, tuple) and all(type(size) is int and size >= 0 for size in sizes)
+    expect(whole and sum(sizes) == len(rest), "case_operand_segments must divide the operands of the cases")
+    ends = list(accumulate(sizes, initial=0))
+    _expect_successors(op, [default, *(rest[start:end] for start, end in pairwise(ends))])
+    if (values := op.attributes.get("case_values")) is not None or sizes:
+        expect(
+            isinstance(values, Dense)
+            and (shape_of(values.type), element_of(values.type)) == ((len(sizes),), flag[0].type),
+            f"case_values must hold {len(sizes)} values of type {flag[0].type}",
+        )
+
+
+@operation("cf.switch", verify=_verify_switch, role=Role.BRANCH)
+def _switch(op: Operation, machine: Machine) -> Kernel:
+    default, *others = _edges(op)
+    cases: dict[int, tuple[Block, slice]] = {}
+    for value, edge in zip(op.get("case_values", ()), others):
+        cases.setdefault(int(value), edge)
+
+    def run(flag: Any, *operands: Any) -> Jump:
+        target, share = cases.get(int(machine.defined(flag, "the flag")), default)
+        return Jump(target, operands[share])
+
+    return run
+
+
+def _verify_assert(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, 0)
+    expect_types(op.operands, [I1], "its condition")
+    expect(isinstance(op.get("msg"), str), "'msg' must be a string")
+
+
+@operation("cf.assert", verify=_verify_assert)
+def _assert(op: Operation, machine: Machine) -> Kernel:
+    message = op.get("msg")
+
+    def run(condition: Any) -> None:
+        if not machine.defined(condition, "the condition"):
+            raise UnpredictableError(f"the assertion fails: {message}")
+
+    return run

@@ -1,0 +1,1 @@
+"""What several of the lowered dialects share. TOSA uses none of it."""

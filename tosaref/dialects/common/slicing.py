@@ -1,0 +1,80 @@
+"""Offsets, sizes and strides: the slices of a tensor and the subviews of a memref."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tosaref.dialects.common.shaped import Mixed, expect_same_element, mixed, ranked, resolved, shown
+from tosaref.ir import IllegalError, Operation, Shape, Type, UnpredictableError, UnsupportedError
+from tosaref.runtime import Machine, expect
+
+
+class Window(NamedTuple):
+    offsets: list[int]
+    sizes: list[int]
+    strides: list[int]
+
+    def expect_within(self, shape: Sequence[int]) -> None:
+        """An empty window touches no element, so it may lie anywhere."""
+        if min(self.sizes, default=1) == 0:
+            return
+        for offset, size, stride, extent in zip(self.offsets, self.sizes, self.strides, shape):
+            if size < 0 or not (0 <= offset < extent and 0 <= offset + (size - 1) * stride < extent):
+                raise UnpredictableError(
+                    f"the slice with offsets {self.offsets}, sizes {self.sizes} and strides {self.strides} "
+                    f"is out of bounds for shape {list(shape)}"
+                )
+
+    def selection(self) -> tuple[Any, ...]:
+        """The NumPy index of a window that is in bounds and not empty."""
+        slices = []
+        for offset, size, stride in zip(self.offsets, self.sizes, self.strides):
+            step = stride if size > 1 else 1
+            if step == 0:
+                raise UnsupportedError("tosaref has no slices of a tensor with a stride of 0")
+            stop = offset + size * step
+            slices.append(slice(offset, stop if stop >= 0 else None, step))
+        return (*slices, ...)
+
+
+class Slice(NamedTuple):
+    """A window as the IR states it."""
+
+    offsets: Mixed
+    sizes: Mixed
+    strides: Mixed
+
+    @staticmethod
+    def of(op: Operation, leading: int) -> Slice:
+        """The slice of an operation that has `leading` operands before the dynamic offsets."""
+        groups = op.segments(leading + 3)
+        expect(all(len(group) == 1 for group in groups[:leading]), f"needs {leading} operands before its offsets")
+        names = ("static_offsets", "static_sizes", "static_strides")
+        return Slice(*(mixed(op, name, group) for name, group in zip(names, groups[leading:])))
+
+    def window(self, operands: Sequence[Any], machine: Machine) -> Window:
+        rest = iter(operands)
+        return Window(*(resolved(items, rest, machine) for items in self))
+
+    def kept_axes(self, whole: Type, part: Type) -> list[int]:
+        """The axes of `whole` that remain in `part`, the type of this slice, which may drop sizes of 1."""
+        expect_same_element(whole, part)
+        for noun, items in zip(self._fields, self):
+            if len(items) != len(ranked(whole)):
+                raise IllegalError(f"has {len(items)} {noun} for {whole}")
+        expect(all(size is None or size >= 0 for size in self.sizes), f"has the negative sizes {shown(self.sizes)}")
+        kept = _matched(self.sizes, ranked(part))
+        if kept is None:
+            raise IllegalError(f"a slice of sizes {shown(self.sizes)} cannot have the type {part}")
+        return kept
+
+
+def _matched(sizes: Mixed, shape: Shape) -> list[int] | None:
+    kept: list[int] = []
+    for axis, size in enumerate(sizes):
+        if len(kept) < len(shape) and size == shape[len(kept)]:
+            kept.append(axis)
+        elif size != 1:
+            return None
+    return kept if len(kept) == len(shape) else None

@@ -1,0 +1,104 @@
+"""linalg.pack and linalg.unpack: between a plain layout and tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.common.control import integers
+from tosaref.dialects.common.shaped import Mixed, expect_operands, expect_same_element, mixed, ranked, resolved, shown
+from tosaref.dialects.legacy import operation
+from tosaref.dialects.linalg.nest import verify_results
+from tosaref.ir import Array, Error, IllegalError, Operation, Shape, TensorType, UnpredictableError, element_of
+from tosaref.runtime import Kernel, Machine, MemRef, expect, rearranged
+
+
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    """A packed value has the plain one's axes in the order `outer`, then a tile for each axis in `inner`."""
+
+    outer: tuple[int, ...]
+    inner: tuple[int, ...]
+    tiles: Mixed
+    padded: bool
+    """Whether the tiles may reach past the end of the plain value."""
+
+    @property
+    def axes(self) -> list[int]:
+        """The packed axes in the order that puts each tile right after the axis that counts it."""
+        sources = self.outer + self.inner
+        return sorted(range(len(sources)), key=sources.__getitem__)
+
+    def check(self, plain: Shape, packed: Shape, tiles: Sequence[int | None], fault: type[Error]) -> None:
+        sizes = dict(zip(self.inner, tiles))
+        if any(tile is not None and tile <= 0 for tile in tiles):
+            raise fault(f"the tiles {shown(tiles)} must be positive")
+        if any(None not in pair and pair[0] != pair[1] for pair in zip(tiles, packed[len(plain) :])):
+            raise fault(f"the packed shape {shown(packed)} does not end in the tiles {shown(tiles)}")
+        for axis, count in zip(self.outer, packed):
+            size, tile = plain[axis], sizes.get(axis, 1)
+            if size is None or tile is None or count is None:
+                continue
+            # Older releases let a padded value have whole tiles to spare.
+            if count * tile < size or (count * tile > size and not self.padded):
+                raise fault(f"{count} tiles of {tile} do not fit dimension {axis} of the shape {shown(plain)}")
+
+
+def _tiling(op: Operation) -> Tiling:
+    expect_operands(op, 2, None)
+    source, destination, *sizes = op.operands
+    padding = []
+    if op.name == "linalg.pack":
+        sources, destinations, padding, sizes = op.segments(4)
+        expect(len(sources) == len(destinations) == 1 >= len(padding), "needs one source and one destination")
+    for value in padding:
+        expect(value.type == element_of(source.type), f"cannot pad {source.type} with a value of type {value.type}")
+    expect_same_element(source.type, destination.type)
+    verify_results(op, [destination])
+    plain, packed = (ranked(value.type) for value in (source, destination)[:: 1 if op.name == "linalg.pack" else -1])
+    axes = range(len(plain))
+    outer = (integers(op, "outer_dims_perm") if "outer_dims_perm" in op.attributes else ()) or tuple(axes)
+    inner, tiles = integers(op, "inner_dims_pos"), mixed(op, "static_inner_tiles", sizes)
+    expect(sorted(outer) == list(axes), f"{list(outer)} is not a permutation of {len(axes)} dimensions")
+    expect(len(set(inner) & set(axes)) == len(inner), f"{list(inner)} must be distinct and below the rank, {len(axes)}")
+    expect(len(tiles) == len(inner), f"has {len(tiles)} tiles for {len(inner)} dimensions")
+    expect(len(packed) == len(plain) + len(inner), f"{shown(packed)} cannot be {shown(plain)} with {len(inner)} tiles")
+    tiling = Tiling(outer, inner, tiles, bool(padding) or op.name == "linalg.unpack")
+    tiling.check(plain, packed, tiles, IllegalError)
+    return tiling
+
+
+def _verify(op: Operation, machine: Machine) -> None:
+    _tiling(op)
+
+
+@operation("linalg.pack", "linalg.unpack", verify=_verify)
+def repack(op: Operation, machine: Machine) -> Kernel:
+    tiling, packs = _tiling(op), op.name == "linalg.pack"
+    paddings = int(packs and tiling.padded)
+
+    def run(source: Any, destination: Any, *rest: Any) -> Any:
+        plain, packed = (source.shape, destination.shape) if packs else (destination.shape, source.shape)
+        tiles = resolved(tiling.tiles, iter(rest[paddings:]), machine)
+        tiling.check(plain, packed, tiles, UnpredictableError)
+        sizes = dict(zip(tiling.inner, tiles))
+        whole = [packed[tiling.outer.index(axis)] * sizes.get(axis, 1) for axis in range(len(plain))]
+        inside = (*map(slice, plain), ...)
+
+        def pack(array: Array, *padding: Array) -> Array:
+            if padding:
+                array, values = np.full(whole, padding[0], array.dtype), array
+                array[inside] = values
+            return array.reshape([packed[axis] for axis in tiling.axes]).transpose(np.argsort(tiling.axes).tolist())
+
+        def unpack(array: Array) -> Array:
+            return array.transpose(tiling.axes).reshape(whole)[inside]
+
+        value = source.read() if type(source) is MemRef else source
+        value = rearranged(pack, value, *rest[:paddings]) if packs else rearranged(unpack, value)
+        return value if isinstance(op.operands[1].type, TensorType) else destination.write(value)
+
+    return run

@@ -1,0 +1,5 @@
+"""The memref dialect."""
+
+from tosaref.ir import Dialect
+
+DIALECT = Dialect("memref", __name__)

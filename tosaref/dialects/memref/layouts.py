@@ -1,0 +1,110 @@
+"""The offset and strides that a memref type promises."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from tosaref.dialects.common.shaped import expect_shape
+from tosaref.ir import (
+    AffineExpr,
+    AffineMap,
+    Dim,
+    MemRefType,
+    Strided,
+    Sym,
+    Type,
+    UnpredictableError,
+    UnsupportedError,
+    shapes_agree,
+)
+from tosaref.runtime import Machine, MemRef, data_of, expect
+
+
+def times(a: int | None, b: int | None) -> int | None:
+    return 0 if 0 in (a, b) else None if a is None or b is None else a * b
+
+
+def plus(a: int | None, b: int | None) -> int | None:
+    return None if a is None or b is None else a + b
+
+
+def _terms(expr: AffineExpr) -> dict[int | None, int | None] | None:
+    """A linear expression's coefficient for each dimension, and under None its constant. A symbol is dynamic."""
+    if isinstance(expr, Dim):
+        return {expr.position: 1}
+    if isinstance(expr, int | Sym):
+        return {None: expr if isinstance(expr, int) else None}
+    left, right = _terms(expr.left), _terms(expr.right)
+    if left is None or right is None:
+        return None
+    if expr.kind == "+":
+        return {key: plus(left.get(key, 0), right.get(key, 0)) for key in left | right}
+    for factor, other in ((left, right), (right, left)):
+        if expr.kind == "*" and set(factor) == {None}:
+            return {key: times(coefficient, factor[None]) for key, coefficient in other.items()}
+    return None
+
+
+@lru_cache(maxsize=1024)
+def layout_of(type_: Type) -> Strided | None:
+    """The strides and offset of a memref type, or None if it has no rank or a layout that is not strided."""
+    if not isinstance(type_, MemRefType) or type_.shape is None:
+        return None
+    layout, rank = type_.layout, len(type_.shape)
+    if layout is None or layout == AffineMap.of(rank, range(rank)):
+        strides: list[int | None] = [1]
+        for size in reversed(type_.shape):
+            strides.insert(0, times(strides[0], size or None))
+        return Strided(tuple(strides[1:]))
+    if isinstance(layout, Strided):
+        expect(len(layout.strides) == rank, f"{type_} needs one stride for each dimension")
+        return layout
+    if isinstance(layout, AffineMap) and len(layout.results) == 1 and (terms := _terms(layout.results[0])):
+        return Strided(tuple(terms.get(axis, 0) for axis in range(rank)), terms.get(None, 0))
+    return None
+
+
+def strided_layout_of(type_: Type) -> Strided:
+    layout = layout_of(type_)
+    if layout is None:
+        raise UnsupportedError(f"tosaref has no views of {type_}, whose layout is not strided")
+    return layout
+
+
+def layouts_agree(a: Strided, b: Strided, shape: Sequence[int | None]) -> bool:
+    """Whether both could address the same elements. The stride of a size of 1 is never used."""
+    used = [axis for axis, size in enumerate(shape) if size != 1]
+    return 0 in shape or shapes_agree(*((one.offset, *(one.strides[axis] for axis in used)) for one in (a, b)))
+
+
+def conforming(memref: MemRef, type_: Type) -> MemRef:
+    """`memref` as a value of this type. Compiled code takes static sizes, strides and offsets from the type."""
+    expect_shape(memref.shape, type_)
+    promised, actual = layout_of(type_), Strided(memref.strides, memref.offset)
+    if promised is None or promised == actual:
+        return memref
+    if not layouts_agree(promised, actual, memref.shape):
+        raise UnpredictableError(f"a view with the layout {actual} cannot have the type {type_}")
+    strides = tuple(found if wanted is None else wanted for wanted, found in zip(promised.strides, memref.strides))
+    return memref if strides == memref.strides else memref.viewed(memref.offset, memref.shape, strides)
+
+
+def buffer_holding(value: Any, type_: Type, machine: Machine) -> MemRef:
+    """A new buffer of this type with a copy of `value`. Where the layout leaves a choice, it is row-major."""
+    layout = layout_of(type_)
+    if layout is None or getattr(type_, "layout", None) is None:
+        return MemRef.holding(value)
+    known = [(size, stride) for size, stride in zip(value.shape, layout.strides) if stride is not None and size]
+    extent = 1 + sum((size - 1) * abs(stride) for size, stride in known)
+    strides: list[int] = []
+    for size, stride in zip(reversed(value.shape), reversed(layout.strides)):
+        strides.insert(0, extent if stride is None else stride)
+        extent *= size if stride is None else 1
+    below = sum((size - 1) * -stride for size, stride in known if stride < 0)
+    offset = below if layout.offset is None else layout.offset
+    if offset < below:
+        raise UnsupportedError(f"tosaref cannot allocate {type_}, which has elements before its start")
+    machine.reserve([offset + extent], data_of(value).dtype)
+    return MemRef.holding(value, strides, offset)

@@ -1,0 +1,130 @@
+"""The memref dialect, where it differs from tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tosaref.dialects.func.syntax import read_terminator
+from tosaref.dialects.tensor.syntax import closing_type, read_flags, second_type
+from tosaref.ir import I32, AffineMap, Dim, Operation, Symbol, TensorType, Type, Unit, element_of, shape_of
+from tosaref.text.legacy_syntax import syntax
+from tosaref.text.operands import mixed_list, set_segments
+from tosaref.text.parser import Parser
+from tosaref.text.properties import read_attributes
+
+
+def tensor_like(type_: Type) -> TensorType:
+    return TensorType(shape_of(type_), element_of(type_))
+
+
+@syntax("memref.alloc", "memref.alloca")
+def _alloc(p: Parser, op: Operation) -> Sequence[Type]:
+    set_segments(op, p.listed(p.operand), p.listed(p.operand, "[]") if p.peek("[") else [])
+    return [closing_type(p, op)]
+
+
+@syntax("memref.dealloc", "bufferization.dealloc_tensor")
+def _dealloc(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    closing_type(p, op, *op.operands)
+    return ()
+
+
+@syntax("memref.store", "memref.tensor_store")
+def _store(p: Parser, op: Operation) -> Sequence[Type]:
+    value = p.operand()
+    p.expect(",")
+    op.operands = [value, p.operand(), *(p.listed(p.operand, "[]") if op.name == "memref.store" else ())]
+    closing_type(p, op, op.operands[1])
+    return ()
+
+
+@syntax("memref.copy")
+def _copy(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = p.separated(p.operand)
+    p.declare(op, op.operands[1:], [second_type(p, op)])
+    return ()
+
+
+@syntax("memref.reinterpret_cast")
+def _reinterpret_cast(p: Parser, op: Operation) -> Sequence[Type]:
+    groups = [[p.operand()]]
+    for lead, keyword in (("to", "offset"), (",", "sizes"), (",", "strides")):
+        p.expect(lead, keyword, ":")
+        groups.append(mixed_list(p, op, f"static_{keyword.removesuffix('s')}s"))
+    set_segments(op, *groups)
+    return [second_type(p, op)]
+
+
+@syntax("memref.extract_strided_metadata", "memref.extract_aligned_pointer_as_index")
+def _metadata(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    closing_type(p, op, *op.operands)
+    p.expect("->")
+    types = p.separated(p.type)
+    p.attribute_dict(op.attributes)
+    return types
+
+
+@syntax("memref.transpose")
+def _transpose(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    names = p.listed(p.word)
+    p.expect("->")
+    start, order = p.pos, p.listed(p.word)
+    if not set(order) <= set(names):
+        p.fail(f"expected a permutation of ({', '.join(names)})", start)
+    op.attributes["permutation"] = AffineMap(len(names), 0, tuple(Dim(names.index(name)) for name in order))
+    return [second_type(p, op)]
+
+
+@syntax("memref.assume_alignment")
+def _assume_alignment(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    p.expect(",")
+    op.attributes["alignment"] = p.number(I32)
+    type_ = closing_type(p, op, *op.operands)
+    # Older releases give no result, and only the `%name =` before the operation tells them apart.
+    start = op.location.offset if op.location else 0
+    return [type_] if p.text[max(0, start - 80) : start].rstrip().endswith("=") else []
+
+
+@syntax("memref.global")
+def _global(p: Parser, op: Operation) -> Sequence[Type]:
+    if p.peek('"'):
+        op.attributes["sym_visibility"] = p.string()
+    read_flags(p, op, "constant")
+    op.attributes["sym_name"] = p.symbol()
+    type_ = op.attributes["type"] = closing_type(p, op)
+    if p.accept("="):
+        op.attributes["initial_value"] = Unit() if p.accept("uninitialized") else p.constant(tensor_like(type_))
+    read_attributes(p, op)
+    return ()
+
+
+@syntax("memref.get_global")
+def _get_global(p: Parser, op: Operation) -> Sequence[Type]:
+    op.attributes["name"] = Symbol(p.symbol())
+    type_ = closing_type(p, op)
+    p.attribute_dict(op.attributes)
+    return [type_]
+
+
+@syntax("memref.view")
+def _view(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand(), *p.listed(p.operand, "[]"), *p.listed(p.operand, "[]")]
+    return [second_type(p, op)]
+
+
+syntax("memref.alloca_scope.return")(read_terminator)
+
+
+@syntax("memref.alloca_scope")
+def _alloca_scope(p: Parser, op: Operation) -> Sequence[Type]:
+    types = p.result_types()
+    op.regions = [p.region([])]
+    body = op.body.operations
+    if not body or body[-1].name != "memref.alloca_scope.return":
+        body.append(Operation.build("memref.alloca_scope.return", (), location=op.location))
+    p.attribute_dict(op.attributes)
+    return types

@@ -1,0 +1,75 @@
+"""The same elements under another type: casts and reshapes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.common import reshaping
+from tosaref.dialects.common.shaped import bit_width, expect_compatible, expect_shape, own_type
+from tosaref.dialects.legacy import operation
+from tosaref.ir import FloatType, IntegerType, Operation, dtype_of, element_of, shapes_agree
+from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged
+
+
+def _verify_cast(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, 1)
+    expect_compatible(own_type(op, op.operands[0]), own_type(op, op.results[0]))
+
+
+@operation("tensor.cast", verify=_verify_cast)
+def _cast(op: Operation, machine: Machine) -> Kernel:
+    def run(source: Any) -> Any:
+        expect_shape(source.shape, op.results[0].type)
+        return source
+
+    return run
+
+
+def _verify_bitcast(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, 1)
+    source, result = own_type(op, op.operands[0]), own_type(op, op.results[0])
+    numbers = all(isinstance(type_.element, IntegerType | FloatType) for type_ in (source, result))
+    same_width = numbers and bit_width(source.element) == bit_width(result.element)
+    expect(same_width, f"{source} and {result} must hold integers or floats of one width")
+    expect(shapes_agree(source.shape, result.shape), f"the shapes of {source} and {result} differ")
+
+
+@operation("tensor.bitcast", verify=_verify_bitcast)
+def _bitcast(op: Operation, machine: Machine) -> Kernel:
+    type_ = op.results[0].type
+    dtype = dtype_of(type_)
+    spare = 8 * dtype.itemsize - bit_width(element_of(type_)) if dtype.kind in "iu" else 0
+
+    def run(source: Any) -> Any:
+        expect_shape(source.shape, type_)
+        data = np.asarray(data_of(source)).view(dtype)
+        if spare:
+            data = data << spare >> spare  # Extends the sign, or zeros, as the result's type says.
+        return Poisoned(data, source.causes) if type(source) is Poisoned else data
+
+    return run
+
+
+def _reshaped(new_shape: reshaping.Reshaping) -> Kernel:
+    def run(source: Any, *operands: Any) -> Any:
+        shape = new_shape(source.shape, *operands)
+        return rearranged(lambda array: array.reshape(shape), source)
+
+    return run
+
+
+@operation("tensor.collapse_shape", verify=reshaping.verify_collapse)
+def _collapse_shape(op: Operation, machine: Machine) -> Kernel:
+    return _reshaped(reshaping.collapsing(op, machine))
+
+
+@operation("tensor.expand_shape", verify=reshaping.verify_expand)
+def _expand_shape(op: Operation, machine: Machine) -> Kernel:
+    return _reshaped(reshaping.expanding(op, machine))
+
+
+@operation("tensor.reshape", verify=reshaping.verify_reshape)
+def _reshape(op: Operation, machine: Machine) -> Kernel:
+    return _reshaped(reshaping.reshaping(op, machine))

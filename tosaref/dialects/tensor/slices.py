@@ -1,0 +1,98 @@
+"""Reading and replacing parts of a tensor: elements and slices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.common.indexing import checked, elements_at, expect_access, with_part
+from tosaref.dialects.common.shaped import expect_operands, expect_size, own_type
+from tosaref.dialects.common.slicing import Slice
+from tosaref.dialects.legacy import handler, operation
+from tosaref.ir import IllegalError, Operation, UnpredictableError, dtype_of
+from tosaref.runtime import Kernel, Machine, MemRef, rearranged
+
+
+def _expect_destination_type(op: Operation) -> None:
+    destination, result = op.operands[1].type, op.results[0].type
+    if result != destination:
+        raise IllegalError(f"the result has type {result}, but the destination has type {destination}")
+
+
+def _verify_extract(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 1, 1)
+    expect_access(own_type(op, op.operands[0]), op.operands[1:], op.results[0].type)
+
+
+@operation("tensor.extract", verify=_verify_extract, lanewise=True)
+def _extract(op: Operation, machine: Machine) -> Kernel:
+    return lambda source, *indices: elements_at(source, checked(indices, source.shape, machine))
+
+
+def _verify_insert(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 2, 1)
+    expect_access(own_type(op, op.operands[1]), op.operands[2:], op.operands[0].type)
+    _expect_destination_type(op)
+
+
+@operation("tensor.insert", verify=_verify_insert)
+def _insert(op: Operation, machine: Machine) -> Kernel:
+    return lambda scalar, whole, *indices: with_part(whole, checked(indices, whole.shape, machine), scalar)
+
+
+def _verify_extract_slice(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 1, 1)
+    Slice.of(op, 1).kept_axes(own_type(op, op.operands[0]), own_type(op, op.results[0]))
+
+
+@operation("tensor.extract_slice", verify=_verify_extract_slice)
+def _extract_slice(op: Operation, machine: Machine) -> Kernel:
+    slice_, type_ = Slice.of(op, 1), op.results[0].type
+    kept = slice_.kept_axes(op.operands[0].type, type_)
+
+    def run(source: Any, *operands: Any) -> Any:
+        window = slice_.window(operands, machine)
+        window.expect_within(source.shape)
+        shape = [window.sizes[axis] for axis in kept]
+        if 0 in shape:
+            expect_size(shape, type_, machine)
+            return np.empty(shape, dtype_of(type_))
+        index = window.selection()
+        if type(source) is MemRef:
+            source, index = source.read(index), (...,)
+        return rearranged(lambda array: array[index].reshape(shape), source)
+
+    return run
+
+
+def _verify_insertion(op: Operation, results: int) -> None:
+    expect_operands(op, 2, results)
+    Slice.of(op, 2).kept_axes(own_type(op, op.operands[1]), own_type(op, op.operands[0]))
+
+
+def _verify_insert_slice(op: Operation, machine: Machine) -> None:
+    _verify_insertion(op, 1)
+    _expect_destination_type(op)
+
+
+@operation("tensor.insert_slice", verify=_verify_insert_slice)
+def insert_into(op: Operation, machine: Machine) -> Kernel:
+    """A function from the operands of `insert_slice` or `parallel_insert_slice` to the updated destination."""
+    slice_ = Slice.of(op, 2)
+    kept = slice_.kept_axes(op.operands[1].type, op.operands[0].type)
+
+    def run(source: Any, destination: Any, *operands: Any) -> Any:
+        window = slice_.window(operands, machine)
+        window.expect_within(destination.shape)
+        if [window.sizes[axis] for axis in kept] != list(source.shape):
+            raise UnpredictableError(f"a source of shape {list(source.shape)} does not fill the sizes {window.sizes}")
+        if 0 in window.sizes:
+            return destination
+        return with_part(destination, window.selection(), rearranged(lambda array: array.reshape(window.sizes), source))
+
+    return run
+
+
+# It has no kernel of its own: the parallel loop around it applies it, through `insert_into`.
+handler("tensor.parallel_insert_slice", lambda op, machine: _verify_insertion(op, 0))

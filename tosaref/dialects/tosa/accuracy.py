@@ -1,0 +1,113 @@
+"""The kinds of accuracy rule. An operator without one must be exact."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tosaref.dialects.tosa.formats import Format, Interval
+from tosaref.ir import Array, Operation, dtype_of
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One evaluation of an operation. Floats are f64, and `reference` is not rounded."""
+
+    op: Operation
+    evaluate: Callable[..., Array]
+    keywords: Mapping[str, Any]
+    operands: Sequence[Array]
+    reference: Array
+    position: int = 0
+    """Of the result that `reference` is."""
+
+    @property
+    def format(self) -> Format:
+        """Of the result."""
+        return Format.of(dtype_of(self.op.results[0].type))
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """`permitted` gives None where the result must be exact. A rule that does not `round` only frees a zero's sign."""
+
+    permitted: Callable[[Sample], Interval | None]
+    rounds: bool = True
+
+
+Bound: TypeAlias = Callable[..., Array]
+
+
+def _chosen(sample: Sample) -> Interval | None:
+    """The result is one of the operands, but a zero may have either sign."""
+    if sample.reference.dtype.kind != "f":
+        return None
+    if not sample.keywords.get("plain_compare"):
+        return sample.reference, sample.reference
+    # Versions 0.22 and 0.23 propagate a NaN in their tables and drop it in their pseudocode, so it decides nothing.
+    up, down = (sample.evaluate(*(sign * np.isnan(x) for x in sample.operands)) for sign in (1.0, -1.0))
+    return np.where(up - down, -np.inf, sample.reference), np.where(up - down, np.inf, sample.reference)
+
+
+EITHER_ZERO = Accuracy(_chosen, rounds=False)
+
+
+def for_floats(bound: Callable[[Sample], Array]) -> Accuracy:
+    """A bound on the error of a float result. Integer results are exact."""
+
+    def permitted(sample: Sample) -> Interval | None:
+        return sample.format.around(sample.reference, bound(sample)) if sample.reference.dtype.kind == "f" else None
+
+    return Accuracy(permitted)
+
+
+def ulps(count: float) -> Accuracy:
+    return for_floats(lambda sample: count * sample.format.ulp(sample.reference))
+
+
+def function_of(bound: Bound) -> Accuracy:
+    """A `bound(format, reference, *operands)` that holds for finite operands; the tables fix the result of others."""
+
+    def error(sample: Sample) -> Array:
+        return np.where(np.isfinite(sample.operands[0]), bound(sample.format, sample.reference, *sample.operands), 0)
+
+    return for_floats(error)
+
+
+def exponential_base(format_: Format) -> int:
+    """The least error of EXP in epsilons, which TANH and POW build on."""
+    return 3 if format_.bits >= 32 else 1
+
+
+def bounding_input(sample: Sample, *parts: Array) -> list[Array]:
+    """The magnitudes of the input as they count: without `local_bound`, each is the greatest of all."""
+    if sample.op.get("local_bound", False):
+        return list(parts)
+    return [np.broadcast_to(np.max([other.max() for other in parts]), part.shape) for part in parts]
+
+
+def dot_product(
+    terms: Callable[[Sample], int], magnitude: Callable[..., Array] | None = None, biased: bool = False
+) -> Accuracy:
+    """The bound on each element in "Dot product accuracy requirements".
+
+    `terms` gives the length of a sum, and `magnitude(sample, *operands)` the sum of the terms'
+    magnitudes, by default the operator itself on the magnitudes. The bounds on the variance and the bias of the errors
+    hold only for the specification's own test data, so they are not applied.
+    """
+
+    def bound(sample: Sample) -> Array:
+        out, given = sample.format, Format.of(dtype_of(sample.op.operands[0].type))
+        sizes = [np.maximum(np.abs(x), given.normal_min) for x in sample.operands]
+        total = magnitude(sample, *sizes) if magnitude else sample.evaluate(*sizes)
+        accumulator = Format.of(dtype_of(sample.keywords["acc_type"])) if "acc_type" in sample.keywords else out
+        saved = 2 ** ((accumulator.fraction - out.fraction) / 2)
+        roundings = 2 * (ceil(terms(sample) / saved) + biased)
+        overflows = ~(total * (1 + roundings * out.epsilon / 2) < out.normal_max + out.spacing(out.normal_max) / 2)
+        return np.where(overflows, np.inf, roundings * np.maximum(total * out.epsilon / 2, out.normal_min))
+
+    return for_floats(bound)

@@ -1,0 +1,1 @@
+"""The spellings and meanings of TOSA in older releases."""

@@ -1,0 +1,110 @@
+"""Holds an operation to its operator's table of types and its `ERROR_IF` rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tosaref.dialects.tosa.context import error_if, evaluating, lenient
+from tosaref.dialects.tosa.operator import Operator
+from tosaref.dialects.tosa.shapes import Operand, spelled
+from tosaref.ir import (
+    Array,
+    Dense,
+    IllegalError,
+    Operation,
+    QuantizedType,
+    Shape,
+    TensorType,
+    Type,
+    Value,
+    dtype_of,
+    element_of,
+    has_values,
+    shape_of,
+    shapes_agree,
+    static_shape,
+    storage_of,
+)
+from tosaref.runtime import Machine, expect_counts
+
+MAX_RANK = 6
+"""Of level 8K. Arm's conformance tests hold a higher rank to be an error."""
+
+_CONSTANTS = {"tosa.const": "values", "tosa.const_shape": "values", "arith.constant": "value"}
+
+
+def verify(operator: Operator, op: Operation, machine: Machine) -> None:
+    signature = operator.signature
+    expect_counts(op, None if signature.variadic else len(signature.operands), len(signature.results))
+    error_if(len(op.operands) < len(signature.operands), f"needs at least {len(signature.operands)} operand(s)")
+    with evaluating(machine, op, running=False):
+        keywords = operator.keywords(op)
+        _check_types(operator, op, keywords)
+        result_shapes(op, operator.applied(operator.rules, keywords), static_operands(operator, op))
+        for value in (*op.operands, *op.results):
+            check_tensor(value.type)
+
+
+def needs(operator: Operator, op: Operation) -> set[str]:
+    """The profiles and extensions that the types and run-time operands of a verified operation call for.
+
+    It holds `NO_PROFILE` if the specification has no row for the types.
+    """
+    fixed = [value.owner for slot, value in zip(operator.signature.operands, op.operands) if slot.constant]
+    dynamic = any(owner is None or owner.name not in _CONSTANTS for owner in fixed)
+    return {_check_types(operator, op, operator.keywords(op)), *(["EXT-DYNAMIC"] if dynamic else [])}
+
+
+def _check_types(operator: Operator, op: Operation, keywords: dict[str, Any]) -> str:
+    results = ["the result"] if len(op.results) == 1 else [f"result {n}" for n in range(len(op.results))]
+    return operator.signature.check(
+        [*operator.operand_names(len(op.operands)), *results],
+        [value.type for value in (*op.operands, *op.results)],
+        {name: keywords[name] for name in operator.signature.attributes},
+    )
+
+
+def check_tensor(type_: Type) -> None:
+    """Note what MLIR's tensor types can say and TOSA's cannot."""
+    if not isinstance(type_, TensorType):
+        return
+    if type_.shape is None or None in type_.shape:
+        lenient("dynamic sizes")
+    if type_.shape and len(type_.shape) > MAX_RANK:
+        lenient(f"tensors of rank above {MAX_RANK}")
+    if type_.shape and 0 in type_.shape:
+        lenient("tensors with no elements")
+    if isinstance(element_of(type_), QuantizedType):
+        lenient("quantized element types")
+
+
+def constant_of(value: Value) -> Callable[[], Array] | None:
+    """What gives the elements of a value, if a well-formed constant defines it."""
+    owner = value.owner
+    dense = owner.attributes.get(_CONSTANTS[owner.name]) if owner and owner.name in _CONSTANTS else None
+    if not isinstance(dense, Dense) or not has_values(dense.type) or static_shape(dense.type) is None:
+        return None
+    if shape_of(dense.type) != shape_of(value.type) or dtype_of(dense.type) != dtype_of(value.type):
+        return None
+    return lambda: dense.array
+
+
+def static_operands(operator: Operator, op: Operation) -> list[Operand]:
+    return [
+        Operand(name, shape_of(value.type), storage_of(value.type), constant_of(value))
+        for name, value in zip(operator.operand_names(len(op.operands)), op.operands)
+    ]
+
+
+def result_shapes(op: Operation, rules: Callable[..., Any], operands: Sequence[Operand]) -> Sequence[Shape | None]:
+    """Apply the rules, and hold the result types to the shapes that they give."""
+    shapes: Sequence[Shape | None] = [rules(*operands)] if len(op.results) == 1 else rules(*operands)
+    for result, shape in zip(op.results, shapes):
+        if not shapes_agree(shape, shape_of(result.type)):
+            given = ", ".join(f"{operand.name} {spelled(operand.shape)}" for operand in operands)
+            raise IllegalError(
+                f"the result type is {result.type}, but the result has shape {spelled(shape)}"
+                + (f" (from {given})" if given else "")
+            )
+    return shapes

@@ -1,0 +1,87 @@
+"""The description of one operator."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+from typing import Any, get_type_hints
+
+from tosaref.dialects.tosa.accuracy import Accuracy
+from tosaref.dialects.tosa.attributes import read
+from tosaref.dialects.tosa.signatures import Signature
+from tosaref.ir import Array, IllegalError, Operation, storage_of
+
+
+class Floats(Enum):
+    """The form in which an operator's function gets float operands. Every function also takes f64."""
+
+    WIDENED = "widened"
+    """As f64."""
+    NATIVE = "native"
+    """As f64, except that f32 may stay f32, because NumPy's f32 result is the exact one rounded once."""
+    MOVED = "moved"
+    """As they are, because the operator only moves elements."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    function: Callable[..., Array]
+    signature: Signature
+    rules: Callable[..., Any]
+    floats: Floats
+    accuracy: Accuracy | None
+    """The rule for float results. None means exact."""
+
+    @cached_property
+    def _keywords(self) -> dict[str, tuple[Any, Any]]:
+        found: dict[str, tuple[Any, Any]] = {}
+        for function in (self.rules, self.function):
+            hints = get_type_hints(function)
+            found |= {name: (hints[name], default) for name, default in keywords_of(function).items()}
+        return found
+
+    @cached_property
+    def _wanted(self) -> dict[Callable[..., Any], list[str]]:
+        return {function: list(keywords_of(function)) for function in (self.rules, self.function)}
+
+    @cached_property
+    def _positionals(self) -> list[str]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return [parameter.name for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
+
+    def operand_names(self, count: int) -> list[str]:
+        if not self.signature.variadic:
+            return self._positionals
+        *fixed, rest = self._positionals
+        return [*fixed, *(f"{rest}[{position}]" for position in range(count - len(fixed)))]
+
+    def keywords(self, op: Operation) -> dict[str, Any]:
+        """The values for the keyword parameters of the function and of the rules."""
+        values: dict[str, Any] = {}
+        for name, (annotation, default) in self._keywords.items():
+            if name == "out":
+                values[name] = storage_of(op.results[0].type)
+            elif name == "declared":
+                values[name] = op.results[0].type
+            elif name == "elements":
+                values[name] = tuple(storage_of(operand.type) for operand in op.operands)
+            elif name in op.attributes:
+                values[name] = read(name, op.attributes[name], annotation)
+            elif default is not inspect.Parameter.empty:
+                values[name] = default
+            else:
+                raise IllegalError(f"needs the attribute '{name}'")
+        return values
+
+    def applied(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Callable[..., Any]:
+        """The function or the rules, given those of `keywords` that it takes."""
+        return partial(function, **{name: keywords[name] for name in self._wanted[function]})
+
+
+def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}

@@ -1,0 +1,72 @@
+"""MLIR's `tosa.apply_scale`, which lowerings put in the bodies of loops.
+
+It stands for `apply_scale_32`, for `apply_scale_16` and for MUL with a shift, so it has only the `REQUIRE` rules that
+those share: MUL passes it negative multipliers and any shift from 0 to 63. An element that breaks one is poison.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.legacy import handler
+from tosaref.dialects.tosa.attributes import read
+from tosaref.dialects.tosa.numerics import fits, peak, width_of, within, wrapped
+from tosaref.dialects.tosa.operators.type_conversion import RoundingMode
+from tosaref.ir import Array, IntegerType, MemRefType, Operation, UnsupportedError, shape_of, shapes_agree, storage_of
+from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
+
+
+def _verify(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 3, 1)
+    expect("rounding_mode" in op.attributes, "needs the attribute 'rounding_mode'")
+    read("rounding_mode", op.attributes["rounding_mode"], RoundingMode)
+    result = op.results[0].type
+    for type_ in (*(operand.type for operand in op.operands), result):
+        expect(isinstance(storage_of(type_), IntegerType), f"is defined for integers, not {type_}")
+        expect(not isinstance(type_, MemRefType), f"is not defined for {type_}")
+        alike = shape_of(type_) == () or shapes_agree(shape_of(type_), shape_of(result))
+        expect(alike, f"the operand's {type_} and the result's {result} must have the same shape")
+    shift = storage_of(op.operands[2].type)
+    expect(width_of(shift) == 8, f"the shift must have i8 elements, not {shift}")
+    if width_of(storage_of(result)) == 1:
+        raise UnsupportedError(f"tosaref cannot scale to {result}")
+
+
+def _scaled(value: Array, multiplier: Array, shift: Array, double_round: bool) -> Array:
+    product = value * multiplier
+    if double_round:
+        product = product + np.where(shift > 31, np.where(value < 0, -(2**30), 2**30), 0)
+    # Adding the half after all but one step of the shift cannot overflow i64.
+    return np.where(shift > 0, ((product >> (shift - 1)) + 1) >> 1, product)
+
+
+def _prepare(op: Operation, machine: Machine) -> Kernel:
+    double_round, out = op.get("rounding_mode") == "DOUBLE_ROUND", storage_of(op.results[0].type)
+    wide = sum(width_of(storage_of(operand.type)) for operand in op.operands[:2]) > 64
+    bad_shift = machine.cause(op, "poison (the shift must be from 0 to 63)")
+    overflow = machine.cause(op, f"poison (the scaled value must fit {out})")
+
+    def kernel(*operands: Any) -> Any:
+        value, multiplier, shift = (np.asarray(data_of(operand), np.int64) for operand in operands)
+        sizes = {x.shape for x in (value, multiplier, shift) if x.ndim}
+        expect(not shape_of(op.results[0].type) or len(sizes) < 2, "the operands must have the same shape")
+        result = _scaled(value, multiplier, shift, double_round)
+        if not result.size:
+            return wrapped(result, out)
+        rules = [(within(shift, 0, 63), bad_shift)]
+        if (holds := fits(result, out)) is not True:
+            # Without a shift this is MUL's plain product, which wraps.
+            rules.append((holds | (shift == 0), overflow))
+        if wide and peak(value) * peak(multiplier) >= 2**63:
+            rules.append((np.abs(value.astype(np.float64) * multiplier) < 2.0**63, overflow))
+        causes = [operand.causes for operand in operands if type(operand) is Poisoned]
+        causes += [~holds * cause for holds, cause in rules if holds is not True]
+        return tainted(wrapped(result, out), reduce(lambda a, b: np.where(a, a, b), causes) if causes else None)
+
+    return kernel
+
+
+handler("tosa.apply_scale", _verify, _prepare, lanewise=True)

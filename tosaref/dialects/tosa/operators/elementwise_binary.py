@@ -1,0 +1,214 @@
+"""Elementwise binary operators."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tosaref.dialects.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
+from tosaref.dialects.tosa.context import error_if, lenient, require
+from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.numerics import (
+    checked_add,
+    checked_sub,
+    chosen,
+    fits,
+    is_float,
+    reinterpreted,
+    width_of,
+    within,
+)
+from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.registry import operator
+from tosaref.dialects.tosa.scaling import apply_scale_32
+from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
+from tosaref.dialects.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGERS, NO_PROFILE
+from tosaref.ir import I16, I32, Array, FloatType, Shape, Type, dtype_of, integer_range
+
+BITS = INTEGERS | {"i1": NO_PROFILE}
+
+
+@operator("tosa.add", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=ulps(0.5))
+def add(x: Array, y: Array, *, out: Type) -> Array:
+    """ADD."""
+    return x + y if is_float(x) else checked_add(x, y, out)
+
+
+@operator("tosa.sub", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=ulps(0.5))
+def sub(x: Array, y: Array, *, out: Type) -> Array:
+    """SUB."""
+    return x - y if is_float(x) else checked_sub(x, y, out)
+
+
+def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
+    """`up_to_31` is the rule of older versions, which was the same for every width."""
+    most = max(width_of(out) - 1, 31 if up_to_31 else 0)
+    require(within(amount, 0, most), f"the shift must be from 0 to {most}", shift=amount)
+
+
+@operator("tosa.arithmetic_right_shift", "T T -> T", INTEGERS, broadcast)
+def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bool = False, out: Type) -> Array:
+    """ARITHMETIC_RIGHT_SHIFT. With `round`, the last bit shifted out is added."""
+    _require_shift(amount, out, up_to_31)
+    x, amount = reinterpreted(x, unsigned=False), reinterpreted(amount, unsigned=False)
+    return (x >> amount) + ((x >> (amount - 1)) & (amount > 0)) if round else x >> amount
+
+
+@operator("tosa.logical_left_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast)
+def logical_left_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
+    """LOGICAL_LEFT_SHIFT."""
+    _require_shift(amount, out, up_to_31)
+    return x << amount
+
+
+@operator("tosa.logical_right_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast)
+def logical_right_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
+    """LOGICAL_RIGHT_SHIFT."""
+    _require_shift(amount, out, up_to_31)
+    return (reinterpreted(x, unsigned=True) & (2 ** width_of(out) - 1)) >> reinterpreted(amount, unsigned=True)
+
+
+@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast)
+def bitwise_and(x: Array, y: Array) -> Array:
+    """BITWISE_AND."""
+    return x & y
+
+
+@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast)
+def bitwise_or(x: Array, y: Array) -> Array:
+    """BITWISE_OR."""
+    return x | y
+
+
+@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast)
+def bitwise_xor(x: Array, y: Array) -> Array:
+    """BITWISE_XOR."""
+    return x ^ y
+
+
+@operator("tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast)
+def logical_and(x: Array, y: Array) -> Array:
+    """LOGICAL_AND."""
+    return x & y
+
+
+@operator("tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast)
+def logical_or(x: Array, y: Array) -> Array:
+    """LOGICAL_OR."""
+    return x | y
+
+
+@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast)
+def logical_xor(x: Array, y: Array) -> Array:
+    """LOGICAL_XOR."""
+    return x ^ y
+
+
+@operator("tosa.intdiv", "T T -> T", {"i32": EITHER}, broadcast)
+def intdiv(x: Array, y: Array, *, out: Type) -> Array:
+    """INTDIV: the quotient, rounded towards zero."""
+    require(y != 0, "the divisor must not be 0", x=x, y=y)
+    require((x != integer_range(out)[0]) | (y != -1), f"the quotient must fit {out}", x=x, y=y)
+    quotient, rest = np.divmod(x, y)
+    return quotient + ((rest != 0) & ((x < 0) != (y < 0)))
+
+
+def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare: bool) -> Array:
+    """`plain_compare` is the rule of versions that have no case for NaN: the comparison fails, which gives `y`."""
+    if not plain_compare:
+        x_wins = x_wins | np.isnan(x if nan_mode == "PROPAGATE" else y)
+    return chosen(x_wins, x, y)
+
+
+@operator("tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
+def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+    """MAXIMUM."""
+    return _winner(x >= y, x, y, nan_mode, plain_compare) if is_float(x) else np.maximum(x, y)
+
+
+@operator("tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
+def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+    """MINIMUM."""
+    return _winner(x < y, x, y, nan_mode, plain_compare) if is_float(x) else np.minimum(x, y)
+
+
+def _power_error(format_: Format, reference: Array, x: Array, y: Array) -> Array:
+    """The error of `exp(y * log(x))`. A negative base, which the specification leaves out, gets that of `-x`."""
+    exponent = y * np.log(np.abs(x))
+    of_exponent = format_.error(exponent, 5.5, least=np.abs(0.55 * y))
+    of_exp = format_.error(reference, exponential_base(format_) + 2 * np.abs(exponent + of_exponent))
+    return np.where((x == 0) | (y == 0) | ~np.isfinite(y), 0, np.abs(reference) * np.expm1(of_exponent) + of_exp)
+
+
+@operator("tosa.pow", "T T -> T", FLOATS, broadcast, accuracy=function_of(_power_error))
+def power(x: Array, y: Array, *, any_operands: bool = False) -> Array:
+    """POW. `any_operands` is for the versions that have no `REQUIRE` here."""
+    if not any_operands:
+        require(np.isfinite(x) & np.isfinite(y), "the base and the exponent must be finite", x=x, y=y)
+        require(x >= 0, "the base must not be negative", x=x, y=y)
+        require((x != 0) | (y > 0), "the exponent must be positive where the base is 0", x=x, y=y)
+    # NumPy takes a square root for a lone exponent of 0.5, which differs from IEEE's pow at -0 and -inf.
+    return np.power(np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x), y)
+
+
+def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | None:
+    check_scalar(shift)
+    for factor in (x, y):
+        narrows = not isinstance(out, FloatType) and width_of(out) < width_of(factor.element)
+        error_if(narrows, f"the result's {out} is narrower than the {factor.element} of {factor.name}")
+    return broadcast(x, y)
+
+
+@operator(
+    "tosa.mul",
+    "in ~in i8! -> out",
+    {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
+    _mul_rules,
+    floats=Floats.NATIVE,
+    accuracy=ulps(0.5),
+)
+def mul(x: Array, y: Array, shift: Array, *, as_scale: bool = False, out: Type) -> Array:
+    """MUL: the low bits of the product or, for i32 with a shift, the product shifted right with rounding.
+
+    `as_scale` is for the versions that define the shift by `apply_scale_32`, with its rules.
+    """
+    amount = shift.item()
+    require(0 <= amount <= 63, "the shift must be from 0 to 63", shift=amount)
+    require(amount == 0 or x.dtype == np.int32, "the shift must be 0 unless the operands are i32", shift=amount)
+    if is_float(x):
+        return x * y
+    if amount <= 0 or x.dtype != np.int32:
+        return x.astype(dtype_of(out), copy=False) * y.astype(dtype_of(out), copy=False)
+    if as_scale:
+        x, y = np.broadcast_arrays(x, y)
+        return apply_scale_32(x, y, shift.reshape(()), bound="RESULT")
+    # Adding the half after all but one step of the shift cannot overflow i64.
+    product = ((x.astype(np.int64) * y.astype(np.int64) >> (amount - 1)) + 1) >> 1
+    require(fits(product, I32), "the shifted product must fit i32", x=x, y=y, product=product)
+    return product
+
+
+def _table_rules(x: Operand, entries: Operand, *, out: Type) -> Shape | None:
+    widths = tuple(map(width_of, (x.element, entries.element, out)))
+    found = f"{x.element} in a table of {entries.element} to give {out}"
+    error_if(widths not in ((8, 8, 8), (16, 16, 32)), f"looks up i8 in i8 for i8, or i16 in i16 for i32, not {found}")
+    if (entries.sizes(1)[0] or 0) > 256 and widths[0] == 8:
+        lenient("an i8 table of more than 256 entries")
+    return x.shape
+
+
+@operator("tosa.table", "in table! -> out", {"i8 i8 i8": INT, "i16 i16 i32": INT16}, _table_rules)
+def table(x: Array, entries: Array, *, any_slope: bool = False) -> Array:
+    """TABLE: a direct lookup for i8, linear interpolation for i16. Early versions allow `any_slope`."""
+    x = reinterpreted(x, unsigned=False)
+    if x.dtype == np.int8:
+        require(entries.size >= 256, "an i8 table must have 256 entries", entries=entries.size)
+        return entries.take(x.astype(np.intp) + 128, mode="clip")
+
+    require(entries.size == 513, "an i16 table must have 513 entries", entries=entries.size)
+    index, fraction = (x >> 7).astype(np.intp) + 256, x & 127
+    entries = entries.astype(np.int32)
+    base = entries.take(index, mode="clip")
+    slope = entries.take(index + 1, mode="clip") - base
+    if not any_slope:
+        require(fits(slope, I16), "the difference of neighbouring table entries must fit i16", x=x, difference=slope)
+    return base * 128 + slope * fraction

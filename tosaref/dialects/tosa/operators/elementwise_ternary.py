@@ -1,0 +1,16 @@
+"""Elementwise ternary operators."""
+
+from __future__ import annotations
+
+from tosaref.dialects.tosa.numerics import chosen
+from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.registry import operator
+from tosaref.dialects.tosa.shapes import broadcast
+from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INTEGERS
+from tosaref.ir import Array
+
+
+@operator("tosa.select", "i1 T T -> T", {"i1": EITHER} | INTEGERS | FLOATS, broadcast, floats=Floats.MOVED)
+def select(condition: Array, on_true: Array, on_false: Array) -> Array:
+    """SELECT."""
+    return chosen(condition, on_true, on_false)

@@ -1,0 +1,177 @@
+"""Image operators."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tosaref.dialects.tosa.accuracy import Sample, for_floats
+from tosaref.dialects.tosa.context import error_if, lenient, require, reserve
+from tosaref.dialects.tosa.dot_products import may_overflow
+from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak, width_of
+from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.registry import operator
+from tosaref.dialects.tosa.shapes import Operand, Size, at_least
+from tosaref.dialects.tosa.signatures import BF16, FP, INT, INT16
+from tosaref.ir import Array, Dense, FloatType, Shape, Type, UnsupportedError
+
+Mode: TypeAlias = Literal["NEAREST_NEIGHBOR", "BILINEAR"]
+
+TYPES = {
+    "i8 i32": INT,
+    "i8 i8": INT,
+    "i16 i48": INT16,
+    "i16 i16": INT16,
+    "f16 f16": FP,
+    "bf16 bf16": BF16,
+    "f32 f32": FP,
+}
+SIZE_LIMIT = 16384
+MAX_NUMERATOR = 2048
+REACH = 16
+"""The bound, in input pixels, on a step, an offset and a border."""
+
+
+class Samples(NamedTuple):
+    """Where the output's pixels lie along one axis: `fraction / unit` of the way from pixel `before` to the next."""
+
+    before: Array
+    fraction: Array
+    unit: int
+
+
+def _scaled_size(name: str, size: Size, entries: Shape, leftover: bool) -> Size:
+    numerator, denominator, offset, border = entries
+    if numerator is None:
+        return None
+    scale, reach = f"the scale of {name}, {numerator}/{denominator},", REACH * numerator
+    error_if(numerator > MAX_NUMERATOR, f"{scale} must have a numerator of at most {MAX_NUMERATOR}")
+    error_if((denominator or 0) >= reach, f"{scale} must be more than 1/{REACH}")
+    for what, value, low, high in (("offset", offset, -numerator, reach), ("border", border, -reach, numerator)):
+        error_if(not low <= (value or 0) < high, f"the {what} of {name} must be in [{low}, {high}), but is {value}")
+    if size is None or denominator is None or offset is None or border is None:
+        return None
+    span = (size - 1) * numerator - offset + border
+    error_if(span < 0, f"the offset {offset} and the border {border} of {name} leave no pixel")
+    if span % denominator:
+        error_if(not leftover, f"the denominator of {scale} does not divide the sampled span {span}")
+        lenient("a resize whose last step falls short of its border")
+    return span // denominator + 1
+
+
+def _resize_rules(
+    x: Operand,
+    scale: Operand,
+    offset: Operand,
+    border: Operand,
+    *,
+    mode: Mode,
+    out: Type,
+    leftover: bool = False,
+    output_size: tuple[int, ...] = (),
+    float_grid: Dense = None,  # type: ignore[assignment]
+) -> Shape:
+    batch, *sizes, channels = x.sizes(4)
+    if mode == "BILINEAR" and not isinstance(x.element, FloatType):
+        error_if(width_of(out) <= width_of(x.element), f"BILINEAR needs a result wider than {x.element}, not {out}")
+    else:
+        error_if(width_of(out) != width_of(x.element), f"{mode} of {x.element} cannot give {out}")
+    ratios, offsets, borders = scale.entries(4), offset.entries(2), border.entries(2)
+    at_least(1, scale=ratios, output_size=output_size)
+    error_if(len(output_size) not in (0, 2), f"output_size must have 2 entries, but is {list(output_size)}")
+    if float_grid:
+        grid = float_grid.array
+        sound = grid.shape == (2, 2) and np.isfinite(grid).all() and grid[:, 0].min() > 0
+        error_if(not sound, f"each axis needs a finite stride above 0 and a finite offset, not {grid.tolist()}")
+    resized = output_size or [
+        _scaled_size(name, sizes[axis], (*ratios[2 * axis : 2 * axis + 2], offsets[axis], borders[axis]), leftover)
+        for axis, name in enumerate("yx")
+    ]
+    largest = max(size or 0 for size in (*sizes, *resized))
+    error_if(largest >= SIZE_LIMIT, f"every height and width must be less than {SIZE_LIMIT}, but one is {largest}")
+    return (batch, *resized, channels)
+
+
+def _samples(count: int, numerator: int, denominator: int, offset: int) -> Samples:
+    return Samples(*np.divmod(np.arange(count) * denominator + offset, numerator), numerator)
+
+
+def _float_samples(count: int, stride: Array, offset: Array) -> Samples:
+    position = (np.arange(count, dtype=np.float32) * stride + offset).astype(np.float64)
+    before = np.floor(position)
+    return Samples(np.clip(before, -2, SIZE_LIMIT).astype(np.int64), position - before, 1)
+
+
+def _nearest(x: Array, axis: int, samples: Samples) -> Array:
+    return x.take(samples.before + (2 * samples.fraction >= samples.unit), axis, mode="clip")
+
+
+def _interpolated(x: Array, axis: int, samples: Samples) -> Array:
+    fraction, unit = (samples.fraction / samples.unit, 1) if is_float(x) else (samples.fraction, samples.unit)
+    weight = fraction.astype(x.dtype).reshape(-1, *(1,) * (x.ndim - 1 - axis))
+    reserve((*x.shape[:axis], len(weight), *x.shape[axis + 1 :]), x.dtype)
+    first, second = (x.take(samples.before + step, axis, mode="clip") for step in (0, 1))
+    first *= unit - weight
+    second *= weight
+    first += second
+    return first
+
+
+def _resize_error(sample: Sample) -> Array:
+    largest = np.fmax.reduce(np.abs(sample.operands[0]), None)
+    return np.maximum(sample.format.error(largest, 20), 0.006 * largest)
+
+
+@operator(
+    "tosa.resize",
+    "in shape! shape! shape! -> out",
+    TYPES,
+    _resize_rules,
+    floats=Floats.NATIVE,
+    accuracy=for_floats(_resize_error),
+)
+def resize(
+    x: Array,
+    scale: Array,
+    offset: Array,
+    border: Array,
+    *,
+    mode: Mode,
+    out: Type,
+    output_size: tuple[int, ...] = (),
+    float_grid: Dense = None,  # type: ignore[assignment]
+) -> Array:
+    """RESIZE, one axis after the other. BILINEAR leaves integers multiplied by both numerators.
+
+    `output_size` takes the place of `border`. `float_grid`, an f32 stride and offset for each axis, takes that of
+    `scale` and `offset`.
+    """
+    scale, offset, border = (operand.astype(np.int64) for operand in (scale, offset, border))
+    axes = {}
+    for axis, (numerator, denominator), start, end in zip((1, 2), scale.reshape(2, 2).tolist(), offset, border):
+        size = x.shape[axis]
+        count = output_size[axis - 1] if output_size else ((size - 1) * numerator - start + end) // denominator + 1
+        axes[axis] = samples = (
+            _float_samples(count, *float_grid.array[axis - 1])
+            if float_grid
+            else _samples(count, numerator, denominator, start)
+        )
+        near = (samples.before >= -1) & (samples.before < size)
+        require(near, f"every sample along axis {axis} must be within a pixel of the input", pixel=samples.before)
+
+    # Whichever axis shrinks most goes first, so that no working array is larger than both input and output.
+    order = sorted(axes, key=lambda axis: (len(axes[axis].before) / x.shape[axis], -axis))
+    if mode == "NEAREST_NEIGHBOR":
+        for axis in order:
+            x = _nearest(x, axis, axes[axis])
+        return x
+    bound = 0 if is_float(x) else peak(x) * axes[1].unit * axes[2].unit
+    if bound >= 2**63:
+        raise UnsupportedError("tosaref cannot check an interpolation that may need more than 64 bits")
+    x = x.astype(np.float64 if is_float(x) else np.int16 if bound < 2**15 else holding(bound), copy=False)
+    for axis in order:
+        x = _interpolated(x, axis, axes[axis])
+    if bound and may_overflow(bound, out):
+        require(fits(x, out), f"the interpolated value must fit {out}", value=x)
+    return x

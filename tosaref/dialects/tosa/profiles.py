@@ -1,0 +1,82 @@
+"""The profiles and extensions that a program needs ("Profiles")."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tosaref.dialects.tosa.legality import needs
+from tosaref.dialects.tosa.operators import variables
+from tosaref.dialects.tosa.registry import OPERATORS
+from tosaref.dialects.tosa.signatures import (
+    BF16,
+    CONTROLFLOW,
+    E4M3,
+    E5M2,
+    EITHER,
+    FFT,
+    FP,
+    INT,
+    INT4,
+    INT16,
+    NO_PROFILE,
+    VARIABLE,
+)
+from tosaref.ir import Operation, storage_of
+
+ROUNDING = {"DOUBLE_ROUND": "EXT-DOUBLEROUND", "INEXACT_ROUND": "EXT-INEXACTROUND"}
+
+EXTENDS = dict.fromkeys((INT4, INT16, *ROUNDING.values()), INT) | dict.fromkeys((BF16, E4M3, E5M2, FFT), FP)
+"""The profile that an extension builds on. The others build on either."""
+
+ANY_TYPES = {"tosa.cond_if": CONTROLFLOW, "tosa.while_loop": CONTROLFLOW, "tosa.custom": EITHER}
+"""Operators that have no table of types."""
+
+STATEFUL = ("tosa.variable", "tosa.variable_read", "tosa.variable_write")
+UNSPECIFIED = ("tosa.apply_scale", "tosa.fully_connected")
+"""Operators that MLIR has or had, and TOSA 1.0 does not."""
+
+_FRAME = {"builtin.module", "func.func", "func.return", "tosa.yield"}
+"""How MLIR writes a graph down."""
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What an implementation must have to run some operations."""
+
+    profiles: list[str]
+    extensions: list[str]
+    either: bool
+    """Whether PRO-FP would do in place of PRO-INT."""
+    outside: list[Operation]
+    """Those that no profile or extension has, or has with these types."""
+
+
+def requirements(ops: Iterable[Operation]) -> Requirements:
+    """The least that covers these verified operations. Where either profile would do, PRO-INT is named."""
+    needed = {op: _needs(op) for op in ops if op.name not in _FRAME}
+    rows = set().union(*needed.values())
+    names = {name for row in rows - {EITHER} for name in re.findall(r"(?:PRO|EXT)-\w+", row)}
+    profiles = {EXTENDS.get(name, name) for name in names} & {INT, FP}
+    either = not profiles and bool(rows - {NO_PROFILE})
+    return Requirements(
+        [name for name in (INT, FP) if name in profiles or (either and name == INT)],
+        sorted(names - {INT, FP}),
+        either,
+        [op for op, rows in needed.items() if NO_PROFILE in rows],
+    )
+
+
+def _needs(op: Operation) -> set[str]:
+    if op.name in ANY_TYPES:
+        return {ANY_TYPES[op.name]}
+    if op.name in STATEFUL:
+        values = (*op.operands, *op.results)
+        element = storage_of(values[0].type if values else variables.variable_type(op))
+        return {VARIABLE, variables.TYPES.get(str(element), NO_PROFILE)}
+    if op.name in UNSPECIFIED or op.name not in OPERATORS:
+        return {NO_PROFILE}
+    operator = OPERATORS[op.name]
+    mode = operator.keywords(op).get("rounding_mode")
+    return needs(operator, op) | ({ROUNDING[mode]} if mode in ROUNDING else set())

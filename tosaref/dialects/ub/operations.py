@@ -1,0 +1,46 @@
+"""The ub dialect."""
+
+from __future__ import annotations
+
+from typing import NoReturn
+
+import numpy as np
+
+from tosaref.dialects.legacy import operation
+from tosaref.ir import (
+    DialectAttribute,
+    MemRefType,
+    Operation,
+    UnpredictableError,
+    UnsupportedError,
+    dtype_of,
+    static_shape,
+)
+from tosaref.runtime import Kernel, Machine, Poisoned, Role, expect_counts
+
+_WHOLLY = DialectAttribute("ub.poison")
+
+
+def _verify_poison(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 0, 1)
+    result = op.results[0].type
+    if isinstance(result, MemRefType) or static_shape(result) is None:
+        raise UnsupportedError(f"tosaref has no poison of type {result}")
+    if op.attributes.get("value", _WHOLLY) != _WHOLLY:
+        raise UnsupportedError(f"tosaref knows no poison but {_WHOLLY}")
+
+
+@operation("ub.poison", verify=_verify_poison, lanewise=True)
+def poison(op: Operation, machine: Machine) -> Kernel:
+    result = op.results[0].type
+    elements = np.zeros((), dtype_of(result)), machine.cause(op, "poison")
+    value = Poisoned(*(np.broadcast_to(element, static_shape(result) or ())[()] for element in elements))
+    return lambda: value
+
+
+@operation("ub.unreachable", verify=lambda op, machine: expect_counts(op, 0, 0), role=Role.BRANCH)
+def unreachable(op: Operation, machine: Machine) -> Kernel:
+    def run() -> NoReturn:
+        raise UnpredictableError("was reached")
+
+    return run

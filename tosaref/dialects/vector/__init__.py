@@ -1,0 +1,5 @@
+"""The vector dialect."""
+
+from tosaref.ir import Dialect
+
+DIALECT = Dialect("vector", __name__)

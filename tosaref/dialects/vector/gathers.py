@@ -1,0 +1,95 @@
+"""Gather and scatter.
+
+An offset counts elements from the one that the indices pick, in row-major order. It may leave that element's row:
+the vectorizer turns `tensor.extract` into a gather with one offset into the whole tensor.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.common.indexing import part_of, with_part
+from tosaref.dialects.common.shaped import expect_operands, expect_same_element
+from tosaref.dialects.vector.masks import active_lanes, chosen, maskable
+from tosaref.dialects.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
+from tosaref.dialects.vector.windows import fetched, out_of_bounds, starts_of
+from tosaref.ir import Array, InconclusiveError, IndexType, IntegerType, Operation, element_of
+from tosaref.runtime import Kernel, Machine, MemRef, expect
+
+
+def _verify(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 4, 1 if op.name == "vector.gather" else None)
+    base, *indices, offsets, mask, moved = op.operands
+    expect_base(base, indices)
+    shape = vector(moved, "what is moved")
+    expect_same_element(base.type, moved.type)
+    expect(vector(offsets, "the offsets") == shape, f"the offsets {offsets.type} and {moved.type} differ in shape")
+    expect(isinstance(element_of(offsets.type), IntegerType | IndexType), f"{offsets.type} cannot hold offsets")
+    expect_mask(mask, shape)
+    if op.name == "vector.gather":
+        expect_type(op.results[0], moved.type, "the result")
+    else:
+        expect_updated(op, base)
+
+
+def _lanes(op: Operation) -> Sizes:
+    return sizes_of(op.operands[-1])
+
+
+def _positions(machine: Machine, verb: str, base: Any, indices: Sequence[Any], offsets: Any, mask: Array) -> Array:
+    """The row-major position in the base of each lane that is on, checked to be in bounds."""
+    shape, starts = base.shape, starts_of(machine, indices)
+    offsets = machine.defined(chosen(mask, offsets, np.int64(0)), "the vector of offsets")[mask].astype(np.int64)
+    origin = sum(start * prod(shape[dim + 1 :]) for dim, start in enumerate(starts))
+    least, most = int(offsets.min()), int(offsets.max())
+    for offset in least, most:
+        if not 0 <= origin + offset < prod(shape):
+            raise out_of_bounds(verb, [*starts[:-1], sum(starts[-1:]) + offset], shape)
+    if type(base) is MemRef and len(shape) > 1 and not base.data.flags.c_contiguous:
+        in_row = starts[-1] + least >= 0 and starts[-1] + most < shape[-1]
+        if not in_row:
+            raise InconclusiveError(
+                f"an offset leaves its row of a memref with shape {list(shape)} and strides {list(base.strides)}; "
+                "MLIR's lowerings disagree on which element that is"
+            )
+    return offsets - least + (origin + least)
+
+
+def _index(positions: Array, shape: Sizes) -> Any:
+    return np.unravel_index(positions, shape) if shape else ...
+
+
+@maskable("vector.gather", _verify, _lanes, lambda op, mask: mask)
+def _gather(op: Operation, machine: Machine) -> Kernel:
+    shape = _lanes(op)
+
+    def gather(outer: Array | None, base: Any, *rest: Any) -> Any:
+        *indices, offsets, own, passthru = rest
+        mask = active_lanes(machine, outer, own).reshape(shape)
+        if not mask.any():
+            return passthru
+        positions = _positions(machine, "reads", base, indices, offsets, mask)
+        return with_part(passthru, mask, fetched(base, _index(positions, base.shape)))
+
+    return gather
+
+
+@maskable("vector.scatter", _verify, _lanes)
+def _scatter(op: Operation, machine: Machine) -> Kernel:
+    """Of lanes with the same offset the last one stays, as in LLVM's masked scatter."""
+    shape = _lanes(op)
+
+    def scatter(outer: Array | None, base: Any, *rest: Any) -> Any:
+        *indices, offsets, own, value = rest
+        mask = active_lanes(machine, outer, own).reshape(shape)
+        if not mask.any():
+            return base
+        positions = _positions(machine, "writes", base, indices, offsets, mask)
+        positions, from_end = np.unique(positions[::-1], return_index=True)
+        return with_part(base, _index(positions, base.shape), part_of(part_of(value, mask), -1 - from_end))
+
+    return scatter

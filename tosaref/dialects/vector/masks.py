@@ -1,0 +1,159 @@
+"""Making masks, and `vector.mask`, which runs another operation under one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tosaref.dialects.common.control import integers
+from tosaref.dialects.common.indexing import expect_indices
+from tosaref.dialects.common.shaped import expect_operands
+from tosaref.dialects.legacy import operation, terminator
+from tosaref.dialects.vector.rules import Sizes, expect_mask, expect_type, sizes_of, vector
+from tosaref.ir import I1, Array, Error, IllegalError, Operation, Prepare, VectorType, Verify
+from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
+
+
+class Maskable(NamedTuple):
+    prepare: Prepare
+    """Its kernel takes the mask, or None, before the operands."""
+    lanes: Callable[[Operation], Sizes]
+    """The shape of its mask."""
+    spread: Callable[[Operation, Array], Array] | None
+    """From the mask to the lanes of the result, if it takes a pass-through value."""
+
+
+MASKABLE: dict[str, Maskable] = {}
+
+
+def maskable(
+    name: str,
+    verify: Verify,
+    lanes: Callable[[Operation], Sizes],
+    spread: Callable[[Operation, Array], Array] | None = None,
+) -> Callable[[Prepare], Prepare]:
+    """Register an operation that can also stand inside `vector.mask`."""
+
+    def register(prepare: Prepare) -> Prepare:
+        MASKABLE[name] = Maskable(prepare, lanes, spread)
+        operation(name, verify=verify)(lambda op, machine: partial(prepare(op, machine), None))
+        return prepare
+
+    return register
+
+
+def chosen(mask: Array, on: Any, off: Any) -> Any:
+    """`on` where the mask is set, else `off`. The poison of the other is dropped."""
+    return rearranged(partial(np.where, mask), on, off)
+
+
+def active_lanes(machine: Machine, outer: Array | None, own: Any) -> Array:
+    """The lanes that both an enclosing mask and an operation's own leave on."""
+    if outer is not None:
+        own = chosen(outer.reshape(own.shape), own, np.False_)
+    return machine.defined(own, "the mask")
+
+
+def _leading(shape: Sizes, counts: Any) -> Array:
+    """The mask of the first `counts` lanes in each dimension. One of rank 0 has one count."""
+    mask = np.zeros(shape or 1, bool)
+    mask[tuple(slice(max(int(count), 0)) for count in counts)] = True
+    return mask.reshape(shape)
+
+
+def _expect_made_mask(op: Operation, count: int) -> Sizes:
+    shape = vector(op.results[0], "the result")
+    expect_type(op.results[0], VectorType(shape, I1), "the result")
+    expect(count == max(len(shape), 1), f"{op.results[0].type} needs {max(len(shape), 1)} sizes, not {count}")
+    return shape
+
+
+def _verify_create_mask(op: Operation, machine: Machine) -> None:
+    expect_counts(op, None, 1)
+    _expect_made_mask(op, len(op.operands))
+    expect_indices(op.operands)
+
+
+@operation("vector.create_mask", verify=_verify_create_mask)
+def _create_mask(op: Operation, machine: Machine) -> Kernel:
+    shape = sizes_of(op.results[0])
+    return lambda *counts: _leading(shape, [machine.defined(count, "the size of the mask") for count in counts])
+
+
+def _verify_constant_mask(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 0, 1)
+    counts = integers(op, "mask_dim_sizes")
+    shape = _expect_made_mask(op, len(counts))
+    fits = all(0 <= count <= size for count, size in zip(counts, shape or (1,)))
+    expect(fits, f"the sizes {list(counts)} do not fit {op.results[0].type}")
+    expect(all(counts) or not any(counts), f"if one of the sizes {list(counts)} is 0, all must be")
+
+
+@operation("vector.constant_mask", verify=_verify_constant_mask)
+def _constant_mask(op: Operation, machine: Machine) -> Kernel:
+    mask = _leading(sizes_of(op.results[0]), op.get("mask_dim_sizes"))
+    return lambda: mask
+
+
+terminator("vector.yield")
+
+
+def _verify_mask(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 1, None, regions=1, most=2)
+    body = op.body.operations
+    expect(len(op.regions[0]) == 1 and not op.body.arguments, "needs one block, without arguments")
+    expect(body and body[-1].name == "vector.yield", "its body must end in vector.yield")
+    expect(len(body) <= 2, f"can mask one operation, not {len(body) - 1}")
+    mask, yielded = op.operands[0], body[-1].operands
+    expect(len(yielded) == len(op.results), f"has {len(op.results)} results, but yields {len(yielded)}")
+    for result, value in zip(op.results, yielded):
+        expect_type(result, value.type, "the result")
+    if len(op.operands) == 2:
+        expect(len(op.results) == 1, "needs exactly one result to take a pass-through value")
+        expect_type(op.operands[1], op.results[0].type, "the pass-through value")
+    if len(body) == 1:
+        expect_mask(mask, vector(op.operands[-1], "an operand"))
+        return
+    inner = body[0]
+    expect(inner.name in MASKABLE, f"cannot mask {inner.spelled}")
+    expect(yielded == inner.results, f"must yield the results of {inner.spelled}")
+    expect(len(op.operands) == 1 or MASKABLE[inner.name].spread, f"{inner.spelled} takes no pass-through value")
+    try:
+        expect_mask(mask, MASKABLE[inner.name].lanes(inner))
+    except IllegalError as error:
+        raise IllegalError(f"for this {inner.spelled}, {error.message}") from None
+
+
+@operation("vector.mask", verify=_verify_mask)
+def _mask(op: Operation, machine: Machine) -> Kernel:
+    inner = op.body.operations[0]
+    if inner.name == "vector.yield":
+        return _empty_mask(inner, machine)
+    prepare, lanes, spread = MASKABLE[inner.name]
+    kernel, shape = prepare(inner, machine), lanes(inner)
+
+    def masked(mask: Any, passthru: Any = None) -> Any:
+        mask, values = machine.defined(mask, "the mask").reshape(shape), machine.values
+        try:
+            result = kernel(mask, *[values[operand] for operand in inner.operands])
+        except Error as error:
+            error.at(inner)
+            raise
+        return chosen(spread(inner, mask), result, passthru) if spread and passthru is not None else result
+
+    return masked
+
+
+def _empty_mask(end: Operation, machine: Machine) -> Kernel:
+    """What is left when the masked operation has been folded away."""
+
+    def forwarded(mask: Any, passthru: Any = None) -> Any:
+        results = [machine.values[operand] for operand in end.operands]
+        if passthru is not None:
+            return chosen(machine.defined(mask, "the mask").reshape(passthru.shape), results[0], passthru)
+        return results[0] if len(results) == 1 else results
+
+    return forwarded

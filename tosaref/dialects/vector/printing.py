@@ -1,0 +1,21 @@
+"""`vector.print`. What it prints is no output of the program, so it may be poison."""
+
+from __future__ import annotations
+
+from tosaref.dialects.common.shaped import expect_operands
+from tosaref.dialects.legacy import operation
+from tosaref.dialects.vector.rules import vector_or_scalar
+from tosaref.ir import Operation
+from tosaref.runtime import Kernel, Machine
+
+
+def _verify_print(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 0, 0, most=1)
+    for operand in op.operands:
+        vector_or_scalar(operand, "what is printed")
+
+
+@operation("vector.print", verify=_verify_print)
+def _print(op: Operation, machine: Machine) -> Kernel:
+    machine.note("vector.print is skipped: what it prints is not compared")
+    return lambda *printed: None

@@ -1,0 +1,122 @@
+"""One function of a program, ready to verify and run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects import installed
+from tosaref.dialects.memref.layouts import buffer_holding
+from tosaref.files.arrays import decoded
+from tosaref.ir import (
+    Array,
+    Block,
+    Error,
+    FunctionType,
+    MemRefType,
+    Operation,
+    ShapedType,
+    Type,
+    UnsupportedError,
+    UsageError,
+    dtype_of,
+    shape_of,
+)
+from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
+from tosaref.runtime.machine import Observer
+
+
+class Function:
+    """A `func.func` of a module in canonical form. Its outputs are its results, then its memref arguments."""
+
+    def __init__(self, module: Operation, op: Operation, settings: Settings, symbols: Symbols) -> None:
+        self.module, self.op, self.settings = module, op, settings
+        self.name: str = op.get("sym_name")
+        self.machine = Machine(module, installed(), settings, symbols=symbols)
+
+    @cached_property
+    def reach(self) -> Operation:
+        """Its module, less all that it does not refer to."""
+        return Operation("builtin.module", regions=[[Block([], self.machine.symbols.reachable([self.op]))]])
+
+    @cached_property
+    def errors(self) -> list[Error]:
+        """What is wrong whatever the inputs are: illegal IR first, then what tosaref lacks."""
+        errors = verify(self.machine, [self.op])
+        if not errors and not self.op.regions[0]:
+            return [UnsupportedError(f"@{self.name} is only declared, so it cannot be run").at(self.op)]
+        return errors
+
+    def verified(self) -> Function:
+        if self.errors:
+            raise self.errors[0]
+        return self
+
+    @property
+    def signature(self) -> FunctionType:
+        signature: FunctionType = self.op.get("function_type")
+        return signature
+
+    @property
+    def output_types(self) -> list[Type]:
+        return [*self.signature.results, *(type_ for type_ in self.signature.inputs if isinstance(type_, MemRefType))]
+
+    @property
+    def output_names(self) -> list[str]:
+        memrefs = [value.name for value in self.op.body.arguments if isinstance(value.type, MemRefType)]
+        return [*(f"result {n}" for n in range(len(self.signature.results))), *(f"argument {n}" for n in memrefs)]
+
+    def expect_inputs(self, count: int) -> None:
+        wanted = self.verified().signature.inputs
+        if count != len(wanted):
+            types = ", ".join(map(str, wanted))
+            raise UsageError(f"@{self.name} takes {len(wanted)} inputs ({types}), but {count} are given")
+
+    def inputs(self, arrays: Sequence[Array]) -> list[Array]:
+        """Users' arrays as values of the arguments' types."""
+        self.expect_inputs(len(arrays))
+        return [decoded(a, type_, f"input {n}") for n, (a, type_) in enumerate(zip(arrays, self.signature.inputs))]
+
+    def watched(self, observer: Observer) -> Machine:
+        """A machine for `evaluate` that shows each operation to `observer`."""
+        machine = Machine(self.module, self.machine.registry, self.settings, observer, self.machine.symbols)
+        machine.notes = self.machine.notes
+        return machine
+
+    def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None, read: bool = True) -> list[Any]:
+        """The outputs, with any poison that they hold. A memref stays one if it is freed, or without `read`."""
+        arguments = [
+            _argument(value, type_, machine or self.machine)
+            for value, type_ in zip(inputs, self.verified().signature.inputs)
+        ]
+        results = (machine or self.machine).run(self.op, arguments)
+        outputs = [*results, *(argument for argument in arguments if type(argument) is MemRef)]
+        return [
+            value.read() if read and type(value) is MemRef and not value.allocation.forbidden else value
+            for value in outputs
+        ]
+
+    def defined(self, outputs: Sequence[Any], position: int, machine: Machine | None = None) -> Array:
+        """One of the outputs of `evaluate`, which must hold no poison."""
+        value = outputs[position]
+        try:
+            value = value.read() if type(value) is MemRef else value
+            return np.asarray((machine or self.machine).defined(value, self.output_names[position]))
+        except Error as error:
+            raise error.at(self.op.regions[0][-1].operations[-1]) from None
+
+    def run(self, inputs: Sequence[Array], machine: Machine | None = None) -> list[Array]:
+        """The outputs for values of the arguments' types. They may be read-only views."""
+        outputs = self.evaluate(inputs, machine)
+        return [self.defined(outputs, position, machine) for position in range(len(outputs))]
+
+
+def _argument(value: Any, type_: Type, machine: Machine) -> Any:
+    if value.shape:
+        machine.reserve(value.shape, dtype_of(type_))
+    if not isinstance(type_, MemRefType):
+        return value if isinstance(type_, ShapedType) or shape_of(type_) else value[()]
+    return buffer_holding(value, type_, machine)

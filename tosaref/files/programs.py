@@ -1,0 +1,200 @@
+"""Reading a program, and choosing its function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from tosaref.dialects import installed
+from tosaref.files.functions import Function
+from tosaref.files.sources import read_source
+from tosaref.ir import Array, Error, IllegalError, Operation, ParseError, Source, UnsupportedError, UsageError
+from tosaref.ir.canonical import canonical, newest_fitting
+from tosaref.runtime import Limits, Settings, Symbols, building, deep_stack
+from tosaref.text import parse_parts, text_of
+from tosaref.text.parts import spans_of_parts
+
+_DEFAULT_LIMITS = Limits()
+
+
+class Program:
+    """MLIR text, parsed. `run`, `verify`, `notes` and `str` are its public interface."""
+
+    @deep_stack()
+    @building()
+    def __init__(
+        self,
+        source: Source,
+        settings: Settings,
+        entry: str | None = None,
+        release: int | None = None,
+        parts: list[Operation] | None = None,
+    ) -> None:
+        self.source, self.settings, self.entry, self.stated_release = source, settings, entry, release
+        self.registry = installed()
+        self.faults: list[ParseError] = []
+        """Why the other parts cannot be read."""
+        self.parts = parts or parse_parts(source, settings.limits.nesting, self.registry, self.faults)
+        """A module, as written, for each part of the text."""
+
+    def whole(self) -> Program:
+        if self.faults:
+            raise self.faults[0]
+        return self
+
+    def compilation(self, source: Source, release: int | None = None) -> Program:
+        """What a compiler made of it. `strict` is about the source: a compiler may well leave the specification."""
+        return Program(source, replace(self.settings, strict=False), self.entry, release or self.stated_release)
+
+    def each_part(self) -> Iterator[Program]:
+        """A program for each part that can be read, whose lines keep their numbers."""
+        text, line = self.source.text, 0
+        for start, end in spans_of_parts(text):
+            own = text[start:end].removeprefix("// -----")
+            with suppress(ParseError):
+                yield Program(Source(self.source.name, "\n" * line + own), self.settings, self.entry, self.release)
+            line += own.count("\n")
+
+    @deep_stack()
+    def run(self, *inputs: Array) -> list[Array]:
+        """The function's results, then each memref argument as it is after the call."""
+        values = self.function.inputs(inputs)
+        outputs = self.function.run(values)
+        shared = {id(value) for value in values}
+        return [np.array(a, order="C", copy=None if a.flags.owndata and id(a) not in shared else True) for a in outputs]
+
+    @deep_stack()
+    def verify(self) -> list[Error]:
+        """What is wrong with any function, or with the chosen one, whatever the inputs are."""
+        errors = {str(error): error for function in self.verified_functions for error in function.errors}
+        return [*self.faults, *sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))]
+
+    @cached_property
+    def verified_functions(self) -> list[Function]:
+        """Those that `verify` covers."""
+        return [self.function] if self.entry else [f for _, f in self.functions if f.op.regions != [[]]]
+
+    @property
+    def notes(self) -> list[str]:
+        """What verifying and running it have remarked on so far."""
+        return list({note: None for _, function in self.functions for note in function.machine.notes})
+
+    @deep_stack()
+    def __str__(self) -> str:
+        return "\n// -----\n\n".join(text_of(part, self.registry) for part in self.parts)
+
+    def variant(self, parts: list[Operation] | None = None, release: int | None = None) -> Program:
+        """A program with the same settings, but other modules or the meaning of another release."""
+        other = Program(self.source, self.settings, self.entry, release or self.stated_release, parts or self.parts)
+        other.faults = [] if parts else self.faults
+        return other
+
+    @cached_property
+    def release(self) -> int:
+        return self.stated_release or min(newest_fitting(part, self.registry) for part in self.parts)
+
+    @property
+    def module(self) -> Operation:
+        """The chosen function's module, in canonical form."""
+        return self.function.module
+
+    @cached_property
+    @deep_stack()
+    @building()
+    def functions(self) -> list[tuple[int, Function]]:
+        """Every function, with the number of its part."""
+        modules = [
+            (n, module)
+            for n, part in enumerate(self.parts)
+            for module in _modules(canonical(part, self.release, self.registry))
+        ]
+        members = [(n, module, op) for n, module in modules for op in module.body.operations]
+        symbols = {module: Symbols(module) for _, module in modules}
+        functions = [
+            (n, Function(module, op, self.settings, symbols[module]))
+            for n, module, op in members
+            if op.name == "func.func"
+        ]
+        if functions:
+            return functions
+        self.whole()
+        if unknown := [op for _, _, op in members if not op.spec and op.name != "builtin.module"]:
+            names = ", ".join(sorted({op.spelled for op in unknown}))
+            reason = "; the LLVM dialect is out of scope" if "llvm." in names else ""
+            raise UnsupportedError(f"there is no func.func, and tosaref lacks {names}{reason}").at(unknown[0])
+        raise UsageError(f"{self.source.name} has no function")
+
+    @cached_property
+    def named(self) -> dict[str, list[tuple[int, Function]]]:
+        """`functions` by name, which several parts may share."""
+        named: dict[str, list[tuple[int, Function]]] = {}
+        for n, function in self.functions:
+            named.setdefault(function.name, []).append((n, function))
+        return named
+
+    @cached_property
+    def public(self) -> list[tuple[int, Function]]:
+        """The functions that have a body and can be called from outside, or else all that have a body."""
+        defined = [(n, function) for n, function in self.functions if function.op.regions != [[]]]
+        public = [(n, f) for n, f in defined if f.op.get("sym_visibility", "public") == "public"]
+        return public or defined or self.functions
+
+    @cached_property
+    def function(self) -> Function:
+        """The one that `entry` names; by default `main`, or the only one."""
+        wanted = (self.entry or "main").removeprefix("@")
+        found = [function for _, function in self.functions if function.name == wanted]
+        if not (found and self.entry):
+            self.whole()
+        if not found and not self.entry and len(self.public) == 1:
+            return self.public[0][1]
+        if len(found) > 1:
+            raise UsageError(f"{self.source.name} has @{wanted} {len(found)} times; put the one to use in its own file")
+        if not found:
+            names = ", ".join(f"@{function.name}" for _, function in self.functions)
+            raise UsageError(f"{self.source.name} has no @{wanted}; choose one of {names} with --entry")
+        return found[0]
+
+
+def _modules(module: Operation) -> Iterator[Operation]:
+    if module.regions and module.regions[0]:
+        yield module
+        for op in module.body.operations:
+            if op.name == "builtin.module":
+                yield from _modules(op)
+
+
+def parse(
+    text: str,
+    *,
+    entry: str | None = None,
+    release: int | None = None,
+    strict: bool = False,
+    allow_unpredictable: bool = False,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Program:
+    """The program in this text. The options are those of the command line."""
+    source = Source("<text>", text.removeprefix("\ufeff"))
+    return Program(source, Settings(strict, allow_unpredictable, limits), entry, release)
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    entry: str | None = None,
+    release: int | None = None,
+    strict: bool = False,
+    allow_unpredictable: bool = False,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Program:
+    """The program in this file: text, bytecode, a TOSA flatbuffer or one of Arm's tests.
+
+    The options are those of the command line.
+    """
+    return Program(read_source(Path(path)), Settings(strict, allow_unpredictable, limits), entry, release)

@@ -1,1 +1,0 @@
-"""The main jobs: running a program, and judging a compilation of it."""

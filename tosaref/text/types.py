@@ -1,0 +1,205 @@
+"""The grammar of types."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+
+from tosaref.ir import (
+    FLOAT_DTYPES,
+    INDEX,
+    AffineMap,
+    Attribute,
+    FloatType,
+    FunctionType,
+    IntegerType,
+    MemRefType,
+    OpaqueType,
+    QuantizedType,
+    ShapeType,
+    Source,
+    Strided,
+    TensorType,
+    Type,
+    VectorType,
+    has_values,
+)
+from tosaref.ir.attributes import LONGEST_LIST
+from tosaref.text.scanner import SPACE, SUFFIX, Scanner, token
+
+_PLAIN = r"(?:tensor|memref|vector|!tosa\.shape)<[^<>\n]*+>|(?:[a-z]{1,2}[0-9]++|index)(?![A-Za-z0-9_$.])"
+_PLAIN_TYPE = token(_PLAIN)
+_PLAIN_FUNCTION = token(rf"\([^()\n]*+\) -> (?:{_PLAIN})")
+_INTEGER_TYPE = re.compile(r"(?:([su])i|(u)|i)([0-9]{1,8})")
+_OTHER_SCALAR = re.compile(r"none|mxi8|tf32|f80|f128|f[0-9]E[0-9]M[0-9][A-Z0-9]*")
+_SIZE = re.compile(rf"([0-9]{{1,19}}|\?|\[[0-9]+\]){SPACE}x{SPACE}")
+_DIALECT_TYPE = token(f"!{SUFFIX}")
+_SCALE = token(r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
+
+
+class TypeReader(Scanner, ABC):
+    def __init__(self, source: Source, start: int, end: int, nesting: int) -> None:
+        super().__init__(source, start, end, nesting)
+        self.type_aliases: dict[str, Type] = {}
+        self._known: dict[str, Type] = {}
+        self._known_functions: dict[str, FunctionType] = {}
+
+    @abstractmethod
+    def alone(self) -> Attribute: ...
+
+    def type(self) -> Type:
+        # A program repeats few types many times, so they are looked up by their text.
+        plain = _PLAIN_TYPE.match(self.text, self.pos, self.end)
+        if plain and plain[1] in self._known:
+            self.pos = plain.end()
+            return self._known[plain[1]]
+        self.descend()
+        type_ = self._new_type()
+        self.depth -= 1
+        if plain and plain.end() == self.pos:
+            self._known[plain[1]] = type_
+        return type_
+
+    def types(self) -> list[Type]:
+        """One or more types, with commas between."""
+        return self.separated(self.type)
+
+    def result_types(self) -> list[Type]:
+        """`-> type`, `-> (types)` or nothing."""
+        if not self.accept("->"):
+            return []
+        return self.listed(self.type) if self.peek("(") else [self.type()]
+
+    def function_type(self) -> FunctionType:
+        plain = _PLAIN_FUNCTION.match(self.text, self.pos, self.end)
+        if plain and plain[1] in self._known_functions:
+            self.pos = plain.end()
+            return self._known_functions[plain[1]]
+        if self.peek("!"):
+            start, aliased = self.pos, self.type()
+            return aliased if isinstance(aliased, FunctionType) else self.fail("expected a function type", start)
+        inputs = self.listed(self.type)
+        if not self.peek("->"):
+            self.fail("expected '->'")
+        type_ = FunctionType(tuple(inputs), tuple(self.result_types()))
+        if plain and plain.end() == self.pos:
+            self._known_functions[plain[1]] = type_
+        return type_
+
+    def _new_type(self) -> Type:
+        start = self.pos
+        if self.peek("("):
+            return self.function_type()
+        if name := self.take(_DIALECT_TYPE):
+            return self._dialect_type(name, start)
+        name = self.optional_word() or self.fail("expected a type")
+        if name in ("tensor", "memref", "vector"):
+            return self._shaped(name, start)
+        if name in FLOAT_DTYPES:
+            return FloatType(name)
+        if name == "index":
+            return INDEX
+        if (integer := _INTEGER_TYPE.fullmatch(name)) and not integer[2]:
+            return IntegerType(int(integer[3]), integer[1] or "")
+        if name in ("complex", "tuple"):
+            return OpaqueType(f"{name}<{self.bracketed()}>")
+        if not _OTHER_SCALAR.fullmatch(name):
+            self.fail(f"expected a type, not '{name}'", start)
+        return OpaqueType(name)
+
+    def _shaped(self, kind: str, start: int) -> Type:
+        self.expect("<")
+        sizes = []
+        unranked = self.accept("*")
+        if unranked:
+            if not self.text.startswith("x", self.pos):
+                self.fail("expected 'x'")
+            self.seek(self.pos + 1)
+        while not unranked and (size := self.take(_SIZE)):
+            if size.isdigit() and int(size) >= 2**63:
+                self.fail(f"{size} does not fit in i64", start)
+            sizes.append(size)
+        element = self.type()
+        layout, extra = None, None
+        while self.accept(","):
+            at = self.pos
+            attribute = self.layout_of_offset_and_strides() if self.peek("offset") else self.alone()
+            if kind == "memref" and isinstance(attribute, Strided | AffineMap):
+                identity = isinstance(attribute, AffineMap) and attribute == AffineMap.of(len(sizes), range(len(sizes)))
+                layout = None if identity else attribute
+            else:
+                extra = self.text[at : self.pos].strip()
+        self.expect(">")
+        if any(size[0] == "[" for size in sizes):
+            return OpaqueType(f"{kind}<{'x'.join(sizes)}x{element}>")
+        shape = None if unranked else tuple(None if size == "?" else int(size) for size in sizes)
+        if kind == "vector" and (shape is None or None in shape):
+            self.fail("a vector's sizes must be static", start)
+        if kind == "memref":
+            return MemRefType(shape, element, layout, extra)
+        return TensorType(shape, element, extra) if kind == "tensor" else VectorType(shape, element)
+
+    def layout_of_offset_and_strides(self) -> Strided:
+        """`offset: 0, strides: [4, 1]`, the spelling of releases up to 15."""
+        self.expect("offset", ":")
+        offset = self.stride()
+        self.expect(",", "strides", ":")
+        return Strided(tuple(self.listed(self.stride, "[]")), offset)
+
+    def stride(self) -> int | None:
+        return None if self.accept("?") else self.integer()
+
+    def _dialect_type(self, name: str, start: int) -> Type:
+        if name == "!tosa.shape":
+            self.expect("<")
+            rank = self.integer()
+            if not 0 <= rank <= LONGEST_LIST:
+                self.fail(f"the rank of a shape must be from 0 to {LONGEST_LIST:,}", start)
+            self.expect(">")
+            return ShapeType(rank)
+        if name == "!quant.uniform":
+            opening = self.pos
+            if quantized := self._quantized():
+                return quantized
+            self.pos = opening
+        if self.peek("<"):
+            return OpaqueType(f"{name}<{self.bracketed()}>")
+        if "." in name:
+            return OpaqueType(name)
+        return self.type_aliases.get(name) or self.fail(f"the type alias {name} is not defined", start)
+
+    def _quantized(self) -> QuantizedType | None:
+        """None for the forms that tosaref has no values for: float storage, and scales for each block."""
+        self.expect("<")
+        stored = _INTEGER_TYPE.fullmatch(self.word())
+        if not stored:
+            return None
+        storage = IntegerType(int(stored[3]), "u" if "u" in stored[0] else "")
+        limits = None
+        if self.accept("<"):
+            low = self.integer()
+            self.expect(":")
+            limits = low, self.integer()
+            if has_values(storage) and not all(_fits(limit, storage) for limit in limits):
+                self.fail(f"the limits {low} and {limits[1]} do not fit in {stored[0]}")
+            self.expect(">")
+        self.expect(":")
+        expressed = self.type()
+        axis = None
+        if self.accept(":"):
+            if self.peek("{"):
+                return None
+            axis = self.integer()
+        self.expect(",")
+        pairs = [self._scale()] if axis is None else self.listed(self._scale, "{}")
+        self.expect(">")
+        scales, zero_points = tuple(scale for scale, _ in pairs), tuple(zero for _, zero in pairs)
+        return QuantizedType(storage, expressed, scales, zero_points, axis, limits)
+
+    def _scale(self) -> tuple[float, int]:
+        scale = float(self.take(_SCALE) or self.fail("expected a scale"))
+        return scale, self.integer() if self.accept(":") else 0
+
+
+def _fits(value: int, storage: IntegerType) -> bool:
+    return 0 <= value + (0 if storage.sign == "u" else 1 << storage.width - 1) < 1 << storage.width

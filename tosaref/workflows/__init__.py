@@ -1,0 +1,1 @@
+"""What the commands do, on top of `compare`."""

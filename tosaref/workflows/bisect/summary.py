@@ -1,0 +1,94 @@
+"""Puts what a bisection found into words and JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tosaref.compare.outputs import Criteria
+from tosaref.ir import Location
+from tosaref.report import WRONG, Report
+from tosaref.report.verdicts import table
+from tosaref.workflows.bisect.excerpts import changed
+from tosaref.workflows.bisect.logs import UNNAMED
+from tosaref.workflows.bisect.passes import Bisection, last_right, located
+from tosaref.workflows.bisect.patterns import Rewrite
+from tosaref.workflows.bisect.stages import Verdict
+
+UNKNOWN = dict.fromkeys(("pass", "pattern"))
+
+
+def described(found: Bisection, criteria: Criteria) -> Report:
+    """The comparison's report, with the pass, the pattern, the operator and the IR around it."""
+    verdict, rewrite = found.verdict, found.rewrite
+    name = None if verdict.index is None else verdict.stages[verdict.index].name
+    origin = found.origins[verdict.index] if verdict.index is not None and found.origins else name
+    difference = located(verdict.comparison.before, verdict, criteria)
+    findings = [
+        *verdict.report.findings,
+        *([difference] if difference and difference not in verdict.report.findings else []),
+    ]
+    blame = [_blame(verdict, origin), _rewrite(rewrite) if rewrite else ""]
+    rows = [(n + 1, stage.name, said) for n, (stage, said) in enumerate(zip(verdict.stages, verdict.verdicts))]
+    excerpt = ""
+    if verdict.after_text:
+        places = (f.location for f in (difference, *findings) if f and f.location)
+        focus = next((place for place in places if place.source.text == verdict.after_text), None)
+        excerpt = changed(verdict.before_text, verdict.after_text, focus, _origin(verdict, criteria))
+    body = ["\n".join(filter(None, blame)), table(rows, ("", "pass", "output")) if rows else "", excerpt]
+    details = {
+        "pass": None if name == UNNAMED else name,
+        "pattern": found.pattern,
+        "position": None if verdict.index is None else verdict.index + 1,
+        "within": origin if origin != name else None,
+        "suspects": [verdict.stages[n].name for n in verdict.suspects],
+        "fold": bool(rewrite and rewrite.fold),
+        "attempt": rewrite and rewrite.attempt,
+        "application": rewrite and rewrite.application,
+        "stages": [{"pass": stage, "verdict": said} for _, stage, said in rows],
+    }
+    text = "\n\n".join(filter(None, (verdict.report.body, *body)))
+    return replace(verdict.report, findings=findings, body=text, details={**verdict.report.details, **details})
+
+
+def _origin(verdict: Verdict, criteria: Criteria) -> Location | None:
+    """Where the faulty operation is in the culprit's input."""
+    finding = located(last_right(verdict), verdict, criteria)
+    return finding.source.location if finding and finding.source else None
+
+
+def _blame(verdict: Verdict, origin: str | None) -> str:
+    names = [f"{verdict.stages[n].name} (number {n + 1})" for n in verdict.suspects]
+    if verdict.index is not None:
+        return f"pass: {names[0]}" + (f", in {origin}" if origin != verdict.stages[verdict.index].name else "")
+    return f"pass: one of {', '.join(names)}; the stages between them could not be judged" if names else ""
+
+
+def _rewrite(rewrite: Rewrite) -> str:
+    if rewrite.pattern is None:
+        fold = f"a fold of {rewrite.op}" if rewrite.op else "a fold"
+        cause = fold if rewrite.fold else "the pass's own code, or a fold"
+        return f"pattern: none; it goes wrong with all patterns off, so this is {cause}"
+    parts = (
+        f"pattern: {rewrite.pattern} on {rewrite.op}",
+        rewrite.application and f"application {rewrite.application}",
+        rewrite.attempt and f"first wrong with apply-pattern-count={rewrite.attempt}",
+    )
+    return ", ".join(str(part) for part in parts if part)
+
+
+def compared(reports: Sequence[tuple[str, Report]]) -> Report:
+    """The gravest of several compilers' reports, with a table of them all."""
+    tool, gravest = min(reports, key=lambda pair: (pair[1].status != WRONG, pair[1].status == 0, pair[1].status))
+    entries = [
+        {"opt": opt, "verdict": report.verdict, **{key: report.details.get(key) for key in UNKNOWN}}
+        for opt, report in reports
+    ]
+    overview = table([[cell or "" for cell in e.values()] for e in entries], ("compiler", "verdict", "pass", "pattern"))
+    others = [f"{opt}: {r.findings[0].message}" for opt, r in reports if r.status > WRONG and r is not gravest]
+    return replace(
+        gravest,
+        body="\n\n".join(filter(None, (gravest.body, overview))),
+        notes=[*gravest.notes, *others, f"the details are those of {tool}"],
+        details={**UNKNOWN, **gravest.details, "compilers": entries},
+    )

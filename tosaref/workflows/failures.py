@@ -1,0 +1,37 @@
+"""Saves a failed comparison as a case folder."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from tosaref.compare.comparison import Comparison, Trial
+from tosaref.files.case_folder import KINDS, Case
+from tosaref.ir import NEWEST
+
+
+def case_of(comparison: Comparison, pipeline: str | None, trial: Trial) -> Case:
+    """The record of a comparison whose verdict is wrong."""
+    before, report, criteria = comparison.before, comparison.report, trial.criteria
+    needs = {
+        "--allow-unpredictable": before.settings.allow_unpredictable,
+        "--ignore-types": criteria.ignore_types,
+        "--finite": trial.search.finite,
+        f"--rtol={criteria.rtol}": criteria.rtol is not None,
+        f"--atol={criteria.atol}": criteria.atol is not None,
+    }
+    release = before.stated_release or (before.release if before.release != NEWEST else None)
+    entry = comparison.function.name if comparison.function and len(before.public) > 1 else before.entry
+    flags = [flag for flag, needed in needs.items() if needed]
+    return Case(KINDS.get(report.verdict, report.verdict), release, pipeline, report.findings[0].message, entry, flags)
+
+
+def keep(comparison: Comparison, folder: Path | None, pipeline: str | None, trial: Trial) -> None:
+    """Write the case to `folder`, and say so in the report. A crash is kept even without one."""
+    if not folder and comparison.report.verdict != "compiler-crash":
+        return
+    folder = folder or Path(tempfile.mkdtemp(prefix="tosaref-crash-"))
+    case = case_of(comparison, pipeline, trial)
+    case.write(folder, comparison.before.source.text, comparison.after, comparison.inputs or [])
+    comparison.report.details["case"] = str(folder)
+    comparison.report.notes.append(f"the failure is saved in {folder}")

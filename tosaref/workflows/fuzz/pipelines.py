@@ -1,0 +1,160 @@
+"""The pipelines that the fuzzer draws from. Each promises to keep a function's meaning and its types."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tosaref.compilers.opt import Compiler
+from tosaref.compilers.pipelines import Pass
+from tosaref.generate.programs.choices import Choices
+from tosaref.ir import NEWEST
+from tosaref.workflows.fuzz import schedules
+
+SCHEDULE = "schedule.mlir"
+
+_FUNCTION = ("func.func",)
+_CANONICALIZE = Pass("canonicalize")
+_INTERPRETER = (
+    Pass("transform-preload-library", f"{{transform-library-paths={SCHEDULE}}}"),
+    Pass("transform-interpreter"),
+)
+
+# A pass is listed with at most one option, and more than once to be drawn more often. The `test-` passes are the
+# only way to reach some of the patterns that MLIR offers to other compilers.
+_TOSA = """canonicalize canonicalize tosa-layerwise-constant-fold tosa-optional-decompositions tosa-reduce-transposes
+    tosa-layerwise-constant-fold{aggressive-reduce-constant=true} tosa-make-broadcastable"""
+_LINALG = """canonicalize linalg-fuse-elementwise-ops linalg-fuse-elementwise-ops linalg-fuse-elementwise-ops
+    linalg-specialize-generic-ops linalg-specialize-generic-ops linalg-specialize-generic-ops
+    linalg-generalize-named-ops linalg-fold-unit-extent-dims linalg-fold-unit-extent-dims{use-rank-reducing-slices=true}
+    linalg-inline-scalar-operands linalg-named-op-conversion linalg-fold-into-elementwise linalg-categorize-ops
+    linalg-morph-ops{named-to-category=true} linalg-block-pack-matmul{block-factors=2,2,2} fold-tensor-subset-ops
+    linalg-tile{tile-sizes=2} linalg-tile{tile-sizes=1,2,2}
+    test-linalg-rank-reduce-contraction-ops test-linalg-pad-fusion test-linalg-data-layout-propagation
+    test-linalg-elementwise-fusion-patterns{fuse-with-reshape-by-collapsing=true}
+    test-linalg-transform-patterns{test-linalg-to-vector-patterns=true}"""
+_VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vector-multi-reduction
+    lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
+    fold-tensor-subset-ops convert-vector-to-scf convert-vector-to-scf{full-unroll=true}
+    test-vector-contraction-lowering test-vector-multi-reduction-lowering-patterns test-vector-transpose-lowering
+    test-vector-reduction-to-contract-patterns test-vector-unrolling-patterns test-vector-transfer-unrolling-patterns
+    test-vector-transferop-opt test-vector-extract-strided-slice-lowering
+    test-vector-contraction-prepare-for-mmt-lowering
+    test-scalar-vector-transfer-lowering test-vector-break-down-reduction-patterns"""
+
+_PRODUCTS = r"^linalg\.(?!quantized).*(matmul|matvec|vecmat|dot|contract)"
+_SUBJECTS = {
+    "tosa-reduce-transposes": r"^tosa\.transpose$",
+    "tosa-optional-decompositions": r"conv2d",
+    "tosa-layerwise-constant-fold": r"transpose$|reciprocal|reduce_",
+    "linalg-specialize-generic-ops": r"^linalg\.generic",
+    "linalg-fuse-elementwise-ops": r"^linalg\.generic",
+    "linalg-inline-scalar-operands": r"^linalg\.generic",
+    "linalg-named-op-conversion": r"^linalg\.depthwise",
+    "linalg-fold-into-elementwise": r"^linalg\.elementwise",
+    "linalg-block-pack-matmul": _PRODUCTS,
+    "test-linalg-rank-reduce-contraction-ops": _PRODUCTS,
+    "test-linalg-pad-fusion": r"^tensor\.pad",
+    "test-linalg-data-layout-propagation": r"pack$",
+    "fold-tensor-subset-ops": r"_slice$|transfer_",
+    "convert-vector-to-scf": r"transfer_",
+    "test-vector-transfer-unrolling-patterns": r"transfer_",
+    "test-vector-transferop-opt": r"transfer_",
+}
+"""Passes that leave most programs alone, and the operations that they look for."""
+
+_VECTORIZING = ("vectorize", "masked")
+_RESTRUCTURING = ["tile", "fuse", *(step for step in schedules.STEPS if step not in _VECTORIZING)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`schedule` is a transform script. The pass that loads it names the file `SCHEDULE`."""
+
+    passes: tuple[Pass, ...]
+    schedule: str | None = None
+
+    def subjects(self, ops: Sequence[str]) -> list[str]:
+        """Those of `ops` without which the first pass has nothing to do, unless it is part of the lowering."""
+        pattern = _SUBJECTS.get(self.passes[0].name) if len(self.passes) < 4 else None
+        return [op for op in ops if pattern and re.search(pattern, op)]
+
+
+def dialects(compiler: Compiler) -> list[str]:
+    """The kinds of program that this compiler has passes for."""
+    found = {
+        "tosa": all(step.name in compiler.flags for step in compiler.passes(None)),
+        "linalg": "linalg-generalize-named-ops" in compiler.flags,
+        "vector": _has_schedules(compiler) or "convert-vector-to-scf" in compiler.flags,
+    }
+    return [dialect for dialect, present in found.items() if present]
+
+
+def drawn(choices: Choices, compiler: Compiler, dialect: str) -> Plan:
+    """A pipeline for programs of one of `dialects`."""
+    return _DRAW[dialect](choices, compiler)
+
+
+def _has_schedules(compiler: Compiler) -> bool:
+    return (compiler.release or NEWEST) >= 19 and all(step.name in compiler.flags for step in _INTERPRETER)
+
+
+def _one(choices: Choices, compiler: Compiler, table: str) -> Pass:
+    present = []
+    for entry in table.split():
+        name, brace, option = entry.partition("{")
+        if name in compiler.flags and (not option or option.partition("=")[0] in compiler.flags[name]):
+            present.append(Pass(name, brace + option, _FUNCTION))
+    return choices.pick(present or [_CANONICALIZE])
+
+
+def scheduled(release: int, parts: Sequence[str], before: Sequence[Pass] = (), after: Sequence[Pass] = ()) -> Plan:
+    return Plan((*before, *_INTERPRETER, *after), schedules.script(parts, release))
+
+
+def _tosa(choices: Choices, compiler: Compiler) -> Plan:
+    lowering = tuple(compiler.passes(None))
+    form = choices.integer(0, 9)
+    if form < 3:
+        return Plan(lowering)
+    if form < 8:
+        return Plan((_one(choices, compiler, _TOSA), *(lowering if form == 7 else ())))
+    rest = _linalg(choices, compiler)
+    return Plan((*lowering, *rest.passes), rest.schedule)
+
+
+def _linalg(choices: Choices, compiler: Compiler) -> Plan:
+    release = compiler.release or NEWEST
+    form = choices.integer(0, 15 if _has_schedules(compiler) else 6)
+    first = [_one(choices, compiler, _LINALG)] if choices.integer(0, 3) == 3 else []
+    last = [_CANONICALIZE] if choices.integer(0, 3) == 3 else []
+    if form < 7:
+        if form == 6:
+            first = [_one(choices, compiler, "linalg-generalize-named-ops")]
+        return Plan((*first, _one(choices, compiler, _LINALG), *last))
+    if form < 9:
+        return scheduled(release, [schedules.patterns(schedules.TENSOR_PATTERNS, choices, release)], first, last)
+    if form < 11:
+        return scheduled(
+            release, [schedules.on_operations(choices.pick(_RESTRUCTURING), choices, release)], first, last
+        )
+    parts = [schedules.on_operations("tile", choices, release)] if choices.integer(0, 3) == 3 else []
+    how = choices.pick(("all", *_VECTORIZING))
+    parts.append(
+        schedules.vectorize_all(choices, release) if how == "all" else schedules.on_operations(how, choices, release)
+    )
+    if form == 15:
+        parts.append(schedules.patterns(schedules.VECTOR_PATTERNS, choices, release))
+    return scheduled(release, parts, first, last)
+
+
+def _vector(choices: Choices, compiler: Compiler) -> Plan:
+    release = compiler.release or NEWEST
+    last = [_CANONICALIZE] if choices.integer(0, 3) == 3 else []
+    if _has_schedules(compiler) and choices.integer(0, 4) > 1:
+        return scheduled(release, [schedules.patterns(schedules.VECTOR_PATTERNS, choices, release)], (), last)
+    return Plan((_one(choices, compiler, _VECTOR), *last))
+
+
+_DRAW: dict[str, Callable[[Choices, Compiler], Plan]] = {"tosa": _tosa, "linalg": _linalg, "vector": _vector}

@@ -1,0 +1,60 @@
+"""The values that a golden folder permits, beside the expected ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from tosaref.accuracy.enclosure import Enclosure
+from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.compare.outputs import Criteria
+from tosaref.dialects.tosa.formats import Format
+from tosaref.ir import Array, Type, dtype_of
+from tosaref.workflows.golden.vectors import Bounds, Expected
+
+
+def by_the_rules(enclosure: Enclosure, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Expected]:
+    """One interval for each element has to hold both what flushes subnormals and what does not."""
+    ranges = enclosure.run(inputs)
+    for flushing in islice(enclosure.flushings(), 1):
+        ranges = [_joined(*pair, enclosure.vagueness) for pair in zip(ranges, enclosure.run(inputs, flushing))]
+    return list(map(_expected, outputs, ranges, enclosure.function.output_types))
+
+
+def by_tolerance(outputs: Sequence[Array], criteria: Criteria) -> list[Expected]:
+    return [Expected(value, _bounds(criteria.around(value)) if is_float(value) else None) for value in outputs]
+
+
+def unbounded(outputs: Sequence[Array], types: Sequence[Type]) -> list[Expected]:
+    return [Expected(value, _bounds(Range.anything(widened(value), type_))) for value, type_ in zip(outputs, types)]
+
+
+def _joined(first: Range, second: Range, vagueness: float) -> Range:
+    low, high = np.fmin(first.low, second.low), np.fmax(first.high, second.high)
+    hull = Range(low, high, first.centre, first.nan | second.nan)
+    # Much may lie between two narrow ranges that neither permits.
+    with np.errstate(all="ignore"):
+        apart = ((first.high < second.low) | (second.high < first.low)) & hull.wider_than(vagueness)
+    if first.floating:
+        apart &= np.fmax(np.abs(low), np.abs(high)) > np.finfo(np.float32).smallest_normal
+    return Range(low, high, first.centre, hull.nan, first.vague | second.vague | apart)
+
+
+def _expected(value: Array, permitted: Range, type_: Type) -> Expected:
+    if not permitted.floating and not permitted.uncertain.any():
+        return Expected(value, None)
+    own = Range.of(value)
+    low, high = np.fmin(permitted.low, own.low), np.fmax(permitted.high, own.high)
+    if permitted.floating and (format_ := Format.of(dtype_of(type_))).may_flush:
+        subnormal = (low < format_.normal_min) & (high > -format_.normal_min)
+        low, high = np.where(subnormal, np.minimum(low, 0), low), np.where(subnormal, np.maximum(high, 0), high)
+    return Expected(value, _bounds(Range(low, high, own.centre, permitted.nan | own.nan, permitted.vague)))
+
+
+def _bounds(permitted: Range) -> Bounds:
+    dtype = np.float64 if permitted.floating else np.int64
+    low, high = (np.array(end, dtype) for end in (permitted.low, permitted.high))
+    nan, vague = (np.array(np.broadcast_to(mask, permitted.shape)) for mask in (permitted.nan, permitted.vague))
+    return Bounds(low, high, nan, vague)

@@ -1,0 +1,126 @@
+"""Little-endian `.bin` files, and a flag file for `iree-run-module`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tosaref.files import Function
+from tosaref.ir import Array, IntegerType, TensorType, Type, storage_of
+from tosaref.workflows.golden.formats.notes import by_set
+from tosaref.workflows.golden.vectors import Expected, Suite, VectorSet
+
+_FLAGS = "iree.flags"
+_WITH_THRESHOLD = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}
+_NOT_IN_NPY = ("bfloat16", "float8")
+"""The dtypes of which `iree-run-module` writes no `.npy` file."""
+_RELATIVE = (0.0, *(2.0**-n for n in range(52, 0, -1)))
+_MARGIN = 1 + 2.0**-20
+"""IREE reads its tolerances as f32, and computes with them in f32."""
+
+
+def write(folder: Path, suite: Suite) -> list[str]:
+    function = suite.program.function
+    for vectors in suite.sets:
+        for stem, arrays in (("input", vectors.inputs), ("expected", [output.value for output in vectors.outputs])):
+            for n, array in enumerate(arrays):
+                bits = np.asarray(array).view(f"u{array.itemsize}").astype(f"<u{array.itemsize}")
+                (folder / vectors.folder / f"{stem}_{n}.bin").write_bytes(bits.tobytes())
+    if obstacle := _obstacle(function):
+        return [f"the .bin files have no {_FLAGS}, since {obstacle}"]
+    notes = [
+        f"with IREE 3.12 or later, run in each set's folder: iree-run-module --module=MODEL.vmfb --flagfile={_FLAGS}"
+    ]
+    if any(str(storage_of(type_)) == "f64" for type_ in (*function.signature.inputs, *function.output_types)):
+        notes.append("compile with --iree-input-demote-f64-to-f32=false, or IREE takes the f64 files for f32")
+    remarks = []
+    for vectors in suite.sets:
+        flags, made = _flags(function, vectors)
+        (folder / vectors.folder / _FLAGS).write_bytes("".join(f"--{flag}\n" for flag in flags).encode())
+        remarks.append(made)
+    return notes + by_set(remarks)
+
+
+def _obstacle(function: Function) -> str | None:
+    if not re.fullmatch(r"[\w.$-]+", function.name):
+        return f"a flag file cannot hold the name {function.name!r}"
+    for type_ in (*function.signature.inputs, *function.output_types):
+        storage = storage_of(type_)
+        odd = isinstance(storage, IntegerType) and storage.width not in (1, 8, 16, 32, 64)
+        if odd or str(storage) == "index" or not isinstance(type_, TensorType):
+            return f"iree-run-module does not read {type_} from such a file"
+    return None
+
+
+def _flags(function: Function, vectors: VectorSet) -> tuple[list[str], list[str]]:
+    def files(flag: str, stem: str, arrays: Sequence[Array], types: Sequence[Type]) -> list[str]:
+        shapes = ("x".join(map(str, [*array.shape, storage_of(type_)])) for array, type_ in zip(arrays, types))
+        return [f"{flag}={shape}=@{stem}_{n}.bin" for n, shape in enumerate(shapes)]
+
+    flags = [f"function={function.name}", *files("input", "input", vectors.inputs, function.signature.inputs)]
+    if any(output.bounds and output.bounds.vague.any() for output in vectors.outputs):
+        saved = [
+            f"output_{n}.{'bin' if output.value.dtype.name.startswith(_NOT_IN_NPY) else 'npy'}"
+            for n, output in enumerate(vectors.outputs)
+        ]
+        flags += [f"output=@{file}" for file in saved]
+        return flags, [
+            f"some bounds are too wide for a tolerance to mean much, so {_FLAGS} compares nothing and saves "
+            f"{', '.join(saved)}; judge those with `tosaref check --golden`, or give --rtol and --atol"
+        ]
+    flags += files("expected_output", "expected", [output.value for output in vectors.outputs], function.output_types)
+    tolerances, remarks = _tolerances(vectors.outputs)
+    return flags + tolerances, remarks
+
+
+def _tolerances(outputs: Sequence[Expected]) -> tuple[list[str], list[str]]:
+    """IREE takes `|actual - expected| <= atol + rtol * |expected|`, with one rtol, and an atol for each float type.
+
+    Of the tolerances that hold every finite range, these are the narrowest in the geometric mean.
+    """
+    rows: dict[str, list[Array]] = {}
+    stricter = False
+    for output in outputs:
+        if not (bounds := output.bounds):
+            continue
+        with np.errstate(all="ignore"):
+            value = output.value.astype(np.float64)
+            reach = np.maximum(value - bounds.low, bounds.high - value)
+            single = np.where(np.isnan(value), np.isnan(bounds.low), (bounds.low == bounds.high) & ~bounds.nan)
+        name = _WITH_THRESHOLD.get(output.value.dtype.name)
+        held = np.isfinite(reach) & (name is not None)
+        stricter |= (~single & (~held | bounds.nan)).any()
+        if name:
+            rows.setdefault(name, []).append(np.stack([np.abs(value[held]), reach[held]]))
+    columns = {name: np.concatenate(parts, axis=1) for name, parts in rows.items()}
+
+    def absolute(rtol: float) -> dict[str, float]:
+        return {name: float(np.max(reach - rtol * size, initial=0)) for name, (size, reach) in columns.items()}
+
+    def width(rtol: float) -> float:
+        tiny = np.finfo(np.float64).tiny
+        return sum(np.log(atol + rtol * columns[name][0] + tiny).sum() for name, atol in absolute(rtol).items())
+
+    flags, remarks = [], []
+    if columns:
+        rtol = min(_RELATIVE, key=width)
+        flags = [f"expected_{name}_threshold={_above(atol)}" for name, atol in absolute(rtol).items()]
+        flags.append(f"expected_rtol={_above(rtol)}")
+        if any((atol + rtol * columns[n][0] > 2 * columns[n][1]).any() for n, atol in absolute(rtol).items()):
+            remarks.append(
+                "IREE's one tolerance is over twice as wide as the bounds of some elements, "
+                "so it can pass a wrong result that `tosaref check --golden` finds"
+            )
+    if stricter:
+        remarks.append(
+            "some elements have permitted values that IREE's tolerance cannot express, so it can fail a right "
+            "result; confirm a failure with `tosaref check --golden`"
+        )
+    return flags, remarks
+
+
+def _above(tolerance: float) -> str:
+    return f"{max(tolerance * _MARGIN, float(np.finfo(np.float32).smallest_subnormal)) if tolerance else 0:.9g}"

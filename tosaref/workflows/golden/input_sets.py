@@ -1,0 +1,97 @@
+"""Generates input sets on which a program is defined, and which tell something about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, islice
+
+import numpy as np
+
+from tosaref.accuracy.ranges import is_float, widened
+from tosaref.files import Function
+from tosaref.generate import values
+from tosaref.generate.inputs import Inputs, none_usable
+from tosaref.ir import Array, Error, IllegalError, InconclusiveError, Type, UnpredictableError, integer_range
+from tosaref.runtime.budget import BudgetError
+from tosaref.workflows.golden.vectors import Expected
+
+STYLES: dict[str, tuple[values.Style, ...]] = {
+    "realistic": (values.realistic, values.faint),
+    "wide": (values.magnitudes,),
+    "outliers": (values.sprinkled,),
+    "edges": (values.edges,),
+    "constants": (values.near_constants,),
+    "ties": (values.small,),
+    "uniform": (values.uniform,),
+}
+"""Where a style has a second way to draw, that is tried if the first saturates the outputs."""
+MOST_SATURATED = 0.9
+_TRIES = (0, 0, *range(1, values.TAMEST + 1))
+"""How tame each try in a style is."""
+_LAST_RESORTS = 24
+
+Evaluate = Callable[[list[Array]], list[Expected]]
+Chosen = tuple[str, list[Array], list[Expected]]
+
+
+def saturation(value: Array, type_: Type) -> float:
+    """The share of elements at an end of their type: for floats, those that are not finite."""
+    if not value.size or value.dtype == np.bool_:
+        return 0
+    return float(np.mean(~np.isfinite(widened(value)) if is_float(value) else np.isin(value, integer_range(type_))))
+
+
+class Chooser:
+    def __init__(self, function: Function, seed: int, finite: bool, evaluate: Evaluate) -> None:
+        self.function, self.stream, self.evaluate = function, Inputs(function, seed, finite), evaluate
+        self._numbers = count()
+        self._always_vague = False
+        """A deep float program has useless bounds however tame its inputs are, so that taming them is a waste."""
+
+    def chosen(self, name: str) -> Chosen:
+        """The next set. Its style says if it was tamed, to keep the program defined or its bounds narrow."""
+        best = self._telling(name, STYLES[name][0])
+        for style in STYLES[name][1:]:
+            if self._saturation(best[2]) >= MOST_SATURATED:
+                best = min(best, self._telling(name, style), key=lambda chosen: self._saturation(chosen[2]))
+        return best
+
+    def _saturation(self, outputs: Sequence[Expected]) -> float:
+        return max((saturation(e.value, type_) for e, type_ in zip(outputs, self.function.output_types)), default=0)
+
+    def _telling(self, name: str, style: values.Style) -> Chosen:
+        """The first set whose bounds are narrow, or else the first of all."""
+        vague: list[Chosen] = []
+        for chosen in islice(self._defined(name, style), len(_TRIES)):
+            if self._always_vague or not any(expected.is_vague for expected in chosen[2]):
+                return chosen
+            vague.append(chosen)
+        self._always_vague = name == "realistic"
+        return vague[0]
+
+    def _defined(self, name: str, style: values.Style) -> Iterator[Chosen]:
+        """The candidates on which the program is defined. It is an error if there is none."""
+        errors: list[Error] = []
+        found = False
+        for label, inputs in self._candidates(name, style, errors):
+            try:
+                outputs = self.evaluate(inputs)
+            except (IllegalError, UnpredictableError, InconclusiveError) as error:
+                if not inputs:
+                    raise
+                errors.append(error)
+            else:
+                found = True
+                yield label, inputs, outputs
+        if not found:
+            raise none_usable(f"@{self.function.name} is not defined on any generated input", errors[0])
+
+    def _candidates(self, name: str, style: values.Style, errors: Sequence[Error]) -> Iterator[tuple[str, list[Array]]]:
+        """`errors` grows as they are tried. A try that ran out of steps was slow, so only the tamest inputs follow."""
+        tries = [(f"{name}, tamed" if tameness else name, style, tameness) for tameness in _TRIES]
+        tries += [("positive", values.positive, attempt % 2 * values.TAMEST) for attempt in range(_LAST_RESORTS)]
+        for label, drawn, tameness in tries:
+            yield label, self.stream.in_style(drawn, next(self._numbers), tameness)
+            if errors and isinstance(errors[-1], BudgetError):
+                yield "positive", self.stream.in_style(values.positive, next(self._numbers), values.TAMEST)
+                return

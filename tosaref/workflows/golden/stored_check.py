@@ -1,0 +1,57 @@
+"""Judges outputs against a golden folder, with no program and no evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tosaref.accuracy.ranges import Range, widened
+from tosaref.compare.outputs import Criteria, Output, by_ranges, without_rules
+from tosaref.compare.surveys import unfaulted
+from tosaref.files import Program
+from tosaref.files.given import given_outputs
+from tosaref.ir import Operation, ShapedType, UsageError
+from tosaref.report import WRONG, Report
+from tosaref.report.deviations import Survey
+from tosaref.workflows.golden.manifest import Manifest, digest
+from tosaref.workflows.golden.vectors import Expected
+
+
+def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria, program: Program | None) -> Report:
+    """`number` is the set's. A `program` must be the one that the folder was made from."""
+    manifest = Manifest(folder)
+    if program and digest(program) != manifest.digest:
+        raise UsageError(f"{folder} was not made from {program.source.name} as it is now: their hashes differ")
+    vectors, ports = manifest.vectors(number), manifest.outputs
+    types = [
+        replace(port.type, shape=expected.value.shape) if isinstance(port.type, ShapedType) else port.type
+        for port, expected in zip(ports, vectors.outputs)
+    ]
+    arrays = given_outputs(actual, [[port.name] for port in ports], types, [port.name for port in ports])
+    outputs = [
+        Output(port.name, port.type, expected.value, array, Operation.build(port.op))
+        for port, expected, array in zip(ports, vectors.outputs, arrays)
+    ]
+    inputs = {port.name: array for port, array in zip(manifest.inputs, vectors.inputs)}
+    ranges = list(map(_permitted, vectors.outputs))
+    judgement = without_rules(outputs, inputs, criteria)
+    if judgement is None:
+        wrongs = [o.differs & ~permitted.holds(widened(o.actual)) for o, permitted in zip(outputs, ranges)]
+        judgement = by_ranges(outputs, ranges, wrongs, inputs, manifest.vagueness)
+    report = Report.of(judgement.findings, judgement.notes)
+    report.details |= judgement.details
+    latitude = judgement.notes or judgement.tight is not None
+    report.summary = f"the outputs {'are permitted by' if latitude else 'equal'} set {number} of {folder}"
+    if judgement.tight is not None:
+        report.tightness(judgement.tight)
+    if report.status != WRONG:
+        report.survey = lambda: Survey(unfaulted(outputs, ranges, criteria))
+    return report
+
+
+def _permitted(expected: Expected) -> Range:
+    bounds = expected.bounds
+    if bounds is None:
+        return Range.of(expected.value)
+    return Range(bounds.low, bounds.high, widened(expected.value), bounds.nan, bounds.vague)

@@ -1,0 +1,55 @@
+"""Drafts whose TOSA operators are in their plainest mode. A mode that is left is one that the failure needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tosaref.ir import DialectAttribute, Operation, TensorType
+from tosaref.workflows.reduce.drafts import CONSTANTS, Draft, substitute
+
+_PLAINEST = {
+    "nan_mode": "PROPAGATE",
+    "rounding_mode": "SINGLE_ROUND",
+    "mode": "NEAREST_NEIGHBOR",
+    **dict.fromkeys(("round", "double_round", "input_unsigned", "output_unsigned", "per_channel", "inverse"), False),
+}
+_FIRST_PARAMETER = {
+    **dict.fromkeys(("tosa.avg_pool2d", "tosa.negate", "tosa.rescale", "tosa.table"), 1),
+    **dict.fromkeys(("tosa.matmul", "tosa.mul", "tosa.pad"), 2),
+    **dict.fromkeys(("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d", "tosa.transpose_conv2d"), 3),
+}
+"""The operands from this one on are zero points, shifts and the like, which are usually constants."""
+
+
+def special_modes(op: Operation) -> dict[str, object]:
+    """The operator's modes that are not the plainest."""
+    modes = {name: op.get(name, plainest) for name, plainest in _PLAINEST.items() if op.dialect == "tosa"}
+    return {name: mode for name, mode in modes.items() if mode != _PLAINEST[name]}
+
+
+def late_parameters(op: Operation) -> list[int]:
+    """The positions of the operator's parameters that are known only at run time."""
+    positions = range(_FIRST_PARAMETER.get(op.name, len(op.operands)), len(op.operands))
+    return [n for n in positions if not ((owner := op.operands[n].owner) and owner.name in CONSTANTS)]
+
+
+def plainer_modes(draft: Draft) -> Iterator[Draft]:
+    for position, op in enumerate(draft.function.walk()):
+        for name in special_modes(op):
+            other = draft.copy()
+            attributes, plainest = list(other.function.walk())[position].attributes, _PLAINEST[name]
+            old = attributes[name]
+            attributes[name] = replace(old, body=str(plainest)) if isinstance(old, DialectAttribute) else plainest
+            yield other
+
+
+def constant_parameters(draft: Draft) -> Iterator[Draft]:
+    late = {op.operands[n] for op in draft.function.walk() for n in late_parameters(op)}
+    for position, value in enumerate(draft.body.arguments):
+        array = draft.inputs[position]
+        if value in late and isinstance(value.type, TensorType) and value.type.shape == array.shape:
+            other = draft.copy()
+            other.body.operations.insert(0, constant := other.constant(value.type, array))
+            substitute(other.function, {other.body.arguments[position]: constant.results[0]})
+            yield other.tidied()

@@ -1,0 +1,238 @@
+"""Shrinks a failure for as long as it stays the same failure. Writes nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import islice
+from math import inf
+
+from tosaref.compare.comparison import Comparison, Trial
+from tosaref.compare.compilation import readable_source
+from tosaref.compare.outputs import Judgement
+from tosaref.compare.search import Search, search
+from tosaref.compare.shrinker import shrunk
+from tosaref.compilers import Compiler
+from tosaref.compilers.opt import GENERIC
+from tosaref.compilers.pipelines import Pass
+from tosaref.files import Function, Program
+from tosaref.ir import Array, Error, Source
+from tosaref.report import Finding
+from tosaref.text import parse_parts
+from tosaref.workflows.reduce.bench import Bench, Failure
+from tosaref.workflows.reduce.cuts import Cutter, bypassed, fewer_results, inlined
+from tosaref.workflows.reduce.drafts import CONSTANTS, FUNCTIONS, Draft
+from tosaref.workflows.reduce.modes import constant_parameters, plainer_modes
+from tosaref.workflows.reduce.shapes import simpler_parameters, smaller_shapes, static_shapes
+from tosaref.workflows.reduce.simplifications import fewer_passes, plainer_constants
+
+_BATCH, _BATCH_TEXT = 8, 10_000
+"""So many drafts are compiled at once, if they are shorter than this. Otherwise starting up is not what costs."""
+_INPUT_TRIES = 200
+_EDITS = (
+    fewer_results,
+    bypassed,
+    fewer_passes,
+    static_shapes,
+    smaller_shapes,
+    simpler_parameters,
+    plainer_modes,
+    constant_parameters,
+    plainer_constants,
+)
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """A failure of `passes`. It is `finished` when no edit is left to try."""
+
+    comparison: Comparison
+    passes: Sequence[Pass]
+    finished: bool = False
+
+    @property
+    def operations(self) -> int:
+        """How many operations the functions have, other than constants and what is nested."""
+        bodies = (f.op.regions[0] for _, f in self.comparison.before.functions)
+        return sum(op.name not in CONSTANTS for body in bodies for block in body for op in block.operations[:-1])
+
+
+def reduce(
+    failed: Comparison,
+    compiler: Compiler,
+    passes: Sequence[Pass],
+    trial: Trial,
+    deadline: float = inf,
+    improved: Callable[[Reduced], object] = lambda reduced: None,
+) -> Reduced:
+    """The smallest form found of `failed`, a wrong result of `compile_and_compare` with the same arguments.
+
+    `deadline` is on the clock of `time.monotonic`; one last check may follow it. `improved` sees each smaller case.
+    """
+    bench = Bench(compiler, trial, deadline)
+    start = _start(failed, passes, bench)
+    if start is None:
+        notes = [*failed.report.notes, "not reduced: the failure did not show again in generic form on defined inputs"]
+        return Reduced(replace(failed, report=replace(failed.report, notes=notes)), passes)
+    reducer, finished = _Reducer(start, bench, improved), False
+    with suppress(_OutOfTimeError):
+        reducer.run()
+        finished = True
+    return Reduced(reducer.readable().comparison, reducer.best.draft.passes, finished)
+
+
+def _start(failed: Comparison, passes: Sequence[Pass], bench: Bench) -> Failure | None:
+    """The failure as a draft. The compiler's generic form is the one spelling that it is sure to read again."""
+    before, compiler = failed.before, bench.compiler
+    try:
+        try:
+            text = compiler.compile(before.source, [], [GENERIC])
+        except Error:
+            text = compiler.compile(readable_source(before, compiler), [], [GENERIC])
+        parts = parse_parts(Source(before.source.name, text), before.settings.limits.nesting, before.registry)
+    except Error:
+        parts = before.parts
+    if failed.report.findings[-1].message.endswith("cannot read its own output"):
+        bench.reread()
+    # A compiler that fails does not tell on which function.
+    for _, function in sorted(before.functions, key=lambda pair: pair[1] is not failed.function):
+        given = failed.inputs if function is failed.function else None
+        if function.errors or (inputs := _defined_inputs(function, given, bench.trial.search)) is None:
+            continue
+        for part in parts:
+            if any(op.name in FUNCTIONS and op.get("sym_name") == function.name for op in part.walk()):
+                whole = Draft(part, function.name, inputs, passes, before.settings, before.release)
+                for draft in (whole.copy().tidied(), whole):
+                    failure = bench.failure(draft)
+                    if failure and failure.symptom.kind == failed.report.verdict:
+                        return failure
+        if time.monotonic() > bench.deadline:
+            break
+    return None
+
+
+def _defined_inputs(function: Function, given: list[Array] | None, how: Search) -> list[Array] | None:
+    def stop_at_first(inputs: Sequence[Array]) -> Judgement:
+        function.run(inputs)
+        return Judgement([Finding("mismatch", "")])
+
+    try:
+        if given is None:
+            return search(function, stop_at_first, replace(how, shrink=False)).inputs
+        function.run(given)
+    except Error:
+        return None
+    return given
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class _Reducer:
+    def __init__(self, start: Failure, bench: Bench, improved: Callable[[Reduced], object]) -> None:
+        self.best, self.symptom, self.bench, self.improved = start, start.symptom, bench, improved
+        self.seen = {_digest(start.draft)}
+
+    def run(self) -> None:
+        self.exhaust(inlined)
+        self.first(self._cut_out())
+        if any("pipeline" in step.name for step in self.best.draft.passes):
+            with suppress(Error):
+                self.first([self.best.draft.given(passes=self.bench.compiler.expanded(self.best.draft.passes))])
+        former = None
+        while former is not self.best:
+            former = self.best
+            self.exhaust(lambda draft: Cutter(draft).fewer())
+            for edits in _EDITS:
+                self.exhaust(edits)
+            self._shrink_inputs(self.best.draft)
+            if former is self.best:
+                self._blame_earlier()
+
+    def _blame_earlier(self) -> None:
+        """Operators are matched by value, so one can be blamed for the fault of another, which it cannot do without."""
+        draft = self.best.draft
+        if self.symptom.operator and len(draft.steps) > 1:
+            alone = (next(Cutter(draft).around(op), None) for op in draft.steps[:-1])
+            for other in filter(None, alone):
+                self._check_time()
+                failure = self.bench.failure(other)
+                if failure and (failure.symptom.kind, failure.symptom.sign) == (self.symptom.kind, self.symptom.sign):
+                    self.best, self.symptom = failure, failure.symptom
+                    self.improved(Reduced(failure.comparison, other.passes))
+                    return
+
+    def _shrink_inputs(self, draft: Draft) -> None:
+        shrunk(draft.program.function, draft.inputs, lambda xs: self.first([draft.given(xs)]), _INPUT_TRIES)
+
+    def _cut_out(self) -> Iterator[Draft]:
+        draft, place = self.best.draft, self.best.suspect
+        if len(draft.steps) < 2 or place is None:
+            return
+        line = place.line
+        # The text was printed from the draft, so its operations stand in the same order.
+        parsed = next(op for op in draft.program.parts[0].walk() if op.get("sym_name", None) == draft.entry)
+        earlier = [n for n, op in enumerate(parsed.body.operations) if op.location and op.location.line <= line]
+        if earlier and (suspect := draft.body.operations[earlier[-1]]) in draft.steps:
+            yield from Cutter(draft).around(suspect)
+
+    def exhaust(self, edits: Callable[[Draft], Iterable[Draft]]) -> None:
+        while self.first(edits(self.best.draft)):
+            pass
+
+    def first(self, drafts: Iterable[Draft]) -> bool:
+        """Take the first of these drafts that fails in the same way."""
+        fresh, size = filter(self._is_worth_trying, drafts), 1
+        while batch := list(islice(fresh, size)):
+            self.bench.precompile(batch, self.best.draft)
+            for draft in batch:
+                self._check_time()
+                self.seen.add(_digest(draft))
+                if failure := self._same_failure(draft):
+                    self.best = failure
+                    self.symptom = self.symptom if self.symptom.operator else failure.symptom
+                    self.improved(Reduced(failure.comparison, draft.passes))
+                    return True
+            if len(batch[0].text) < _BATCH_TEXT and batch[0].passes == self.best.draft.passes:
+                size = min(4 * size, _BATCH)
+        return False
+
+    def _same_failure(self, draft: Draft) -> Failure | None:
+        failure = self.bench.failure(draft)
+        return failure if failure and self.symptom.matches(failure.symptom, draft.program.function) else None
+
+    def _check_time(self) -> None:
+        if time.monotonic() > self.bench.deadline:
+            raise _OutOfTimeError
+
+    def _is_worth_trying(self, draft: Draft) -> bool:
+        """Whether it is new, legal and defined."""
+        self._check_time()
+        if (digest := _digest(draft)) in self.seen:
+            return False
+        try:
+            if draft.program.function.run(draft.inputs):
+                return True
+        except Error:
+            pass
+        self.seen.add(digest)
+        return False
+
+    def readable(self) -> Failure:
+        """The best case in the compiler's own syntax, if it fails so too."""
+        draft = self.best.draft.given()
+        with suppress(Error):
+            source = draft.program.source
+            draft.text = self.bench.compiler.compile(source, []).rstrip() + "\n"
+            draft.program = Program(Source(source.name, draft.text), draft.settings, draft.entry, draft.release)
+            return self._same_failure(draft) or self.best
+        return self.best
+
+
+def _digest(draft: Draft) -> bytes:
+    described = repr((draft.text, draft.passes, [array.shape for array in draft.inputs]))
+    return sha256(b"".join([described.encode(), *(array.tobytes() for array in draft.inputs)])).digest()

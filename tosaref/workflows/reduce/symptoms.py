@@ -1,0 +1,73 @@
+"""What makes two failures the same one."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from tosaref.compare.comparison import Comparison
+from tosaref.compare.first_difference import located
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.refinement import Pair
+from tosaref.files import Function
+from tosaref.ir import Error, Operation
+from tosaref.report import Finding
+
+_LAST_WORDS = re.compile(r"(?:LLVM ERROR:|UNREACHABLE executed|Assertion ).*")
+# Libraries load at whole pages, so the last three digits of an address are the same in every run.
+_FRAME = re.compile(r"^\s*#?\d+ .*?0x[0-9a-f]+([0-9a-f]{3})\b", re.MULTILINE)
+_FRAMES = 6
+"""Four are the signal handler's. Deeper ones depend on the route to the fault, and on the thread."""
+_PARTICULARS = re.compile(r"^@\S+: |<\S*>|\[[^\]]*\]|\([^)]*\)|%[\w#]+|\S+:\d+:\d+|-?\b\d[\w.+-]*")
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """`sign` is a diagnostic or a crash's signature, less what shrinking changes. `operator` is to blame, if known."""
+
+    kind: str
+    sign: str
+    operator: str | None = None
+
+    def matches(self, other: Symptom, function: Function) -> bool:
+        """Whether `other`, a symptom of `function`, can be this one."""
+        if (self.kind, self.sign) != (other.kind, other.sign):
+            return False
+        if self.operator and not other.operator:
+            return any(op.spelled == self.operator for op in function.op.walk())
+        return self.operator in (None, other.operator)
+
+
+def symptom_of(
+    comparison: Comparison, after: Function | None, diagnostics: str, criteria: Criteria
+) -> tuple[Symptom, Operation | None]:
+    """The symptom of a wrong verdict, and the source operation to suspect. `after` is None if the compiler failed."""
+    kind, findings = comparison.report.verdict, comparison.report.findings
+    if kind == "compiler-crash":
+        words = _LAST_WORDS.search(diagnostics)
+        sign = _general(words[0]) if words else " ".join(_FRAME.findall(diagnostics)[:_FRAMES])
+        return Symptom(kind, f"{findings[-1].message} {sign}"), None
+    if after is None:
+        return Symptom(kind, _general(findings[-1].message)), None
+    finding = findings[0]
+    cause = _cause(comparison, after, finding, criteria)
+    if kind == "mismatch":
+        aspect = next((word for word in ("shape", "type") if word in finding.message), "values")
+        return Symptom(kind, aspect, cause.spelled if cause else None), cause or finding.source
+    if poison := re.search(r" is undefined[^:]*: (.*)", finding.message):
+        return Symptom(kind, _general(poison[1])), cause
+    return Symptom(kind, f"{finding.op} {_general(finding.message)}"), cause
+
+
+def _cause(comparison: Comparison, after: Function, finding: Finding, criteria: Criteria) -> Operation | None:
+    if after.errors or comparison.function is None or comparison.inputs is None:
+        return None
+    try:
+        found = located(Pair(comparison.function, after, criteria), comparison.inputs, finding)
+    except Error:
+        return None
+    return None if found is finding else found.source
+
+
+def _general(message: str) -> str:
+    return " ".join(re.findall(r"[A-Za-z_][\w.]*", _PARTICULARS.sub(" ", message)))
