@@ -6,6 +6,8 @@ from command import FIXTURES, reported, said, written
 
 from tosaref.report.patterns import patterns
 
+pytestmark = pytest.mark.quick
+
 IMAGE = (2, 9, 10, 8)
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from command import reported, written
 
+pytestmark = pytest.mark.quick
+
 PROGRAM = """
 func.func private @twice(%a: T) -> T {
   %0 = tosa.add %a, %a : (T, T) -> T

@@ -3,6 +3,8 @@
 import pytest
 from command import reported, said, written
 
+pytestmark = pytest.mark.quick
+
 
 def program(name, operands, results, attributes=""):
     """One operation on line 2 or later. An operand is an argument's type, or a constant's values and type."""
