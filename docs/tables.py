@@ -12,7 +12,6 @@ from tosaref.dialects.tosa.levels import LEVELS
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.dialects.tosa.operators import variables
 from tosaref.dialects.tosa.profiles import ANY_TYPES, STATEFUL, UNSPECIFIED
-from tosaref.dialects.tosa.registry import OPERATORS
 
 DOCS = Path(__file__).parent
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -39,8 +38,7 @@ def _operator_row(operator: Operator) -> list[str]:
 
 
 def operators() -> str:
-    installed()
-    rows = {name: _operator_row(operator) for name, operator in OPERATORS.items()}
+    rows = {spec.name: _operator_row(spec) for spec in installed() if isinstance(spec, Operator)}
     rows |= {name: ["", _by_profile({"": profile}), ""] for name, profile in ANY_TYPES.items()}
     rows |= {name: ["T", _by_profile(variables.TYPES), ""] for name in STATEFUL}
     rows |= {name: ["", _by_profile({"": ""}), ""] for name in UNSPECIFIED}

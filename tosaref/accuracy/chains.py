@@ -21,8 +21,7 @@ from tosaref.accuracy.ranges import NOWHERE, Range, widened
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.numerics import stored
-from tosaref.dialects.tosa.operator import Floats
-from tosaref.dialects.tosa.registry import OPERATORS
+from tosaref.dialects.tosa.operator import operator_of
 from tosaref.ir import Array, Operation, Type, dtype_of, storage_of
 
 _MOST_MATCHES, _MOST_SUSPECTS = 8, 4
@@ -97,7 +96,7 @@ class Chain:
         first, self._count = self._count, self._count + len(results)
         ranges = [value for value in operands if type(value) is Range]
         basis = frozenset(link for value in ranges for link in value.basis)
-        moves = OPERATORS[op.name].floats is Floats.MOVED
+        moves = operator_of(op).moves
         gap = max((value.gap for value in ranges), default=0) + (not moves)
         for position, result in enumerate(results):
             if type(result) is Range and result.low.size:

@@ -14,8 +14,7 @@ from tosaref.accuracy.radii import as_marks, as_range
 from tosaref.accuracy.ranges import Range, flushed
 from tosaref.dialects.tosa.context import evaluating
 from tosaref.dialects.tosa.formats import Format
-from tosaref.dialects.tosa.operator import Floats
-from tosaref.dialects.tosa.registry import OPERATORS
+from tosaref.dialects.tosa.operator import Operator, operator_of
 from tosaref.files import Function
 from tosaref.ir import (
     Array,
@@ -79,7 +78,7 @@ class Enclosure:
         if op.dialect != "tosa" or op.name in ("tosa.apply_scale", "tosa.custom"):
             return _converting(op, self.machine.bounded(op, kernel), Range, self._as_marks)
         return _converting(
-            op, self._enclosing(op, kernel) if op.name in OPERATORS else kernel, Poisoned, self._as_range
+            op, self._enclosing(op, kernel) if isinstance(op.spec, Operator) else kernel, Poisoned, self._as_range
         )
 
     def _as_marks(self, value: Range, type_: Type) -> Any:
@@ -89,18 +88,18 @@ class Enclosure:
         return as_range(value, type_, self.vagueness)
 
     def _enclosing(self, op: Operation, kernel: Kernel) -> Kernel:
-        operator = OPERATORS[op.name]
+        operator = operator_of(op)
         steps = [Step(op, kernel, position, self.vagueness) for position in range(len(op.results))]
         types = [storage_of(value.type) for value in op.operands]
 
         def run(*values: Any) -> Any:
             operands = list(values)
             # Whatever the implementation does with its inputs, an operator may have flushed a subnormal result.
-            for position, type_ in enumerate(types if operator.floats is not Floats.MOVED else ()):
+            for position, type_ in enumerate(types if not operator.moves else ()):
                 if type_ in self._flushing or (type(values[position]) is Range and type_ in self.floats):
                     operands[position] = flushed(values[position], Format.of(dtype_of(type_)))
             # The shape of a scalar is an empty operand, but no empty tensor.
-            filled = operator.floats is Floats.MOVED or all(np.prod(x.shape) for x in values)
+            filled = operator.moves or all(np.prod(x.shape) for x in values)
             if (Range in map(type, values) or operator.accuracy) and filled:
                 with evaluating(self.machine, op):
                     results = [step(operands) for step in steps]

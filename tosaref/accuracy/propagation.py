@@ -14,8 +14,7 @@ from tosaref.accuracy.ranges import NOWHERE, Range, widened
 from tosaref.dialects.tosa.accuracy import Sample
 from tosaref.dialects.tosa.formats import Format, Interval
 from tosaref.dialects.tosa.numerics import stored
-from tosaref.dialects.tosa.operator import Floats
-from tosaref.dialects.tosa.registry import OPERATORS
+from tosaref.dialects.tosa.operator import operator_of
 from tosaref.ir import Array, FloatType, Operation, dtype_of, storage_of
 from tosaref.runtime import Kernel
 
@@ -39,12 +38,12 @@ class Step:
 
     def __init__(self, op: Operation, kernel: Kernel, position: int, vagueness: float) -> None:
         self.op, self.kernel, self.position, self.vagueness = op, kernel, position, vagueness
-        self.operator = OPERATORS[op.name]
+        self.operator = operator_of(op)
         self.keywords = self.operator.keywords(op)
         self.function = self.operator.applied(self.operator.function, self.keywords)
         self.type = op.results[position].type
         self.floating = isinstance(storage_of(self.type), FloatType)
-        self.form = _moved if self.operator.floats is Floats.MOVED and op.name not in _FORMS else _FORMS.get(op.name)
+        self.form = _moved if self.operator.moves and op.name not in _FORMS else _FORMS.get(op.name)
 
     def evaluate(self, *operands: Array) -> Array:
         """The result, not rounded if it is a float."""

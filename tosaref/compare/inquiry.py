@@ -21,7 +21,7 @@ from tosaref.accuracy.ranges import Range, widened
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.compare.outputs import MOST_VAGUE, Judgement, Output, by_enclosure, excess, named_inputs, with_tightness
 from tosaref.dialects.tosa.numerics import stored
-from tosaref.dialects.tosa.registry import OPERATORS
+from tosaref.dialects.tosa.operator import Operator
 from tosaref.ir import Array, Error, InconclusiveError, Operation, dtype_of, storage_of
 from tosaref.report.differences import unequal
 from tosaref.runtime import Kernel
@@ -191,7 +191,7 @@ class Inquiry:
                     ]
                     return results[0] if len(results) == 1 else results
 
-                return run if op.name in OPERATORS else kernel
+                return run if isinstance(op.spec, Operator) else kernel
 
             machine = self.enclosure.function.watched(observer)
             machine.notes = {}

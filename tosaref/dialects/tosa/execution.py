@@ -57,7 +57,7 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
         if all(all(shape) or isinstance(value.type, ShapeType) for value, shape in tensors):
             return function
         require(False, "every size of a tensor must be at least 1")
-        if operator.floats is Floats.MOVED:
+        if operator.moves:
             return function
         if any(map(all, sizes)):
             raise InconclusiveError("an operand with no elements leaves no natural result")
@@ -124,7 +124,7 @@ def _working_dtypes(operator: Operator, operands: Sequence[Operand], outs: Seque
     """The dtype in which the function gets each operand. The first operand of a column decides its sign."""
     elements = [operand.element for operand in operands]
     floats = [element for element in (*elements, *outs) if isinstance(element, FloatType)]
-    widen = operator.floats is Floats.WIDENED or (operator.floats is Floats.NATIVE and floats.count(F32) < len(floats))
+    widen = not operator.moves and (operator.floats is Floats.WIDENED or floats.count(F32) < len(floats))
     firsts: dict[str, Any] = {}
     dtypes = []
     for slot, element in zip(operator.signature.slots(len(operands)), elements):

@@ -12,29 +12,33 @@ from typing import Any, get_type_hints
 from tosaref.dialects.tosa.accuracy import Accuracy
 from tosaref.dialects.tosa.attributes import read
 from tosaref.dialects.tosa.signatures import Signature
-from tosaref.ir import Array, IllegalError, Operation, storage_of
+from tosaref.ir import Approximate, Array, IllegalError, Moves, Operation, OpSpec, storage_of
 
 
 class Floats(Enum):
-    """The form in which an operator's function gets float operands. Every function also takes f64."""
+    """The form in which a function that computes gets float operands. Every function also takes f64."""
 
     WIDENED = "widened"
     """As f64."""
     NATIVE = "native"
     """As f64, except that f32 may stay f32, because NumPy's f32 result is the exact one rounded once."""
-    MOVED = "moved"
-    """As they are, because the operator only moves elements."""
 
 
-@dataclass(frozen=True)
-class Operator:
-    name: str
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Operator(OpSpec):
     function: Callable[..., Array]
     signature: Signature
     rules: Callable[..., Any]
     floats: Floats
-    accuracy: Accuracy | None
-    """The rule for float results. None means exact."""
+
+    @property
+    def moves(self) -> bool:
+        return isinstance(self.effect, Moves)
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        rule = self.effect.rule if isinstance(self.effect, Approximate) else None
+        return rule if isinstance(rule, Accuracy) else None
 
     @cached_property
     def _keywords(self) -> dict[str, tuple[Any, Any]]:
@@ -80,6 +84,11 @@ class Operator:
     def applied(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Callable[..., Any]:
         """The function or the rules, given those of `keywords` that it takes."""
         return partial(function, **{name: keywords[name] for name in self._wanted[function]})
+
+
+def operator_of(op: Operation) -> Operator:
+    assert isinstance(op.spec, Operator)
+    return op.spec
 
 
 def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tosaref.dialects.tosa.legality import needs
+from tosaref.dialects.tosa.operator import Operator, operator_of
 from tosaref.dialects.tosa.operators import variables
-from tosaref.dialects.tosa.registry import OPERATORS
 from tosaref.dialects.tosa.signatures import (
     BF16,
     CONTROLFLOW,
@@ -75,8 +75,8 @@ def _needs(op: Operation) -> set[str]:
         values = (*op.operands, *op.results)
         element = storage_of(values[0].type if values else variables.variable_type(op))
         return {VARIABLE, variables.TYPES.get(str(element), NO_PROFILE)}
-    if op.name in UNSPECIFIED or op.name not in OPERATORS:
+    if op.name in UNSPECIFIED or not isinstance(op.spec, Operator):
         return {NO_PROFILE}
-    operator = OPERATORS[op.name]
+    operator = operator_of(op)
     mode = operator.keywords(op).get("rounding_mode")
     return needs(operator, op) | ({ROUNDING[mode]} if mode in ROUNDING else set())

@@ -1,21 +1,19 @@
-"""The table of operators, and the decorator that fills it."""
+"""The decorator that declares an operator."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, TypeVar
 
-from tosaref.dialects.legacy import handler
-from tosaref.dialects.tosa.accuracy import Accuracy
+from tosaref.dialects.legacy import Unchecked
+from tosaref.dialects.tosa import DIALECT
 from tosaref.dialects.tosa.execution import prepare
 from tosaref.dialects.tosa.legality import verify
 from tosaref.dialects.tosa.operator import Floats, Operator
 from tosaref.dialects.tosa.signatures import Signature
+from tosaref.ir import Effect
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
@@ -24,8 +22,8 @@ def operator(
     types: Mapping[str, str],
     rules: Callable[..., Any],
     *,
+    effect: Effect,
     floats: Floats = Floats.WIDENED,
-    accuracy: Accuracy | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function from arrays to an array, or to a tuple of arrays if the operator has several results.
 
@@ -41,8 +39,18 @@ def operator(
     """
 
     def register(function: Function) -> Function:
-        entry = OPERATORS[name] = Operator(name, function, Signature.of(signature, types), rules, floats, accuracy)
-        handler(name, partial(verify, entry), partial(prepare, entry))
+        entry: Operator = Operator(
+            name=name,
+            effect=effect,
+            verify=lambda op, machine: verify(entry, op, machine),
+            prepare=lambda op, machine: prepare(entry, op, machine),
+            attributes=Unchecked,
+            function=function,
+            signature=Signature.of(signature, types),
+            rules=rules,
+            floats=floats,
+        )
+        DIALECT.add(entry)
         return function
 
     return register

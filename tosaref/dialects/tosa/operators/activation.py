@@ -14,7 +14,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, same_shape
 from tosaref.dialects.tosa.signatures import FLOATS, INT, INT16
-from tosaref.ir import Array, FloatType, Shape, Type, integer_range
+from tosaref.ir import Approximate, Array, FloatType, Shape, Type, integer_range
 
 
 def _limit(value: float, element: Type) -> float:
@@ -35,7 +35,12 @@ def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
 
 
 @operator(
-    "tosa.clamp", "T -> T", {"i8": INT, "i16": INT16} | FLOATS, _clamp_rules, floats=Floats.NATIVE, accuracy=EITHER_ZERO
+    "tosa.clamp",
+    "T -> T",
+    {"i8": INT, "i16": INT16} | FLOATS,
+    _clamp_rules,
+    effect=Approximate(EITHER_ZERO),
+    floats=Floats.NATIVE,
 )
 def clamp(
     x: Array, *, min_val: float, max_val: float, nan_mode: NanMode = "PROPAGATE", elements: tuple[Type, ...]
@@ -45,7 +50,7 @@ def clamp(
     return (np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x).clip(low, high)
 
 
-@operator("tosa.erf", "T -> T", FLOATS, same_shape, accuracy=ulps(5))
+@operator("tosa.erf", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(5)))
 def erf(x: Array) -> Array:
     """ERF."""
     from scipy import special
@@ -57,7 +62,7 @@ def _sigmoid_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, 2 * (1 + np.abs(x)))
 
 
-@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape, accuracy=function_of(_sigmoid_error))
+@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_sigmoid_error)))
 def sigmoid(x: Array) -> Array:
     """SIGMOID, in a form whose exponential cannot overflow."""
     small = np.exp(-np.abs(x))
@@ -68,7 +73,7 @@ def _tanh_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, 4 * (exponential_base(format_) + 2 * np.abs(x)), least=0.5)
 
 
-@operator("tosa.tanh", "T -> T", FLOATS, same_shape, accuracy=function_of(_tanh_error))
+@operator("tosa.tanh", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_tanh_error)))
 def tanh(x: Array) -> Array:
     """TANH."""
     return np.tanh(x)

@@ -14,7 +14,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT4, INT16
 from tosaref.dialects.tosa.windows import Pad2d, Pad3d, Pair, Triple, padded, window_counts, windows
-from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.ir import Approximate, Array, Shape, Type, integer_range
 
 SIGNATURE = "in weight ~out in! weight! -> out; acc_type"
 TYPES = {
@@ -123,7 +123,7 @@ ACCURACY = _accuracy(lambda weight: weight.reshape(len(weight), -1))
 DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2] * weight.shape[3]).T)
 
 
-@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules, accuracy=ACCURACY)
+@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY))
 def conv2d(
     x: Array,
     weight: Array,
@@ -141,7 +141,7 @@ def conv2d(
     return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
 
 
-@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules, accuracy=ACCURACY)
+@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY))
 def conv3d(
     x: Array,
     weight: Array,
@@ -163,7 +163,7 @@ def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Opera
     return _conv_rules(x, weight, bias, input_zp, weight_zp, pad=(), stride=(), dilation=())
 
 
-@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules, accuracy=ACCURACY)
+@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules, effect=Approximate(ACCURACY))
 def fully_connected(
     x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array, *, acc_type: Type, out: Type
 ) -> Array:
@@ -191,7 +191,7 @@ def _depthwise_rules(
     return (batch, *window_counts((height, width), tuple(kernel), pad, stride, dilation, leftover), outputs)
 
 
-@operator("tosa.depthwise_conv2d", SIGNATURE, TYPES, _depthwise_rules, accuracy=DEPTHWISE_ACCURACY)
+@operator("tosa.depthwise_conv2d", SIGNATURE, TYPES, _depthwise_rules, effect=Approximate(DEPTHWISE_ACCURACY))
 def depthwise_conv2d(
     x: Array,
     weight: Array,
@@ -265,7 +265,7 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
     return x[:, *source], into[:, *target]
 
 
-@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules, accuracy=ACCURACY)
+@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules, effect=Approximate(ACCURACY))
 def transpose_conv2d(
     x: Array,
     weight: Array,

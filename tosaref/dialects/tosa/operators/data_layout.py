@@ -7,11 +7,10 @@ from math import prod
 import numpy as np
 
 from tosaref.dialects.tosa.context import error_if, lenient
-from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_axis, check_scalar, common, derived, spelled
 from tosaref.dialects.tosa.signatures import INT16, MOVABLE
-from tosaref.ir import Array, Shape, Type, UnsupportedError, shape_of
+from tosaref.ir import MOVES, Array, Shape, Type, UnsupportedError, shape_of
 
 INFERRED = -1
 """MLIR's size for whatever is left."""
@@ -39,7 +38,7 @@ def _concat_rules(*inputs: Operand, axis: int) -> Shape | None:
     )
 
 
-@operator("tosa.concat", "T* -> T", MOVABLE | {"i16": INT16}, _concat_rules, floats=Floats.MOVED)
+@operator("tosa.concat", "T* -> T", MOVABLE | {"i16": INT16}, _concat_rules, effect=MOVES)
 def concat(*inputs: Array, axis: int) -> Array:
     """CONCAT."""
     return np.concatenate(inputs, axis)
@@ -53,7 +52,7 @@ def _pad_rules(x: Operand, padding: Operand, pad_const: Operand) -> Shape:
     return tuple(derived(lambda *parts: sum(parts), *parts) for parts in zip(sizes, amounts[::2], amounts[1::2]))
 
 
-@operator("tosa.pad", "T shape! T! -> T", MOVABLE, _pad_rules, floats=Floats.MOVED)
+@operator("tosa.pad", "T shape! T! -> T", MOVABLE, _pad_rules, effect=MOVES)
 def pad(x: Array, padding: Array, pad_const: Array) -> Array:
     """PAD."""
     spans = list(zip(padding[::2].tolist(), x.shape, padding[1::2].tolist()))
@@ -77,7 +76,7 @@ def _reshape_rules(x: Operand, shape: Operand) -> Shape:
     return tuple(rest if size == INFERRED else size for size in sizes)
 
 
-@operator("tosa.reshape", "T shape! -> T", MOVABLE, _reshape_rules, floats=Floats.MOVED)
+@operator("tosa.reshape", "T shape! -> T", MOVABLE, _reshape_rules, effect=MOVES)
 def reshape(x: Array, shape: Array) -> Array:
     """RESHAPE."""
     return x.reshape(shape.tolist())
@@ -88,7 +87,7 @@ def _reverse_rules(x: Operand, *, axis: int) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.reverse", "T -> T", MOVABLE, _reverse_rules, floats=Floats.MOVED)
+@operator("tosa.reverse", "T -> T", MOVABLE, _reverse_rules, effect=MOVES)
 def reverse(x: Array, *, axis: int) -> Array:
     """REVERSE."""
     return np.flip(x, axis)
@@ -110,7 +109,7 @@ def _slice_rules(x: Operand, start: Operand, size: Operand) -> Shape:
     return tuple(result)
 
 
-@operator("tosa.slice", "T shape! shape! -> T", MOVABLE, _slice_rules, floats=Floats.MOVED)
+@operator("tosa.slice", "T shape! shape! -> T", MOVABLE, _slice_rules, effect=MOVES)
 def slice_(x: Array, start: Array, size: Array) -> Array:
     """SLICE."""
     spans = zip(start.tolist(), size.tolist())
@@ -139,7 +138,7 @@ def _tile_rules(x: Operand, multiples: Operand, *, declared: Type) -> Shape:
     return tuple(0 if size == 0 else derived(int.__mul__, size, count) for size, count in zip(sizes, counts))
 
 
-@operator("tosa.tile", "T shape! -> T", MOVABLE, _tile_rules, floats=Floats.MOVED)
+@operator("tosa.tile", "T shape! -> T", MOVABLE, _tile_rules, effect=MOVES)
 def tile(x: Array, multiples: Array, *, declared: Type) -> Array:
     """TILE."""
     return np.tile(x, [count or 1 for count in _multiples(x.shape, tuple(multiples.tolist()), declared)])
@@ -152,7 +151,7 @@ def _transpose_rules(x: Operand, *, perms: tuple[int, ...]) -> Shape:
     return tuple(sizes[axis] for axis in perms)
 
 
-@operator("tosa.transpose", "T -> T", MOVABLE, _transpose_rules, floats=Floats.MOVED)
+@operator("tosa.transpose", "T -> T", MOVABLE, _transpose_rules, effect=MOVES)
 def transpose(x: Array, *, perms: tuple[int, ...]) -> Array:
     """TRANSPOSE."""
     return x.transpose(perms)

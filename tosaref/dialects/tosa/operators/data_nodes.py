@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from tosaref.dialects.tosa.context import error_if
-from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import same_shape
 from tosaref.dialects.tosa.signatures import EITHER, INT4, INT16, MOVABLE, same_width
-from tosaref.ir import Array, Dense, Shape, Type, has_values, shape_of, shapes_agree, static_shape, storage_of
+from tosaref.ir import (
+    MOVES,
+    Array,
+    Dense,
+    Shape,
+    Type,
+    has_values,
+    shape_of,
+    shapes_agree,
+    static_shape,
+    storage_of,
+)
 
 TYPES = MOVABLE | {"i4": INT4, "i8": EITHER, "i16": EITHER, "i32": EITHER, "i48": INT16}
 
@@ -28,19 +38,19 @@ def _shape_rules(*, values: Dense, out: Type, declared: Type) -> Shape | None:
     return _constant_rules(values=values, out=out, declared=declared)
 
 
-@operator("tosa.const", "-> T", TYPES, _constant_rules, floats=Floats.MOVED)
+@operator("tosa.const", "-> T", TYPES, _constant_rules, effect=MOVES)
 def const(*, values: Dense) -> Array:
     """CONST."""
     return values.array
 
 
-@operator("tosa.const_shape", "-> shape", {"": EITHER}, _shape_rules, floats=Floats.MOVED)
+@operator("tosa.const_shape", "-> shape", {"": EITHER}, _shape_rules, effect=MOVES)
 def const_shape(*, values: Dense, declared: Type) -> Array:
     """CONST_SHAPE."""
     return values.array[:0] if shape_of(declared) == (0,) else values.array
 
 
-@operator("tosa.identity", "T -> T", TYPES, same_shape, floats=Floats.MOVED)
+@operator("tosa.identity", "T -> T", TYPES, same_shape, effect=MOVES)
 def identity(x: Array) -> Array:
     """IDENTITY."""
     return x

@@ -22,18 +22,22 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32
 from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
 from tosaref.dialects.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGERS, NO_PROFILE
-from tosaref.ir import I16, I32, Array, FloatType, Shape, Type, dtype_of, integer_range
+from tosaref.ir import EXACT, I16, I32, Approximate, Array, FloatType, Shape, Type, dtype_of, integer_range
 
 BITS = INTEGERS | {"i1": NO_PROFILE}
 
 
-@operator("tosa.add", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=ulps(0.5))
+@operator(
+    "tosa.add", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, effect=Approximate(ulps(0.5)), floats=Floats.NATIVE
+)
 def add(x: Array, y: Array, *, out: Type) -> Array:
     """ADD."""
     return x + y if is_float(x) else checked_add(x, y, out)
 
 
-@operator("tosa.sub", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=ulps(0.5))
+@operator(
+    "tosa.sub", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, effect=Approximate(ulps(0.5)), floats=Floats.NATIVE
+)
 def sub(x: Array, y: Array, *, out: Type) -> Array:
     """SUB."""
     return x - y if is_float(x) else checked_sub(x, y, out)
@@ -45,7 +49,7 @@ def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
     require(within(amount, 0, most), f"the shift must be from 0 to {most}", shift=amount)
 
 
-@operator("tosa.arithmetic_right_shift", "T T -> T", INTEGERS, broadcast)
+@operator("tosa.arithmetic_right_shift", "T T -> T", INTEGERS, broadcast, effect=EXACT)
 def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bool = False, out: Type) -> Array:
     """ARITHMETIC_RIGHT_SHIFT. With `round`, the last bit shifted out is added."""
     _require_shift(amount, out, up_to_31)
@@ -53,57 +57,57 @@ def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bo
     return (x >> amount) + ((x >> (amount - 1)) & (amount > 0)) if round else x >> amount
 
 
-@operator("tosa.logical_left_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast)
+@operator("tosa.logical_left_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast, effect=EXACT)
 def logical_left_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
     """LOGICAL_LEFT_SHIFT."""
     _require_shift(amount, out, up_to_31)
     return x << amount
 
 
-@operator("tosa.logical_right_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast)
+@operator("tosa.logical_right_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast, effect=EXACT)
 def logical_right_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
     """LOGICAL_RIGHT_SHIFT."""
     _require_shift(amount, out, up_to_31)
     return (reinterpreted(x, unsigned=True) & (2 ** width_of(out) - 1)) >> reinterpreted(amount, unsigned=True)
 
 
-@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast)
+@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast, effect=EXACT)
 def bitwise_and(x: Array, y: Array) -> Array:
     """BITWISE_AND."""
     return x & y
 
 
-@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast)
+@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast, effect=EXACT)
 def bitwise_or(x: Array, y: Array) -> Array:
     """BITWISE_OR."""
     return x | y
 
 
-@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast)
+@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast, effect=EXACT)
 def bitwise_xor(x: Array, y: Array) -> Array:
     """BITWISE_XOR."""
     return x ^ y
 
 
-@operator("tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast)
+@operator("tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast, effect=EXACT)
 def logical_and(x: Array, y: Array) -> Array:
     """LOGICAL_AND."""
     return x & y
 
 
-@operator("tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast)
+@operator("tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast, effect=EXACT)
 def logical_or(x: Array, y: Array) -> Array:
     """LOGICAL_OR."""
     return x | y
 
 
-@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast)
+@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast, effect=EXACT)
 def logical_xor(x: Array, y: Array) -> Array:
     """LOGICAL_XOR."""
     return x ^ y
 
 
-@operator("tosa.intdiv", "T T -> T", {"i32": EITHER}, broadcast)
+@operator("tosa.intdiv", "T T -> T", {"i32": EITHER}, broadcast, effect=EXACT)
 def intdiv(x: Array, y: Array, *, out: Type) -> Array:
     """INTDIV: the quotient, rounded towards zero."""
     require(y != 0, "the divisor must not be 0", x=x, y=y)
@@ -119,13 +123,17 @@ def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare:
     return chosen(x_wins, x, y)
 
 
-@operator("tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
+@operator(
+    "tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+)
 def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MAXIMUM."""
     return _winner(x >= y, x, y, nan_mode, plain_compare) if is_float(x) else np.maximum(x, y)
 
 
-@operator("tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
+@operator(
+    "tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+)
 def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MINIMUM."""
     return _winner(x < y, x, y, nan_mode, plain_compare) if is_float(x) else np.minimum(x, y)
@@ -139,7 +147,7 @@ def _power_error(format_: Format, reference: Array, x: Array, y: Array) -> Array
     return np.where((x == 0) | (y == 0) | ~np.isfinite(y), 0, np.abs(reference) * np.expm1(of_exponent) + of_exp)
 
 
-@operator("tosa.pow", "T T -> T", FLOATS, broadcast, accuracy=function_of(_power_error))
+@operator("tosa.pow", "T T -> T", FLOATS, broadcast, effect=Approximate(function_of(_power_error)))
 def power(x: Array, y: Array, *, any_operands: bool = False) -> Array:
     """POW. `any_operands` is for the versions that have no `REQUIRE` here."""
     if not any_operands:
@@ -163,8 +171,8 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     "in ~in i8! -> out",
     {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
     _mul_rules,
+    effect=Approximate(ulps(0.5)),
     floats=Floats.NATIVE,
-    accuracy=ulps(0.5),
 )
 def mul(x: Array, y: Array, shift: Array, *, as_scale: bool = False, out: Type) -> Array:
     """MUL: the low bits of the product or, for i32 with a shift, the product shifted right with rounding.
@@ -196,7 +204,7 @@ def _table_rules(x: Operand, entries: Operand, *, out: Type) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.table", "in table! -> out", {"i8 i8 i8": INT, "i16 i16 i32": INT16}, _table_rules)
+@operator("tosa.table", "in table! -> out", {"i8 i8 i8": INT, "i16 i16 i32": INT16}, _table_rules, effect=EXACT)
 def table(x: Array, entries: Array, *, any_slope: bool = False) -> Array:
     """TABLE: a direct lookup for i8, linear interpolation for i16. Early versions allow `any_slope`."""
     x = reinterpreted(x, unsigned=False)

@@ -12,10 +12,10 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, same_shape
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
-from tosaref.ir import Array, Shape, Type, integer_range
+from tosaref.ir import EXACT, Approximate, Array, Shape, Type, integer_range
 
 
-@operator("tosa.abs", "T -> T", {"i32": INT} | FLOATS, same_shape, floats=Floats.NATIVE)
+@operator("tosa.abs", "T -> T", {"i32": INT} | FLOATS, same_shape, effect=EXACT, floats=Floats.NATIVE)
 def absolute(x: Array, *, out: Type) -> Array:
     """ABS."""
     if not is_float(x):
@@ -24,19 +24,19 @@ def absolute(x: Array, *, out: Type) -> Array:
     return np.abs(x)
 
 
-@operator("tosa.bitwise_not", "T -> T", INTEGERS | {"i1": NO_PROFILE}, same_shape)
+@operator("tosa.bitwise_not", "T -> T", INTEGERS | {"i1": NO_PROFILE}, same_shape, effect=EXACT)
 def bitwise_not(x: Array) -> Array:
     """BITWISE_NOT."""
     return ~x
 
 
-@operator("tosa.ceil", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE)
+@operator("tosa.ceil", "T -> T", FLOATS, same_shape, effect=EXACT, floats=Floats.NATIVE)
 def ceil(x: Array) -> Array:
     """CEIL."""
     return np.ceil(x)
 
 
-@operator("tosa.clz", "T -> T", {"i32": INT}, same_shape)
+@operator("tosa.clz", "T -> T", {"i32": INT}, same_shape, effect=EXACT)
 def clz(x: Array, *, out: Type) -> Array:
     """CLZ: the number of zero bits above the highest one bit."""
     width = width_of(out)
@@ -49,7 +49,7 @@ def _cos_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(1 + np.abs(x), 1, root=2)
 
 
-@operator("tosa.cos", "T -> T", FLOATS, same_shape, accuracy=function_of(_cos_error))
+@operator("tosa.cos", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_cos_error)))
 def cos(x: Array) -> Array:
     """COS."""
     return np.cos(x)
@@ -59,13 +59,13 @@ def _exp_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, exponential_base(format_) + 2 * np.abs(x))
 
 
-@operator("tosa.exp", "T -> T", FLOATS, same_shape, accuracy=function_of(_exp_error))
+@operator("tosa.exp", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_exp_error)))
 def exp(x: Array) -> Array:
     """EXP."""
     return np.exp(x)
 
 
-@operator("tosa.floor", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE)
+@operator("tosa.floor", "T -> T", FLOATS, same_shape, effect=EXACT, floats=Floats.NATIVE)
 def floor(x: Array) -> Array:
     """FLOOR."""
     return np.floor(x)
@@ -75,13 +75,13 @@ def _log_error(format_: Format, reference: Array, x: Array) -> Array:
     return np.where(x == 0, 0, format_.error(reference, 5, least=0.5))
 
 
-@operator("tosa.log", "T -> T", FLOATS, same_shape, accuracy=function_of(_log_error))
+@operator("tosa.log", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_log_error)))
 def log(x: Array) -> Array:
     """LOG."""
     return np.log(x)
 
 
-@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape)
+@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape, effect=EXACT)
 def logical_not(x: Array) -> Array:
     """LOGICAL_NOT."""
     return ~x
@@ -93,7 +93,7 @@ def _negate_rules(x: Operand, input_zp: Operand, output_zp: Operand) -> Shape | 
     return x.shape
 
 
-@operator("tosa.negate", "T T! T! -> T", INTEGERS | FLOATS, _negate_rules, floats=Floats.NATIVE)
+@operator("tosa.negate", "T T! T! -> T", INTEGERS | FLOATS, _negate_rules, effect=EXACT, floats=Floats.NATIVE)
 def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     """NEGATE. Integers narrower than the i32 accumulator saturate."""
     if is_float(x):
@@ -103,13 +103,13 @@ def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     return np.clip(input_zp.item() + output_zp.item() - x.astype(np.int64), *integer_range(out))
 
 
-@operator("tosa.reciprocal", "T -> T", FLOATS, same_shape, floats=Floats.NATIVE, accuracy=ulps(1))
+@operator("tosa.reciprocal", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(1)), floats=Floats.NATIVE)
 def reciprocal(x: Array) -> Array:
     """RECIPROCAL."""
     return 1 / x
 
 
-@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape, accuracy=ulps(2))
+@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(2)))
 def rsqrt(x: Array) -> Array:
     """RSQRT."""
     return 1 / np.sqrt(x)
@@ -119,7 +119,7 @@ def _sin_error(format_: Format, reference: Array, x: Array) -> Array:
     return np.maximum(format_.error(x, 2, root=2), np.pi * format_.normal_min)
 
 
-@operator("tosa.sin", "T -> T", FLOATS, same_shape, accuracy=function_of(_sin_error))
+@operator("tosa.sin", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_sin_error)))
 def sin(x: Array) -> Array:
     """SIN."""
     return np.sin(x)

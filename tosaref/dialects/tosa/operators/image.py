@@ -14,7 +14,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least
 from tosaref.dialects.tosa.signatures import BF16, FP, INT, INT16
-from tosaref.ir import Array, Dense, FloatType, Shape, Type, UnsupportedError
+from tosaref.ir import Approximate, Array, Dense, FloatType, Shape, Type, UnsupportedError
 
 Mode: TypeAlias = Literal["NEAREST_NEIGHBOR", "BILINEAR"]
 
@@ -128,8 +128,8 @@ def _resize_error(sample: Sample) -> Array:
     "in shape! shape! shape! -> out",
     TYPES,
     _resize_rules,
+    effect=Approximate(for_floats(_resize_error)),
     floats=Floats.NATIVE,
-    accuracy=for_floats(_resize_error),
 )
 def resize(
     x: Array,

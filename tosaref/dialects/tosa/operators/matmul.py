@@ -7,7 +7,7 @@ from tosaref.dialects.tosa.dot_products import Contraction, centred
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, common
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT16
-from tosaref.ir import Array, Shape, Type
+from tosaref.ir import Approximate, Array, Shape, Type
 
 TYPES = {
     "i8 i8 i32": INT,
@@ -34,7 +34,7 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand) -> Shape
     "a b a! b! -> out",
     TYPES,
     _matmul_rules,
-    accuracy=dot_product(lambda sample: sample.operands[0].shape[-1]),
+    effect=Approximate(dot_product(lambda sample: sample.operands[0].shape[-1])),
 )
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type) -> Array:
     """MATMUL: a product of matrices for each batch, accumulated in the result's type."""

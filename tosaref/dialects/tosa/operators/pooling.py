@@ -18,7 +18,7 @@ from tosaref.dialects.tosa.scaling import apply_scale_32, reciprocal_scale
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_zero_point
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16
 from tosaref.dialects.tosa.windows import Pad2d, Pair, padded, window_counts, windows
-from tosaref.ir import Array, Shape, Type, dtype_of, integer_range
+from tosaref.ir import Approximate, Array, Shape, Type, dtype_of, integer_range
 
 UNDILATED = (1, 1)
 
@@ -66,7 +66,7 @@ def _mean_magnitude(sample: Sample, x: Array, *zero_points: Array) -> Array:
         "f32 f32": FP,
     },
     _average_rules,
-    accuracy=dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude),
+    effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude)),
 )
 def avg_pool2d(
     x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
@@ -111,8 +111,8 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     "T -> T",
     {"i8": INT, "i16": INT16} | FP8 | FLOATS,
     _pool_rules,
+    effect=Approximate(EITHER_ZERO),
     floats=Floats.NATIVE,
-    accuracy=EITHER_ZERO,
 )
 def max_pool2d(
     x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False

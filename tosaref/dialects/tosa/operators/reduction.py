@@ -11,7 +11,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
-from tosaref.ir import Array, Shape, Type
+from tosaref.ir import EXACT, Approximate, Array, Shape, Type
 
 
 def _reduced(x: Operand, *, axis: int) -> Shape | None:
@@ -19,13 +19,13 @@ def _reduced(x: Operand, *, axis: int) -> Shape | None:
     return None if x.shape is None else (*x.shape[:axis], 1, *x.shape[axis + 1 :])
 
 
-@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced)
+@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced, effect=EXACT)
 def reduce_all(x: Array, *, axis: int) -> Array:
     """REDUCE_ALL."""
     return x.all(axis, keepdims=True)
 
 
-@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced)
+@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced, effect=EXACT)
 def reduce_any(x: Array, *, axis: int) -> Array:
     """REDUCE_ANY."""
     return x.any(axis, keepdims=True)
@@ -47,13 +47,17 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
     return np.where(missing.all(axis, keepdims=True), np.nan, found)
 
 
-@operator("tosa.reduce_max", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
+@operator(
+    "tosa.reduce_max", "T -> T", INTEGERS | FLOATS, _reduced, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+)
 def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """REDUCE_MAX."""
     return _extreme(np.maximum, -np.inf, x, axis, nan_mode, plain_compare)
 
 
-@operator("tosa.reduce_min", "T -> T", INTEGERS | FLOATS, _reduced, floats=Floats.NATIVE, accuracy=EITHER_ZERO)
+@operator(
+    "tosa.reduce_min", "T -> T", INTEGERS | FLOATS, _reduced, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+)
 def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """REDUCE_MIN."""
     return _extreme(np.minimum, np.inf, x, axis, nan_mode, plain_compare)
@@ -68,7 +72,13 @@ def _product_error(sample: Sample) -> Array:
     return np.where(lost.any(axis, keepdims=True), np.inf, error)
 
 
-@operator("tosa.reduce_product", "T -> T", FLOATS | {"i32": NO_PROFILE}, _reduced, accuracy=for_floats(_product_error))
+@operator(
+    "tosa.reduce_product",
+    "T -> T",
+    FLOATS | {"i32": NO_PROFILE},
+    _reduced,
+    effect=Approximate(for_floats(_product_error)),
+)
 def reduce_product(x: Array, *, axis: int) -> Array:
     """REDUCE_PRODUCT. Integers wrap, as in MUL."""
     return x.prod(axis, x.dtype, keepdims=True)
@@ -78,7 +88,7 @@ def _sum_terms(sample: Sample) -> int:
     return int(sample.operands[0].shape[sample.keywords["axis"]])
 
 
-@operator("tosa.reduce_sum", "T -> T", {"i32": INT} | FLOATS, _reduced, accuracy=dot_product(_sum_terms))
+@operator("tosa.reduce_sum", "T -> T", {"i32": INT} | FLOATS, _reduced, effect=Approximate(dot_product(_sum_terms)))
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:
     """REDUCE_SUM. Every partial sum of integers must fit, not only the last."""
     if not is_float(x) and may_overflow(peak(x) * x.shape[axis], out):

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.dialects.tosa.context import require
-from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, common
 from tosaref.dialects.tosa.signatures import MOVABLE, NO_PROFILE
-from tosaref.ir import Array, Shape
+from tosaref.ir import MOVES, Array, Shape
 
 TYPES = MOVABLE | {"i1": NO_PROFILE}
 
@@ -25,7 +24,7 @@ def _gather_rules(values: Operand, indices: Operand) -> Shape:
     return common("the batch sizes of values and indices", batch, index_batch), width, channels
 
 
-@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, floats=Floats.MOVED)
+@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, effect=MOVES)
 def gather(values: Array, indices: Array) -> Array:
     """GATHER. Past a failed `REQUIRE`, an index that is out of range reads zeros."""
     inside = _in_range(indices, values.shape[1])
@@ -46,7 +45,7 @@ def _scatter_rules(values_in: Operand, indices: Operand, updates: Operand) -> Sh
     )
 
 
-@operator("tosa.scatter", "T i32 T -> T", TYPES, _scatter_rules, floats=Floats.MOVED)
+@operator("tosa.scatter", "T i32 T -> T", TYPES, _scatter_rules, effect=MOVES)
 def scatter(values_in: Array, indices: Array, updates: Array) -> Array:
     """SCATTER. Past a failed `REQUIRE`, an index that is out of range writes nothing, and the last write wins."""
     inside = _in_range(indices, values_in.shape[1])

@@ -11,11 +11,22 @@ import numpy as np
 from tosaref.dialects.legacy import handler
 from tosaref.dialects.tosa.context import error_if, lenient, refuse_poison, require
 from tosaref.dialects.tosa.numerics import fits
-from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_axis, check_scalar, common, spelled
 from tosaref.dialects.tosa.signatures import MOVABLE
-from tosaref.ir import I64, Array, InconclusiveError, Operation, Shape, ShapeType, TensorType, dtype_of, shape_of
+from tosaref.ir import (
+    EXACT,
+    I64,
+    MOVES,
+    Array,
+    InconclusiveError,
+    Operation,
+    Shape,
+    ShapeType,
+    TensorType,
+    dtype_of,
+    shape_of,
+)
 from tosaref.runtime import Kernel, Machine, expect_counts
 
 SHAPE = {"": "EXT-SHAPE"}
@@ -74,14 +85,14 @@ def _logarithm(function: Callable[[int], int]) -> Callable[[Array], Array]:
 
 
 for _name, _pairwise in (_BINARY | _DIVISIONS).items():
-    operator(f"tosa.{_name}_shape", "shape shape -> shape", SHAPE, _same_length)(
+    operator(f"tosa.{_name}_shape", "shape shape -> shape", SHAPE, _same_length, effect=EXACT)(
         _binary(_pairwise, _name in _DIVISIONS)
     )
 for _name, _single in _LOGARITHMS.items():
-    operator(f"tosa.{_name}_shape", "shape -> shape", SHAPE, _same_length)(_logarithm(_single))
+    operator(f"tosa.{_name}_shape", "shape -> shape", SHAPE, _same_length, effect=EXACT)(_logarithm(_single))
 
 
-@operator("tosa.exp2_shape", "shape -> shape", SHAPE, _same_length)
+@operator("tosa.exp2_shape", "shape -> shape", SHAPE, _same_length, effect=EXACT)
 def exp2_shape(x: Array) -> Array:
     """EXP2_SHAPE."""
     _require_range(x, 0, 62, "the exponent")
@@ -94,7 +105,7 @@ def _dim_rules(x: Operand, *, axis: int) -> Shape:
     return (1,)
 
 
-@operator("tosa.dim", "T -> shape", MOVABLE, _dim_rules, floats=Floats.MOVED)
+@operator("tosa.dim", "T -> shape", MOVABLE, _dim_rules, effect=MOVES)
 def dim(x: Array, *, axis: int) -> Array:
     """DIM."""
     return np.array([x.shape[axis]], np.int64)
@@ -104,7 +115,7 @@ def _concat_rules(*shapes: Operand) -> Shape:
     return (sum(_lengths(*shapes)),)
 
 
-@operator("tosa.concat_shape", "shape* -> shape", SHAPE, _concat_rules)
+@operator("tosa.concat_shape", "shape* -> shape", SHAPE, _concat_rules, effect=EXACT)
 def concat_shape(*shapes: Array) -> Array:
     """CONCAT_SHAPE."""
     return np.concatenate(shapes)
@@ -122,7 +133,7 @@ def _slice_rules(x: Operand, start: Operand, size: Operand) -> Shape:
     return (count,)
 
 
-@operator("tosa.slice_shape", "shape i32! i32! -> shape", SHAPE, _slice_rules)
+@operator("tosa.slice_shape", "shape i32! i32! -> shape", SHAPE, _slice_rules, effect=EXACT)
 def slice_shape(x: Array, start: Array, size: Array) -> Array:
     """SLICE_SHAPE."""
     return x[start.item() :][: size.item()]
@@ -137,7 +148,7 @@ def _assert_rules(x: Operand, y: Operand, *, allow_broadcast: bool = False) -> t
     return ()
 
 
-@operator("tosa.assert_equal_shape", "shape shape ->", SHAPE, _assert_rules)
+@operator("tosa.assert_equal_shape", "shape shape ->", SHAPE, _assert_rules, effect=EXACT)
 def assert_equal_shape(x: Array, y: Array) -> tuple[()]:
     """ASSERT_EQUAL_SHAPE, which consists of its rule."""
     return ()

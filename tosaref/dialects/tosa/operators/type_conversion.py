@@ -15,7 +15,19 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import Bound, apply_scale_16, apply_scale_32
 from tosaref.dialects.tosa.shapes import Operand, check_scalar, check_zero_point, common, same_shape
 from tosaref.dialects.tosa.signatures import BF16, FLOATS, FP, FP8, INT, INT16, INTEGERS, NO_PROFILE
-from tosaref.ir import F64, I1, I32, Array, FloatType, IntegerType, Shape, Type, dtype_of, integer_range
+from tosaref.ir import (
+    F64,
+    I1,
+    I32,
+    Approximate,
+    Array,
+    FloatType,
+    IntegerType,
+    Shape,
+    Type,
+    dtype_of,
+    integer_range,
+)
 
 RoundingMode: TypeAlias = Literal["SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND"]
 
@@ -72,7 +84,7 @@ def _cast_results(sample: Sample) -> Interval | None:
     return None
 
 
-@operator("tosa.cast", "in -> out", CAST_TYPES, same_shape, accuracy=Accuracy(_cast_results))
+@operator("tosa.cast", "in -> out", CAST_TYPES, same_shape, effect=Approximate(Accuracy(_cast_results)))
 def cast(x: Array, *, out: Type) -> Array:
     """CAST. Integers are extended or truncated. Where `any_tie` permits either neighbour, this gives the even one."""
     if out == I1:
@@ -156,7 +168,7 @@ def _rescale_results(sample: Sample) -> Interval | None:
     "in multiplier! i8! in! out! -> out",
     RESCALE_TYPES,
     _rescale_rules,
-    accuracy=Accuracy(_rescale_results),
+    effect=Approximate(Accuracy(_rescale_results)),
 )
 def rescale(
     x: Array,
