@@ -25,7 +25,6 @@ from tosaref.generate.kernels import Kernels
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.ir import OpaqueType, Value
 from tosaref.text import text_of
-from tosaref.text.parser import UNREAD
 from tosaref.workflows.verify import verify
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -112,7 +111,7 @@ def with_ir_changed(rng, text, other):
     values = [value for each in ops for value in each.results] + [v for block in blocks for v in block.arguments]
     roll = rng.random()
     # An opaque type is printed as it is, so it carries any text.
-    if roll < 0.4 and op.attributes and UNREAD not in op.attributes:
+    if roll < 0.4 and op.attributes and not op.unread:
         key = rng.choice(list(op.attributes))
         op.attributes[key] = OpaqueType(rng.choice(ATTRIBUTES))
         if rng.random() < 0.15:

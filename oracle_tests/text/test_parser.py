@@ -7,6 +7,7 @@ from command import FIXTURES
 from tools import mlir_opt
 
 import tosaref
+from tosaref.dialects import installed
 from tosaref.ir import Source
 from tosaref.text import parse_parts
 
@@ -164,7 +165,7 @@ RARE = [
 
 @pytest.mark.parametrize("text", RARE)
 def test_rare_spellings_that_mlir_accepts_are_parsed(text):
-    (module,) = parse_parts(Source("rare.mlir", text), 50)
+    (module,) = parse_parts(Source("rare.mlir", text), 50, installed())
     assert [op.attributes["sym_name"] for op in module.regions[0][0].operations] == ["f"]
 
 

@@ -26,7 +26,6 @@ from tosaref.ir import (
 )
 from tosaref.report import Finding
 from tosaref.text import parse_parts, text_of
-from tosaref.text.parser import UNREAD
 
 MOST_ERRORS = 5
 _FUNCTIONS = ("func.func", "builtin.func", "func")
@@ -118,7 +117,7 @@ def _as_written(before: Program, compiler: Compiler, text: str) -> Program | Non
         after = output_program(before, compiler, text)
     except ParseError:
         return None
-    return None if any(UNREAD in op.attributes for part in after.parts for op in part.walk()) else after
+    return None if any(op.unread for part in after.parts for op in part.walk()) else after
 
 
 def read_compilation(before: Program, path: Path) -> Program:

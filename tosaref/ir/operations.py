@@ -58,6 +58,10 @@ class Operation:
     """The ways in which its meaning is that of an older release. No text sets them, and none shows them."""
     spec: OpSpec | None = field(default=None, repr=False)
     """Its declaration, in canonical form and if it is known."""
+    has_properties: bool = False
+    """Whether the text has `<{...}>`, which then holds all but the discardable attributes."""
+    unread: str | None = None
+    """Its text, where its custom syntax is unknown."""
 
     @staticmethod
     def build(
@@ -135,6 +139,7 @@ class Operation:
         copy = Operation(
             self.name, self.operands, [], dict(self.attributes), [], self.successors,
             self.location, self.origin, self.old_name, self.fault, self.discardable, self.older, self.spec,
+            self.has_properties, self.unread,
         )  # fmt: skip
         copy.results = [Value(value.type, value.name, copy) for value in self.results]
         mapping.update(zip(self.results, copy.results))

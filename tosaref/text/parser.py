@@ -25,9 +25,6 @@ from tosaref.text.attributes import AttributeReader
 from tosaref.text.legacy_syntax import SYNTAX
 from tosaref.text.scanner import SPACE, STRING, SUFFIX, WORD, token
 
-UNREAD = "tosaref.unread"
-"""The attribute that keeps the text of an operation whose custom syntax is unknown."""
-
 _USE = token(f"%{SUFFIX}(?:#[0-9]+)?")
 _NAME = token(f"%{SUFFIX}")
 _LONE_RESULT = re.compile(f"(%{SUFFIX}) = {SPACE}")
@@ -51,6 +48,8 @@ class Parser(AttributeReader):
         """Values that have been used but not yet defined."""
         self._claims: list[tuple[Operation, Value, Type]] = []
         self._labels: dict[str, tuple[Block, int]] = {}
+        self._among_properties = False
+        """An enclosing operation has `<{...}>`. Whatever printed that puts no property into a `{...}`."""
 
     def operand(self) -> Value:
         """`%name`, as a use."""
@@ -252,11 +251,18 @@ class Parser(AttributeReader):
         if self.accept("<"):
             self.attribute_dict(op.attributes)
             self.expect(">")
+            op.has_properties = True
+        outer, apart = self._among_properties, self._among_properties or op.has_properties
         if self.peek("("):
             self.depth -= 1  # A region counts once, as in custom syntax.
+            self._among_properties = apart
             op.regions = self.listed(self.region)
+            self._among_properties = outer
             self.depth += 1
+        properties = len(op.attributes)
         self.attribute_dict(op.attributes)
+        if apart and len(op.attributes) > properties:
+            op.discardable = frozenset(list(op.attributes)[properties:])
         self.expect(":")
         signature = self.function_type()
         self.declare(op, op.operands, signature.inputs)
@@ -276,5 +282,5 @@ class Parser(AttributeReader):
         if depth > 0 or start + len(op.name) == len(self.text):
             self.fail(f"{op.name} is never closed: is the text cut short?", start)
         self.seek(end)
-        op.attributes[UNREAD] = self.text[start:end].rstrip()
+        op.unread = self.text[start:end].rstrip()
         return [UNKNOWN] * results

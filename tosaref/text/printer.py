@@ -8,7 +8,6 @@ from itertools import count
 
 from tosaref.ir import Attribute, Block, FunctionType, Operation, Region, Registry, Value
 from tosaref.text.legacy_syntax import PRINTERS
-from tosaref.text.parser import UNREAD
 from tosaref.text.spelling import attribute_text, dictionary_text, quoted
 
 _PLAIN_NAME = re.compile(r"%(?:[0-9]+|[A-Za-z_$.][A-Za-z0-9_$.\-]*)")
@@ -76,7 +75,7 @@ class Printer:
         if self.registry and not syntax:
             write = PRINTERS.get(op.name) or PRINTERS.get(f"{op.dialect}.*")
         results = self._results(op)
-        text = op.attributes.get(UNREAD) or (write and write(self, op)) or self._generic(op)
+        text = op.unread or (write and write(self, op)) or self._generic(op)
         return results + text + (f" loc({op.origin})" if op.origin else "")
 
     def _results(self, op: Operation) -> str:
@@ -96,6 +95,9 @@ class Printer:
         text = f"{quoted(op.name)}({self.values(op.operands)})"
         if op.successors:
             text += f"[{', '.join(self._labels[block] for block in op.successors)}]"
+        properties = op.attributes.keys() - op.discardable if op.has_properties else set()
+        if properties:
+            text += f" <{self.attribute_dict(op.attributes, op.discardable).lstrip()}>"
         if op.regions:
             text += f" ({', '.join(map(self.region, op.regions))})"
-        return f"{text}{self.attribute_dict(op.attributes)} : {self.signature(op)}"
+        return f"{text}{self.attribute_dict(op.attributes, properties)} : {self.signature(op)}"
