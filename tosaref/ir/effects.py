@@ -17,7 +17,12 @@ class Moves:
 
 @dataclass(frozen=True)
 class Exact:
-    """It computes, and operands that are known exactly have one right result."""
+    """It computes, and operands that are known exactly have one right result.
+
+    `form` says how the result moves when an operand does. Each evaluator has its own classes of form and of rule.
+    """
+
+    form: object = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Approximate:
     """It computes, and `rule` says which results are right."""
 
     rule: object
+    form: object = None
 
 
 @dataclass(frozen=True)
