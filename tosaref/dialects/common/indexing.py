@@ -7,12 +7,39 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import INDEX, Array, IllegalError, Type, UnpredictableError, Value, element_of, shape_of
+from tosaref.ir import (
+    INDEX,
+    Array,
+    Attributes,
+    IllegalError,
+    Operation,
+    Type,
+    UnpredictableError,
+    Value,
+    element_of,
+    shape_of,
+)
 from tosaref.runtime import Machine, MemRef, Poisoned, expect, rearranged
 
 MANY_LANES = 2**10
 
 _SCALARS = frozenset((np.int64, int))
+
+
+class Aligned(Attributes):
+    """tosaref has no addresses, so it takes every promise of alignment to be kept."""
+
+    alignment: int | None = None
+
+
+class Access(Aligned):
+    without_effect = ("nontemporal", "invariant")
+
+
+def expect_alignment(op: Operation) -> None:
+    alignment = Aligned.of(op).alignment
+    if alignment is not None and (alignment < 1 or alignment.bit_count() != 1):
+        raise IllegalError(f"the alignment must be a power of 2, not {alignment}")
 
 
 def expect_indices(values: Sequence[Value], noun: str = "indices") -> None:

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from tosaref.dialects.common.shaped import expect_shape
+from tosaref.dialects.common.shaped import expect_shape, ranked
 from tosaref.ir import (
     AffineExpr,
     AffineMap,
     Dim,
     MemRefType,
+    ShapedType,
     Strided,
     Sym,
     Type,
@@ -71,6 +72,11 @@ def strided_layout_of(type_: Type) -> Strided:
     if layout is None:
         raise UnsupportedError(f"tosaref has no views of {type_}, whose layout is not strided")
     return layout
+
+
+def expect_row_major(type_: ShapedType) -> None:
+    plain = MemRefType(ranked(type_), type_.element)
+    expect(layout_of(type_) == layout_of(plain), f"needs the identity layout, but has {type_}")
 
 
 def layouts_agree(a: Strided, b: Strided, shape: Sequence[int | None]) -> bool:

@@ -14,15 +14,21 @@ from tosaref.dialects.common.indexing import expect_indices
 from tosaref.dialects.common.shaped import own_type, ranked, shown
 from tosaref.dialects.common.slicing import Slice
 from tosaref.dialects.legacy import operation
-from tosaref.dialects.memref.layouts import conforming, layout_of, layouts_agree, plus, strided_layout_of, times
+from tosaref.dialects.memref.layouts import (
+    conforming,
+    expect_row_major,
+    layout_of,
+    layouts_agree,
+    plus,
+    strided_layout_of,
+    times,
+)
 from tosaref.ir import (
     I8,
     AffineMap,
     Dim,
     IllegalError,
-    MemRefType,
     Operation,
-    ShapedType,
     Strided,
     Type,
     UnpredictableError,
@@ -228,17 +234,12 @@ def _reshape(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
-def _expect_row_major(type_: ShapedType) -> None:
-    plain = MemRefType(ranked(type_), type_.element)
-    expect(layout_of(type_) == layout_of(plain), f"needs the identity layout, but has {type_}")
-
-
 def _verify_view(op: Operation, machine: Machine) -> None:
     shaped.expect_operands(op, 2, 1)
     source, result = own_type(op, op.operands[0]), own_type(op, op.results[0])
     expect(source.element == I8 and len(ranked(source)) == 1, f"needs a row of i8, but has {source}")
-    _expect_row_major(source)
-    _expect_row_major(result)
+    expect_row_major(source)
+    expect_row_major(result)
     expect_indices(op.operands[1:2], "offsets")
     shaped.expect_dynamic_sizes(result, op.operands[2:])
     if shaped.bit_width(result) != 8 * dtype_of(result).itemsize:
@@ -259,20 +260,3 @@ def _view_of_bytes(op: Operation, machine: Machine) -> Kernel:
         return MemRef(source.allocation, 0, shape, _split_strides(1, shape), Lens(start, dtype))
 
     return run
-
-
-def _verify_type_cast(op: Operation, machine: Machine) -> None:
-    expect_counts(op, 1, 1)
-    source, result = (shaped.of_kind(value, MemRefType) for value in (*op.operands, *op.results))
-    _expect_row_major(result)
-    before, after = shaped.unnested(source), shaped.unnested(result)
-    expect(None not in ranked(before) + ranked(after), f"needs static shapes, but has {source} and {result}")
-    shaped.expect_compatible(before, after)
-    if strided_layout_of(before).strides != strided_layout_of(after).strides:
-        raise IllegalError(f"{source} is not contiguous")
-
-
-@operation("vector.type_cast", verify=_verify_type_cast, vector_elements=True)
-def _type_cast(op: Operation, machine: Machine) -> Kernel:
-    """A memref is held alike wherever its own dimensions end and those of its vectors begin."""
-    return lambda source: source

@@ -7,9 +7,18 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from tosaref.dialects.arith.signatures import flags
 from tosaref.dialects.common.shaped import bit_width
-from tosaref.ir import I1, Array, Attribute, FloatType, Operation, Type, dtype_of
+from tosaref.ir import I1, Array, Attributes, DialectAttribute, FloatType, Operation, Type, dtype_of
 from tosaref.runtime import Kernel, Machine, expect
+
+
+class Combining(Attributes):
+    kind: str
+
+
+class FlaggedCombining(Combining):
+    fastmath: DialectAttribute | None = None
 
 
 class Kind(NamedTuple):
@@ -44,21 +53,27 @@ def _kinds(element: Type) -> dict[str, Kind]:
 
 
 def expect_kind(op: Operation, element: Type) -> None:
-    kind = op.get("kind")
-    expect(isinstance(kind, str) and kind in _kinds(element), f"the kind <{kind}> cannot combine elements of {element}")
+    kind = Combining.of(op).kind
+    expect(kind in _kinds(element), f"the kind <{kind}> cannot combine elements of {element}")
+    flags(op, "fastmath")
 
 
-def combiner(op: Operation, machine: Machine, kind: str, element: Type, **extra: Attribute) -> Kernel:
-    """Combines two arrays of `element` that broadcast together."""
+def combiner(op: Operation, machine: Machine, kind: str, element: Type) -> Kernel:
+    """Combines two arrays of `element` that broadcast together, under the fast-math flags of `op`."""
+    fastmath = FlaggedCombining.of(op).fastmath
+    extra = {"fastmath": fastmath} if fastmath and isinstance(element, FloatType) else {}
     return machine.borrow(op, _kinds(element)[kind].operation, [element, element], element, **extra)
 
 
-def neutral(kind: str, element: Type) -> Array:
-    """The element that leaves any other as it is."""
+def neutral(op: Operation, element: Type) -> Array:
+    """The element that leaves any other as it is, among those that the flags of `op` allow."""
+    kind, promised = Combining.of(op).kind, flags(op, "fastmath")
     value: Any = _kinds(element)[kind].neutral
     dtype = dtype_of(element)
     if isinstance(element, FloatType):
-        top = np.inf if np.isinf(dtype.type(np.inf)) else float(ml_dtypes.finfo(dtype).max)
+        if "nnan" in promised:
+            value = {"minnumf": "greatest", "maxnumf": "least"}.get(kind, value)
+        top = np.inf if np.isinf(dtype.type(np.inf)) and "ninf" not in promised else float(ml_dtypes.finfo(dtype).max)
         return dtype.type({"least": -top, "greatest": top}.get(value, value))
     half = 2 ** (bit_width(element) - 1)
     value = {"least": -half, "greatest": half - 1}.get(value, value)

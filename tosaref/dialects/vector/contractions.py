@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from string import ascii_letters
 from typing import Any
 
@@ -9,17 +10,19 @@ import numpy as np
 
 from tosaref.dialects.common.indexing import part_of
 from tosaref.dialects.common.shaped import bit_width, expect_operands, expect_same_element
-from tosaref.dialects.legacy import operation
-from tosaref.dialects.vector.combining import combiner, expect_kind
+from tosaref.dialects.vector import DIALECT, history, syntax
+from tosaref.dialects.vector.combining import Combining, FlaggedCombining, combiner, expect_kind
 from tosaref.dialects.vector.masks import chosen, maskable
 from tosaref.dialects.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.ir import (
+    CONTROLS,
     AffineMap,
     Array,
     Dim,
     FloatType,
     IntegerType,
     Operation,
+    Reduces,
     Type,
     UnsupportedError,
     dtype_of,
@@ -30,9 +33,14 @@ from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts, re
 ROLES = ("the left operand", "the right operand", "the accumulator")
 
 
+class Contraction(FlaggedCombining):
+    indexing_maps: tuple[AffineMap, AffineMap, AffineMap]
+    iterator_types: tuple[str, ...]
+
+
 def _dims(op: Operation) -> list[list[int]]:
     """For each operand, the iteration dimension of each of its axes."""
-    return [[dim.position for dim in layout.results] for layout in op.get("indexing_maps")]
+    return [[e.position for e in layout.results if isinstance(e, Dim)] for layout in Contraction.of(op).indexing_maps]
 
 
 def _space(op: Operation) -> Sizes:
@@ -49,10 +57,9 @@ def _verify_contract(op: Operation, machine: Machine) -> None:
     if len(op.operands) == 5:
         raise UnsupportedError("mask operands of a contraction, which MLIR never lowered")
     expect_counts(op, 3, 1)
-    maps, iterators = op.get("indexing_maps"), op.get("iterator_types")
-    three = isinstance(maps, tuple) and len(maps) == 3 and all(isinstance(layout, AffineMap) for layout in maps)
-    expect(three, "'indexing_maps' must be three affine maps")
-    known = isinstance(iterators, tuple) and all(str(kind) in ("parallel", "reduction") for kind in iterators)
+    contraction = Contraction.of(op)
+    maps, iterators = contraction.indexing_maps, contraction.iterator_types
+    known = set(iterators) <= {"parallel", "reduction"}
     expect(known, "each of 'iterator_types' must be parallel or reduction")
     for role, operand, layout in zip(ROLES, op.operands, maps):
         rank, count = len(vector_or_scalar(operand, role)), len(layout.results)
@@ -97,10 +104,22 @@ def _aligner(dims: list[int], order: list[int], space: Sizes) -> Kernel:
     return lambda value: rearranged(lambda x: x.transpose(axes).reshape(shape), value)
 
 
-@maskable("vector.contract", _verify_contract, _space)
+def _terms(op: Operation, values: object) -> int:
+    return prod(_space(op)) // prod(sizes_of(op.results[0]))
+
+
+@DIALECT.operation(
+    "vector.contract",
+    effect=Reduces(_terms),
+    verify=_verify_contract,
+    syntax=syntax.CONTRACT,
+    attributes=Contraction,
+    history=[history.KIND],
+)
+@maskable(_space)
 def _contract(op: Operation, machine: Machine) -> Kernel:
     """Each product is rounded, then combined with the accumulator, in the order of the iteration space."""
-    space, dims, kind, element = _space(op), _dims(op), op.get("kind"), element_of(op.results[0].type)
+    space, dims, kind, element = _space(op), _dims(op), Combining.of(op).kind, element_of(op.results[0].type)
     reduced = [dim for dim in range(len(space)) if dim not in dims[2]]
     multiply, combine = combiner(op, machine, "mul", element), combiner(op, machine, kind, element)
     promote_left, promote_right = (
@@ -148,12 +167,20 @@ def _verify_outerproduct(op: Operation, machine: Machine) -> None:
         expect_kind(op, element_of(left.type))
 
 
-@maskable("vector.outerproduct", _verify_outerproduct, lambda op: sizes_of(op.results[0]))
+@DIALECT.operation(
+    "vector.outerproduct",
+    effect=CONTROLS,
+    verify=_verify_outerproduct,
+    syntax=syntax.OUTERPRODUCT,
+    attributes=Combining,
+    history=[history.KIND],
+)
+@maskable(lambda op: sizes_of(op.results[0]))
 def _outerproduct(op: Operation, machine: Machine) -> Kernel:
     """Adding floats to an accumulator is fused, as the operation's documentation promises."""
     element, is_outer = element_of(op.results[0].type), bool(sizes_of(op.operands[1]))
     multiply = combiner(op, machine, "mul", element)
-    kind = op.get("kind") if len(op.operands) == 3 else "add"
+    kind = Combining.of(op).kind if len(op.operands) == 3 else "add"
     combine = combiner(op, machine, kind, element)
     fused = _fma(op, machine) if isinstance(element, FloatType) and kind == "add" else None
 
@@ -177,7 +204,7 @@ def _verify_fma(op: Operation, machine: Machine) -> None:
         expect_type(operand, result.type, "each operand")
 
 
-@operation("vector.fma", verify=_verify_fma)
+@DIALECT.operation("vector.fma", effect=CONTROLS, verify=_verify_fma, syntax=syntax.RESULT_ONLY)
 def _fma(op: Operation, machine: Machine) -> Kernel:
     element = element_of(op.results[0].type)
     return machine.borrow(op, "math.fma", [element] * 3, element)

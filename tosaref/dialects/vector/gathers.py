@@ -12,17 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.indexing import part_of, with_part
+from tosaref.dialects.common.indexing import Aligned, expect_alignment, part_of, with_part
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
+from tosaref.dialects.vector import DIALECT, syntax
 from tosaref.dialects.vector.masks import active_lanes, chosen, maskable
 from tosaref.dialects.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
 from tosaref.dialects.vector.windows import fetched, out_of_bounds, starts_of
-from tosaref.ir import Array, InconclusiveError, IndexType, IntegerType, Operation, element_of
+from tosaref.ir import (
+    MOVES,
+    Array,
+    InconclusiveError,
+    IndexType,
+    IntegerType,
+    Operation,
+    element_of,
+)
 from tosaref.runtime import Kernel, Machine, MemRef, expect
 
 
-def _verify(op: Operation, machine: Machine) -> None:
-    expect_operands(op, 4, 1 if op.name == "vector.gather" else None)
+def _verify_lanes(op: Operation, results: int | None) -> None:
+    expect_operands(op, 4, results)
+    expect_alignment(op)
     base, *indices, offsets, mask, moved = op.operands
     expect_base(base, indices)
     shape = vector(moved, "what is moved")
@@ -30,10 +40,16 @@ def _verify(op: Operation, machine: Machine) -> None:
     expect(vector(offsets, "the offsets") == shape, f"the offsets {offsets.type} and {moved.type} differ in shape")
     expect(isinstance(element_of(offsets.type), IntegerType | IndexType), f"{offsets.type} cannot hold offsets")
     expect_mask(mask, shape)
-    if op.name == "vector.gather":
-        expect_type(op.results[0], moved.type, "the result")
-    else:
-        expect_updated(op, base)
+
+
+def _verify_gather(op: Operation, machine: Machine) -> None:
+    _verify_lanes(op, 1)
+    expect_type(op.results[0], op.operands[-1].type, "the result")
+
+
+def _verify_scatter(op: Operation, machine: Machine) -> None:
+    _verify_lanes(op, None)
+    expect_updated(op, op.operands[0])
 
 
 def _lanes(op: Operation) -> Sizes:
@@ -63,7 +79,10 @@ def _index(positions: Array, shape: Sizes) -> Any:
     return np.unravel_index(positions, shape) if shape else ...
 
 
-@maskable("vector.gather", _verify, _lanes, lambda op, mask: mask)
+@DIALECT.operation(
+    "vector.gather", effect=MOVES, verify=_verify_gather, syntax=syntax.MASKED_ACCESS, attributes=Aligned
+)
+@maskable(_lanes, lambda op, mask: mask)
 def _gather(op: Operation, machine: Machine) -> Kernel:
     shape = _lanes(op)
 
@@ -78,7 +97,10 @@ def _gather(op: Operation, machine: Machine) -> Kernel:
     return gather
 
 
-@maskable("vector.scatter", _verify, _lanes)
+@DIALECT.operation(
+    "vector.scatter", effect=MOVES, verify=_verify_scatter, syntax=syntax.MASKED_ACCESS, attributes=Aligned
+)
+@maskable(_lanes)
 def _scatter(op: Operation, machine: Machine) -> Kernel:
     """Of lanes with the same offset the last one stays, as in LLVM's masked scatter."""
     shape = _lanes(op)

@@ -15,40 +15,29 @@ from tosaref.ir import (
     FloatType,
     IntegerType,
     Operation,
+    Upgrade,
     VectorType,
     element_of,
     plain,
     shape_of,
 )
-from tosaref.ir.legacy_history import renamed, upgrade
-
-renamed(21, {"vector.splat": "vector.broadcast"})
-renamed(21, {"vector.extractelement": "vector.extract", "vector.insertelement": "vector.insert"})
-
-_INTEGER_LISTS = {
-    "vector.transpose": ("transp", "permutation"),
-    "vector.extract": ("position", "static_position"),
-    "vector.insert": ("position", "static_position"),
-    "vector.shuffle": ("mask", "mask"),
-    "vector.constant_mask": ("mask_dim_sizes", "mask_dim_sizes"),
-    "vector.multi_reduction": ("reduction_dims", "reduction_dims"),
-}
 
 
-@upgrade(*_INTEGER_LISTS)
-def _integer_list(op: Operation, release: int) -> None:
-    old, new = _INTEGER_LISTS[op.name]
-    if old in op.attributes:
-        written = op.attributes.pop(old)
-        op.attributes[new] = DenseArray(plain(written)) if isinstance(written, tuple) else written
+def integer_list(name: str, old: str | None = None) -> Upgrade:
+    """The attribute was a list of attributes, perhaps under an `old` name."""
+
+    def rewrite(op: Operation, release: int) -> None:
+        if (written := op.attributes.pop(old or name, None)) is not None:
+            op.attributes[name] = DenseArray(plain(written)) if isinstance(written, tuple) else written
+
+    return Upgrade(rewrite)
 
 
-@upgrade("vector.extract", "vector.insert")
-def _element_form(op: Operation, release: int) -> Sequence[Operation] | None:
-    """The position was an operand of any integer type."""
-    if not op.spelled.endswith("element"):
+def element_form(op: Operation, release: int, leading: int) -> Sequence[Operation] | None:
+    """The position was an operand of any integer type, after the `leading` ones."""
+    if not op.old_name:
         return None
-    dynamic = op.operands[1 if op.name == "vector.extract" else 2 :]
+    dynamic = op.operands[leading:]
     op.attributes["static_position"] = DenseArray((DYNAMIC,) * len(dynamic))
     if len(dynamic) != 1 or not isinstance(dynamic[0].type, IntegerType):
         return None
@@ -57,7 +46,6 @@ def _element_form(op: Operation, release: int) -> Sequence[Operation] | None:
     return cast, op
 
 
-@upgrade("vector.reduction", "vector.multi_reduction", "vector.contract", "vector.outerproduct", "vector.scan")
 def _kind(op: Operation, release: int) -> None:
     kind = op.get("kind", "add")
     if not isinstance(kind, str) or not op.operands:
@@ -67,15 +55,16 @@ def _kind(op: Operation, release: int) -> None:
         unsigned = isinstance(element, IntegerType) and element.sign == "u"
         kind = kind[:3] + ("imumf" if isinstance(element, FloatType) or kind[3:] else "ui" if unsigned else "si")
     op.attributes["kind"] = DialectAttribute("vector.kind", kind)
-    if op.name == "vector.reduction":
-        op.attributes.setdefault("fastmath", DialectAttribute("arith.fastmath", "none"))
     if isinstance(iterators := op.attributes.get("iterator_types"), tuple):
         op.attributes["iterator_types"] = tuple(
             DialectAttribute("vector.iterator_type", item) if isinstance(item, str) else item for item in iterators
         )
 
 
-@upgrade("vector.transfer_read", "vector.transfer_write")
+def _no_fastmath(op: Operation, release: int) -> None:
+    op.attributes.setdefault("fastmath", DialectAttribute("arith.fastmath", "none"))
+
+
 def _transfer(op: Operation, release: int) -> Sequence[Operation] | None:
     """`in_bounds` was optional, and up to release 15 a mask followed the vector's order rather than the base's."""
     layout = op.attributes.get("permutation_map")
@@ -93,3 +82,6 @@ def _transfer(op: Operation, release: int) -> Sequence[Operation] | None:
     transpose = Operation.build("vector.transpose", masks, [type_], attributes, location=op.location)
     op.operands[-1] = transpose.results[0]
     return transpose, op
+
+
+KIND, NO_FASTMATH, TRANSFER = Upgrade(_kind), Upgrade(_no_fastmath), Upgrade(_transfer)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.control import integers
 from tosaref.dialects.common.indexing import expect_indices
 from tosaref.dialects.common.shaped import expect_operands
-from tosaref.dialects.legacy import operation, terminator
+from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.rules import Sizes, expect_mask, expect_type, sizes_of, vector
-from tosaref.ir import I1, Array, Error, IllegalError, Operation, Prepare, VectorType, Verify
+from tosaref.ir import CONTROLS, I1, MOVES, Array, Attributes, Error, IllegalError, Operation, Prepare, VectorType
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 
-class Maskable(NamedTuple):
+@dataclass(frozen=True)
+class Maskable:
+    """Prepares an operation that can also stand inside `vector.mask`."""
+
     prepare: Prepare
     """Its kernel takes the mask, or None, before the operands."""
     lanes: Callable[[Operation], Sizes]
@@ -25,24 +28,21 @@ class Maskable(NamedTuple):
     spread: Callable[[Operation, Array], Array] | None
     """From the mask to the lanes of the result, if it takes a pass-through value."""
 
-
-MASKABLE: dict[str, Maskable] = {}
+    def __call__(self, op: Operation, machine: Machine) -> Kernel:
+        return partial(self.prepare(op, machine), None)
 
 
 def maskable(
-    name: str,
-    verify: Verify,
-    lanes: Callable[[Operation], Sizes],
-    spread: Callable[[Operation, Array], Array] | None = None,
-) -> Callable[[Prepare], Prepare]:
-    """Register an operation that can also stand inside `vector.mask`."""
+    lanes: Callable[[Operation], Sizes], spread: Callable[[Operation, Array], Array] | None = None
+) -> Callable[[Prepare], Maskable]:
+    return lambda prepare: Maskable(prepare, lanes, spread)
 
-    def register(prepare: Prepare) -> Prepare:
-        MASKABLE[name] = Maskable(prepare, lanes, spread)
-        operation(name, verify=verify)(lambda op, machine: partial(prepare(op, machine), None))
-        return prepare
 
-    return register
+def _maskable(inner: Operation, machine: Machine) -> Maskable:
+    prepare = machine.registry[inner.name].prepare
+    if not isinstance(prepare, Maskable):
+        raise IllegalError(f"cannot mask {inner.spelled}")
+    return prepare
 
 
 def chosen(mask: Array, on: Any, off: Any) -> Any:
@@ -77,28 +77,39 @@ def _verify_create_mask(op: Operation, machine: Machine) -> None:
     expect_indices(op.operands)
 
 
-@operation("vector.create_mask", verify=_verify_create_mask)
+@DIALECT.operation("vector.create_mask", effect=MOVES, verify=_verify_create_mask, syntax=syntax.RESULT_ONLY)
 def _create_mask(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda *counts: _leading(shape, [machine.defined(count, "the size of the mask") for count in counts])
 
 
+class ConstantMask(Attributes):
+    mask_dim_sizes: tuple[int, ...]
+
+
 def _verify_constant_mask(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 1)
-    counts = integers(op, "mask_dim_sizes")
+    counts = ConstantMask.of(op).mask_dim_sizes
     shape = _expect_made_mask(op, len(counts))
     fits = all(0 <= count <= size for count, size in zip(counts, shape or (1,)))
     expect(fits, f"the sizes {list(counts)} do not fit {op.results[0].type}")
     expect(all(counts) or not any(counts), f"if one of the sizes {list(counts)} is 0, all must be")
 
 
-@operation("vector.constant_mask", verify=_verify_constant_mask)
+@DIALECT.operation(
+    "vector.constant_mask",
+    effect=MOVES,
+    verify=_verify_constant_mask,
+    syntax=syntax.CONSTANT_MASK,
+    attributes=ConstantMask,
+    history=[history.integer_list("mask_dim_sizes")],
+)
 def _constant_mask(op: Operation, machine: Machine) -> Kernel:
-    mask = _leading(sizes_of(op.results[0]), op.get("mask_dim_sizes"))
+    mask = _leading(sizes_of(op.results[0]), ConstantMask.of(op).mask_dim_sizes)
     return lambda: mask
 
 
-terminator("vector.yield")
+DIALECT.terminator("vector.yield", syntax=syntax.YIELD)
 
 
 def _verify_mask(op: Operation, machine: Machine) -> None:
@@ -118,22 +129,22 @@ def _verify_mask(op: Operation, machine: Machine) -> None:
         expect_mask(mask, vector(op.operands[-1], "an operand"))
         return
     inner = body[0]
-    expect(inner.name in MASKABLE, f"cannot mask {inner.spelled}")
+    masked = _maskable(inner, machine)
     expect(yielded == inner.results, f"must yield the results of {inner.spelled}")
-    expect(len(op.operands) == 1 or MASKABLE[inner.name].spread, f"{inner.spelled} takes no pass-through value")
+    expect(len(op.operands) == 1 or masked.spread, f"{inner.spelled} takes no pass-through value")
     try:
-        expect_mask(mask, MASKABLE[inner.name].lanes(inner))
+        expect_mask(mask, masked.lanes(inner))
     except IllegalError as error:
         raise IllegalError(f"for this {inner.spelled}, {error.message}") from None
 
 
-@operation("vector.mask", verify=_verify_mask)
+@DIALECT.operation("vector.mask", effect=CONTROLS, verify=_verify_mask, syntax=syntax.MASK)
 def _mask(op: Operation, machine: Machine) -> Kernel:
     inner = op.body.operations[0]
     if inner.name == "vector.yield":
         return _empty_mask(inner, machine)
-    prepare, lanes, spread = MASKABLE[inner.name]
-    kernel, shape = prepare(inner, machine), lanes(inner)
+    declared = _maskable(inner, machine)
+    kernel, shape, spread = declared.prepare(inner, machine), declared.lanes(inner), declared.spread
 
     def masked(mask: Any, passthru: Any = None) -> Any:
         mask, values = machine.defined(mask, "the mask").reshape(shape), machine.values

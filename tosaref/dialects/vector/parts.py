@@ -3,20 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from tosaref.dialects.common.control import integers
 from tosaref.dialects.common.indexing import expect_indices, part_of, with_part
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.dialects.vector.shapes import POISON_INDEX, poison
-from tosaref.ir import DYNAMIC, Operation, Value
+from tosaref.ir import (
+    DYNAMIC,
+    MOVES,
+    Attributes,
+    Former,
+    Operation,
+    Upgrade,
+    Value,
+)
 from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
 
 
+class Position(Attributes):
+    static_position: tuple[int, ...]
+
+
+class Placement(Attributes):
+    offsets: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class StridedSlice(Placement):
+    sizes: tuple[int, ...]
+
+
+_POSITION = history.integer_list("static_position", "position")
+
+
 def _verify_position(op: Operation, whole: Value, part: Value, dynamic: Sequence[Value]) -> None:
-    shape, position = vector(whole, "the whole"), integers(op, "static_position")
+    shape, position = vector(whole, "the whole"), Position.of(op).static_position
     expect(len(position) <= len(shape), f"a position of {len(position)} indices is too long for {whole.type}")
     count = position.count(DYNAMIC)
     expect(count == len(dynamic), f"the position has {count} dynamic indices, but {len(dynamic)} are given")
@@ -32,7 +56,7 @@ def _verify_position(op: Operation, whole: Value, part: Value, dynamic: Sequence
 
 def _locator(op: Operation, machine: Machine, shape: Sizes) -> Callable[[Sequence[Any]], Sizes | Poisoned]:
     """From the dynamic indices to the position; or to the result, which is poison for a position out of bounds."""
-    static = op.get("static_position")
+    static = Position.of(op).static_position
     outside = poison(machine, op, f"poison (a position outside the shape {list(shape)})", sizes_of(op.results[0]))
     if DYNAMIC not in static:
         fixed = outside if POISON_INDEX in static else static
@@ -51,11 +75,18 @@ def _verify_extract(op: Operation, machine: Machine) -> None:
     _verify_position(op, op.operands[0], op.results[0], op.operands[1:])
 
 
-@operation("vector.extract", verify=_verify_extract)
+@DIALECT.operation(
+    "vector.extract",
+    effect=MOVES,
+    verify=_verify_extract,
+    syntax=syntax.EXTRACT,
+    attributes=Position,
+    history=[Former("vector.extractelement", 21), _POSITION, Upgrade(partial(history.element_form, leading=1))],
+)
 def _extract(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.operands[0])
     locate = _locator(op, machine, shape)
-    new_axes = (None,) * (len(sizes_of(op.results[0])) + len(op.get("static_position")) - len(shape))
+    new_axes = (None,) * (len(sizes_of(op.results[0])) + len(Position.of(op).static_position) - len(shape))
 
     def extract(source: Any, *dynamic: Any) -> Any:
         position = locate(dynamic)
@@ -70,7 +101,18 @@ def _verify_insert(op: Operation, machine: Machine) -> None:
     expect_type(op.results[0], op.operands[1].type, "the result")
 
 
-@operation("vector.insert", verify=_verify_insert)
+@DIALECT.operation(
+    "vector.insert",
+    effect=MOVES,
+    verify=_verify_insert,
+    syntax=syntax.INSERT,
+    attributes=Position,
+    history=[
+        Former("vector.insertelement", 21, syntax.INSERT_ELEMENT),
+        _POSITION,
+        Upgrade(partial(history.element_form, leading=2)),
+    ],
+)
 def _insert(op: Operation, machine: Machine) -> Kernel:
     locate = _locator(op, machine, sizes_of(op.operands[1]))
 
@@ -82,7 +124,7 @@ def _insert(op: Operation, machine: Machine) -> Kernel:
 
 
 def _expect_slice(op: Operation, whole: Value, offsets: Sizes, sizes: Sizes) -> None:
-    strides = integers(op, "strides")
+    strides = Placement.of(op).strides
     expect(set(strides) <= {1}, f"the strides must be 1, not {list(strides)}")
     for axis, (offset, size, limit) in enumerate(zip(offsets, sizes, sizes_of(whole))):
         expect(
@@ -94,9 +136,9 @@ def _expect_slice(op: Operation, whole: Value, offsets: Sizes, sizes: Sizes) -> 
 def _verify_extract_slice(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     source = op.operands[0]
-    shape, offsets, sizes = vector(source, "the source"), integers(op, "offsets"), integers(op, "sizes")
+    shape, offsets, sizes = vector(source, "the source"), Placement.of(op).offsets, StridedSlice.of(op).sizes
     expect(
-        len(offsets) == len(sizes) == len(integers(op, "strides")) <= len(shape),
+        len(offsets) == len(sizes) == len(Placement.of(op).strides) <= len(shape),
         f"offsets, sizes and strides must have one length, at most the rank of {source.type}",
     )
     _expect_slice(op, source, offsets, sizes)
@@ -104,9 +146,17 @@ def _verify_extract_slice(op: Operation, machine: Machine) -> None:
     expect_shape(op.results[0], sizes + shape[len(sizes) :], source, f"the slice of sizes {list(sizes)}")
 
 
-@operation("vector.extract_strided_slice", verify=_verify_extract_slice)
+@DIALECT.operation(
+    "vector.extract_strided_slice",
+    effect=MOVES,
+    verify=_verify_extract_slice,
+    syntax=syntax.CONVERSION,
+    attributes=StridedSlice,
+)
 def _extract_slice(op: Operation, machine: Machine) -> Kernel:
-    index = tuple(slice(offset, offset + size) for offset, size in zip(op.get("offsets"), op.get("sizes")))
+    index = tuple(
+        slice(offset, offset + size) for offset, size in zip(Placement.of(op).offsets, StridedSlice.of(op).sizes)
+    )
     return lambda source: part_of(source, index)
 
 
@@ -118,16 +168,22 @@ def _inserted_sizes(op: Operation) -> Sizes:
 def _verify_insert_slice(op: Operation, machine: Machine) -> None:
     expect_counts(op, 2, 1)
     part, whole = op.operands
-    small, large, offsets = vector(part, "the source"), vector(whole, "the destination"), integers(op, "offsets")
+    small, large, offsets = vector(part, "the source"), vector(whole, "the destination"), Placement.of(op).offsets
     expect_same_element(part.type, whole.type)
     expect(len(small) <= len(large), f"{part.type} has a higher rank than {whole.type}")
     expect(len(offsets) == len(large), f"{whole.type} needs {len(large)} offsets, not {len(offsets)}")
-    expect(len(integers(op, "strides")) == len(small), f"{part.type} needs {len(small)} strides")
+    expect(len(Placement.of(op).strides) == len(small), f"{part.type} needs {len(small)} strides")
     _expect_slice(op, whole, offsets, _inserted_sizes(op))
     expect_type(op.results[0], whole.type, "the result")
 
 
-@operation("vector.insert_strided_slice", verify=_verify_insert_slice)
+@DIALECT.operation(
+    "vector.insert_strided_slice",
+    effect=MOVES,
+    verify=_verify_insert_slice,
+    syntax=syntax.CONVERSION,
+    attributes=Placement,
+)
 def _insert_slice(op: Operation, machine: Machine) -> Kernel:
-    index = tuple(slice(offset, offset + size) for offset, size in zip(op.get("offsets"), _inserted_sizes(op)))
+    index = tuple(slice(offset, offset + size) for offset, size in zip(Placement.of(op).offsets, _inserted_sizes(op)))
     return lambda part, whole: with_part(whole, index, part)

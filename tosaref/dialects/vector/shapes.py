@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.control import integers
 from tosaref.dialects.common.shaped import bit_width, expect_same_element
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
-from tosaref.ir import INDEX, Array, Operation, dtype_of, element_of, integer_range
+from tosaref.ir import (
+    INDEX,
+    MOVES,
+    OPAQUE,
+    Array,
+    Attributes,
+    Former,
+    Operation,
+    Value,
+    dtype_of,
+    element_of,
+    integer_range,
+)
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged, tainted
 
 POISON_INDEX = -1
@@ -37,24 +49,41 @@ def _verify_broadcast(op: Operation, machine: Machine) -> None:
         expect(size in (1, wanted), f"{cannot}: source dimension {axis} has size {size}, neither 1 nor {wanted}")
 
 
-@operation("vector.broadcast", verify=_verify_broadcast)
+@DIALECT.operation(
+    "vector.broadcast",
+    effect=MOVES,
+    verify=_verify_broadcast,
+    syntax=syntax.CONVERSION,
+    history=[Former("vector.splat", 21, syntax.RESULT_ONLY)],
+)
 def _broadcast(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda source: rearranged(lambda x: repeated(x, shape), source)
 
 
+class Transpose(Attributes):
+    permutation: tuple[int, ...]
+
+
 def _verify_transpose(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
-    source, order = op.operands[0], integers(op, "permutation")
+    source, order = op.operands[0], Transpose.of(op).permutation
     shape = vector(source, "the source")
     vector(op.results[0], "the result")
     expect(sorted(order) == list(range(len(shape))), f"{list(order)} does not permute the dimensions of {source.type}")
     expect_shape(op.results[0], [shape[axis] for axis in order], source, f"the result of permutation {list(order)}")
 
 
-@operation("vector.transpose", verify=_verify_transpose)
+@DIALECT.operation(
+    "vector.transpose",
+    effect=MOVES,
+    verify=_verify_transpose,
+    syntax=syntax.TRANSPOSE,
+    attributes=Transpose,
+    history=[history.integer_list("permutation", "transp")],
+)
 def _transpose(op: Operation, machine: Machine) -> Kernel:
-    order = op.get("permutation")
+    order = Transpose.of(op).permutation
     return lambda source: rearranged(lambda x: x.transpose(order), source)
 
 
@@ -66,7 +95,7 @@ def _verify_shape_cast(op: Operation, machine: Machine) -> None:
     expect(old == new, f"{source.type} has {old} elements, but {result.type} has {new}")
 
 
-@operation("vector.shape_cast", verify=_verify_shape_cast)
+@DIALECT.operation("vector.shape_cast", effect=MOVES, verify=_verify_shape_cast, syntax=syntax.CONVERSION)
 def _shape_cast(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda source: rearranged(lambda x: x.reshape(shape), source)
@@ -82,7 +111,7 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
     expect(had == has, f"{cannot}: a row of {had} bits would become one of {has}")
 
 
-@operation("vector.bitcast", verify=_verify_bitcast)
+@DIALECT.operation("vector.bitcast", effect=OPAQUE, verify=_verify_bitcast, syntax=syntax.CONVERSION)
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     """Little-endian: the first element has the lowest bits. An element with any poison bit is poison."""
     source, result = op.operands[0].type, op.results[0].type
@@ -105,10 +134,14 @@ def _bitcast(op: Operation, machine: Machine) -> Kernel:
     return bitcast
 
 
+class Shuffle(Attributes):
+    mask: tuple[int, ...]
+
+
 def _verify_shuffle(op: Operation, machine: Machine) -> None:
     expect_counts(op, 2, 1)
     first, second = op.operands
-    a, b, picks = vector(first, "an operand"), vector(second, "an operand"), integers(op, "mask")
+    a, b, picks = vector(first, "an operand"), vector(second, "an operand"), Shuffle.of(op).mask
     expect_same_element(first.type, second.type)
     expect(len(a) == len(b) and a[1:] == b[1:], f"{first.type} and {second.type} may differ only in their first size")
     count = prod(a[:1]) + prod(b[:1])
@@ -118,9 +151,16 @@ def _verify_shuffle(op: Operation, machine: Machine) -> None:
     expect_shape(op.results[0], (len(picks), *a[1:]), first, f"the result of {len(picks)} picks")
 
 
-@operation("vector.shuffle", verify=_verify_shuffle)
+@DIALECT.operation(
+    "vector.shuffle",
+    effect=MOVES,
+    verify=_verify_shuffle,
+    syntax=syntax.SHUFFLE,
+    attributes=Shuffle,
+    history=[history.integer_list("mask")],
+)
 def _shuffle(op: Operation, machine: Machine) -> Kernel:
-    picks, row = np.array(op.get("mask")), sizes_of(op.results[0])[1:]
+    picks, row = np.array(Shuffle.of(op).mask), sizes_of(op.results[0])[1:]
     # The poison index, -1, picks this last row.
     last = poison(machine, op, "poison (a shuffle index of -1)", (1, *row))
     extra = (last,) if POISON_INDEX in picks else ()
@@ -144,7 +184,7 @@ def _verify_interleave(op: Operation, machine: Machine) -> None:
     expect_shape(op.results[0], (*shape[:-1], 2 * prod(shape[-1:])), op.operands[0], "the result")
 
 
-@operation("vector.interleave", verify=_verify_interleave)
+@DIALECT.operation("vector.interleave", effect=MOVES, verify=_verify_interleave, syntax=syntax.CONVERSION)
 def _interleave(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda a, b: rearranged(lambda *pair: np.stack(pair, axis=-1).reshape(shape), a, b)
@@ -159,7 +199,7 @@ def _verify_deinterleave(op: Operation, machine: Machine) -> None:
         expect_shape(result, (*shape[:-1], shape[-1] // 2), source, "a result")
 
 
-@operation("vector.deinterleave", verify=_verify_deinterleave)
+@DIALECT.operation("vector.deinterleave", effect=MOVES, verify=_verify_deinterleave, syntax=syntax.DEINTERLEAVE)
 def _deinterleave(op: Operation, machine: Machine) -> Kernel:
     return lambda source: (rearranged(lambda x: x[..., ::2], source), rearranged(lambda x: x[..., 1::2], source))
 
@@ -172,29 +212,36 @@ def _verify_step(op: Operation, machine: Machine) -> None:
     expect(counts and dtype_of(element).kind in "iu", f"the result must be a row of indices, not {result.type}")
 
 
-@operation("vector.step", verify=_verify_step)
+@DIALECT.operation("vector.step", effect=MOVES, verify=_verify_step, syntax=syntax.RESULT_ONLY)
 def _step(op: Operation, machine: Machine) -> Kernel:
     steps = np.arange(sizes_of(op.results[0])[0]).astype(dtype_of(op.results[0].type))
     return lambda: steps
 
 
-def _verify_elements(op: Operation, machine: Machine) -> None:
-    building = op.name == "vector.from_elements"
-    expect_counts(op, None if building else 1, 1 if building else None)
-    whole, parts = (op.results[0], op.operands) if building else (op.operands[0], op.results)
+def _verify_from_elements(op: Operation, machine: Machine) -> None:
+    expect_counts(op, None, 1)
+    _expect_elements(op.results[0], op.operands)
+
+
+def _verify_to_elements(op: Operation, machine: Machine) -> None:
+    expect_counts(op, 1, None)
+    _expect_elements(op.operands[0], op.results)
+
+
+def _expect_elements(whole: Value, parts: Sequence[Value]) -> None:
     count = prod(vector(whole, "the whole"))
     expect(len(parts) == count, f"{whole.type} has {count} elements, not {len(parts)}")
     for part in parts:
         expect_type(part, element_of(whole.type), f"an element of {whole.type}")
 
 
-@operation("vector.from_elements", verify=_verify_elements)
+@DIALECT.operation("vector.from_elements", effect=MOVES, verify=_verify_from_elements, syntax=syntax.RESULT_ONLY)
 def _from_elements(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda *elements: rearranged(lambda *xs: np.array(xs, xs[0].dtype).reshape(shape), *elements)
 
 
-@operation("vector.to_elements", verify=_verify_elements)
+@DIALECT.operation("vector.to_elements", effect=MOVES, verify=_verify_to_elements, syntax=syntax.TO_ELEMENTS)
 def _to_elements(op: Operation, machine: Machine) -> Kernel:
     def to_elements(source: Any) -> Any:
         elements = list(np.ravel(data_of(source)))

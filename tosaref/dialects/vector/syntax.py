@@ -1,8 +1,9 @@
-"""The vector dialect."""
+"""The custom text of the vector dialect."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tosaref.dialects.func.syntax import read_terminator
 from tosaref.ir import (
@@ -10,8 +11,8 @@ from tosaref.ir import (
     AffineMap,
     DenseArray,
     DialectAttribute,
-    Number,
     Operation,
+    Syntax,
     TensorType,
     Type,
     Value,
@@ -19,19 +20,11 @@ from tosaref.ir import (
     element_of,
     shape_of,
 )
-from tosaref.text.legacy_syntax import syntax
 from tosaref.text.operands import segment_sizes
 from tosaref.text.parser import Parser
 from tosaref.text.properties import read_attributes
 
-_LISTS = {
-    "vector.transpose": "permutation",
-    "vector.multi_reduction": "reduction_dims",
-    "vector.shuffle": "mask",
-    "vector.constant_mask": "mask_dim_sizes",
-}
-
-syntax("vector.yield")(read_terminator)
+Head = Callable[[Parser, Operation], None]
 
 
 def _types(p: Parser, op: Operation) -> list[Type]:
@@ -53,50 +46,41 @@ def _target(p: Parser) -> Type:
     return p.type()
 
 
-def _head(p: Parser, op: Operation) -> None:
-    """A combining kind, operands and a list of integers, each where the operation has it."""
-    if op.name in ("vector.reduction", "vector.multi_reduction", "vector.scan"):
-        op.attributes["kind"] = DialectAttribute("vector.kind", p.bracketed()) if p.peek("<") else p.attribute()
-        p.expect(",")
+def _operands(p: Parser, op: Operation, listed: str | None = None) -> None:
+    """The operands, then the integers of the attribute `listed` if there is one."""
     op.operands = p.operands()
-    if op.name in _LISTS:
+    if listed:
         p.accept(",")
-        op.attributes[_LISTS[op.name]] = DenseArray(tuple(p.listed(p.integer, "[]")))
+        op.attributes[listed] = DenseArray(tuple(p.listed(p.integer, "[]")))
     if p.accept("fastmath"):
         op.attributes["fastmath"] = DialectAttribute("arith.fastmath", p.bracketed())
-    # Release 24 writes these without the braces of a dictionary.
-    for name in ("offsets", "sizes", "strides", "reduction_dim", "inclusive"):
-        if p.accept(name):
-            p.expect("=")
-            op.attributes[name] = p.attribute() if name != "reduction_dim" else Number(p.integer())
-            p.accept(",")
 
 
-@syntax(
-    "vector.broadcast", "vector.shape_cast", "vector.bitcast", "vector.transpose", "vector.extract_strided_slice",
-    "vector.insert_strided_slice", "vector.reduction", "vector.multi_reduction", "vector.contract", "vector.interleave",
-    "vector.deinterleave", "vector.type_cast",
-)  # fmt: skip
-def _conversion(p: Parser, op: Operation) -> Sequence[Type]:
+def _kind_first(p: Parser, op: Operation, listed: str | None = None) -> None:
+    op.attributes["kind"] = DialectAttribute("vector.kind", p.bracketed()) if p.peek("<") else p.attribute()
+    p.expect(",")
+    _operands(p, op, listed)
+
+
+def _traits_first(p: Parser, op: Operation) -> None:
+    trait = p.attribute()
+    op.attributes.update(trait if isinstance(trait, dict) else p.fail("expected the contraction's attributes"))
+    _operands(p, op)
+
+
+def _conversion(p: Parser, op: Operation, head: Head = _operands, results: int = 1) -> Sequence[Type]:
     """`operands : types to type`."""
-    if op.name == "vector.contract":
-        trait = p.attribute()
-        op.attributes.update(trait if isinstance(trait, dict) else p.fail("expected the contraction's attributes"))
-    _head(p, op)
+    head(p, op)
     types = _types(p, op)
     p.declare(op, op.operands[: len(types)], types)
-    return [_target(p)] * (2 if op.name == "vector.deinterleave" else 1)
+    return [_target(p)] * results
 
 
-@syntax(
-    "vector.splat", "vector.step", "vector.create_mask", "vector.constant_mask", "vector.from_elements", "vector.fma"
-)  # fmt: skip
-def _result_only(p: Parser, op: Operation) -> Sequence[Type]:
-    _head(p, op)
+def _result_only(p: Parser, op: Operation, listed: str | None = None) -> Sequence[Type]:
+    _operands(p, op, listed)
     return _exactly(p, op, 1)
 
 
-@syntax("vector.to_elements")
 def _to_elements(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     types, count = _exactly(p, op, 1), 1
@@ -108,17 +92,22 @@ def _to_elements(p: Parser, op: Operation) -> Sequence[Type]:
     return [element_of(types[0])] * count
 
 
-@syntax("vector.shuffle", "vector.outerproduct", "vector.scan")
-def _pair(p: Parser, op: Operation) -> Sequence[Type]:
-    """The results follow from the types of the first two operands."""
-    _head(p, op)
+def _pair(p: Parser, op: Operation, head: Head) -> Sequence[Type]:
+    """Gives the types of the first two operands."""
+    head(p, op)
     types = _exactly(p, op, 2)
     p.declare(op, op.operands[:2], types)
-    if op.name == "vector.scan":
-        return types
-    left, right = (shape_of(type_) or () for type_ in types)
-    shape = (len(op.get("mask")), *left[1:]) if op.name == "vector.shuffle" else left + right
-    return [VectorType(shape, element_of(types[0]))]
+    return types
+
+
+def _shuffle(p: Parser, op: Operation) -> Sequence[Type]:
+    first, _ = _pair(p, op, partial(_operands, listed="mask"))
+    return [VectorType((len(op.get("mask")), *(shape_of(first) or ())[1:]), element_of(first))]
+
+
+def _outerproduct(p: Parser, op: Operation) -> Sequence[Type]:
+    left, right = _pair(p, op, _operands)
+    return [VectorType((shape_of(left) or ()) + (shape_of(right) or ()), element_of(left))]
 
 
 def _position(p: Parser, op: Operation) -> int:
@@ -132,12 +121,10 @@ def _position(p: Parser, op: Operation) -> int:
         return value
 
     position = p.listed(index, "[]")
-    if not op.name.endswith("element"):
-        op.attributes["static_position"] = DenseArray(tuple(position))
+    op.attributes["static_position"] = DenseArray(tuple(position))
     return len(position)
 
 
-@syntax("vector.extract", "vector.extractelement")
 def _extract(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     count, (first,) = _position(p, op), _exactly(p, op, 1)
@@ -149,12 +136,11 @@ def _extract(p: Parser, op: Operation) -> Sequence[Type]:
     return [VectorType(rest, element_of(first)) if rest else element_of(first)]
 
 
-@syntax("vector.insert", "vector.insertelement")
-def _insert(p: Parser, op: Operation) -> Sequence[Type]:
+def _insert(p: Parser, op: Operation, one_type: bool = False) -> Sequence[Type]:
     op.operands = p.operands()
     _position(p, op)
     (first,) = _exactly(p, op, 1)
-    types = [first, _target(p)] if op.name == "vector.insert" else [element_of(first), first]
+    types = [element_of(first), first] if one_type else [first, _target(p)]
     p.declare(op, op.operands[:2], types)
     return types[1:]
 
@@ -169,10 +155,9 @@ def _access(p: Parser, op: Operation) -> tuple[list[Value], list[Value], list[Va
     return before, indices, after
 
 
-@syntax("vector.transfer_read", "vector.transfer_write")
-def _transfer(p: Parser, op: Operation) -> Sequence[Type]:
+def _transfer(p: Parser, op: Operation, reads: bool) -> Sequence[Type]:
     before, indices, after = _access(p, op)
-    types, reads = _exactly(p, op, 2), op.name == "vector.transfer_read"
+    types = _exactly(p, op, 2)
     base, moved = types if reads else reversed(types)
     p.declare(op, before, types[:1] if reads else types)
     groups = (before, indices, after[:1], after[1:]) if reads else (before[:1], before[1:], indices, after)
@@ -185,26 +170,19 @@ def _transfer(p: Parser, op: Operation) -> Sequence[Type]:
     return [moved] if reads else [base] if isinstance(base, TensorType) else []
 
 
-@syntax("vector.load", "vector.store")
-def _load_or_store(p: Parser, op: Operation) -> Sequence[Type]:
+def _load_or_store(p: Parser, op: Operation, loads: bool) -> Sequence[Type]:
     before, _, _ = _access(p, op)
     base, moved = _exactly(p, op, 2)
-    loads = op.name == "vector.load"
     p.declare(op, before, [base] if loads else [moved, base])
     return [moved] if loads else []
 
 
-@syntax(
-    "vector.maskedload", "vector.maskedstore", "vector.expandload", "vector.compressstore", "vector.gather",
-    "vector.scatter",
-)  # fmt: skip
 def _masked_access(p: Parser, op: Operation) -> Sequence[Type]:
     before, _, after = _access(p, op)
     p.declare(op, before + after, _types(p, op))
     return [p.type()] if p.accept("into") or p.accept("->") else []
 
 
-@syntax("vector.mask")
 def _mask(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = p.operands()
     op.regions = [p.region([])]
@@ -215,7 +193,6 @@ def _mask(p: Parser, op: Operation) -> Sequence[Type]:
     return p.result_types()
 
 
-@syntax("vector.print")
 def _print(p: Parser, op: Operation) -> Sequence[Type]:
     if p.peek("%"):
         op.operands = p.typed_operands(op)
@@ -225,3 +202,28 @@ def _print(p: Parser, op: Operation) -> Sequence[Type]:
         op.attributes["punctuation"] = DialectAttribute("vector.punctuation", p.bracketed())
     p.attribute_dict(op.attributes)
     return ()
+
+
+CONVERSION = Syntax(_conversion)
+TRANSPOSE = Syntax(partial(_conversion, head=partial(_operands, listed="permutation")))
+DEINTERLEAVE = Syntax(partial(_conversion, results=2))
+REDUCTION = Syntax(partial(_conversion, head=_kind_first))
+MULTI_REDUCTION = Syntax(partial(_conversion, head=partial(_kind_first, listed="reduction_dims")))
+CONTRACT = Syntax(partial(_conversion, head=_traits_first))
+RESULT_ONLY = Syntax(_result_only)
+CONSTANT_MASK = Syntax(partial(_result_only, listed="mask_dim_sizes"))
+TO_ELEMENTS = Syntax(_to_elements)
+SHUFFLE = Syntax(_shuffle)
+OUTERPRODUCT = Syntax(_outerproduct)
+SCAN = Syntax(partial(_pair, head=_kind_first))
+EXTRACT = Syntax(_extract)
+INSERT = Syntax(_insert)
+INSERT_ELEMENT = Syntax(partial(_insert, one_type=True))
+TRANSFER_READ = Syntax(partial(_transfer, reads=True))
+TRANSFER_WRITE = Syntax(partial(_transfer, reads=False))
+LOAD = Syntax(partial(_load_or_store, loads=True))
+STORE = Syntax(partial(_load_or_store, loads=False))
+MASKED_ACCESS = Syntax(_masked_access)
+MASK = Syntax(_mask)
+YIELD = Syntax(read_terminator)
+PRINT = Syntax(_print)

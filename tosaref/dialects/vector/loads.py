@@ -1,0 +1,128 @@
+"""Loads and stores, which move a vector along the last dimensions of a memref."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.common.indexing import Access, Aligned, expect_alignment
+from tosaref.dialects.common.shaped import expect_operands, expect_same_element
+from tosaref.dialects.vector import DIALECT, syntax
+from tosaref.dialects.vector.rules import Sizes, expect_base, expect_mask, expect_type, sizes_of, vector
+from tosaref.dialects.vector.shapes import poison
+from tosaref.dialects.vector.windows import Window, starts_of
+from tosaref.ir import (
+    MOVES,
+    Array,
+    MemRefType,
+    Operation,
+    UnsupportedError,
+    Value,
+    shape_of,
+)
+from tosaref.runtime import Kernel, Machine, expect, rearranged
+
+
+def _verify_access(op: Operation, base: Value, indices: list[Value], moved: Value) -> None:
+    expect_alignment(op)
+    expect(isinstance(base.type, MemRefType), f"the base must be a memref, not {base.type}")
+    rank, shape = expect_base(base, indices), vector(moved, "what is moved")
+    expect_same_element(base.type, moved.type)
+    if any(size != 1 for size in shape[: max(len(shape) - rank, 0)]):
+        raise UnsupportedError(f"{moved.type} has more dimensions than {base.type}, whose meaning is not defined")
+
+
+def _trailing(base: Value, moved: Value, lenient: bool = False) -> tuple[Window, Sizes]:
+    """The window along the last dimensions of the base, and the shape of the vector."""
+    rank, shape = len(shape_of(base.type) or ()), sizes_of(moved)
+    lengths = dict(zip(reversed(range(rank)), reversed(shape)))
+    return Window(rank, lengths, lengths if lenient else ()), shape
+
+
+def _reshaped(value: Any, shape: Sizes) -> Any:
+    return value if value.shape == shape else rearranged(lambda x: x.reshape(shape), value)
+
+
+def _verify_load(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 1, 1)
+    _verify_access(op, op.operands[0], op.operands[1:], op.results[0])
+
+
+@DIALECT.operation("vector.load", effect=MOVES, verify=_verify_load, syntax=syntax.LOAD, attributes=Access)
+def _load(op: Operation, machine: Machine) -> Kernel:
+    """Its documentation permits lanes past the end of the base, and says nothing of their values."""
+    window, shape = _trailing(op.operands[0], op.results[0], lenient=True)
+    beyond = poison(machine, op, "poison (a lane out of bounds)", ())
+    return lambda base, *indices: _reshaped(window.read(base, starts_of(machine, indices), None, beyond), shape)
+
+
+def _verify_store(op: Operation, machine: Machine) -> None:
+    expect_operands(op, 2, 0)
+    _verify_access(op, op.operands[1], op.operands[2:], op.operands[0])
+
+
+@DIALECT.operation("vector.store", effect=MOVES, verify=_verify_store, syntax=syntax.STORE, attributes=Access)
+def _store(op: Operation, machine: Machine) -> Kernel:
+    window, _ = _trailing(op.operands[1], op.operands[0])
+    return lambda value, base, *at: window.write(base, starts_of(machine, at), None, _reshaped(value, window.shape))
+
+
+def _verify_masked_access(op: Operation, machine: Machine, results: int, packed: bool) -> None:
+    expect_operands(op, 3, results)
+    base, *indices, mask, moved = op.operands
+    _verify_access(op, base, indices, moved)
+    expect_mask(mask, sizes_of(moved))
+    for result in op.results:
+        expect_type(result, moved.type, "the result")
+    if packed and len(sizes_of(moved)) != 1:
+        raise UnsupportedError(f"only vectors of rank 1 are packed, not {moved.type}")
+
+
+def _unpacked(mask: Array, packed: Array, others: Array) -> Array:
+    return np.where(mask, packed[np.maximum(np.cumsum(mask) - 1, 0)], others)
+
+
+def _packed(mask: Array) -> Array:
+    return np.arange(mask.size) < np.count_nonzero(mask)
+
+
+def _masked_load(op: Operation, machine: Machine, packed: bool) -> Kernel:
+    """`expandload` reads consecutive elements, one for each lane that is on."""
+    window, shape = _trailing(op.operands[0], op.results[0])
+
+    def load(base: Any, *rest: Any) -> Any:
+        mask, passthru = machine.defined(rest[-2], "the mask"), rest[-1]
+        on = (_packed(mask) if packed else mask).reshape(window.shape)
+        lanes = window.read(base, starts_of(machine, rest[:-2]), on, _reshaped(passthru, window.shape))
+        lanes = _reshaped(lanes, shape)
+        return rearranged(lambda x, y: _unpacked(mask, x, y), lanes, passthru) if packed else lanes
+
+    return load
+
+
+def _masked_store(op: Operation, machine: Machine, packed: bool) -> Kernel:
+    """`compressstore` writes the lanes that are on to consecutive elements."""
+    window, _ = _trailing(op.operands[0], op.operands[-1])
+
+    def store(base: Any, *rest: Any) -> None:
+        mask, value = machine.defined(rest[-2], "the mask"), rest[-1]
+        if packed:
+            order = np.argsort(~mask, kind="stable")
+            mask, value = _packed(mask), rearranged(lambda x: x[order], value)
+        window.write(base, starts_of(machine, rest[:-2]), mask.reshape(window.shape), _reshaped(value, window.shape))
+
+    return store
+
+
+for _name, _prepare, _results, _is_packed in (
+    ("vector.maskedload", _masked_load, 1, False),
+    ("vector.expandload", _masked_load, 1, True),
+    ("vector.maskedstore", _masked_store, 0, False),
+    ("vector.compressstore", _masked_store, 0, True),
+):
+    _verify = partial(_verify_masked_access, results=_results, packed=_is_packed)
+    DIALECT.operation(_name, effect=MOVES, verify=_verify, syntax=syntax.MASKED_ACCESS, attributes=Aligned)(
+        partial(_prepare, packed=_is_packed)
+    )
