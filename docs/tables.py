@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -43,7 +44,10 @@ def operators() -> str:
     rows |= {name: ["T", _by_profile(variables.TYPES), ""] for name in STATEFUL}
     rows |= {name: ["", _by_profile({"": ""}), ""] for name in UNSPECIFIED}
     headers = ["operator", "columns", "types, by profile or extension", "constant operands"]
-    return markdown(headers, ([f"`{name.removeprefix('tosa.')}`", *rows[name]] for name in sorted(rows)))
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name in sorted(rows):
+        alike.setdefault(tuple(rows[name]), []).append(f"`{name.removeprefix('tosa.')}`")
+    return markdown(headers, ([", ".join(names), *row] for row, names in alike.items()))
 
 
 def levels() -> str:
@@ -60,11 +64,11 @@ def dialects() -> str:
 
 
 def bugs() -> str:
-    cases = {path.parent.name: json.loads(path.read_bytes()) for path in DOCS.parent.glob("fixtures/bugs/*/case.json")}
+    cases = [json.loads(path.read_bytes()) for path in DOCS.parent.glob("fixtures/bugs/*/case.json")]
+    counts = Counter((case["culprit"], case["kind"]) for case in cases)
     kinds = ["wrong-value", "undefined-behavior", "invalid-ir", "crash"]
-    order = sorted(cases, key=lambda name: (kinds.index(cases[name]["kind"]), cases[name]["culprit"], name))
-    rows = ([f"`{name}`", cases[name]["kind"], f"`{cases[name]['culprit']}`", cases[name]["summary"]] for name in order)
-    return markdown(["case", "kind", "pass", "what goes wrong"], rows)
+    passes = sorted({culprit for culprit, _ in counts})
+    return markdown(["pass", *kinds], ([f"`{name}`", *(counts[name, kind] or "" for kind in kinds)] for name in passes))
 
 
 TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels, "dialects": dialects, "bugs": bugs}

@@ -17,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 STEP = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 OUTSIDE_TOOL = re.compile(r"\b(?:(?:mlir-opt|mlir-runner|FileCheck)-\d+|iree-(?:opt|compile|run-module)|gcc|cc)\b")
+VERDICTS = re.findall(r"^\| (\d) \| `([a-z-]+)` \|", (ROOT / "docs" / "commands.md").read_text("utf-8"), re.MULTILINE)
+STATUSES = {verdict: status for status, verdict in VERDICTS}
 AT_HAND = {*sys.stdlib_module_names, "tosaref", "numpy", "ml_dtypes", "hypothesis", "pytest"}
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
@@ -55,6 +57,13 @@ def matches(shown, printed):
     return bool(re.fullmatch("".join(lines), printed.rstrip() + "\n"))
 
 
+def promised_status(command, shown):
+    """That of a comment `# exits N`, else that of the verdict which the output begins with, else 0."""
+    if comment := re.search(r"# exits (\d)$", command):
+        return int(comment[1])
+    return int(STATUSES.get(shown.partition(":")[0], 0))
+
+
 def scripts(page):
     """The Python blocks that import tosaref, and nothing that the tests lack."""
     found = []
@@ -90,13 +99,12 @@ def test_commands_print_what_the_page_shows(page, tmp_path):
     for command, shown in steps:
         status, printed = run(tmp_path, "bash", "-o", "pipefail", "-c", command)
         story = f"$ {command}\n{printed}\nstatus {status}"
-        # A failure is fine where the page shows it, or where it is a verdict.
-        assert status in ((0, 1, 3, 4, 5) if shown.strip() or command.startswith("tosaref ") else (0,)), story
+        assert status == promised_status(command, shown), story
         assert "Traceback" not in printed and "tosaref failed" not in printed, story
         assert not shown.strip() or matches(shown, printed), story
 
 
-@each([page for page in PAGES if scripts(page)])
+@each([page for page in PAGES if scripts(page) and page.name != "add-an-operator.md"])  # See test_docs_guide.py.
 def test_python_examples_run(page, tmp_path):
     text = "\n".join(scripts(page))
     prepare(tmp_path, text)

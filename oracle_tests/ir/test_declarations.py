@@ -5,6 +5,7 @@ from typing import Literal
 
 import pytest
 from command import said, written
+from tools import mlir_opt
 
 import tosaref
 from tosaref.ir import I32, DenseArray, Number, Operation, OpSpec, Unit
@@ -133,3 +134,9 @@ def test_a_plug_in_that_cannot_be_loaded_is_named(install, tmp_path):
 @pytest.mark.parametrize("attributes", ["<{by = true}> {note}", "<{by = true}>", "{by = true}"])
 def test_properties_are_printed_apart_where_they_were_read_so(attributes):
     assert f'"toy.scale"(%x) {attributes} :' in str(tosaref.parse(scaled(attributes, GENERIC)))
+
+
+def test_a_compiler_from_before_properties_gets_one_dictionary(tmp_path):
+    [program] = written(tmp_path, program=GENERIC.format('"arith.addi"(%x, %x) : (i8, i8) -> i8'))
+    status, text = said("diff", program, "--opt", mlir_opt(16), "--pipeline", "cse", "--runs", 2)
+    assert status == 0, text

@@ -81,7 +81,10 @@ def readable_source(before: Program, compiler: Compiler) -> Source:
     try:
         compiler.compile(before.source, [], ["-o", os.devnull])
     except CompilerError as refusal:
-        generic = Source(f"<{before.source.name} in generic form>", _generic_text(before.parts))
+        parts = [part.clone() for part in before.parts]
+        for op in (op for part in parts for op in part.walk()):
+            op.has_properties = False  # Releases before 17 do not read `<{...}>`.
+        generic = Source(f"<{before.source.name} in generic form>", _generic_text(parts))
         try:
             compiler.compile(generic, [], ["-o", os.devnull])
         except CompilerError:
