@@ -39,9 +39,9 @@ def stepped(value, ulps):
         ("add", 0.75, 1.5, 0),
         ("reciprocal", 0.25, 4, 1),
         ("rsqrt", 0.25, 2, 2),
-        ("exp", 0, 1, 3),
+        ("exp", 2.0**-100, 1, 3),
         ("erf", 10, 1, 5),
-        ("sigmoid", 0, 0.5, 2),
+        ("sigmoid", 2.0**-100, 0.5, 2),
     ],
 )
 @pytest.mark.quick

@@ -12,7 +12,8 @@ import numpy as np
 
 from tosaref.accuracy.ranges import NOWHERE, Range, widened
 from tosaref.dialects.tosa.accuracy import Sample
-from tosaref.dialects.tosa.formats import Format, Interval
+from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import stored
 from tosaref.dialects.tosa.operator import operator_of
 from tosaref.ir import Array, FloatType, Operation, dtype_of, storage_of
@@ -43,7 +44,7 @@ class Step:
         self.function = self.operator.applied(self.operator.function, self.keywords)
         self.type = op.results[position].type
         self.floating = isinstance(storage_of(self.type), FloatType)
-        self.form = _moved if self.operator.moves and op.name not in _FORMS else _FORMS.get(op.name)
+        self.form = _SPREADS[self.operator.form] if self.operator.form else _moved
 
     def evaluate(self, *operands: Array) -> Array:
         """The result, not rounded if it is a float."""
@@ -54,14 +55,11 @@ class Step:
             widened(result).astype(np.float64, copy=False) if self.floating else stored(result, storage_of(self.type))
         )
 
-    def rule(self, operands: Sequence[Array], reference: Array) -> Interval | None:
-        accuracy = self.operator.accuracy
-        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference, self.position)
-        return accuracy.permitted(sample) if accuracy else None
-
-    def permitted(self, operands: Sequence[Array], reference: Array) -> Spread:
+    def permitted(self, operands: Sequence[Array], reference: Array, certain: Array = np.True_) -> Spread:
         """What the operator's rule permits around a reference."""
-        low, high = self.rule(operands, reference) or (reference, reference)
+        accuracy = self.operator.accuracy
+        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference, self.position, certain)
+        low, high = (accuracy and accuracy.permitted(sample)) or (reference, reference)
         if not self.floating:
             return Spread(low, high)
         free = (low == -np.inf) & (high == np.inf)
@@ -76,7 +74,7 @@ class Step:
         if not ranges and not self.operator.accuracy:
             return stored(self.evaluate(*centres), storage_of(self.type))
         centre = self.evaluate(*centres)
-        spread = (self.form and self.form(self, values)) if ranges else self.permitted(centres, centre)
+        spread = self.form(self, values) if ranges else self.permitted(centres, centre)
         if not spread:
             return Range.anything(centre, self.type)
         rounds = bool(self.operator.accuracy and self.operator.accuracy.rounds)
@@ -120,7 +118,8 @@ def _vague_operands(values: Sequence[Any]) -> Array:
 def _pointwise(step: Step, values: Sequence[Any], turns: Sequence[float] = ()) -> Spread:
     """Between `turns`, the function is monotone in each operand, so its extremes lie at the corners."""
     corners = product(*(_corners(value, turns) for value in values))
-    spread = _hull([step.permitted(corner, step.evaluate(*corner)) for corner in corners])
+    certain = ~values[0].uncertain if type(values[0]) is Range else np.True_
+    spread = _hull([step.permitted(corner, step.evaluate(*corner), certain) for corner in corners])
     return spread._replace(inherited=_vague_operands(values))
 
 
@@ -296,24 +295,21 @@ def _argmax(step: Step, values: Sequence[Any]) -> Spread:
     return Spread(first, last, inherited=(may_win & x.vague).any(axis))
 
 
-_Form = Callable[[Step, Sequence[Any]], Spread | None]
-_NAMES: dict[_Form, str] = {
-    _pointwise: "add sub maximum minimum clamp negate select ceil floor exp erf sigmoid tanh greater greater_equal "
-    "logical_and logical_or logical_xor logical_not bitwise_not",
-    _turning: "abs log reciprocal rsqrt",
-    _multiplied: "mul",
-    _irregular: "arithmetic_right_shift logical_left_shift logical_right_shift bitwise_and bitwise_or bitwise_xor "
-    "intdiv clz table",
-    _cast: "cast",
-    _power: "pow",
-    _periodic: "sin cos",
-    _equality: "equal",
-    _monotone: "reduce_max reduce_min reduce_all reduce_any max_pool2d resize rescale",
-    _summed: "reduce_sum avg_pool2d",
-    _transformed: "fft2d rfft2d",
-    _bilinear: "conv2d conv3d depthwise_conv2d transpose_conv2d matmul fully_connected",
-    _product: "reduce_product",
-    _argmax: "argmax",
+_SPREADS: dict[Form, Callable[[Step, Sequence[Any]], Spread | None]] = {
+    Form.MONOTONE: _pointwise,
+    Form.TURNING: _turning,
+    Form.IRREGULAR: _irregular,
+    Form.PERIODIC: _periodic,
+    Form.RISING: _monotone,
+    Form.SUM: _summed,
+    Form.BILINEAR: _bilinear,
+    Form.FOURIER: _transformed,
+    Form.MULTIPLICATION: _multiplied,
+    Form.PRODUCT: _product,
+    Form.POWER: _power,
+    Form.CAST: _cast,
+    Form.EQUALITY: _equality,
+    Form.ARGMAX: _argmax,
+    Form.UNKNOWN: lambda step, values: None,
 }
-_FORMS = {f"tosa.{name}": form for form, names in _NAMES.items() for name in names.split()}
-"""How each operator's result depends on its operands. One that is not here may give anything for an uncertain one."""
+"""Each gives None where any result is possible."""

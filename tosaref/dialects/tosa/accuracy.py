@@ -24,6 +24,8 @@ class Sample:
     reference: Array
     position: int = 0
     """Of the result that `reference` is."""
+    certain: Array = np.True_
+    """Where the first operand is just this value. Elsewhere it ends a range, and stands for its neighbours too."""
 
     @property
     def format(self) -> Format:
@@ -70,10 +72,12 @@ def ulps(count: float) -> Accuracy:
 
 
 def function_of(bound: Bound) -> Accuracy:
-    """A `bound(format, reference, *operands)` that holds for finite operands; the tables fix the result of others."""
+    """A `bound(format, reference, *operands)` where the tables leave room: they fix what zeros and infinities give."""
 
     def error(sample: Sample) -> Array:
-        return np.where(np.isfinite(sample.operands[0]), bound(sample.format, sample.reference, *sample.operands), 0)
+        x = sample.operands[0]
+        tabled = ~np.isfinite(x) | ((x == 0) & sample.certain)
+        return np.where(tabled, 0, bound(sample.format, sample.reference, *sample.operands))
 
     return for_floats(error)
 
@@ -90,8 +94,15 @@ def bounding_input(sample: Sample, *parts: Array) -> list[Array]:
     return [np.broadcast_to(np.max([other.max() for other in parts]), part.shape) for part in parts]
 
 
+def _declared_accumulator(sample: Sample) -> Format:
+    return Format.of(dtype_of(sample.keywords["acc_type"])) if "acc_type" in sample.keywords else sample.format
+
+
 def dot_product(
-    terms: Callable[[Sample], int], magnitude: Callable[..., Array] | None = None, biased: bool = False
+    terms: Callable[[Sample], int],
+    magnitude: Callable[..., Array] | None = None,
+    biased: bool = False,
+    accumulator: Callable[[Sample], Format] = _declared_accumulator,
 ) -> Accuracy:
     """The bound on each element in "Dot product accuracy requirements".
 
@@ -104,8 +115,7 @@ def dot_product(
         out, given = sample.format, Format.of(dtype_of(sample.op.operands[0].type))
         sizes = [np.maximum(np.abs(x), given.normal_min) for x in sample.operands]
         total = magnitude(sample, *sizes) if magnitude else sample.evaluate(*sizes)
-        accumulator = Format.of(dtype_of(sample.keywords["acc_type"])) if "acc_type" in sample.keywords else out
-        saved = 2 ** ((accumulator.fraction - out.fraction) / 2)
+        saved = 2 ** ((accumulator(sample).fraction - out.fraction) / 2)
         roundings = 2 * (ceil(terms(sample) / saved) + biased)
         overflows = ~(total * (1 + roundings * out.epsilon / 2) < out.normal_max + out.spacing(out.normal_max) / 2)
         return np.where(overflows, np.inf, roundings * np.maximum(total * out.epsilon / 2, out.normal_min))

@@ -11,8 +11,10 @@ from typing import Any, get_type_hints
 
 from tosaref.dialects.tosa.accuracy import Accuracy
 from tosaref.dialects.tosa.attributes import read
+from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.signatures import Signature
-from tosaref.ir import Approximate, Array, IllegalError, Moves, Operation, OpSpec, storage_of
+from tosaref.ir import Approximate, Array, Exact, IllegalError, Moves, Operation, OpSpec, storage_of
 
 
 class Floats(Enum):
@@ -30,6 +32,23 @@ class Operator(OpSpec):
     signature: Signature
     rules: Callable[..., Any]
     floats: Floats
+    signs_zeros: bool
+    """Whether the specification fixes the sign of a zero that comes of a zero or an infinity."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.form and not self.moves:
+            raise TypeError(f"{self.name} computes, so its effect must have a Form")
+        if isinstance(self.effect, Approximate) and not self.accuracy:
+            raise TypeError(f"{self.name} is approximate, so its rule must be an Accuracy")
+
+    @property
+    def form(self) -> Form | None:
+        """One that moves elements has none, unless it chooses between its operands element by element."""
+        if self.moves:
+            return Form.MONOTONE if self.rules is broadcast else None
+        form = self.effect.form if isinstance(self.effect, Exact | Approximate) else None
+        return form if isinstance(form, Form) else None
 
     @property
     def moves(self) -> bool:

@@ -23,6 +23,7 @@ def operator(
     rules: Callable[..., Any],
     *,
     effect: Effect,
+    signs_zeros: bool = False,
     floats: Floats = Floats.WIDENED,
 ) -> Callable[[Function], Function]:
     """Register a function from arrays to an array, or to a tuple of arrays if the operator has several results.
@@ -49,6 +50,7 @@ def operator(
             signature=Signature.of(signature, types),
             rules=rules,
             floats=floats,
+            signs_zeros=signs_zeros,
         )
         DIALECT.add(entry)
         return function

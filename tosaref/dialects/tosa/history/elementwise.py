@@ -52,6 +52,13 @@ def _older_meaning(op: Operation, release: int) -> None:
             op.attributes.setdefault(name, value)
 
 
+@upgrade("tosa.reduce_sum")
+def _narrow_sum(op: Operation, release: int) -> None:
+    """Before version 1.0, the accumulator has the elements' type."""
+    if release <= LAST_BEFORE_1_0:
+        op.older |= {"narrow_sum"}
+
+
 @upgrade("tosa.clamp")
 def _relu(op: Operation, release: int) -> None:
     """RELUN is a clamp from 0."""

@@ -9,6 +9,7 @@ import numpy as np
 from tosaref.dialects.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
 from tosaref.dialects.tosa.context import error_if
 from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import is_float, width_of
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
@@ -39,7 +40,7 @@ def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
     "T -> T",
     {"i8": INT, "i16": INT16} | FLOATS,
     _clamp_rules,
-    effect=Approximate(EITHER_ZERO),
+    effect=Approximate(EITHER_ZERO, Form.MONOTONE),
     floats=Floats.NATIVE,
 )
 def clamp(
@@ -50,7 +51,7 @@ def clamp(
     return (np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x).clip(low, high)
 
 
-@operator("tosa.erf", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(5)))
+@operator("tosa.erf", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(5), Form.MONOTONE))
 def erf(x: Array) -> Array:
     """ERF."""
     from scipy import special
@@ -62,7 +63,7 @@ def _sigmoid_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, 2 * (1 + np.abs(x)))
 
 
-@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_sigmoid_error)))
+@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_sigmoid_error), Form.MONOTONE))
 def sigmoid(x: Array) -> Array:
     """SIGMOID, in a form whose exponential cannot overflow."""
     small = np.exp(-np.abs(x))
@@ -73,7 +74,14 @@ def _tanh_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, 4 * (exponential_base(format_) + 2 * np.abs(x)), least=0.5)
 
 
-@operator("tosa.tanh", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_tanh_error)))
+@operator(
+    "tosa.tanh",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(function_of(_tanh_error), Form.MONOTONE),
+    signs_zeros=True,
+)
 def tanh(x: Array) -> Array:
     """TANH."""
     return np.tanh(x)

@@ -9,6 +9,7 @@ import numpy as np
 from tosaref.dialects.tosa.accuracy import Accuracy, Sample, bounding_input, dot_product
 from tosaref.dialects.tosa.context import error_if, require, reserve
 from tosaref.dialects.tosa.dot_products import Contraction, accumulate, centred, may_overflow, sum_bound
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
@@ -123,7 +124,7 @@ ACCURACY = _accuracy(lambda weight: weight.reshape(len(weight), -1))
 DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2] * weight.shape[3]).T)
 
 
-@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY))
+@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
 def conv2d(
     x: Array,
     weight: Array,
@@ -141,7 +142,7 @@ def conv2d(
     return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
 
 
-@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY))
+@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
 def conv3d(
     x: Array,
     weight: Array,
@@ -163,7 +164,7 @@ def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Opera
     return _conv_rules(x, weight, bias, input_zp, weight_zp, pad=(), stride=(), dilation=())
 
 
-@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules, effect=Approximate(ACCURACY))
+@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
 def fully_connected(
     x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array, *, acc_type: Type, out: Type
 ) -> Array:
@@ -191,7 +192,13 @@ def _depthwise_rules(
     return (batch, *window_counts((height, width), tuple(kernel), pad, stride, dilation, leftover), outputs)
 
 
-@operator("tosa.depthwise_conv2d", SIGNATURE, TYPES, _depthwise_rules, effect=Approximate(DEPTHWISE_ACCURACY))
+@operator(
+    "tosa.depthwise_conv2d",
+    SIGNATURE,
+    TYPES,
+    _depthwise_rules,
+    effect=Approximate(DEPTHWISE_ACCURACY, Form.BILINEAR),
+)
 def depthwise_conv2d(
     x: Array,
     weight: Array,
@@ -265,7 +272,7 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
     return x[:, *source], into[:, *target]
 
 
-@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules, effect=Approximate(ACCURACY))
+@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
 def transpose_conv2d(
     x: Array,
     weight: Array,

@@ -7,6 +7,7 @@ import numpy as np
 from tosaref.dialects.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
 from tosaref.dialects.tosa.context import error_if, lenient, require
 from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import (
     checked_add,
     checked_sub,
@@ -22,13 +23,18 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32
 from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
 from tosaref.dialects.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGERS, NO_PROFILE
-from tosaref.ir import EXACT, I16, I32, Approximate, Array, FloatType, Shape, Type, dtype_of, integer_range
+from tosaref.ir import I16, I32, Approximate, Array, Exact, FloatType, Shape, Type, dtype_of, integer_range
 
 BITS = INTEGERS | {"i1": NO_PROFILE}
 
 
 @operator(
-    "tosa.add", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, effect=Approximate(ulps(0.5)), floats=Floats.NATIVE
+    "tosa.add",
+    "T T -> T",
+    {"i32": EITHER} | FLOATS,
+    broadcast,
+    effect=Approximate(ulps(0.5), Form.MONOTONE),
+    floats=Floats.NATIVE,
 )
 def add(x: Array, y: Array, *, out: Type) -> Array:
     """ADD."""
@@ -36,7 +42,12 @@ def add(x: Array, y: Array, *, out: Type) -> Array:
 
 
 @operator(
-    "tosa.sub", "T T -> T", {"i32": EITHER} | FLOATS, broadcast, effect=Approximate(ulps(0.5)), floats=Floats.NATIVE
+    "tosa.sub",
+    "T T -> T",
+    {"i32": EITHER} | FLOATS,
+    broadcast,
+    effect=Approximate(ulps(0.5), Form.MONOTONE),
+    floats=Floats.NATIVE,
 )
 def sub(x: Array, y: Array, *, out: Type) -> Array:
     """SUB."""
@@ -49,7 +60,7 @@ def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
     require(within(amount, 0, most), f"the shift must be from 0 to {most}", shift=amount)
 
 
-@operator("tosa.arithmetic_right_shift", "T T -> T", INTEGERS, broadcast, effect=EXACT)
+@operator("tosa.arithmetic_right_shift", "T T -> T", INTEGERS, broadcast, effect=Exact(Form.IRREGULAR))
 def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bool = False, out: Type) -> Array:
     """ARITHMETIC_RIGHT_SHIFT. With `round`, the last bit shifted out is added."""
     _require_shift(amount, out, up_to_31)
@@ -57,57 +68,65 @@ def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bo
     return (x >> amount) + ((x >> (amount - 1)) & (amount > 0)) if round else x >> amount
 
 
-@operator("tosa.logical_left_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast, effect=EXACT)
+@operator(
+    "tosa.logical_left_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast, effect=Exact(Form.IRREGULAR)
+)
 def logical_left_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
     """LOGICAL_LEFT_SHIFT."""
     _require_shift(amount, out, up_to_31)
     return x << amount
 
 
-@operator("tosa.logical_right_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast, effect=EXACT)
+@operator(
+    "tosa.logical_right_shift",
+    "T T -> T",
+    dict.fromkeys(INTEGERS, EITHER),
+    broadcast,
+    effect=Exact(Form.IRREGULAR),
+)
 def logical_right_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
     """LOGICAL_RIGHT_SHIFT."""
     _require_shift(amount, out, up_to_31)
     return (reinterpreted(x, unsigned=True) & (2 ** width_of(out) - 1)) >> reinterpreted(amount, unsigned=True)
 
 
-@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast, effect=EXACT)
+@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR))
 def bitwise_and(x: Array, y: Array) -> Array:
     """BITWISE_AND."""
     return x & y
 
 
-@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast, effect=EXACT)
+@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR))
 def bitwise_or(x: Array, y: Array) -> Array:
     """BITWISE_OR."""
     return x | y
 
 
-@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast, effect=EXACT)
+@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR))
 def bitwise_xor(x: Array, y: Array) -> Array:
     """BITWISE_XOR."""
     return x ^ y
 
 
-@operator("tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast, effect=EXACT)
+@operator("tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE))
 def logical_and(x: Array, y: Array) -> Array:
     """LOGICAL_AND."""
     return x & y
 
 
-@operator("tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast, effect=EXACT)
+@operator("tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE))
 def logical_or(x: Array, y: Array) -> Array:
     """LOGICAL_OR."""
     return x | y
 
 
-@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast, effect=EXACT)
+@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE))
 def logical_xor(x: Array, y: Array) -> Array:
     """LOGICAL_XOR."""
     return x ^ y
 
 
-@operator("tosa.intdiv", "T T -> T", {"i32": EITHER}, broadcast, effect=EXACT)
+@operator("tosa.intdiv", "T T -> T", {"i32": EITHER}, broadcast, effect=Exact(Form.IRREGULAR))
 def intdiv(x: Array, y: Array, *, out: Type) -> Array:
     """INTDIV: the quotient, rounded towards zero."""
     require(y != 0, "the divisor must not be 0", x=x, y=y)
@@ -124,7 +143,12 @@ def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare:
 
 
 @operator(
-    "tosa.maximum", "T T -> T", {"i32": INT} | FLOATS, broadcast, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+    "tosa.maximum",
+    "T T -> T",
+    {"i32": INT} | FLOATS,
+    broadcast,
+    effect=Approximate(EITHER_ZERO, Form.MONOTONE),
+    floats=Floats.NATIVE,
 )
 def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MAXIMUM."""
@@ -132,7 +156,12 @@ def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compar
 
 
 @operator(
-    "tosa.minimum", "T T -> T", {"i32": INT} | FLOATS, broadcast, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+    "tosa.minimum",
+    "T T -> T",
+    {"i32": INT} | FLOATS,
+    broadcast,
+    effect=Approximate(EITHER_ZERO, Form.MONOTONE),
+    floats=Floats.NATIVE,
 )
 def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """MINIMUM."""
@@ -147,7 +176,7 @@ def _power_error(format_: Format, reference: Array, x: Array, y: Array) -> Array
     return np.where((x == 0) | (y == 0) | ~np.isfinite(y), 0, np.abs(reference) * np.expm1(of_exponent) + of_exp)
 
 
-@operator("tosa.pow", "T T -> T", FLOATS, broadcast, effect=Approximate(function_of(_power_error)))
+@operator("tosa.pow", "T T -> T", FLOATS, broadcast, effect=Approximate(function_of(_power_error), Form.POWER))
 def power(x: Array, y: Array, *, any_operands: bool = False) -> Array:
     """POW. `any_operands` is for the versions that have no `REQUIRE` here."""
     if not any_operands:
@@ -171,7 +200,7 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     "in ~in i8! -> out",
     {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
     _mul_rules,
-    effect=Approximate(ulps(0.5)),
+    effect=Approximate(ulps(0.5), Form.MULTIPLICATION),
     floats=Floats.NATIVE,
 )
 def mul(x: Array, y: Array, shift: Array, *, as_scale: bool = False, out: Type) -> Array:
@@ -204,7 +233,13 @@ def _table_rules(x: Operand, entries: Operand, *, out: Type) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.table", "in table! -> out", {"i8 i8 i8": INT, "i16 i16 i32": INT16}, _table_rules, effect=EXACT)
+@operator(
+    "tosa.table",
+    "in table! -> out",
+    {"i8 i8 i8": INT, "i16 i16 i32": INT16},
+    _table_rules,
+    effect=Exact(Form.IRREGULAR),
+)
 def table(x: Array, entries: Array, *, any_slope: bool = False) -> Array:
     """TABLE: a direct lookup for i8, linear interpolation for i16. Early versions allow `any_slope`."""
     x = reinterpreted(x, unsigned=False)

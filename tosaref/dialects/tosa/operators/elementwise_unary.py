@@ -7,15 +7,24 @@ import numpy as np
 from tosaref.dialects.tosa.accuracy import exponential_base, function_of, ulps
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import checked_sub, is_float, width_of
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, same_shape
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
-from tosaref.ir import EXACT, Approximate, Array, Shape, Type, integer_range
+from tosaref.ir import Approximate, Array, Exact, Shape, Type, integer_range
 
 
-@operator("tosa.abs", "T -> T", {"i32": INT} | FLOATS, same_shape, effect=EXACT, floats=Floats.NATIVE)
+@operator(
+    "tosa.abs",
+    "T -> T",
+    {"i32": INT} | FLOATS,
+    same_shape,
+    effect=Exact(Form.TURNING),
+    signs_zeros=True,
+    floats=Floats.NATIVE,
+)
 def absolute(x: Array, *, out: Type) -> Array:
     """ABS."""
     if not is_float(x):
@@ -24,19 +33,21 @@ def absolute(x: Array, *, out: Type) -> Array:
     return np.abs(x)
 
 
-@operator("tosa.bitwise_not", "T -> T", INTEGERS | {"i1": NO_PROFILE}, same_shape, effect=EXACT)
+@operator("tosa.bitwise_not", "T -> T", INTEGERS | {"i1": NO_PROFILE}, same_shape, effect=Exact(Form.MONOTONE))
 def bitwise_not(x: Array) -> Array:
     """BITWISE_NOT."""
     return ~x
 
 
-@operator("tosa.ceil", "T -> T", FLOATS, same_shape, effect=EXACT, floats=Floats.NATIVE)
+@operator(
+    "tosa.ceil", "T -> T", FLOATS, same_shape, effect=Exact(Form.MONOTONE), signs_zeros=True, floats=Floats.NATIVE
+)
 def ceil(x: Array) -> Array:
     """CEIL."""
     return np.ceil(x)
 
 
-@operator("tosa.clz", "T -> T", {"i32": INT}, same_shape, effect=EXACT)
+@operator("tosa.clz", "T -> T", {"i32": INT}, same_shape, effect=Exact(Form.IRREGULAR))
 def clz(x: Array, *, out: Type) -> Array:
     """CLZ: the number of zero bits above the highest one bit."""
     width = width_of(out)
@@ -49,7 +60,7 @@ def _cos_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(1 + np.abs(x), 1, root=2)
 
 
-@operator("tosa.cos", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_cos_error)))
+@operator("tosa.cos", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_cos_error), Form.PERIODIC))
 def cos(x: Array) -> Array:
     """COS."""
     return np.cos(x)
@@ -59,13 +70,22 @@ def _exp_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, exponential_base(format_) + 2 * np.abs(x))
 
 
-@operator("tosa.exp", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_exp_error)))
+@operator(
+    "tosa.exp",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(function_of(_exp_error), Form.MONOTONE),
+    signs_zeros=True,
+)
 def exp(x: Array) -> Array:
     """EXP."""
     return np.exp(x)
 
 
-@operator("tosa.floor", "T -> T", FLOATS, same_shape, effect=EXACT, floats=Floats.NATIVE)
+@operator(
+    "tosa.floor", "T -> T", FLOATS, same_shape, effect=Exact(Form.MONOTONE), signs_zeros=True, floats=Floats.NATIVE
+)
 def floor(x: Array) -> Array:
     """FLOOR."""
     return np.floor(x)
@@ -75,13 +95,13 @@ def _log_error(format_: Format, reference: Array, x: Array) -> Array:
     return np.where(x == 0, 0, format_.error(reference, 5, least=0.5))
 
 
-@operator("tosa.log", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_log_error)))
+@operator("tosa.log", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_log_error), Form.TURNING))
 def log(x: Array) -> Array:
     """LOG."""
     return np.log(x)
 
 
-@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape, effect=EXACT)
+@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape, effect=Exact(Form.MONOTONE))
 def logical_not(x: Array) -> Array:
     """LOGICAL_NOT."""
     return ~x
@@ -93,7 +113,15 @@ def _negate_rules(x: Operand, input_zp: Operand, output_zp: Operand) -> Shape | 
     return x.shape
 
 
-@operator("tosa.negate", "T T! T! -> T", INTEGERS | FLOATS, _negate_rules, effect=EXACT, floats=Floats.NATIVE)
+@operator(
+    "tosa.negate",
+    "T T! T! -> T",
+    INTEGERS | FLOATS,
+    _negate_rules,
+    effect=Exact(Form.MONOTONE),
+    signs_zeros=True,
+    floats=Floats.NATIVE,
+)
 def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     """NEGATE. Integers narrower than the i32 accumulator saturate."""
     if is_float(x):
@@ -103,13 +131,21 @@ def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     return np.clip(input_zp.item() + output_zp.item() - x.astype(np.int64), *integer_range(out))
 
 
-@operator("tosa.reciprocal", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(1)), floats=Floats.NATIVE)
+@operator(
+    "tosa.reciprocal",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(ulps(1), Form.TURNING),
+    signs_zeros=True,
+    floats=Floats.NATIVE,
+)
 def reciprocal(x: Array) -> Array:
     """RECIPROCAL."""
     return 1 / x
 
 
-@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(2)))
+@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(2), Form.TURNING), signs_zeros=True)
 def rsqrt(x: Array) -> Array:
     """RSQRT."""
     return 1 / np.sqrt(x)
@@ -119,7 +155,14 @@ def _sin_error(format_: Format, reference: Array, x: Array) -> Array:
     return np.maximum(format_.error(x, 2, root=2), np.pi * format_.normal_min)
 
 
-@operator("tosa.sin", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_sin_error)))
+@operator(
+    "tosa.sin",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(function_of(_sin_error), Form.PERIODIC),
+    signs_zeros=True,
+)
 def sin(x: Array) -> Array:
     """SIN."""
     return np.sin(x)

@@ -9,6 +9,7 @@ import numpy as np
 from tosaref.dialects.tosa.accuracy import Sample, for_floats
 from tosaref.dialects.tosa.context import error_if, lenient, require, reserve
 from tosaref.dialects.tosa.dot_products import may_overflow
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak, width_of
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
@@ -128,7 +129,7 @@ def _resize_error(sample: Sample) -> Array:
     "in shape! shape! shape! -> out",
     TYPES,
     _resize_rules,
-    effect=Approximate(for_floats(_resize_error)),
+    effect=Approximate(for_floats(_resize_error), Form.RISING),
     floats=Floats.NATIVE,
 )
 def resize(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tosaref.dialects.tosa.accuracy import dot_product
 from tosaref.dialects.tosa.dot_products import Contraction, centred
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, common
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT16
@@ -34,7 +35,7 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand) -> Shape
     "a b a! b! -> out",
     TYPES,
     _matmul_rules,
-    effect=Approximate(dot_product(lambda sample: sample.operands[0].shape[-1])),
+    effect=Approximate(dot_product(lambda sample: sample.operands[0].shape[-1]), Form.BILINEAR),
 )
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type) -> Array:
     """MATMUL: a product of matrices for each batch, accumulated in the result's type."""

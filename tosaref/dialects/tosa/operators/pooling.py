@@ -11,6 +11,7 @@ from tosaref.dialects.tosa.accuracy import EITHER_ZERO, Sample, dot_product
 from tosaref.dialects.tosa.context import error_if, reserve
 from tosaref.dialects.tosa.dot_products import accumulate, centred, may_overflow
 from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import holding, is_float, peak
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
@@ -66,7 +67,7 @@ def _mean_magnitude(sample: Sample, x: Array, *zero_points: Array) -> Array:
         "f32 f32": FP,
     },
     _average_rules,
-    effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude)),
+    effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude), Form.SUM),
 )
 def avg_pool2d(
     x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
@@ -111,7 +112,7 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     "T -> T",
     {"i8": INT, "i16": INT16} | FP8 | FLOATS,
     _pool_rules,
-    effect=Approximate(EITHER_ZERO),
+    effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
 )
 def max_pool2d(

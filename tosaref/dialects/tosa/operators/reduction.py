@@ -6,12 +6,14 @@ import numpy as np
 
 from tosaref.dialects.tosa.accuracy import EITHER_ZERO, Sample, dot_product, for_floats
 from tosaref.dialects.tosa.dot_products import may_overflow
+from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import checked_add, is_float, peak
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
-from tosaref.ir import EXACT, Approximate, Array, Shape, Type
+from tosaref.ir import BF16, Approximate, Array, Exact, Shape, Type
 
 
 def _reduced(x: Operand, *, axis: int) -> Shape | None:
@@ -19,13 +21,13 @@ def _reduced(x: Operand, *, axis: int) -> Shape | None:
     return None if x.shape is None else (*x.shape[:axis], 1, *x.shape[axis + 1 :])
 
 
-@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced, effect=EXACT)
+@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced, effect=Exact(Form.RISING))
 def reduce_all(x: Array, *, axis: int) -> Array:
     """REDUCE_ALL."""
     return x.all(axis, keepdims=True)
 
 
-@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced, effect=EXACT)
+@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced, effect=Exact(Form.RISING))
 def reduce_any(x: Array, *, axis: int) -> Array:
     """REDUCE_ANY."""
     return x.any(axis, keepdims=True)
@@ -48,7 +50,12 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
 
 
 @operator(
-    "tosa.reduce_max", "T -> T", INTEGERS | FLOATS, _reduced, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+    "tosa.reduce_max",
+    "T -> T",
+    INTEGERS | FLOATS,
+    _reduced,
+    effect=Approximate(EITHER_ZERO, Form.RISING),
+    floats=Floats.NATIVE,
 )
 def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """REDUCE_MAX."""
@@ -56,7 +63,12 @@ def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_co
 
 
 @operator(
-    "tosa.reduce_min", "T -> T", INTEGERS | FLOATS, _reduced, effect=Approximate(EITHER_ZERO), floats=Floats.NATIVE
+    "tosa.reduce_min",
+    "T -> T",
+    INTEGERS | FLOATS,
+    _reduced,
+    effect=Approximate(EITHER_ZERO, Form.RISING),
+    floats=Floats.NATIVE,
 )
 def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
     """REDUCE_MIN."""
@@ -77,18 +89,30 @@ def _product_error(sample: Sample) -> Array:
     "T -> T",
     FLOATS | {"i32": NO_PROFILE},
     _reduced,
-    effect=Approximate(for_floats(_product_error)),
+    effect=Approximate(for_floats(_product_error), Form.PRODUCT),
 )
 def reduce_product(x: Array, *, axis: int) -> Array:
     """REDUCE_PRODUCT. Integers wrap, as in MUL."""
     return x.prod(axis, x.dtype, keepdims=True)
 
 
+def _sum_accumulator(sample: Sample) -> Format:
+    """Since version 1.0, bf16 is summed in f32."""
+    widens = sample.keywords["out"] == BF16 and "narrow_sum" not in sample.op.older
+    return Format.of(np.dtype(np.float32)) if widens else sample.format
+
+
 def _sum_terms(sample: Sample) -> int:
     return int(sample.operands[0].shape[sample.keywords["axis"]])
 
 
-@operator("tosa.reduce_sum", "T -> T", {"i32": INT} | FLOATS, _reduced, effect=Approximate(dot_product(_sum_terms)))
+@operator(
+    "tosa.reduce_sum",
+    "T -> T",
+    {"i32": INT} | FLOATS,
+    _reduced,
+    effect=Approximate(dot_product(_sum_terms, accumulator=_sum_accumulator), Form.SUM),
+)
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:
     """REDUCE_SUM. Every partial sum of integers must fit, not only the last."""
     if not is_float(x) and may_overflow(peak(x) * x.shape[axis], out):

@@ -10,15 +10,16 @@ import numpy as np
 
 from tosaref.dialects.legacy import handler
 from tosaref.dialects.tosa.context import error_if, lenient, refuse_poison, require
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import fits
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_axis, check_scalar, common, spelled
 from tosaref.dialects.tosa.signatures import MOVABLE
 from tosaref.ir import (
-    EXACT,
     I64,
     MOVES,
     Array,
+    Exact,
     InconclusiveError,
     Operation,
     Shape,
@@ -85,14 +86,16 @@ def _logarithm(function: Callable[[int], int]) -> Callable[[Array], Array]:
 
 
 for _name, _pairwise in (_BINARY | _DIVISIONS).items():
-    operator(f"tosa.{_name}_shape", "shape shape -> shape", SHAPE, _same_length, effect=EXACT)(
+    operator(f"tosa.{_name}_shape", "shape shape -> shape", SHAPE, _same_length, effect=Exact(Form.UNKNOWN))(
         _binary(_pairwise, _name in _DIVISIONS)
     )
 for _name, _single in _LOGARITHMS.items():
-    operator(f"tosa.{_name}_shape", "shape -> shape", SHAPE, _same_length, effect=EXACT)(_logarithm(_single))
+    operator(f"tosa.{_name}_shape", "shape -> shape", SHAPE, _same_length, effect=Exact(Form.UNKNOWN))(
+        _logarithm(_single)
+    )
 
 
-@operator("tosa.exp2_shape", "shape -> shape", SHAPE, _same_length, effect=EXACT)
+@operator("tosa.exp2_shape", "shape -> shape", SHAPE, _same_length, effect=Exact(Form.UNKNOWN))
 def exp2_shape(x: Array) -> Array:
     """EXP2_SHAPE."""
     _require_range(x, 0, 62, "the exponent")
@@ -115,7 +118,7 @@ def _concat_rules(*shapes: Operand) -> Shape:
     return (sum(_lengths(*shapes)),)
 
 
-@operator("tosa.concat_shape", "shape* -> shape", SHAPE, _concat_rules, effect=EXACT)
+@operator("tosa.concat_shape", "shape* -> shape", SHAPE, _concat_rules, effect=Exact(Form.UNKNOWN))
 def concat_shape(*shapes: Array) -> Array:
     """CONCAT_SHAPE."""
     return np.concatenate(shapes)
@@ -133,7 +136,7 @@ def _slice_rules(x: Operand, start: Operand, size: Operand) -> Shape:
     return (count,)
 
 
-@operator("tosa.slice_shape", "shape i32! i32! -> shape", SHAPE, _slice_rules, effect=EXACT)
+@operator("tosa.slice_shape", "shape i32! i32! -> shape", SHAPE, _slice_rules, effect=Exact(Form.UNKNOWN))
 def slice_shape(x: Array, start: Array, size: Array) -> Array:
     """SLICE_SHAPE."""
     return x[start.item() :][: size.item()]
@@ -148,7 +151,7 @@ def _assert_rules(x: Operand, y: Operand, *, allow_broadcast: bool = False) -> t
     return ()
 
 
-@operator("tosa.assert_equal_shape", "shape shape ->", SHAPE, _assert_rules, effect=EXACT)
+@operator("tosa.assert_equal_shape", "shape shape ->", SHAPE, _assert_rules, effect=Exact(Form.UNKNOWN))
 def assert_equal_shape(x: Array, y: Array) -> tuple[()]:
     """ASSERT_EQUAL_SHAPE, which consists of its rule."""
     return ()

@@ -10,6 +10,7 @@ import numpy as np
 from tosaref.dialects.tosa.accuracy import Accuracy, Sample
 from tosaref.dialects.tosa.context import error_if, error_if_value, lenient, require
 from tosaref.dialects.tosa.formats import Interval
+from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import checked_add, is_float, reinterpreted, width_of
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import Bound, apply_scale_16, apply_scale_32
@@ -84,7 +85,14 @@ def _cast_results(sample: Sample) -> Interval | None:
     return None
 
 
-@operator("tosa.cast", "in -> out", CAST_TYPES, same_shape, effect=Approximate(Accuracy(_cast_results)))
+@operator(
+    "tosa.cast",
+    "in -> out",
+    CAST_TYPES,
+    same_shape,
+    effect=Approximate(Accuracy(_cast_results), Form.CAST),
+    signs_zeros=True,
+)
 def cast(x: Array, *, out: Type) -> Array:
     """CAST. Integers are extended or truncated. Where `any_tie` permits either neighbour, this gives the even one."""
     if out == I1:
@@ -168,7 +176,7 @@ def _rescale_results(sample: Sample) -> Interval | None:
     "in multiplier! i8! in! out! -> out",
     RESCALE_TYPES,
     _rescale_rules,
-    effect=Approximate(Accuracy(_rescale_results)),
+    effect=Approximate(Accuracy(_rescale_results), Form.RISING),
 )
 def rescale(
     x: Array,
