@@ -2,7 +2,7 @@
 
     python benchmarks/mutation_score.py [--mutants 1000] [--keep DIR]
 
-docs/mutations.md has the method.
+docs/figures.md has the method.
 """
 
 import argparse
