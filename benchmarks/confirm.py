@@ -17,9 +17,10 @@ from pathlib import Path
 import numpy as np
 from peers import FAILURES, RELEASE, NativeError, has_tosa, lower_and_run, optimized, run_in_arms_model
 
-from tosaref.compare.comparison import Trial, compare
+from tosaref.compare.comparison import compare
 from tosaref.compare.device_outputs import check_outputs
 from tosaref.compare.outputs import Criteria
+from tosaref.compare.trial import Trial
 from tosaref.compilers.opt import Exit
 from tosaref.files import load
 from tosaref.files.case_folder import Case

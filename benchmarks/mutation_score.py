@@ -20,10 +20,11 @@ from lowering_faults import LOWERING_FAULTS
 from mutations import mutants
 from peers import FAILURES, OPT, lower_and_run_all, optimized
 
-from tosaref.compare.comparison import Trial, compare
+from tosaref.compare.comparison import compare
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
 from tosaref.compare.search import Search, is_wrong
+from tosaref.compare.trial import Trial
 from tosaref.compilers.pipelines import lowering
 from tosaref.files import parse
 from tosaref.generate.programs import RandomChoices, Recipe, spelled

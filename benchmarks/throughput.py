@@ -13,8 +13,8 @@ from contextlib import suppress
 from peers import FAILURES, OPT, RELEASE, lower_and_run
 
 import tosaref
-from tosaref.compare.comparison import Trial
 from tosaref.compare.search import Search, defined_inputs
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.workflows.fuzz.hunt import BATCH, BATCHES, Catch, judge_batch

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from tosaref.compare.library import diff
 from tosaref.dialects.tosa.operators.custom import register_custom
 from tosaref.files import Program, load, parse
-from tosaref.ir import Error
-from tosaref.report import Finding, Report
+from tosaref.ir import Error, Finding
+from tosaref.report import Report
 from tosaref.runtime import Limits
 
 __version__ = "0.1.0"

@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tosaref.compare.comparison import compile_and_compare
+from tosaref.compare.comparison import Compilation, compare
 from tosaref.compare.library import diff
 from tosaref.compilers import Compiler
 from tosaref.files import Program
 from tosaref.files.case_folder import Case
-from tosaref.ir import Array, Error
-from tosaref.report import Finding, Report
+from tosaref.ir import Array, Error, Finding
+from tosaref.report import Report
 from tosaref.runtime import Settings, deep_stack
 from tosaref.workflows.replay import Replay, case_folders, judged_case, recorded, replay
 
@@ -68,10 +68,10 @@ def assert_case_preserved(
         compiler = Compiler(str(opt))
         with deep_stack():
             if pipeline is None:
-                report = judged_case(folder, record, Replay(Settings(), compiler), None)
+                report = judged_case(folder, record, Replay(Settings(), compiler), None).pinpointed()
             else:
                 before, trial = recorded(folder, record, Settings())
-                report = compile_and_compare(before, *compiler.asked(pipeline), trial).report
+                report = compare(before, Compilation(*compiler.asked(pipeline)), trial).pinpointed()
     except Error as error:
         report = Report.of([Finding.of(error)])
     return _passed(report)

@@ -13,7 +13,7 @@ from tosaref.compare.outputs import Judgement
 from tosaref.compare.search import Search, search
 from tosaref.compare.shrinker import shrunk
 from tosaref.generate.inputs import Inputs
-from tosaref.report import Finding
+from tosaref.ir import Finding
 
 
 def function(arguments, result, *lines):

@@ -5,10 +5,11 @@ import pytest
 from tools import mlir_opt
 
 import tosaref
-from tosaref.compare.comparison import Trial, compare
+from tosaref.compare.comparison import compare
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
 from tosaref.compare.search import Search
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import lowering, parse_pipeline
 from tosaref.generate.programs import RandomChoices, Recipe, spelled

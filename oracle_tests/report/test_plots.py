@@ -8,7 +8,8 @@ import pytest
 from command import FIXTURES, reported, written
 
 import tosaref
-from tosaref.compare.comparison import Trial, compare
+from tosaref.compare.comparison import compare
+from tosaref.compare.trial import Trial
 
 matplotlib = pytest.importorskip("matplotlib")
 from matplotlib.figure import Figure  # noqa: E402

@@ -10,20 +10,12 @@ import numpy as np
 
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.numerics import stored
-from tosaref.ir import FLOAT_DTYPES, Array, InconclusiveError, IntegerType, Type, dtype_of, integer_range, storage_of
+from tosaref.ir import Array, InconclusiveError, IntegerType, Type, dtype_of, integer_range, storage_of
+from tosaref.ir import is_float as is_float
+from tosaref.ir import widened as widened
 
 NOWHERE = np.False_
 _SAME_ULPS = 2
-
-
-def is_float(array: Array) -> bool:
-    return array.dtype in FLOAT_DTYPES.values()
-
-
-def widened(array: Array) -> Array:
-    """Floats as f64; integers as they are."""
-    with np.errstate(invalid="ignore"):
-        return np.asarray(array, np.float64 if is_float(array) else None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ import click
 
 from tosaref import __version__
 from tosaref.cli.colour import coloured
-from tosaref.ir import Error, LimitError, ToolError
-from tosaref.report import WRONG, Finding, Report
+from tosaref.ir import Error, Finding, LimitError, ToolError
+from tosaref.report import WRONG, Report
 from tosaref.runtime import deep_stack
 
 COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz")
@@ -65,7 +65,7 @@ def _for_git(report: Report) -> int:
     """A mistake of the user's is the same at every commit, so it stops the search."""
     if report.status <= WRONG:
         return report.status
-    mistaken = any(f.kind == "usage" and f.error not in (ToolError, LimitError) for f in report.findings)
+    mistaken = any(f.kind == "usage" and not isinstance(f.error, ToolError | LimitError) for f in report.findings)
     return _GIT_STOP if mistaken else _GIT_SKIP
 
 

@@ -7,12 +7,12 @@ import click
 
 from tosaref.cli import options
 from tosaref.cli.progress import status_line
-from tosaref.compare.comparison import Trial
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.files import Program
 from tosaref.files.sources import read_log
-from tosaref.ir import Error, Source
-from tosaref.report import WRONG, Finding, Report
+from tosaref.ir import Error, Finding, Source
+from tosaref.report import WRONG, Report
 from tosaref.workflows.bisect import Watch, bisect, logs
 from tosaref.workflows.bisect.logged import bisect_log
 from tosaref.workflows.bisect.summary import UNKNOWN, compared, described

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +8,9 @@ import click
 from tosaref.cli import options
 from tosaref.cli.plot import plotted
 from tosaref.cli.progress import ticker
-from tosaref.compare.comparison import Trial, compare, compile_and_compare
-from tosaref.compare.compilation import read_compilation
-from tosaref.compilers import Compiler
-from tosaref.compilers.pipelines import Pass
+from tosaref.compare.comparison import Compilation, compare
+from tosaref.compare.library import asked, compiler_for
+from tosaref.compare.trial import Trial
 from tosaref.files.folders import expect_writable
 from tosaref.report import WRONG, Report
 from tosaref.workflows.failures import keep
@@ -39,24 +37,17 @@ def command(
     trial: Trial,
 ) -> Report:
     """Is AFTER a correct compilation of BEFORE? Without -i, search for inputs that fail."""
-    if (after is None) == (opt is None) or (pipeline is not None and opt is None):
-        raise click.UsageError("give either AFTER, or --opt with an optional --pipeline")
+    compiler = compiler_for(after, opt, pipeline, timeout)
     if folder:
         expect_writable(folder, fresh=True)
-    compiler = Compiler(opt, timeout) if opt is not None else None
-    passes: list[Pass] = []
     with ticker() as show:
         show(f"comparing {before.name}")
-        watched = replace(trial, search=replace(trial.search, progress=show))
         source = reader.source(before, compiler)
-        if compiler:
-            compiler, passes = compiler.asked(pipeline, source.source)
-            comparison = compile_and_compare(source, compiler, passes, watched)
-        else:
-            assert after
-            comparison = compare(source, read_compilation(source, after), watched)
+        other = asked(source, after, compiler, pipeline)
+        comparison = compare(source, other, trial.searching(progress=show))
     comparison.report.survey = partial(comparison.survey, trial.search)
     if comparison.report.status == WRONG:
         comparison.report.again = options.repeating(trial, comparison.runs)
-        keep(comparison, folder, compiler.spelled(passes) if compiler else None, trial)
+        spelled = other.compiler.spelled(other.passes) if isinstance(other, Compilation) else None
+        keep(comparison, folder, spelled, trial)
     return comparison.pinpointed()

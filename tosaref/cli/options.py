@@ -13,9 +13,7 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
-from tosaref.compare.comparison import Trial
-from tosaref.compare.outputs import Criteria
-from tosaref.compare.search import Search
+from tosaref.compare.trial import Options, Trial
 from tosaref.compilers.opt import DEFAULT_TIMEOUT, Compiler
 from tosaref.files import Program
 from tosaref.files.descriptions import is_arm_test
@@ -112,9 +110,8 @@ def comparing(command: Command) -> Command:
 
     @wraps(command)
     def with_trial(**given: Any) -> Any:
-        search = Search(given.pop("seed"), given.pop("runs"), given.pop("time"), given.pop("finite"))
-        criteria = Criteria(given.pop("ignore_types"), given.pop("rtol"), given.pop("atol"))
-        return command(trial=Trial(given.pop("inputs") or None, search, criteria), **given)
+        chosen = {name: given.pop(name) for name in Options.__optional_keys__}
+        return command(trial=Trial.of(given.pop("inputs") or None, **chosen), **given)
 
     return together(
         inputs,

@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from tosaref.cli import options
-from tosaref.ir import Error, InconclusiveError, UsageError
-from tosaref.report import WRONG, Finding, Report
-from tosaref.report.deviations import Survey
+from tosaref.ir import Error, Finding, InconclusiveError, UsageError
+from tosaref.report import WRONG, Report
+from tosaref.report.surveys import Survey
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MARK = "Plotted by tosaref"

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tosaref.cli import options
-from tosaref.compare.comparison import Trial
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.report import Report
 from tosaref.workflows.reduce.session import reduce_to_folder

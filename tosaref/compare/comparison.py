@@ -4,47 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from math import inf
-from numbers import Integral, Real
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tosaref.compare.compilation import MOST_ERRORS, compiled, explained, prepared
+from tosaref.compare.compilation import MOST_ERRORS, compiled, explained, prepared, read_compilation
 from tosaref.compare.counterexamples import show
 from tosaref.compare.first_difference import first_difference
 from tosaref.compare.idle_passes import mind_idleness
-from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair, compiled_finding
 from tosaref.compare.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
 from tosaref.compare.surveys import survey_pair
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
 from tosaref.files.given import given_inputs
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnsupportedError, UsageError
-from tosaref.report import WRONG, Finding, Report
-from tosaref.report.deviations import Survey
+from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnsupportedError, UsageError
+from tosaref.report import WRONG, Report
+from tosaref.report.surveys import Survey
 
 
 @dataclass(frozen=True)
-class Trial:
-    """How to compare. Without `inputs`, they are searched for."""
+class Compilation:
+    """What these passes make of a program."""
 
-    inputs: Sequence[Path | Array] | None = None
-    search: Search = field(default_factory=Search)
-    criteria: Criteria = field(default_factory=Criteria)
-
-    def __post_init__(self) -> None:
-        search, criteria = self.search, self.criteria
-        if not (isinstance(search.seed, Integral) and search.seed >= 0):
-            raise UsageError(f"seed must be a whole number that is not negative, not {search.seed!r}")
-        if search.runs is not None and not (isinstance(search.runs, Integral) and 0 < search.runs < 2**63):
-            raise UsageError(f"runs must be a whole number from 1 to 2**63 - 1, not {search.runs!r}")
-        for name, amount in (("time", search.seconds), ("rtol", criteria.rtol), ("atol", criteria.atol)):
-            if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < inf):
-                raise UsageError(f"{name} must be a finite number that is not negative, not {amount!r}")
-        if search.seconds == 0:
-            raise UsageError("time must be more than 0")
+    compiler: Compiler
+    passes: Sequence[Pass]
 
 
 @dataclass
@@ -72,11 +57,13 @@ class Comparison:
         rich = self.unshrunk
         found = first_difference(self.pair, rich) if rich and rich is not self.inputs else None
         if found and found.source and (not cause or found.source is not cause.source):
-            cause = replace(found, message=f"before the input was shrunk, {found.message}")
+            cause = replace(found, unshrunk=True)
         if cause and found:
             cause = as_found(cause, [found])
         if cause and cause.source and all(cause.source is not finding.source for finding in findings):
-            findings[:] = [*(f for f in findings if (f.message, f.location) != (cause.message, cause.location)), cause]
+            several = any(finding.among_several for finding in findings)
+            cause = replace(cause, function=self.pair.before.name, among_several=several)
+            findings[:] = [*(f for f in findings if replace(f, source=cause.source) != cause), cause]
         return self.report
 
     def survey(self, search: Search) -> Survey:
@@ -94,8 +81,14 @@ class Comparison:
         return replace(survey_pair(pair, inputs, findings), subject=f"@{pair.before.name}{which and ', on '}{which}")
 
 
-def compare(before: Program, after: Program, trial: Trial) -> Comparison:
-    """Is `after` a correct compilation of `before`?"""
+def compare(before: Program, after: Program | Path | Compilation, trial: Trial) -> Comparison:
+    """Is `after` a correct compilation of `before`? Every command, workflow and library call asks here."""
+    if isinstance(after, Compilation):
+        return _with_compiler(before, after.compiler, after.passes, trial)
+    return _with_program(before, after if isinstance(after, Program) else read_compilation(before, after), trial)
+
+
+def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
     release = min(before.release, after.release)
     before, after = (
         program.variant(release=release) if program.release != release else program for program in (before, after)
@@ -104,7 +97,7 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
     pairs: dict[Function, Pair] = {}
     outcomes = [(function, _outcome(function, part, before, after, trial, pairs)) for part, function in chosen]
     findings = [
-        replace(finding, message=f"@{function.name}: {finding.message}") if len(chosen) > 1 else finding
+        replace(finding, function=function.name, among_several=len(chosen) > 1)
         for function, outcome in outcomes
         for finding in outcome.findings
     ]
@@ -122,8 +115,7 @@ def compare(before: Program, after: Program, trial: Trial) -> Comparison:
     )
 
 
-def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
-    """Is what these passes make of `before` correct?"""
+def _with_compiler(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [function for _, function in _chosen(before, trial)]
     if before.faults:
@@ -141,7 +133,7 @@ def compile_and_compare(before: Program, compiler: Compiler, passes: Sequence[Pa
         illegal = [e for function in chosen for e in function.errors[:1] if isinstance(e, IllegalError)]
         findings = [Finding.of(e) for e in illegal] or explained(error, before, compiler)
         return Comparison(Report.of(findings), before, chosen[0], given, error.output)
-    comparison = compare(before, after, replace(trial, inputs=given))
+    comparison = _with_program(before, after, replace(trial, inputs=given))
     mind_idleness(comparison.report, before, after, compiler, passes)
     return comparison
 
@@ -153,7 +145,7 @@ def _part_by_part(before: Program, compiler: Compiler, passes: Sequence[Pass], t
     for part in before.each_part():
         with suppress(UnsupportedError, UsageError):
             parts += [part] * bool(names & part.named.keys())
-    judged = [compile_and_compare(part, compiler, passes, trial) for part in parts]
+    judged = [_with_compiler(part, compiler, passes, trial) for part in parts]
     findings = [finding for each in judged for finding in each.report.findings]
     findings += map(Finding.of, () if before.entry else before.faults)
     merged = Report.of(findings, (note for each in judged for note in each.report.notes))

@@ -14,6 +14,7 @@ from tosaref.files import Program
 from tosaref.files.sources import read_source
 from tosaref.ir import (
     Error,
+    Finding,
     FunctionType,
     IllegalError,
     MemRefType,
@@ -24,7 +25,6 @@ from tosaref.ir import (
     Symbol,
     has_values,
 )
-from tosaref.report import Finding
 from tosaref.text import parse_parts, text_of
 
 MOST_ERRORS = 5
@@ -142,4 +142,4 @@ def explained(error: CompilerError, before: Program, compiler: Compiler) -> list
     except Error:
         own = []  # The compiler's own word is evidence enough.
     findings = [compiled_finding(e) for e in own[:MOST_ERRORS] if isinstance(e, IllegalError)]
-    return [*findings, Finding(error.verdict, error.message, evidence=error.excerpt)]
+    return [*findings, Finding.of(error)]

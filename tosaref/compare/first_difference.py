@@ -17,12 +17,11 @@ from tosaref.accuracy.alignment import Flow, apart, distance, equals_of, is_unif
 from tosaref.accuracy.ranges import is_float
 from tosaref.accuracy.witnesses import Witness
 from tosaref.compare.refinement import Pair
-from tosaref.ir import Array, Error, Operation
-from tosaref.report.deviations import Deviation
+from tosaref.ir import Array, Cause, Error, Finding, Operation
+from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import count_text, element_table
-from tosaref.report.verdicts import STATUS, WRONG, Finding
+from tosaref.report.verdicts import STATUS, WRONG
 
-UNSURE = "The fault may also lie in what has no counterpart of its own"
 _SLACKS = (64, 4, 0)
 """Roundings by which floats may differ and be the same value. The first that shows the output as wrong is used."""
 _DEEPEST = 4
@@ -41,12 +40,11 @@ def first_difference(pair: Pair, inputs: Sequence[Array]) -> Finding | None:
 def located(pair: Pair, inputs: Sequence[Array], finding: Finding) -> Finding:
     """The cause of what the pair's judge found on these inputs, or else the finding itself."""
     names = pair.before.output_names
-    position = next((n for n, name in enumerate(names) if finding.message.startswith(f"{name} ")), None)
     with np.errstate(all="ignore"):
         if finding.kind == "undefined-behavior":
             return _Locator(pair, inputs).undefined(finding)
-        if finding.kind == "mismatch" and position is not None:
-            return _Locator(pair, inputs).mismatch(position) or finding
+        if finding.kind == "mismatch" and finding.output in names:
+            return _Locator(pair, inputs).mismatch(names.index(finding.output)) or finding
     return finding
 
 
@@ -188,13 +186,15 @@ class _Locator:
             message += "; a constant stands in its place"
         group = [w for w in self._unmatched_behind(suspect)[0] if w is not suspect and self._is_computed(w)]
         group = [w for w in group if not self.matches(w)]
-        if others := list({w.op: None for w in (*group, *absorbed) if not _is_view(w.op)}):
-            message += f". {UNSURE}: {_listed(others)}"
+        others = tuple({w.op: None for w in (*group, *absorbed) if not _is_view(w.op)})
         operands = enumerate(self.source.parents.get(suspect, ()))
         shown = {f"operand {n}": w.values for n, w in operands if w.values is not None and suspect.op.dialect == "tosa"}
         evidence = element_table(wrong, shown, {"expected": expected, "actual": actual})
         deviation = Deviation(f"{name}, the first wrong value", expected, actual, np.asarray(wrong), inputs=shown)
-        return Finding("mismatch", message, witness.op.spelled, witness.op.location, suspect.op, evidence, deviation)
+        place = witness.op.spelled, witness.op.location
+        return Finding(
+            "mismatch", message, *place, suspect.op, evidence, deviation, cause=Cause.VALUES, suspects=others
+        )
 
     def undefined(self, finding: Finding) -> Finding:
         """The finding, with the source operator that the failing operation was computing."""
@@ -238,8 +238,3 @@ def _has_origin(op: Operation, source: Operation) -> bool:
     if source.origin:
         return source.origin in op.origin
     return bool(source.location and f'":{source.location.line}:' in op.origin)
-
-
-def _listed(operations: Sequence[Operation]) -> str:
-    more = f", and {len(operations) - _MOST_NAMED:,} more" if len(operations) > _MOST_NAMED else ""
-    return ", ".join(f"{op.spelled} at {op.location}" for op in operations[:_MOST_NAMED]) + more

@@ -10,8 +10,8 @@ from tosaref.compilers import Compiler
 from tosaref.compilers.opt import GENERIC
 from tosaref.compilers.pipelines import Pass, anchor_name
 from tosaref.files import Program
-from tosaref.ir import Error, Operation
-from tosaref.report import Finding, Report
+from tosaref.ir import Error, Finding, Operation
+from tosaref.report import Report
 
 
 def mind_idleness(report: Report, before: Program, after: Program, compiler: Compiler, passes: Sequence[Pass]) -> None:

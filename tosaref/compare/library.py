@@ -1,20 +1,22 @@
-"""`tosaref.diff`."""
+"""`tosaref.diff`, and the reading of its arguments, which the command shares."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Unpack
 
-from tosaref.compare.comparison import Trial, compare, compile_and_compare
-from tosaref.compare.compilation import read_compilation
-from tosaref.compare.outputs import Criteria
-from tosaref.compare.search import Search
+from tosaref.compare.comparison import Compilation, compare
+from tosaref.compare.trial import Options, Trial
 from tosaref.compilers import Compiler
+from tosaref.compilers.opt import DEFAULT_TIMEOUT
 from tosaref.files import Program
+from tosaref.files.descriptions import is_arm_test
 from tosaref.files.sources import read_source
-from tosaref.ir import Array, Error, UsageError
-from tosaref.report import Finding, Report
+from tosaref.ir import Array, Error, Finding, UsageError
+from tosaref.report import Report
 from tosaref.runtime import Settings, deep_stack
 
 
@@ -25,30 +27,40 @@ def diff(
     *,
     opt: str | None = None,
     pipeline: str | None = None,
-    seed: int = 0,
-    runs: int | None = None,
-    time: float | None = None,
-    finite: bool = False,
-    rtol: float | None = None,
-    atol: float | None = None,
-    ignore_types: bool = False,
+    **options: Unpack[Options],
 ) -> Report:
     """Is `after`, or what the compiler `opt` makes of `before`, a correct compilation? Each is a program or a path.
 
     Without `inputs`, it searches for ones that fail. Every outcome, bad usage included, is a verdict of the report.
     """
     try:
-        trial = Trial(inputs, Search(seed, runs, time, finite), Criteria(ignore_types, rtol, atol))
-        if (after is None) == (opt is None):
-            raise UsageError("give either the compiled program or a compiler")
-        compiler = None if opt is None else Compiler(str(opt))
+        trial = Trial.of(inputs, **options)
+        compiler = compiler_for(after, opt, pipeline)
         with deep_stack():
             if not isinstance(before, Program):
-                before = Program(read_source(Path(before), compiler.command if compiler else None), Settings())
-            if compiler:
-                return compile_and_compare(before, *compiler.asked(pipeline, before.source), trial).pinpointed()
-            assert after is not None
-            compiled = after if isinstance(after, Program) else read_compilation(before, Path(after))
-            return compare(before, compiled, trial).pinpointed()
+                path = Path(before)
+                before = Program(read_source(path, compiler.command if compiler else None), Settings())
+                if inputs is None and trial.search.runs is None and is_arm_test(path):
+                    trial = replace(trial, inputs=[path])
+            return compare(before, asked(before, after, compiler, pipeline), trial).pinpointed()
     except Error as error:
         return Report.of([Finding.of(error)])
+
+
+def compiler_for(
+    after: object, opt: str | None, pipeline: str | None, timeout: float = DEFAULT_TIMEOUT
+) -> Compiler | None:
+    """The compiler that makes AFTER, unless that is given."""
+    if (after is None) == (opt is None) or (pipeline is not None and opt is None):
+        raise UsageError("give either AFTER, or --opt with an optional --pipeline")
+    return None if opt is None else Compiler(str(opt), timeout)
+
+
+def asked(
+    before: Program, after: Program | str | PathLike[str] | None, compiler: Compiler | None, pipeline: str | None
+) -> Program | Path | Compilation:
+    """What a user wants `before` compared with."""
+    if compiler:
+        return Compilation(*compiler.asked(pipeline, before.source))
+    assert after is not None
+    return after if isinstance(after, Program) else Path(after)

@@ -11,10 +11,9 @@ import numpy as np
 from tosaref.accuracy.enclosure import Enclosure
 from tosaref.accuracy.ranges import Range, is_float, widened
 from tosaref.files import Function
-from tosaref.ir import Array, InconclusiveError, MemRefType, Operation, Type
-from tosaref.report.deviations import Deviation
+from tosaref.ir import Array, Cause, Finding, InconclusiveError, MemRefType, Operation, Type
+from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import count_text, element_table, element_text, unequal
-from tosaref.report.verdicts import Finding
 
 MOST_VAGUE = 0.1
 """The share of a tensor that may go unchecked for want of a useful range, before the verdict is inconclusive."""
@@ -66,7 +65,7 @@ class Output:
 
     def finding(self, kind: str, message: str, evidence: str = "") -> Finding:
         op = self.place or self.source
-        return Finding(kind, f"{self.name} {message}", op.spelled, op.location, self.place and self.source, evidence)
+        return Finding(kind, message, op.spelled, op.location, self.place and self.source, evidence, output=self.name)
 
     @property
     def differs(self) -> Array:
@@ -88,7 +87,10 @@ def producer(function: Function, position: int) -> Operation:
 def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria: Criteria) -> Judgement | None:
     """The judgement where no accuracy rule is needed: for wrong shapes, equal outputs, or a tolerance."""
     misshapen = [
-        output.finding("mismatch", f"has the shape {list(output.actual.shape)}, not {list(output.expected.shape)}")
+        replace(
+            output.finding("mismatch", f"has the shape {list(output.actual.shape)}, not {list(output.expected.shape)}"),
+            cause=Cause.SHAPE,
+        )
         for output in outputs
         if output.actual.shape != output.expected.shape
     ]
@@ -192,4 +194,5 @@ def excess(
     )
     evidence = element_table(wrong, inputs, columns, worst if len(columns) > 2 else -1)
     deviation = Deviation(output.name, output.expected, output.actual, wrong, permitted, inputs)
-    return replace(output.finding("mismatch", message, evidence), deviation=deviation)
+    finding = output.finding("mismatch", message, evidence)
+    return replace(finding, deviation=deviation, element=tuple(index), cause=Cause.VALUES)

@@ -25,8 +25,7 @@ from tosaref.compare.outputs import (
 )
 from tosaref.compare.signatures import Correspondence
 from tosaref.files import Function
-from tosaref.ir import Array, Error, FloatType, IllegalError, InconclusiveError, UnpredictableError, storage_of
-from tosaref.report.verdicts import Finding
+from tosaref.ir import Array, Error, Finding, FloatType, IllegalError, InconclusiveError, UnpredictableError, storage_of
 from tosaref.runtime import Machine
 
 
@@ -125,7 +124,7 @@ class Pair:
             try:
                 self.enclosure.run(inputs)
             except MaybeUndefinedError as doubt:
-                return replace(finding, kind="inconclusive", message=f"{finding.message}, but {doubt.message}")
+                return replace(finding, kind="inconclusive", detail=f"{finding.detail}, but {doubt.message}")
             except InconclusiveError:
                 pass
         return finding

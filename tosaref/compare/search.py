@@ -12,8 +12,8 @@ from tosaref.compare.outputs import Judgement
 from tosaref.compare.shrinker import shrunk
 from tosaref.files import Function
 from tosaref.generate.inputs import Inputs, none_usable
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError, shape_of
-from tosaref.report import STATUS, WRONG, Finding
+from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnpredictableError, shape_of
+from tosaref.report import STATUS, WRONG
 
 # The default budget is in the thread's CPU time, so that a loaded machine tries as much as an idle one.
 _DEFAULT_RUNS = 512

@@ -11,6 +11,7 @@ from tosaref.files import Function
 from tosaref.files.arrays import converted
 from tosaref.ir import (
     Array,
+    Cause,
     Error,
     InconclusiveError,
     IntegerType,
@@ -32,6 +33,9 @@ class SignatureError(Error):
     """The compiled function cannot stand in for its source."""
 
     verdict = "mismatch"
+
+    def __init__(self, message: str, cause: Cause = Cause.SIGNATURE) -> None:
+        super().__init__(message, cause=cause)
 
 
 class Correspondence:
@@ -63,10 +67,10 @@ class Correspondence:
         ]
         for name, was, now in pairs:
             if not shapes_agree(shape_of(was), shape_of(now)):
-                raise SignatureError(f"{name} is {now}, but was {was}").at(after.op)
+                raise SignatureError(f"{name} is {now}, but was {was}", Cause.SHAPE).at(after.op)
             if element_of(was) != element_of(now) and not ignore_types:
                 hint = "if that is on purpose, pass --ignore-types"
-                raise SignatureError(f"{name} is {now}, but was {was}; {hint}").at(after.op)
+                raise SignatureError(f"{name} is {now}, but was {was}; {hint}", Cause.TYPE).at(after.op)
 
     def _replaced_results(self, became_memrefs: bool) -> list[int]:
         """The results of the source that have become out-parameters."""

@@ -17,10 +17,10 @@ from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.compare.outputs import Criteria, Output
 from tosaref.compare.refinement import Pair
 from tosaref.files import Function
-from tosaref.ir import Array, InconclusiveError, Operation
-from tosaref.report.deviations import Deviation, Layer, Survey
+from tosaref.ir import Array, Finding, InconclusiveError, Operation
+from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import unequal
-from tosaref.report.verdicts import Finding
+from tosaref.report.surveys import Layer, Survey
 
 _MOST_CANDIDATES = 8
 

@@ -72,7 +72,7 @@ def _failure(compiler: Compiler, number: int, first: _Call, second: _Call) -> Co
     complaint = first.complaints.get(number, "")
     if number in second.outputs or complaint[:40] != second.complaints.get(number, "")[:40]:
         message = f"the output of {compiler.name} fails its own verifier: {complaint}"
-        return CompilerError("invalid-ir", message, complaint, second.outputs.get(number))
+        return CompilerError("invalid-ir", message, complaint, second.outputs.get(number), complaint=complaint)
     return CompilerError("declined", f"{compiler.name} refuses the input: {complaint}", complaint)
 
 

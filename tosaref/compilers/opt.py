@@ -18,7 +18,7 @@ from tosaref import process
 from tosaref.compilers.confinement import expect_confined, expect_confined_script
 from tosaref.compilers.flags import Flags, flag_name, joined, reproducer_pipeline, sorted_out, words_of
 from tosaref.compilers.pipelines import Pass, lowering, parse_pipeline, pipeline_text
-from tosaref.ir import NEWEST, Error, InconclusiveError, Source, ToolError, UsageError
+from tosaref.ir import NEWEST, Cause, Error, InconclusiveError, Source, ToolError, UsageError
 
 DEFAULT_TIMEOUT = 300.0
 GENERIC = "--mlir-print-op-generic"
@@ -38,11 +38,23 @@ _SHOWN_LINES, _SHOWN_WIDTH = 12, 200
 
 
 class CompilerError(Error):
-    """The compiler gave no good output. `output` is its invalid IR, where that could be had."""
+    """The compiler gave no good output. `output` is its invalid IR, where that could be had.
 
-    def __init__(self, verdict: str, message: str, diagnostics: str, output: str | None = None) -> None:
-        super().__init__(message)
-        self.verdict, self.diagnostics, self.output = verdict, diagnostics, output
+    `complaint` is its verifier's first error, or the signal that ended it.
+    """
+
+    def __init__(
+        self,
+        verdict: str,
+        message: str,
+        diagnostics: str,
+        output: str | None = None,
+        *,
+        complaint: str = "",
+        cause: Cause | None = None,
+    ) -> None:
+        super().__init__(message, cause=cause)
+        self.verdict, self.diagnostics, self.output, self.complaint = verdict, diagnostics, output, complaint
 
     @property
     def excerpt(self) -> str:
@@ -226,13 +238,15 @@ class Compiler:
         diagnostics = first.err.replace("<stdin>", source.name)
         self.expect_accepted(first)
         if first.crashed:
-            how = f" ({signal.strsignal(killer)})" if (killer := process.fatal_signal(first.status)) else ""
-            raise CompilerError("compiler-crash", f"{self.name} crashed{how}", diagnostics)
+            how = str(signal.strsignal(killer)) if (killer := process.fatal_signal(first.status)) else ""
+            message = f"{self.name} crashed{how and f' ({how})'}"
+            raise CompilerError("compiler-crash", message, diagnostics, complaint=how)
         # A refusal and a failure of the verifier both exit 1, but only the second goes away with the verifier.
         second = self.call([*flags, "--verify-each=false", GENERIC], source.text)
         if second.status == 0 or second.crashed or not self._same_complaint(first, second):
             message = f"the output of {self.name} fails its own verifier: {first.first_error}"
-            raise CompilerError("invalid-ir", message, diagnostics, second.out if second.status == 0 else None)
+            output = second.out if second.status == 0 else None
+            raise CompilerError("invalid-ir", message, diagnostics, output, complaint=first.first_error)
         raise CompilerError("declined", f"{self.name} refuses the input: {first.first_error}", diagnostics)
 
     @staticmethod
@@ -248,4 +262,5 @@ class Compiler:
             raise self.unreadable(output, error) from None
 
     def unreadable(self, output: str, refusal: CompilerError) -> CompilerError:
-        return CompilerError("invalid-ir", f"{self.name} cannot read its own output", refusal.diagnostics, output)
+        message = f"{self.name} cannot read its own output"
+        return CompilerError("invalid-ir", message, refusal.diagnostics, output, cause=Cause.UNREADABLE)

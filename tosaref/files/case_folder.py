@@ -74,6 +74,9 @@ class Case:
             {key: value for key, value in fields.items() if key not in kinds},
         )
 
+    def has(self, flag: str) -> bool:
+        return flag in self.flags
+
     def number(self, flag: str) -> float | None:
         """The value of a flag such as `--rtol=0.01`, which may also be two words."""
         words = [word for entry in self.flags for word in re.split("[= ]", str(entry), maxsplit=1)]

@@ -28,6 +28,7 @@ from tosaref.ir.effects import (
     Reduces,
 )
 from tosaref.ir.errors import (
+    Cause,
     Error,
     IllegalError,
     InconclusiveError,
@@ -38,6 +39,7 @@ from tosaref.ir.errors import (
     UnsupportedError,
     UsageError,
 )
+from tosaref.ir.findings import Finding
 from tosaref.ir.locations import Location, Source
 from tosaref.ir.operations import Block, Operation, Region, Value
 from tosaref.ir.registry import Dialect, Registry
@@ -74,10 +76,12 @@ from tosaref.ir.types import (
     element_of,
     has_values,
     integer_range,
+    is_float,
     shape_of,
     shapes_agree,
     static_shape,
     storage_of,
+    widened,
 )
 from tosaref.ir.uses import DATA, DESTINATION, DIVISOR, SHIFT, SOURCE, Domain, Use
 
@@ -115,6 +119,7 @@ __all__ = [
     "Attributes",
     "Binary",
     "Block",
+    "Cause",
     "Controls",
     "Dense",
     "DenseArray",
@@ -126,6 +131,7 @@ __all__ = [
     "Error",
     "Evidence",
     "Exact",
+    "Finding",
     "FloatType",
     "Former",
     "FunctionType",
@@ -176,10 +182,12 @@ __all__ = [
     "element_of",
     "has_values",
     "integer_range",
+    "is_float",
     "leaves",
     "plain",
     "shape_of",
     "shapes_agree",
     "static_shape",
     "storage_of",
+    "widened",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from tosaref.ir.locations import Location
@@ -10,26 +11,58 @@ if TYPE_CHECKING:
     from tosaref.ir.operations import Operation
 
 
+class Cause(StrEnum):
+    """Why a finding has its kind, where a kind has several reasons."""
+
+    VALUES = auto()
+    SHAPE = auto()
+    TYPE = auto()
+    SIGNATURE = auto()
+    """The number or the kind of the arguments or results."""
+    POISON = auto()
+    """An undefined element is used."""
+    UNREADABLE = auto()
+    """A compiler cannot read its own output."""
+
+
 class Error(Exception):
     """A diagnostic. `verdict` is what it means when it concerns the program under test, not a compiler's output."""
 
     verdict = "usage"
 
     def __init__(
-        self, message: str, location: Location | None = None, op: str | None = None, *, waivable: bool = False
+        self,
+        message: str,
+        location: Location | None = None,
+        op: str | None = None,
+        *,
+        waivable: bool = False,
+        cause: Cause | None = None,
+        origin: Operation | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.location = location
         self.op = op
+        self.cause = cause
+        self.origin = origin
+        """The operation that made the poison, if that is the cause."""
         self.waivable = waivable
         """Whether `--allow-unpredictable` goes on past this error."""
+
+    @property
+    def excerpt(self) -> str:
+        return self.location.excerpt() if self.location else ""
 
     def at(self, op: Operation) -> Error:
         """Attribute this error to `op`, unless it has a place already."""
         if self.location is None and self.op is None:
             self.location, self.op = op.location, op.spelled
         return self
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Findings hold errors and may be copied, but a subclass's constructor need not take just a message."""
+        return Exception.__new__, (type(self), self.message), vars(self)
 
     def __str__(self) -> str:
         head = ": ".join(str(part) for part in (self.location, self.op, self.message) if part)

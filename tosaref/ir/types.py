@@ -212,3 +212,13 @@ def integer_range(type_: Type) -> tuple[int, int]:
     storage = storage_of(type_)
     width, sign = (storage.width, storage.sign) if isinstance(storage, IntegerType) else (64, "")
     return (0, 2**width - 1) if sign == "u" or width == 1 else (-(2 ** (width - 1)), 2 ** (width - 1) - 1)
+
+
+def is_float(array: Array) -> bool:
+    return array.dtype in FLOAT_DTYPES.values()
+
+
+def widened(array: Array) -> Array:
+    """Floats as f64; integers as they are."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(array, np.float64 if is_float(array) else None)

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float
-from tosaref.ir import FLOAT_DTYPES, Array
+from tosaref.ir import FLOAT_DTYPES, Array, is_float
 from tosaref.report.verdicts import table
 
 _ROWS = 8

@@ -13,10 +13,11 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tosaref.accuracy.ranges import is_float, widened
-from tosaref.ir import Array
-from tosaref.report.deviations import Deviation, Layer, Survey
+from tosaref.ir import Array, is_float, widened
+from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import count_text, unequal
+from tosaref.report.patterns import patterns_of
+from tosaref.report.surveys import Layer, Survey
 
 _WRONG, _PERMITTED, _EXACT, _BOUND = "#c62828", "#1f6fb2", "#9a9a9a", "#222222"
 _REDS = ListedColormap(colormaps["Reds"](np.linspace(0.45, 1, 64)))
@@ -50,7 +51,7 @@ def _tensor(row: SubFigure, tensor: Deviation) -> None:
     state = "wrong" if wrong.any() else "not equal, but not found wrong"
     title = f"{tensor.name} ({'x'.join(map(str, tensor.wrong.shape)) or 'scalar'}): "
     title += f"{count_text(marked)} {state}" if marked.any() else "every element is equal"
-    found = fill("; ".join(pattern.text for pattern in tensor.patterns), 160)
+    found = fill("; ".join(pattern.text for pattern in patterns_of(tensor)), 160)
     row.suptitle("\n".join(filter(None, (title, found))), fontsize="medium", **_LITERAL)
     axes = [axis for axis, size in enumerate(wrong.shape) if size > 1] or [wrong.ndim - 1]
     profiled = axes if len(axes) > 1 and marked.any() else []

@@ -15,9 +15,9 @@ from math import comb, lgamma, log
 import numpy as np
 from ml_dtypes import bfloat16
 
-from tosaref.accuracy.ranges import is_float, widened
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array
+from tosaref.ir import Array, is_float, widened
+from tosaref.ir.deviations import Deviation, gap
 
 _CHANCE = 1e-4
 _MOST_PLACES, _MOST_INPUTS, _MOST_INDICES, _WIDEST_BORDER = 3, 4, 4, 3
@@ -238,11 +238,6 @@ def _integer_rule(want: Array, got: Array, variety: int) -> Pattern | None:
     return _factor(want.astype(np.float64), got.astype(np.float64), np.ones(want.shape))
 
 
-def gap(first: Array, second: Array) -> Array:
-    """The distance between integers, which is exact even for 64 bits."""
-    return np.maximum(first, second).astype(np.uint64) - np.minimum(first, second).astype(np.uint64)
-
-
 def _float_rule(want: Array, got: Array, dtype: np.dtype[np.generic]) -> Pattern | None:
     format_ = Format.of(dtype)
     if not (np.isfinite(want) & np.isfinite(got)).all():
@@ -274,3 +269,7 @@ def _factor(want: Array, got: Array, noise: Array) -> Pattern | None:
 
 def _is_clear(want: Array, telling: Array) -> bool:
     return bool(np.unique(want[telling]).size >= _FEWEST_VALUES)
+
+
+def patterns_of(deviation: Deviation) -> list[Pattern]:
+    return patterns(deviation.wrong, np.asarray(deviation.expected), np.asarray(deviation.actual), deviation.inputs)

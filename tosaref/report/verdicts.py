@@ -7,8 +7,10 @@ from dataclasses import asdict, dataclass, field
 from math import floor
 from typing import Any
 
-from tosaref.ir import Error, Location, Operation
-from tosaref.report.deviations import Deviation, Survey
+from tosaref.ir import Finding, Location
+from tosaref.ir.deviations import Deviation
+from tosaref.report.patterns import patterns_of
+from tosaref.report.surveys import Survey
 
 WRONG = 1
 STATUS = {
@@ -27,54 +29,27 @@ STATUS = {
 _GRAVEST_FIRST = (1, 2, 3, 4, 5, 0)
 
 
-@dataclass(frozen=True)
-class Finding:
-    """`kind` is a verdict. `op` and `location` are where it shows; `source` is the operation that this came from."""
-
-    kind: str
-    message: str
-    op: str | None = None
-    location: Location | None = None
-    source: Operation | None = field(default=None, repr=False)
-    evidence: str = ""
-    deviation: Deviation | None = field(default=None, repr=False, compare=False)
-    error: type[Error] | None = field(default=None, repr=False, compare=False)
-    """The class of the error that it reports, if any."""
-
-    @staticmethod
-    def of(error: Error, kind: str | None = None) -> Finding:
-        excerpt = error.location.excerpt() if error.location else ""
-        return Finding(
-            kind or error.verdict, error.message, error.op, error.location, evidence=excerpt, error=type(error)
-        )
-
-    def json(self) -> dict[str, Any]:
-        source = self.source and {"op": self.source.spelled, "location": _text(self.source.location)}
-        place = {"op": self.op, "location": _text(self.location)}
-        shown = {"evidence": self.evidence, "patterns": self.patterns}
-        return {"kind": self.kind, "message": self.message, **place, "source": source, **shown}
-
-    @property
-    def patterns(self) -> list[dict[str, Any]]:
-        """What the wrong elements have in common."""
-        if not self.deviation:
-            return []
-        return [{**asdict(each), "unshrunk": self.deviation.unshrunk} for each in self.deviation.patterns]
-
-    def __str__(self) -> str:
-        places = [("from", self.source.spelled, self.source.location)] if self.source else []
-        if self.op or self.location:
-            places.append(("in", self.op or "", self.location))
-        width = max((len(name) for _, name, _ in places), default=0)
-        lines = [f"  {word:<6} {name:<{width}}{'   ' * bool(width)}{at or ''}".rstrip() for word, name, at in places]
-        head = "\n".join([f"{self.kind}: {self.message}", *lines])
-        return "\n\n".join(filter(None, (head, self.evidence, _pattern_text(self.deviation))))
+def finding_json(finding: Finding) -> dict[str, Any]:
+    source, deviation = finding.source, finding.deviation
+    found = [{**asdict(each), "unshrunk": deviation.unshrunk} for each in patterns_of(deviation)] if deviation else []
+    return {
+        "kind": finding.kind,
+        "message": finding.message,
+        "function": finding.function,
+        "output": finding.output,
+        "element": None if finding.element is None else list(finding.element),
+        "cause": finding.cause and finding.cause.value,
+        "op": finding.op,
+        "location": _text(finding.location),
+        "source": source and {"op": source.spelled, "location": _text(source.location)},
+        "evidence": finding.evidence,
+        "patterns": found,
+    }
 
 
 def _pattern_text(deviation: Deviation | None) -> str:
-    if not deviation or not deviation.patterns:
+    if not deviation or not (texts := [pattern.text for pattern in patterns_of(deviation)]):
         return ""
-    texts = [pattern.text for pattern in deviation.patterns]
     lead = f"pattern: {'before the input was shrunk, ' * deviation.unshrunk}the wrong elements"
     return "\n  ".join([f"{lead} {'were' if deviation.unshrunk else 'are'}", *texts])
 
@@ -113,11 +88,12 @@ class Report:
         self.notes.append(f"{floor(1000 * share) / 10:g}% of the elements were checked tightly")
 
     def json(self) -> dict[str, Any]:
-        findings = [finding.json() for finding in self.findings]
+        findings = [finding_json(finding) for finding in self.findings]
         return {"verdict": self.verdict, "findings": findings, "notes": self.notes, **self.details}
 
     def __str__(self) -> str:
-        head = [str(finding) for finding in self.findings] or [": ".join(filter(None, (self.verdict, self.summary)))]
+        head = [text for finding in self.findings for text in (str(finding), _pattern_text(finding.deviation))]
+        head = head or [": ".join(filter(None, (self.verdict, self.summary)))]
         notes = "\n".join(f"note: {note}" for note in self.notes)
         return "\n\n".join(filter(None, (*head, self.body, notes, self.again and f"again: {self.again}")))
 

@@ -13,6 +13,7 @@ from tosaref.ir import (
     Array,
     Attribute,
     Block,
+    Cause,
     Error,
     IllegalError,
     Kernel,
@@ -211,7 +212,8 @@ class Machine:
         element = f"element {list(map(int, first))} of " if first else ""
         others = f" ({count} of {causes.size} elements are)" if (count := np.count_nonzero(causes)) > 1 else ""
         place = f" at {op.location}" if op.location else ""
-        raise UnpredictableError(f"{element}{use} is undefined{others}: {what} from {op.spelled}{place}")
+        message = f"{element}{use} is undefined{others}: {what} from {op.spelled}{place}"
+        raise UnpredictableError(message, cause=Cause.POISON, origin=op)
 
 
 def _fetcher(operands: Sequence[Value]) -> Callable[[dict[Value, Any]], tuple[Any, ...]]:

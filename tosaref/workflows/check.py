@@ -11,7 +11,8 @@ from tosaref.compare.search import defined_inputs
 from tosaref.files import Program
 from tosaref.files.given import given_inputs, given_outputs
 from tosaref.files.names import output_names
-from tosaref.report import Finding, Report
+from tosaref.ir import Finding
+from tosaref.report import Report
 
 
 def check(program: Program, given: Sequence[Path], actual: Sequence[Path], seed: int, criteria: Criteria) -> Report:

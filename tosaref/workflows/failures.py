@@ -5,24 +5,18 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from tosaref.compare.comparison import Comparison, Trial
+from tosaref.compare.comparison import Comparison
+from tosaref.compare.trial import Trial
 from tosaref.files.case_folder import KINDS, Case
 from tosaref.ir import NEWEST
 
 
 def case_of(comparison: Comparison, pipeline: str | None, trial: Trial) -> Case:
     """The record of a comparison whose verdict is wrong."""
-    before, report, criteria = comparison.before, comparison.report, trial.criteria
-    needs = {
-        "--allow-unpredictable": before.settings.allow_unpredictable,
-        "--ignore-types": criteria.ignore_types,
-        "--finite": trial.search.finite,
-        f"--rtol={criteria.rtol}": criteria.rtol is not None,
-        f"--atol={criteria.atol}": criteria.atol is not None,
-    }
+    before, report = comparison.before, comparison.report
     release = before.stated_release or (before.release if before.release != NEWEST else None)
     entry = comparison.function.name if comparison.function and len(before.public) > 1 else before.entry
-    flags = [flag for flag, needed in needs.items() if needed]
+    flags = ["--allow-unpredictable"] * before.settings.allow_unpredictable + trial.flags
     return Case(KINDS.get(report.verdict, report.verdict), release, pipeline, report.findings[0].message, entry, flags)
 
 

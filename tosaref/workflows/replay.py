@@ -7,18 +7,16 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from tosaref.compare.comparison import Trial, compare, compile_and_compare
-from tosaref.compare.compilation import read_compilation
-from tosaref.compare.outputs import Criteria
-from tosaref.compare.search import Search
+from tosaref.compare.comparison import Comparison, Compilation, compare
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.confinement import expect_confined, scratch_copy
 from tosaref.files import Program
 from tosaref.files.case_folder import Case
 from tosaref.files.folders import numbered
 from tosaref.files.sources import read_source
-from tosaref.ir import Error, ParseError, UsageError
-from tosaref.report import STATUS, WRONG, Finding, Report, table
+from tosaref.ir import Error, Finding, ParseError, UsageError
+from tosaref.report import STATUS, WRONG, Report, table
 from tosaref.runtime import Settings
 
 _SUMMARY_WIDTH = 90
@@ -107,7 +105,7 @@ def replay_case(folder: Path, options: Replay) -> Iterator[Replayed]:
         yield Replayed(str(folder), "after.mlir", "", "skipped", "no output is on file; give a compiler with --opt")
     for name in present:
         try:
-            report = judged_case(folder, case, options, None if compiler and name == compiler.name else name)
+            report = judged_case(folder, case, options, None if compiler and name == compiler.name else name).report
         except Error as error:
             if isinstance(error, ParseError) and case.kind == "invalid-ir" and _is_in(error, folder / "after.mlir"):
                 yield Replayed(
@@ -129,19 +127,18 @@ def recorded(folder: Path, case: Case, settings: Settings, seed: int = 0) -> tup
     settings = replace(settings, allow_unpredictable=lenient)
     before = Program(read_source(folder / "before.mlir"), settings, case.entry, case.release)
     inputs = [path.absolute() for path in numbered(folder, "input")] or None
-    criteria = Criteria("--ignore-types" in case.flags, case.number("--rtol"), case.number("--atol"))
-    return before, Trial(inputs, Search(seed, finite="--finite" in case.flags, shrink=False), criteria)
+    return before, Trial.of_case(case, inputs, seed).searching(shrink=False)
 
 
-def judged_case(folder: Path, case: Case, options: Replay, name: str | None) -> Report:
+def judged_case(folder: Path, case: Case, options: Replay, name: str | None) -> Comparison:
     """The verdict on the file `name`, or on the compiler's output."""
     case = replace(case, release=options.release or case.release, entry=options.entry or case.entry)
     before, trial = recorded(folder, case, options.settings, options.seed)
     if name:
-        return compare(before, read_compilation(before, folder / name), trial).report
+        return compare(before, folder / name, trial)
     assert options.compiler
     with confined(options.compiler, case.pipeline, folder) as compiler:
-        return compile_and_compare(before, compiler, compiler.passes(case.pipeline), trial).report
+        return compare(before, Compilation(compiler, compiler.passes(case.pipeline)), trial)
 
 
 @contextmanager

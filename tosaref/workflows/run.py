@@ -12,8 +12,8 @@ from tosaref.compare.search import defined_inputs
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, staged, write_numbered
 from tosaref.files.given import given_files, given_inputs
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, UnpredictableError
-from tosaref.report import Finding, Report, table
+from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnpredictableError
+from tosaref.report import Report, table
 from tosaref.report.differences import element_text
 from tosaref.workflows.traces import RUN, Site, Tracer, expect_traceable, extent, site_named, sites, up_to
 

@@ -15,9 +15,9 @@ import numpy as np
 from tosaref.files import Function
 from tosaref.files.arrays import write_array
 from tosaref.files.folders import Owner, expect_writable
-from tosaref.ir import Array, Block, Error, FunctionType, Operation, ShapeType, TensorType, UsageError, Value
-from tosaref.report import Finding
+from tosaref.ir import Array, Block, Error, Finding, FunctionType, Operation, ShapeType, TensorType, UsageError, Value
 from tosaref.report.differences import element_text
+from tosaref.report.verdicts import finding_json
 from tosaref.runtime import Kernel, Poisoned, data_of
 
 FORMAT = 1
@@ -159,7 +159,7 @@ class Tracer:
                     "count": self.counts[definition],
                 }
             )
-        failure = Finding.of(self.failure).json() if self.failure else None
+        failure = finding_json(Finding.of(self.failure)) if self.failure else None
         index = {"format": FORMAT, "function": self.function.name, "failure": failure, "values": entries}
         (folder / INDEX).write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from tosaref.dialects.tosa.levels import level_errors
 from tosaref.dialects.tosa.profiles import Requirements, requirements
 from tosaref.files import Program
-from tosaref.ir import Operation
-from tosaref.report import Finding, Report
+from tosaref.ir import Finding, Operation
+from tosaref.report import Report
 
 
 def verify(program: Program, level: str | None = None) -> Report:

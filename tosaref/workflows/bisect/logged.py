@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tosaref.compare.comparison import Trial
+from tosaref.compare.trial import Trial
 from tosaref.files import Program
 from tosaref.workflows.bisect.logs import Log
 from tosaref.workflows.bisect.passes import Bisection

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from tosaref.ir import UsageError
-from tosaref.report import Finding
+from tosaref.ir import Finding, UsageError
 from tosaref.workflows.bisect.excerpts import significant
 from tosaref.workflows.bisect.printouts import Dump, blobs, dumps, functions, spliced, undefined_symbols, with_blobs
 from tosaref.workflows.bisect.stages import Stage

@@ -7,18 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tosaref.compare.comparison import Trial, compile_and_compare
+from tosaref.compare.comparison import Compilation, compare
 from tosaref.compare.compilation import explained, prepared, read_back, readable_source
-from tosaref.compare.first_difference import UNSURE, first_difference
+from tosaref.compare.first_difference import first_difference
 from tosaref.compare.idle_passes import mind_idleness
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
 from tosaref.files.given import given_inputs
-from tosaref.ir import Error, InconclusiveError, Source, UsageError
-from tosaref.report import WRONG, Finding, Report
+from tosaref.ir import Error, Finding, InconclusiveError, Source, UsageError
+from tosaref.report import WRONG, Report
 from tosaref.workflows.bisect.patterns import Rewrite, Site, logged_attempts, without_patterns, wrong_rewrite
 from tosaref.workflows.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, first_wrong, parsed
 
@@ -61,7 +62,7 @@ def bisect(
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [before.function] if trial.inputs is not None else [function for _, function in before.public]
     if len(before.parts) + len(before.faults) > 1 and trial.inputs is None:
-        failed = compile_and_compare(before, compiler, passes, trial)
+        failed = compare(before, Compilation(compiler, passes), trial)
         # The failing part is bisected alone, since the compiler may refuse another.
         if before.faults and failed.report.status != WRONG:
             return Bisection(Verdict(failed))
@@ -69,7 +70,7 @@ def bisect(
             before = failed.before
             chosen = [function for _, function in before.public]
     if not passes or all(function.errors for function in chosen):
-        return Bisection(Verdict(compile_and_compare(before, compiler, passes, trial)))
+        return Bisection(Verdict(compare(before, Compilation(compiler, passes), trial)))
     if trial.inputs is not None:
         trial = replace(trial, inputs=given_inputs(chosen[0], trial.inputs))
     watch.step("compiling")
@@ -78,11 +79,11 @@ def bisect(
         source = readable_source(before, compiler)
         initial = compiler.compile(source, [])
     except CompilerError:
-        return Bisection(Verdict(compile_and_compare(before, compiler, passes, trial)))
+        return Bisection(Verdict(compare(before, Compilation(compiler, passes), trial)))
     whole = _stage(before, compiler, source, passes)
     if whole.failure and any(function.errors for function in chosen):
         # A compiler owes nothing to an illegal function, and `diff` knows when that excuses it.
-        excused = compile_and_compare(before, compiler, passes, trial)
+        excused = compare(before, Compilation(compiler, passes), trial)
         if excused.report.verdict == "source-error":
             return Bisection(Verdict(excused))
     asked = passes
@@ -173,7 +174,7 @@ def _folds_wrongly(examiner: Examiner, compiler: Compiler, source: Source, step:
 def _site(examiner: Examiner, verdict: Verdict) -> Site | None:
     right = last_right(verdict)
     finding = located(right, verdict, examiner.trial.criteria)
-    if not (finding and finding.source) or UNSURE in finding.message:
+    if not (finding and finding.source) or finding.suspects:
         return None
     name, place = finding.source.spelled, str(finding.source.location)
     # As written, since an operation of an old release may be several in the form that is evaluated.

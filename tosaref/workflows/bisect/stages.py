@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
-from tosaref.compare.comparison import Comparison, Trial, compare
+from tosaref.compare.comparison import Comparison, compare
+from tosaref.compare.trial import Trial
 from tosaref.files import Program
-from tosaref.ir import Array, Error, InconclusiveError, ParseError, Source, UsageError
-from tosaref.report import WRONG, Finding, Report
+from tosaref.ir import Array, Error, Finding, InconclusiveError, ParseError, Source, UsageError
+from tosaref.report import WRONG, Report
 
 
 @dataclass(frozen=True)

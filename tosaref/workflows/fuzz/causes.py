@@ -21,6 +21,12 @@ _TELLING = ("arith.extui", "arith.uitofp", "linalg.index", "tensor.extract")
 _ELEMENT = re.compile(r"\b(?:[us]?i\d+|b?f\d+\w*|quant\.uniform)\b ?")
 _REDUCTION = re.compile(r"Reduce\w+?Op")
 _BY_VALUE = ("mismatch", "undefined-behavior")
+_WORDED_SIGNS = {
+    r"^\S+ crashed(?: \((.*?)\))? ": r"\1 ",
+    r"^the output of .*?fails its own verifier ?": "",
+    r"^.*cannot read its own output$": "unreadable",
+}
+"""Campaigns of tosaref 0.1 store a sign inside the words of a message."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,9 @@ class Cause:
             kin = self.pattern and _REDUCTION.sub("", self.pattern) == _REDUCTION.sub("", other.pattern)
             return bool(place or kin) or self.sign == other.sign
         if self.verdict == "invalid-ir":
-            return place and _ELEMENT.sub("", self.sign).split() == _ELEMENT.sub("", other.sign).split()
+            alike = _ELEMENT.sub("", self.sign).split() == _ELEMENT.sub("", other.sign).split()
+            # A fault that only tosaref's verifier sees has no sign.
+            return place and (alike or not (self.sign and other.sign))
         # One pattern may serve many operations, as the vectorizer's does.
         return place and self.traits == other.traits and not set(self.operators).isdisjoint(other.operators)
 
@@ -60,6 +68,8 @@ class Cause:
         if not isinstance(record, dict) or set(record) != {field.name for field in fields(Cause)}:
             return None
         values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in record.items()}
+        for worded, bare in _WORDED_SIGNS.items():
+            values["sign"] = re.sub(worded, bare, str(values["sign"]))
         return Cause(**values)
 
 

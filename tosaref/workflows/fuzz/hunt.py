@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from tosaref.compare.comparison import Comparison, Trial, compare
+from tosaref.compare.comparison import Comparison, compare
 from tosaref.compare.compilation import explained, read_quickly
 from tosaref.compare.search import Search
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.batches import Output, compile_each
 from tosaref.compilers.opt import OutOfTimeError
@@ -109,7 +110,7 @@ def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output
     if isinstance(output, CompilerError) and output.verdict == "declined":
         return "declined"
     before = Program(Source("before.mlir", text), SETTINGS, None, compiler.release)
-    function, after, diagnostics = before.function.verified(), None, ""
+    function, after = before.function.verified(), None
     try:
         if isinstance(output, CompilerError):
             raise output
@@ -117,12 +118,11 @@ def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output
         failed = compare(before, after, trial)
     except CompilerError as error:
         failed = Comparison(Report.of(explained(error, before, compiler)), before, function, None, error.output)
-        diagnostics = error.diagnostics
     verdict = failed.report.verdict
     if failed.report.status <= WRONG:
         catch.compared.update(_coverage(before))
     if failed.report.status == WRONG:
-        symptom, op = symptom_of(failed, after.function if after else None, diagnostics, trial.criteria)
+        symptom, op = symptom_of(failed, after.function if after else None, trial.criteria)
         name = symptom.operator or (op.spelled if op else "")
         look = " ".join(filter(None, (verdict, symptom.sign, name, *(traits([op], failed) if op else ()))))
         catch.looks[look] += 1

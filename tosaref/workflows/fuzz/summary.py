@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tosaref.files.case_folder import KINDS, Case
-from tosaref.report import STATUS, WRONG, Finding, Report, table
+from tosaref.ir import Finding
+from tosaref.report import STATUS, WRONG, Report, table
 from tosaref.workflows.fuzz.causes import Cause
 from tosaref.workflows.fuzz.ledger import Ledger
 

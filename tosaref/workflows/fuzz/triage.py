@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tosaref.compare.comparison import Comparison, Trial, compile_and_compare
-from tosaref.compilers import Compiler, CompilerError
+from tosaref.compare.comparison import Comparison, Compilation, compare
+from tosaref.compare.trial import Trial
+from tosaref.compilers import Compiler
 from tosaref.compilers.confinement import expect_confined, expect_confined_script
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
@@ -24,7 +25,7 @@ from tosaref.workflows.fuzz.parcels import Parcel, packed, rooted, unpacked
 from tosaref.workflows.fuzz.targets import Target
 from tosaref.workflows.reduce.bug_report import write_case
 from tosaref.workflows.reduce.reduction import Reduced, reduce
-from tosaref.workflows.reduce.symptoms import symptom_of
+from tosaref.workflows.reduce.symptoms import sign_of
 from tosaref.workflows.replay import recorded
 
 _REDUCING_SECONDS = 15.0
@@ -65,7 +66,7 @@ def _triaged(compiler: Compiler, folder: Path) -> Triaged:
     if simpler := _from_culprit(best, found, compiler, trial) or _as_fold(best, found, compiler, trial):
         best, found = simpler, _bisected(simpler, compiler, trial)
     step = (found.culprit or best.passes[-1]).name
-    cause = cause_of(best.comparison, step, found.pattern, _sign(best, compiler, trial))
+    cause = cause_of(best.comparison, step, found.pattern, sign_of(best.comparison.report))
     record = {"culprit": step, "pattern": found.pattern, "compiler": compiler.version, "cause": cause.json()}
     with unpacked() as scratch:
         write_case(scratch / "case", best.comparison, compiler, best.passes, trial, record)
@@ -74,7 +75,7 @@ def _triaged(compiler: Compiler, folder: Path) -> Triaged:
 
 def _reduced(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Reduced | None:
     before = Program(Source("before.mlir", before.source.text), before.settings, before.entry, before.release)
-    failed = compile_and_compare(before, compiler, passes, trial)
+    failed = compare(before, Compilation(compiler, passes), trial)
     if failed.report.status != WRONG:
         return None
     return reduce(failed, compiler, passes, trial, min(compiler.deadline, time.monotonic() + _REDUCING_SECONDS))
@@ -108,13 +109,3 @@ def _as_fold(best: Reduced, found: Bisection, compiler: Compiler, trial: Trial) 
         return None
     other = _reduced(best.comparison.before, compiler, [_CANONICALIZE], _given(best.comparison, trial))
     return other if other and other.comparison.report.verdict == best.comparison.report.verdict else None
-
-
-def _sign(best: Reduced, compiler: Compiler, trial: Trial) -> str:
-    failed = best.comparison
-    if failed.report.verdict == "compiler-crash":
-        try:
-            compiler.compile(failed.before.source, best.passes)
-        except CompilerError as error:
-            return symptom_of(failed, None, error.diagnostics, trial.criteria)[0].sign
-    return symptom_of(failed, None, "", trial.criteria)[0].sign

@@ -13,8 +13,8 @@ from tosaref.compare.outputs import Criteria
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, is_vacant, staged
 from tosaref.files.given import given_files, given_inputs
-from tosaref.ir import Array, InconclusiveError, UsageError
-from tosaref.report import Finding, Report, table
+from tosaref.ir import Array, Finding, InconclusiveError, UsageError
+from tosaref.report import Report, table
 from tosaref.report.differences import unequal
 from tosaref.workflows.golden import bounds, formats, manifest
 from tosaref.workflows.golden.input_sets import MOST_SATURATED, STYLES, Chooser, Chosen, saturation

@@ -13,7 +13,7 @@ from tosaref.files import Program
 from tosaref.files.given import given_outputs
 from tosaref.ir import Operation, ShapedType, UsageError
 from tosaref.report import WRONG, Report
-from tosaref.report.deviations import Survey
+from tosaref.report.surveys import Survey
 from tosaref.workflows.golden.manifest import Manifest, digest
 from tosaref.workflows.golden.vectors import Expected
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tosaref.compare.comparison import Comparison, Trial, compare
+from tosaref.compare.comparison import Comparison, compare
 from tosaref.compare.compilation import explained, read_back, read_quickly
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.batches import MARKER, modules_in
 from tosaref.compilers.pipelines import Pass
@@ -66,15 +67,15 @@ class Bench:
             if isinstance(output, CompilerError):
                 report = Report.of(explained(output, before, self.compiler))
                 comparison = Comparison(report, before, before.function, draft.inputs, output.output)
-                after, diagnostics = None, output.diagnostics
+                after = None
             else:
                 comparison = compare(before, output, replace(self.trial, inputs=draft.inputs))
-                after, diagnostics = output.function, ""
+                after = output.function
         except Error:
             return None
         if comparison.report.status != WRONG:
             return None
-        symptom, suspect = symptom_of(comparison, after, diagnostics, self.trial.criteria)
+        symptom, suspect = symptom_of(comparison, after, self.trial.criteria)
         return Failure(draft, comparison, symptom, suspect.location if suspect else None)
 
     def reread(self) -> None:

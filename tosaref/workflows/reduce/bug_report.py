@@ -15,8 +15,9 @@ import numpy as np
 
 from tosaref import __version__
 from tosaref.accuracy.ranges import is_float
-from tosaref.compare.comparison import Comparison, Trial
+from tosaref.compare.comparison import Comparison
 from tosaref.compare.compilation import output_program
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.files.case_folder import CASE, CASE_FILES, Case

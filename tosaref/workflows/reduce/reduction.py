@@ -10,17 +10,17 @@ from hashlib import sha256
 from itertools import islice
 from math import inf
 
-from tosaref.compare.comparison import Comparison, Trial
+from tosaref.compare.comparison import Comparison
 from tosaref.compare.compilation import readable_source
 from tosaref.compare.outputs import Judgement
 from tosaref.compare.search import Search, search
 from tosaref.compare.shrinker import shrunk
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.opt import GENERIC
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
-from tosaref.ir import Array, Error, Source
-from tosaref.report import Finding
+from tosaref.ir import Array, Cause, Error, Finding, Source
 from tosaref.text import parse_parts
 from tosaref.workflows.reduce.bench import Bench, Failure
 from tosaref.workflows.reduce.cuts import Cutter, bypassed, fewer_results, inlined
@@ -68,7 +68,7 @@ def reduce(
     deadline: float = inf,
     improved: Callable[[Reduced], object] = lambda reduced: None,
 ) -> Reduced:
-    """The smallest form found of `failed`, a wrong result of `compile_and_compare` with the same arguments.
+    """The smallest form found of `failed`, a wrong result of `compare` with the same arguments.
 
     `deadline` is on the clock of `time.monotonic`; one last check may follow it. `improved` sees each smaller case.
     """
@@ -95,7 +95,7 @@ def _start(failed: Comparison, passes: Sequence[Pass], bench: Bench) -> Failure 
         parts = parse_parts(Source(before.source.name, text), before.settings.limits.nesting, before.registry)
     except Error:
         parts = before.parts
-    if failed.report.findings[-1].message.endswith("cannot read its own output"):
+    if failed.report.findings[-1].cause is Cause.UNREADABLE:
         bench.reread()
     # A compiler that fails does not tell on which function.
     for _, function in sorted(before.functions, key=lambda pair: pair[1] is not failed.function):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
-from tosaref.compare.comparison import Trial, compile_and_compare
+from tosaref.compare.comparison import Compilation, compare
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
@@ -26,7 +26,7 @@ def reduce_to_folder(
     expect_writable(folder, fresh=True)
     deadline = time.monotonic() + seconds
     # Inputs shrink far more cheaply once the program is small.
-    failed = compile_and_compare(before, compiler, passes, replace(trial, search=replace(trial.search, shrink=False)))
+    failed = compare(before, Compilation(compiler, passes), trial.searching(shrink=False))
     if failed.report.status != WRONG:
         failed.report.notes.append("there is no failure to reduce, so nothing was written")
         return failed.report

@@ -9,16 +9,17 @@ from tosaref.compare.comparison import Comparison
 from tosaref.compare.first_difference import located
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
+from tosaref.compilers import CompilerError
 from tosaref.files import Function
-from tosaref.ir import Error, Operation
-from tosaref.report import Finding
+from tosaref.ir import Error, Finding, Operation
+from tosaref.report import Report
 
 _LAST_WORDS = re.compile(r"(?:LLVM ERROR:|UNREACHABLE executed|Assertion ).*")
 # Libraries load at whole pages, so the last three digits of an address are the same in every run.
 _FRAME = re.compile(r"^\s*#?\d+ .*?0x[0-9a-f]+([0-9a-f]{3})\b", re.MULTILINE)
 _FRAMES = 6
 """Four are the signal handler's. Deeper ones depend on the route to the fault, and on the thread."""
-_PARTICULARS = re.compile(r"^@\S+: |<\S*>|\[[^\]]*\]|\([^)]*\)|%[\w#]+|\S+:\d+:\d+|-?\b\d[\w.+-]*")
+_PARTICULARS = re.compile(r"<\S*>|\[[^\]]*\]|\([^)]*\)|%[\w#]+|\S+:\d+:\d+|-?\b\d[\w.+-]*")
 
 
 @dataclass(frozen=True)
@@ -38,25 +39,29 @@ class Symptom:
         return self.operator in (None, other.operator)
 
 
-def symptom_of(
-    comparison: Comparison, after: Function | None, diagnostics: str, criteria: Criteria
-) -> tuple[Symptom, Operation | None]:
+def symptom_of(comparison: Comparison, after: Function | None, criteria: Criteria) -> tuple[Symptom, Operation | None]:
     """The symptom of a wrong verdict, and the source operation to suspect. `after` is None if the compiler failed."""
-    kind, findings = comparison.report.verdict, comparison.report.findings
-    if kind == "compiler-crash":
-        words = _LAST_WORDS.search(diagnostics)
-        sign = _general(words[0]) if words else " ".join(_FRAME.findall(diagnostics)[:_FRAMES])
-        return Symptom(kind, f"{findings[-1].message} {sign}"), None
+    kind, finding = comparison.report.verdict, comparison.report.findings[0]
     if after is None:
-        return Symptom(kind, _general(findings[-1].message)), None
-    finding = findings[0]
+        return Symptom(kind, sign_of(comparison.report)), None
     cause = _cause(comparison, after, finding, criteria)
     if kind == "mismatch":
-        aspect = next((word for word in ("shape", "type") if word in finding.message), "values")
-        return Symptom(kind, aspect, cause.spelled if cause else None), cause or finding.source
-    if poison := re.search(r" is undefined[^:]*: (.*)", finding.message):
-        return Symptom(kind, _general(poison[1])), cause
-    return Symptom(kind, f"{finding.op} {_general(finding.message)}"), cause
+        return Symptom(kind, finding.cause or "", cause.spelled if cause else None), cause or finding.source
+    if finding.error and finding.error.origin:
+        return Symptom(kind, f"{finding.cause} {finding.error.origin.spelled}"), cause
+    return Symptom(kind, f"{finding.op} {finding.rule}"), cause
+
+
+def sign_of(report: Report) -> str:
+    """What the compiler itself said as it failed, less what shrinking changes. It is empty if the compiler did not."""
+    error = report.findings[-1].error
+    if not isinstance(error, CompilerError):
+        return ""
+    if error.verdict != "compiler-crash":
+        return str(error.cause or _general(error.complaint))
+    words = _LAST_WORDS.search(error.diagnostics)
+    site = _general(words[0]) if words else " ".join(_FRAME.findall(error.diagnostics)[:_FRAMES])
+    return f"{error.complaint} {site}"
 
 
 def _cause(comparison: Comparison, after: Function, finding: Finding, criteria: Criteria) -> Operation | None:
@@ -69,5 +74,5 @@ def _cause(comparison: Comparison, after: Function, finding: Finding, criteria: 
     return None if found is finding else found.source
 
 
-def _general(message: str) -> str:
-    return " ".join(re.findall(r"[A-Za-z_][\w.]*", _PARTICULARS.sub(" ", message)))
+def _general(diagnostic: str) -> str:
+    return " ".join(re.findall(r"[A-Za-z_][\w.]*", _PARTICULARS.sub(" ", diagnostic)))

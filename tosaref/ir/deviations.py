@@ -1,16 +1,28 @@
-"""The numbers behind a verdict, kept for patterns and plots. Nothing is computed from them until it is asked for."""
+"""The numbers behind a finding, kept for patterns and plots. Nothing is computed until it is asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from tosaref.accuracy.ranges import Range, is_float, widened
-from tosaref.ir import Array, Operation
-from tosaref.report.patterns import Pattern, gap, patterns
+from tosaref.ir.types import Array, is_float, widened
+
+
+class Permitted(Protocol):
+    """The least, greatest and unrounded value of each element, and where more than one is permitted."""
+
+    @property
+    def low(self) -> Array: ...
+    @property
+    def high(self) -> Array: ...
+    @property
+    def centre(self) -> Array: ...
+    @property
+    def uncertain(self) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +33,9 @@ class Deviation:
     expected: Array
     actual: Array
     wrong: Array
-    permitted: Range | None = None
+    permitted: Permitted | None = None
     inputs: Mapping[str, Array] = field(default_factory=dict)
     unshrunk: bool = False
-
-    @cached_property
-    def patterns(self) -> list[Pattern]:
-        return patterns(self.wrong, np.asarray(self.expected), np.asarray(self.actual), self.inputs)
 
     @cached_property
     def errors(self) -> Array:
@@ -56,24 +64,6 @@ class Deviation:
         return np.where(self.wrong, np.maximum(np.where(np.isnan(shares), np.inf, shares), 1), np.fmin(shares, 1))
 
 
-@dataclass(frozen=True)
-class Layer:
-    """One result of a source operator. `error` is its worst element's, or None if no counterpart was found.
-
-    `differing` is the share of its elements that are wrong.
-    """
-
-    op: Operation
-    error: float | None = None
-    differing: float = 0.0
-
-
-@dataclass(frozen=True)
-class Survey:
-    """What a plot shows. If `bounded`, the layers' errors are shares of their bounds, and else plain differences."""
-
-    tensors: Sequence[Deviation]
-    layers: Sequence[Layer] = ()
-    bounded: bool = False
-    subject: str = ""
-    """Which function and inputs it is for, where that is not plain."""
+def gap(first: Array, second: Array) -> Array:
+    """The distance between integers, which is exact even for 64 bits."""
+    return np.maximum(first, second).astype(np.uint64) - np.minimum(first, second).astype(np.uint64)

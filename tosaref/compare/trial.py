@@ -1,0 +1,83 @@
+"""The options of a comparison, under the names that the commands, the library and case folders share.
+
+A new option is a key of `Options`, a field of `Search` or `Criteria`, and a flag in `cli.options.comparing`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from math import inf
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.search import Search
+from tosaref.files.case_folder import Case
+from tosaref.ir import Array, UsageError
+
+
+class Options(TypedDict, total=False):
+    seed: int
+    runs: int | None
+    time: float | None
+    finite: bool
+    rtol: float | None
+    atol: float | None
+    ignore_types: bool
+
+
+_FIELDS = {"time": "seconds"}
+"""The field of an option, where it has another name."""
+_RECORDED = {"ignore_types": Case.has, "finite": Case.has, "rtol": Case.number, "atol": Case.number}
+"""The options that a case needs to fail again, and how each is read from its flags."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How to compare. Without `inputs`, they are searched for."""
+
+    inputs: Sequence[Path | Array] | None = None
+    search: Search = field(default_factory=Search)
+    criteria: Criteria = field(default_factory=Criteria)
+
+    def __post_init__(self) -> None:
+        search, criteria = self.search, self.criteria
+        if not (isinstance(search.seed, Integral) and search.seed >= 0):
+            raise UsageError(f"seed must be a whole number that is not negative, not {search.seed!r}")
+        if search.runs is not None and not (isinstance(search.runs, Integral) and 0 < search.runs < 2**63):
+            raise UsageError(f"runs must be a whole number from 1 to 2**63 - 1, not {search.runs!r}")
+        for name, amount in (("time", search.seconds), ("rtol", criteria.rtol), ("atol", criteria.atol)):
+            if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < inf):
+                raise UsageError(f"{name} must be a finite number that is not negative, not {amount!r}")
+        if search.seconds == 0:
+            raise UsageError("time must be more than 0")
+
+    @staticmethod
+    def of(inputs: Sequence[Path | Array] | None = None, **options: Unpack[Options]) -> Trial:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        given: dict[str, Any] = {_FIELDS.get(name, name): value for name, value in options.items()}
+        criteria = Criteria(**{each.name: given.pop(each.name) for each in fields(Criteria) if each.name in given})
+        return Trial(inputs, Search(**given), criteria)
+
+    @staticmethod
+    def of_case(case: Case, inputs: Sequence[Path] | None, seed: int) -> Trial:
+        options: dict[str, Any] = {name: read(case, _flag(name)) for name, read in _RECORDED.items()}
+        return Trial.of(inputs, seed=seed, **options)
+
+    @property
+    def flags(self) -> list[str]:
+        """What `of_case` reads."""
+        values = vars(self.search) | vars(self.criteria)
+        chosen = {_flag(name): values[_FIELDS.get(name, name)] for name in _RECORDED}
+        needed = {flag: value for flag, value in chosen.items() if value is not None and value is not False}
+        return [flag if value is True else f"{flag}={value}" for flag, value in needed.items()]
+
+    def searching(self, **changes: Any) -> Trial:
+        return replace(self, search=replace(self.search, **changes))
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
