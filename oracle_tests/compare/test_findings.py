@@ -1,13 +1,12 @@
 """Findings are data, and the command and the library give the same ones."""
 
 import copy
-import json
 
 import numpy as np
 import pytest
+from command import reported, written
 
 import tosaref
-from tosaref.cli import main
 from tosaref.compare.trial import Trial
 from tosaref.compilers import CompilerError
 from tosaref.files.case_folder import Case
@@ -33,13 +32,10 @@ AFTERS = {
 
 
 @pytest.mark.parametrize(("cause", "after"), AFTERS.items(), ids=map(str, AFTERS))
-def test_the_command_and_the_library_give_one_report(cause, after, tmp_path, capsys):
-    paths = [tmp_path / "before.mlir", tmp_path / "after.mlir"]
-    paths[0].write_text(function(DOUBLED))
-    paths[1].write_text(after)
-    status = main(["diff", *map(str, paths), "--seed", "3", "--runs", "5", "--json"])
+def test_the_command_and_the_library_give_one_report(cause, after, tmp_path):
+    paths = written(tmp_path, before=function(DOUBLED), after=after)
     report = tosaref.diff(*paths, seed=3, runs=5)
-    assert (status, json.loads(capsys.readouterr().out)) == (report.status, report.json())
+    assert reported("diff", *paths, "--seed", 3, "--runs", 5) == (report.status, report.json())
     assert {finding.cause for finding in report.findings} == {cause} - {None}
 
 
