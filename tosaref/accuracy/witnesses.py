@@ -115,7 +115,7 @@ class Recorder:
         return run
 
     def _add_if_written(self, op: Operation, buffer: MemRef, lineage: int, work: int) -> None:
-        if buffer.allocation.constant or buffer.allocation.forbidden:
+        if buffer.allocation.constant or buffer.allocation.forbidden or buffer.overhangs:
             return
         state, last = buffer.read(), self.of(buffer)
         if not last or last.values is None or last.values.tobytes() != data_of(state).tobytes():

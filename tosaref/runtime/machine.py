@@ -16,6 +16,7 @@ from tosaref.ir import (
     Cause,
     Error,
     IllegalError,
+    InconclusiveError,
     Kernel,
     LimitError,
     Operation,
@@ -35,10 +36,12 @@ from tosaref.runtime.collector import building
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.symbols import Symbols
-from tosaref.runtime.values import CAUSE, Poisoned
+from tosaref.runtime.values import CAUSE, MemRef, Poisoned
 
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
+
+_UNINITIALISED, _PARTLY_UNINITIALISED = "uninitialised data", "partly uninitialised data"
 
 
 class Machine:
@@ -65,6 +68,8 @@ class Machine:
         self.budget = Budget(settings.limits.loop_steps)
         self._causes: dict[tuple[Operation, str], Array] = {}
         self._functions: dict[Operation, Kernel] = {}
+        self.scopes = 0
+        """How many scopes of stack allocation are open."""
         self._depth = 0
         self._deferred: Error | None = None
 
@@ -97,10 +102,22 @@ class Machine:
         outer, self.values = self.values, {}
         self._depth += 1
         try:
-            results: Sequence[Any] = self._functions[function](*arguments)
+            return self.in_scope(function, self._functions[function], *arguments)
         finally:
             self.values = outer
             self._depth -= 1
+
+    def in_scope(self, op: Operation, body: Kernel, *arguments: Any) -> Sequence[Any]:
+        """Run a region whose end frees what it allocates on the stack. Only its results can outlive it."""
+        self.scopes += 1
+        try:
+            results: Sequence[Any] = body(*arguments)
+        finally:
+            self.scopes -= 1
+        for result in results:
+            if type(result) is MemRef and result.allocation.scope > self.scopes and not result.allocation.forbidden:
+                place = f" at {op.location}" if op.location else ""
+                result.allocation.forbidden = f"was on the stack, and was freed by {op.spelled}{place}"
         return results
 
     def kernel(self, op: Operation) -> Kernel:
@@ -200,6 +217,22 @@ class Machine:
         """The `CAUSE` scalar for elements that `op` leaves undefined. `what` is like "poison (shift too far)"."""
         return self._causes.setdefault((op, what), CAUSE.type(len(self._causes) + 1))
 
+    def joined(self, op: Operation, pieces: Array) -> Array:
+        """The causes of elements that `op` puts together from the pieces along the last axis.
+
+        Poison in one piece spreads to the element. An uninitialised piece spoils only its own bits, which may be
+        dropped later; tosaref does not follow them, so such an element is neither defined nor undefined.
+        """
+        if pieces.shape[-1] == 1:
+            return pieces[..., 0]
+        whole, partly = (np.isin(pieces, self._numbered(what)) for what in (_UNINITIALISED, _PARTLY_UNINITIALISED))
+        poison = np.where(whole | partly, CAUSE.type(0), pieces).max(axis=-1)
+        fresh = np.where(whole.all(axis=-1), pieces[..., 0], self.cause(op, _PARTLY_UNINITIALISED))
+        return np.where((poison == 0) & pieces.any(axis=-1), fresh, poison)
+
+    def _numbered(self, what: str) -> list[Array]:
+        return [number for (_, each), number in self._causes.items() if each == what]
+
     def defined(self, value: Any, use: str) -> Any:
         """`value`, which is about to be an output, an index or a condition, and so must hold no poison."""
         if type(value) is not Poisoned:
@@ -207,7 +240,10 @@ class Machine:
         causes = np.asarray(value.causes)
         if not causes.any():
             return value.data
-        first = np.unravel_index(np.argmax(causes != 0), causes.shape)
+        certain = (causes != 0) & ~np.isin(causes, self._numbered(_PARTLY_UNINITIALISED))
+        if not certain.any():
+            raise InconclusiveError(f"{use} comes from {_PARTLY_UNINITIALISED}, and tosaref does not follow its bits")
+        first = np.unravel_index(np.argmax(certain), causes.shape)
         op, what = list(self._causes)[int(causes[first]) - 1]
         element = f"element {list(map(int, first))} of " if first else ""
         others = f" ({count} of {causes.size} elements are)" if (count := np.count_nonzero(causes)) > 1 else ""

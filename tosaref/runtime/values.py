@@ -62,6 +62,8 @@ class Allocation:
     constant: bool = False
     unfreeable: str | None = None
     """Why it may not be deallocated."""
+    scope: int = 0
+    """If it is on the stack, `Machine.scopes` at the time that it was made."""
 
 
 class Lens(NamedTuple):
@@ -74,10 +76,11 @@ class Lens(NamedTuple):
 class MemRef:
     """A strided view of an allocation. `data` and `causes` are NumPy views of it; offset and strides count elements.
 
-    Through a `lens`, `causes` has one more axis, for the bytes of an element.
+    Through a `lens`, `causes` has one more axis, for the bytes of an element. A view that `overhangs` its allocation
+    is legal until an element outside is accessed; its `data` and `causes` are the flat storage.
     """
 
-    __slots__ = ("allocation", "causes", "data", "lens", "offset", "shape", "strides")
+    __slots__ = ("allocation", "causes", "data", "lens", "offset", "overhangs", "shape", "strides")
 
     def __init__(
         self,
@@ -95,12 +98,21 @@ class MemRef:
             whole = slice(lens.start, data.size - (data.size - lens.start) % width)
             data, causes = data[whole].view(lens.dtype), causes[whole].reshape(-1, width)
         try:
-            self.data, self.causes = self._view(data), self._view(causes)
+            self.data, self.causes, self.overhangs = self._view(data), self._view(causes), False
         except (ValueError, TypeError, OverflowError):
+            self.data, self.causes, self.overhangs = data, causes, True
+
+    def _positions(self, index: Any) -> Any:
+        """Where the elements at a NumPy index lie in the flat storage."""
+        positions = np.broadcast_to(np.int64((self.offset + 2**63) % 2**64 - 2**63), self.shape)[index]
+        for steps, stride in zip(np.indices(self.shape, sparse=True), self.strides):
+            positions = positions + np.broadcast_to(steps, self.shape)[index] * np.uint64(stride % 2**64).view(np.int64)
+        if np.any((positions < 0) | (positions >= len(self.data))):
             raise UnpredictableError(
-                f"a view of sizes {list(shape)} and strides {list(strides)} at offset {offset} "
-                f"reaches outside its allocation of {data.size} elements"
-            ) from None
+                f"an access to a view of sizes {list(self.shape)} and strides {list(self.strides)} at offset "
+                f"{self.offset} reaches outside its allocation of {len(self.data)} elements"
+            )
+        return positions
 
     def _view(self, flat: Array) -> Array:
         if 0 in self.shape:
@@ -138,6 +150,8 @@ class MemRef:
         """A copy of the elements at a NumPy index, which the caller has checked to be in bounds."""
         if self.allocation.forbidden:
             raise UnpredictableError(f"reads a buffer that {self.allocation.forbidden}")
+        if self.overhangs:
+            index = self._positions(index)
         data = self.data[index]
         causes = self.causes[_with_bytes(index)].max(axis=-1) if self.lens else self.causes[index]
         if type(causes) is not np.ndarray:
@@ -148,6 +162,8 @@ class MemRef:
         """Store at a NumPy index, which the caller has checked to be in bounds."""
         if self.allocation.forbidden or self.allocation.constant:
             raise UnpredictableError(f"writes to a buffer that {self.allocation.forbidden or 'is constant'}")
+        if self.overhangs:
+            index = self._positions(index)
         if self.lens:
             causes = value.causes[..., None] if type(value) is Poisoned else 0
             self.data[index], self.causes[_with_bytes(index)] = data_of(value), causes

@@ -26,9 +26,6 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
 
-_SCOPES = "alloca scopes"
-"""The key in `Machine.state` for the stack allocations of each `memref.alloca_scope` that is running."""
-
 
 def _verify_alloc(op: Operation, machine: Machine) -> None:
     expect_counts(op, None, 1)
@@ -47,8 +44,7 @@ def _alloc(op: Operation, machine: Machine) -> Kernel:
     def run(*sizes: Any) -> MemRef:
         memref = buffer_holding(contents(*sizes), type_, machine)
         memref.allocation.unfreeable = unfreeable
-        if unfreeable and (scopes := machine.state.get(_SCOPES)):
-            scopes[-1].append(memref.allocation)
+        memref.allocation.scope = machine.scopes if unfreeable else 0
         return memref
 
     return run
@@ -64,21 +60,8 @@ def _verify_alloca_scope(op: Operation, machine: Machine) -> None:
 
 @operation("memref.alloca_scope", verify=_verify_alloca_scope)
 def _alloca_scope(op: Operation, machine: Machine) -> Kernel:
-    body, ended = machine.region(op.regions[0]), _freed_by(op)
-
-    def run() -> Any:
-        scopes = machine.state.setdefault(_SCOPES, [])
-        scopes.append([])
-        results = body()
-        for allocation in scopes.pop():
-            allocation.forbidden = ended
-        return results
-
-    return as_results(op, run)
-
-
-def _freed_by(op: Operation) -> str:
-    return f"was freed by {op.spelled}" + (f" at {op.location}" if op.location else "")
+    body = machine.region(op.regions[0])
+    return as_results(op, lambda: machine.in_scope(op, body))
 
 
 def _verify_dealloc(op: Operation, machine: Machine) -> None:
@@ -89,7 +72,7 @@ def _verify_dealloc(op: Operation, machine: Machine) -> None:
 @operation("memref.dealloc", verify=_verify_dealloc, vector_elements=True)
 def freeing(op: Operation, machine: Machine) -> Kernel:
     """A function that frees a buffer in the name of `op`."""
-    freed = _freed_by(op)
+    freed = f"was freed by {op.spelled}" + (f" at {op.location}" if op.location else "")
 
     def free(memref: MemRef) -> None:
         allocation = memref.allocation

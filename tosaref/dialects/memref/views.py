@@ -136,16 +136,7 @@ def _verify_metadata(op: Operation, machine: Machine) -> None:
 
 @operation("memref.extract_strided_metadata", verify=_verify_metadata)
 def _extract_strided_metadata(op: Operation, machine: Machine) -> Kernel:
-    outside = machine.cause(op, "an element of an empty buffer")
-
     def run(source: MemRef) -> Sequence[Any]:
-        allocation = source.allocation
-        # The base buffer has rank 0, and so one element.
-        needed = source.lens.start + source.lens.dtype.itemsize if source.lens else 1
-        if not allocation.data.size:
-            allocation.data, allocation.causes = np.zeros(needed, allocation.data.dtype), np.full(needed, outside)
-        elif allocation.data.size < needed:
-            raise UnsupportedError("tosaref has no base buffer for an empty view at the end of its allocation")
         return [source.viewed(0, (), ()), *map(np.int64, (source.offset, *source.shape, *source.strides))]
 
     return run

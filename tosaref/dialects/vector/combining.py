@@ -9,7 +9,7 @@ import numpy as np
 
 from tosaref.dialects.arith.signatures import flags
 from tosaref.dialects.common.shaped import bit_width
-from tosaref.ir import I1, Array, Attributes, DialectAttribute, FloatType, Operation, Type, dtype_of
+from tosaref.ir import I1, Array, Attribute, Attributes, DialectAttribute, FloatType, Operation, Type, dtype_of
 from tosaref.runtime import Kernel, Machine, expect
 
 
@@ -55,12 +55,10 @@ def _kinds(element: Type) -> dict[str, Kind]:
 def expect_kind(op: Operation, element: Type) -> None:
     kind = Combining.of(op).kind
     expect(kind in _kinds(element), f"the kind <{kind}> cannot combine elements of {element}")
-    flags(op, "fastmath")
 
 
-def combiner(op: Operation, machine: Machine, kind: str, element: Type) -> Kernel:
-    """Combines two arrays of `element` that broadcast together, under the fast-math flags of `op`."""
-    fastmath = FlaggedCombining.of(op).fastmath
+def combiner(op: Operation, machine: Machine, kind: str, element: Type, fastmath: Attribute | None = None) -> Kernel:
+    """Combines two arrays of `element` that broadcast together."""
     extra = {"fastmath": fastmath} if fastmath and isinstance(element, FloatType) else {}
     return machine.borrow(op, _kinds(element)[kind].operation, [element, element], element, **extra)
 

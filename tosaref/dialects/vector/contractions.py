@@ -121,7 +121,7 @@ def _contract(op: Operation, machine: Machine) -> Kernel:
     """Each product is rounded, then combined with the accumulator, in the order of the iteration space."""
     space, dims, kind, element = _space(op), _dims(op), Combining.of(op).kind, element_of(op.results[0].type)
     reduced = [dim for dim in range(len(space)) if dim not in dims[2]]
-    multiply, combine = combiner(op, machine, "mul", element), combiner(op, machine, kind, element)
+    multiply, combine = (combiner(op, machine, each, element, Contraction.of(op).fastmath) for each in ("mul", kind))
     promote_left, promote_right = (
         machine.borrow(op, name, [narrow], element) if (name := _promotion(narrow, element)) else _unchanged
         for narrow in (element_of(operand.type) for operand in op.operands[:2])

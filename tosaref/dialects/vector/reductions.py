@@ -38,7 +38,7 @@ def _reducer(op: Operation, machine: Machine, axes: Sizes) -> Kernel:
     shape, kind, element = sizes_of(op.operands[0]), Combining.of(op).kind, element_of(op.operands[0].type)
     order = sorted(axes) + [axis for axis in range(len(shape)) if axis not in axes]
     rows_shape = (prod(shape[axis] for axis in axes), *sizes_of(op.results[0]))
-    combine, identity = combiner(op, machine, kind, element), neutral(op, element)
+    combine, identity = combiner(op, machine, kind, element, FlaggedCombining.of(op).fastmath), neutral(op, element)
     fold = _in_order if isinstance(element, FloatType) and kind in ("add", "mul") else _by_halves
 
     def reduce(mask: Array | None, source: Any, accumulator: Any = None) -> Any:

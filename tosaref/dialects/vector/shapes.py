@@ -113,7 +113,7 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
 
 @DIALECT.operation("vector.bitcast", effect=OPAQUE, verify=_verify_bitcast, syntax=syntax.CONVERSION)
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
-    """Little-endian: the first element has the lowest bits. An element with any poison bit is poison."""
+    """Little-endian: the first element has the lowest bits."""
     source, result = op.operands[0].type, op.results[0].type
     shape, dtype, old, new = sizes_of(op.results[0]), dtype_of(result), bit_width(source), bit_width(result)
     unit = np.gcd(old, new).item()
@@ -129,7 +129,7 @@ def _bitcast(op: Operation, machine: Machine) -> Kernel:
         data = ((words ^ sign) - sign).astype(f"u{dtype.itemsize}").view(dtype).reshape(shape)
         if type(value) is not Poisoned:
             return data
-        return tainted(data, np.repeat(value.causes, old // unit).reshape(*shape, -1).max(axis=-1))
+        return tainted(data, machine.joined(op, np.repeat(value.causes, old // unit).reshape(*shape, -1)))
 
     return bitcast
 

@@ -49,11 +49,11 @@ def _target(p: Parser) -> Type:
 def _operands(p: Parser, op: Operation, listed: str | None = None) -> None:
     """The operands, then the integers of the attribute `listed` if there is one."""
     op.operands = p.operands()
+    if p.accept("fastmath"):
+        op.attributes["fastmath"] = DialectAttribute("arith.fastmath", p.bracketed())
     if listed:
         p.accept(",")
         op.attributes[listed] = DenseArray(tuple(p.listed(p.integer, "[]")))
-    if p.accept("fastmath"):
-        op.attributes["fastmath"] = DialectAttribute("arith.fastmath", p.bracketed())
 
 
 def _kind_first(p: Parser, op: Operation, listed: str | None = None) -> None:

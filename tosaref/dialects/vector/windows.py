@@ -44,12 +44,12 @@ class Window:
         if (index := self._whole(base.shape, starts)) is not None:
             if mask is None or mask.all():
                 return fetched(base, index)
-            if mask.any():
+            if mask.any() and not (type(base) is MemRef and base.overhangs):
                 return chosen(mask, fetched(base, index), padding)
         result = rearranged(lambda x: repeated(x, self.shape).reshape(self._box), padding)
         if overlap := self._overlap("reads", base.shape, starts, mask):
-            index, lanes, active = overlap
-            result = with_part(result, lanes, chosen(active, fetched(base, index), part_of(result, lanes)))
+            index, lanes = overlap
+            result = with_part(result, lanes, fetched(base, index))
         return rearranged(lambda x: x.reshape(self.shape), result)
 
     def write(self, base: Any, starts: Sequence[int], mask: Array | None, value: Any) -> Any:
@@ -57,9 +57,8 @@ class Window:
             return value if type(base) is not MemRef and base.shape == self.shape else with_part(base, index, value)
         if not (overlap := self._overlap("writes", base.shape, starts, mask)):
             return base
-        index, lanes, active = overlap
-        value = rearranged(lambda x: x.reshape(self._box)[lanes], value)
-        return with_part(base, index, value if active.all() else chosen(active, value, fetched(base, index)))
+        index, lanes = overlap
+        return with_part(base, index, rearranged(lambda x: x.reshape(self._box)[lanes], value))
 
     def _whole(self, shape: Sequence[int], starts: Sequence[int]) -> tuple[Any, ...] | None:
         """The NumPy index of the box, if all of it is in bounds."""
@@ -72,11 +71,8 @@ class Window:
 
     def _overlap(
         self, verb: str, shape: Sequence[int], starts: Sequence[int], mask: Array | None
-    ) -> tuple[tuple[slice, ...], tuple[slice, ...], Array] | None:
-        """The part of the box that is in bounds, as slices of the base and of the box, and which of it is on.
-
-        It is None if no lane is on.
-        """
+    ) -> tuple[tuple[Any, ...], tuple[Any, ...]] | None:
+        """The NumPy indices of the lanes that are on, in the base and in the box, or None if there are none."""
         active = np.ones(self._box, bool) if mask is None else np.array(mask).reshape(self._box)
         for dim in self._lenient:
             active[(slice(None),) * dim + (slice(max(shape[dim] - starts[dim], 0), None),)] = False
@@ -90,5 +86,7 @@ class Window:
             active[lanes] = False
             lane = np.unravel_index(active.argmax(), self._box)
             raise out_of_bounds(verb, [start + int(step) for start, step in zip(starts, lane)], shape)
-        index = tuple(slice(start + part.start, start + part.stop) for start, part in zip(starts, lanes))
-        return index, lanes, active[lanes]
+        if active[lanes].all():
+            return tuple(slice(start + part.start, start + part.stop) for start, part in zip(starts, lanes)), lanes
+        on = active.nonzero()
+        return tuple(start + steps for start, steps in zip(starts, on)), on

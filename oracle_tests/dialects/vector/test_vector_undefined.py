@@ -1,0 +1,61 @@
+"""Where vector operations give poison. Expected values follow from VectorOps.td and LLVM's language reference."""
+
+import numpy as np
+import pytest
+
+import tosaref
+from tosaref.ir import InconclusiveError, UnpredictableError
+
+pytestmark = pytest.mark.quick
+
+MAPS = "[affine_map<(k) -> (k)>, affine_map<(k) -> (k)>, affine_map<(k) -> ()>]"
+
+
+def masked(operation):
+    return tosaref.parse(f"""func.func @main(%x: vector<3xf32>) -> f32 {{
+      %one = arith.constant 1.0 : f32
+      %m = vector.constant_mask [2] : vector<3xi1>
+      %r = vector.mask %m {{ {operation} }} : vector<3xi1> -> f32
+      return %r : f32
+    }}""")
+
+
+@pytest.mark.parametrize(("flag", "banned"), [("nnan", np.nan), ("ninf", np.inf), ("fast", np.nan)])
+@pytest.mark.parametrize(
+    ("operation", "expected"),
+    [
+        ("vector.reduction <add>, %x fastmath<FLAG> : vector<3xf32> into f32", 5),
+        ("vector.reduction <minnumf>, %x fastmath<FLAG> : vector<3xf32> into f32", 2),
+        ("vector.reduction <maximumf>, %x fastmath<FLAG> : vector<3xf32> into f32", 3),
+        ("vector.multi_reduction <mul>, %x, %one fastmath<FLAG> [0] : vector<3xf32> to f32", 6),
+        (
+            f'vector.contract {{indexing_maps = {MAPS}, iterator_types = ["reduction"],'
+            " fastmath = #arith.fastmath<FLAG>} %x, %x, %one : vector<3xf32>, vector<3xf32> into f32",
+            14,
+        ),
+    ],
+)
+def test_fastmath_flags_bind_just_the_lanes_that_are_on(operation, expected, flag, banned):
+    program = masked(operation.replace("FLAG", flag))
+    assert program.run(np.float32([2, 3, banned]))[0] == expected
+    with pytest.raises(UnpredictableError):
+        program.run(np.float32([2, banned, 3]))
+
+
+@pytest.mark.parametrize(
+    ("rest", "byte", "error"),
+    [("%fresh", 0, InconclusiveError), ("%fresh", 1, UnpredictableError), ("%poison", 0, UnpredictableError)],
+)
+def test_poison_spreads_through_a_bitcast_but_uninitialised_bits_do_not(rest, byte, error):
+    program = tosaref.parse(f"""func.func @main(%x: i8) -> i16 {{
+      %c0 = arith.constant 0 : index
+      %m = memref.alloc() : memref<4xi8>
+      %fresh = vector.load %m[%c0] : memref<4xi8>, vector<4xi8>
+      %poison = ub.poison : vector<4xi8>
+      %v = vector.insert %x, {rest}[0] : i8 into vector<4xi8>
+      %wide = vector.bitcast %v : vector<4xi8> to vector<2xi16>
+      %r = vector.extract %wide[{byte}] : i16 from vector<2xi16>
+      return %r : i16
+    }}""")
+    with pytest.raises(error):
+        program.run(np.int8(1))
