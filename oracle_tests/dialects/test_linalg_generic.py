@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tosaref
-from tosaref.dialects.linalg import contraction, evaluation
+from tosaref.dialects.linalg.shortcuts import contraction, lanes as lanewise
 from tosaref.ir import IllegalError, UnpredictableError
 
 
@@ -113,7 +113,7 @@ def test_fast_accumulations_equal_the_plain_path(nest, types, form, thresholds):
     # The thresholds only choose among the strategies, which small arrays would not all reach.
     with patch.multiple(contraction, **thresholds):
         fast = program(loops, maps, operands, body).run(*inputs)[0]
-    with patch.object(evaluation, "recognise", return_value=None):
+    with patch.object(lanewise, "recognise", return_value=None):
         plain = program(loops, maps, operands, body).run(*inputs)[0]
     assert fast.tobytes() == plain.tobytes()
 

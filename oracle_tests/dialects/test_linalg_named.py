@@ -7,7 +7,8 @@ import pytest
 from tools import mlir_opt
 
 import tosaref
-from tosaref.dialects.linalg.named import NAMED, OLD_NAMES
+from oracle_tests.linalg_programs import OLD_NAMES
+from tosaref.dialects.linalg.named import NAMED
 from tosaref.ir import Dense, dtype_of, plain
 
 GONE_BY_22 = {name for name in NAMED if "transpose" in name} | {"linalg.matmul_unsigned"}

@@ -11,7 +11,7 @@ from lowered_programs import random_values, shaped
 from test_linalg_generic import nests, place, program
 
 import tosaref
-from tosaref.dialects.linalg import contraction, evaluation, in_order, planning
+from tosaref.dialects.linalg.shortcuts import contraction, lanes as lanewise, in_order, planning
 from tosaref.ir import UnpredictableError
 
 seeds = pytest.mark.parametrize("seed", range(12))
@@ -116,7 +116,7 @@ def test_a_float_reduction_gives_what_its_steps_give(seed, t, name):
     text = "pr", [map_, "d0"], [shaped(x.shape, t), shaped(total.shape, t)], body
     with small_blocks(rng):
         actual = program(*text).run(x, total)[0]
-    with patch.object(evaluation, "recognise", return_value=None):
+    with patch.object(lanewise, "recognise", return_value=None):
         assert_same_bits(actual, program(*text).run(x, total)[0], any_nan=name in ("addf", "mulf"))
 
 
@@ -232,7 +232,7 @@ def test_lanes_in_pieces_give_what_the_loops_give(nest, piece, name):
     loops, space, maps, shapes = nest
     body = f"%p = arith.muli %a, %b : i64\n%s = arith.{name} %p, %o : i64\nlinalg.yield %s : i64"
     a, b, out = (np.array(np.random.default_rng(n).integers(0, 99, shape)) for n, shape in enumerate(shapes))
-    with patch.object(evaluation, "TILE", piece), patch.object(planning, "_room", return_value=piece - 1 or None):
+    with patch.object(lanewise, "TILE", piece), patch.object(planning, "_room", return_value=piece - 1 or None):
         actual = program(loops, maps, [shaped(shape, "i64") for shape in shapes], body).run(a, b, out)[0]
     for point in space:
         i, j, k = (place(map_, point) for map_ in maps)

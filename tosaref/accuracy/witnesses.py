@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.accuracy.ranges import is_float, widened
-from tosaref.dialects.linalg.named import has_implied_body
+from tosaref.dialects.linalg.bodies import has_implied_body
 from tosaref.files import Function
 from tosaref.ir import Array, FloatType, Operation, Value, storage_of
 from tosaref.runtime import Kernel, MemRef, Poisoned, data_of

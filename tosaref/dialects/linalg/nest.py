@@ -9,6 +9,7 @@ from tosaref.dialects.common.shaped import ranked
 from tosaref.dialects.linalg.indexing import loop_sizes
 from tosaref.ir import (
     AffineMap,
+    Attributes,
     Block,
     Dim,
     IllegalError,
@@ -24,8 +25,9 @@ from tosaref.ir import (
 )
 from tosaref.runtime import expect
 
-STRUCTURED: set[str] = set()
-"""The names of the operations that are nests."""
+
+class Index(Attributes):
+    dim: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +48,21 @@ def rank_of(value: Value) -> int:
     return len(ranked(value.type))
 
 
+def is_structured(op: Operation) -> bool:
+    return op.dialect == "linalg" and bool(op.regions)
+
+
+def elementwise_maps(op: Operation, rank: int) -> tuple[AffineMap, ...]:
+    """An operand of rank 0 is broadcast."""
+    return tuple(AffineMap.of(rank, range(rank if rank_of(value) else 0)) for value in op.operands)
+
+
 def index_operations(block: Block) -> Iterator[Operation]:
     """The linalg.index operations that refer to the loops around this block."""
     for op in block.operations:
         if op.name == "linalg.index":
             yield op
-        elif op.name not in STRUCTURED:
+        elif not is_structured(op):
             for region in op.regions:
                 for inner in region:
                     yield from index_operations(inner)
@@ -122,5 +133,5 @@ def _verify_body(nest: Nest) -> None:
             f"its body yields ({', '.join(map(str, yielded))}), but its outputs hold ({', '.join(map(str, wanted))})"
         )
     for index in index_operations(op.body):
-        if index.get("dim") >= len(nest.parallel):
-            raise IllegalError(f"asks for loop {index.get('dim')} of {len(nest.parallel)}").at(index)
+        if (loop := Index.of(index).dim) >= len(nest.parallel):
+            raise IllegalError(f"asks for loop {loop} of {len(nest.parallel)}").at(index)

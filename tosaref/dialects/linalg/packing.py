@@ -8,12 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.control import integers
+from functools import partial
+from tosaref.ir import MOVES, Attributes, Former, Upgrade
 from tosaref.dialects.common.shaped import Mixed, expect_operands, expect_same_element, mixed, ranked, resolved, shown
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.linalg import DIALECT, history, syntax
 from tosaref.dialects.linalg.nest import verify_results
 from tosaref.ir import Array, Error, IllegalError, Operation, Shape, TensorType, UnpredictableError, element_of
 from tosaref.runtime import Kernel, Machine, MemRef, expect, rearranged
+
+
+class Layout(Attributes):
+    outer_dims_perm: tuple[int, ...] = ()
+    inner_dims_pos: tuple[int, ...]
+    static_inner_tiles: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +32,8 @@ class Tiling:
     tiles: Mixed
     padded: bool
     """Whether the tiles may reach past the end of the plain value."""
+    spare: bool
+    """Whether whole tiles may lie past it."""
 
     @property
     def axes(self) -> list[int]:
@@ -42,42 +51,41 @@ class Tiling:
             size, tile = plain[axis], sizes.get(axis, 1)
             if size is None or tile is None or count is None:
                 continue
-            # Older releases let a padded value have whole tiles to spare.
-            if count * tile < size or (count * tile > size and not self.padded):
+            excess = count * tile - size
+            if excess < 0 or (excess and not self.padded) or (excess >= tile and not self.spare):
                 raise fault(f"{count} tiles of {tile} do not fit dimension {axis} of the shape {shown(plain)}")
 
 
-def _tiling(op: Operation) -> Tiling:
+def _tiling(op: Operation, packs: bool) -> Tiling:
     expect_operands(op, 2, None)
     source, destination, *sizes = op.operands
     padding = []
-    if op.name == "linalg.pack":
+    if packs:
         sources, destinations, padding, sizes = op.segments(4)
         expect(len(sources) == len(destinations) == 1 >= len(padding), "needs one source and one destination")
     for value in padding:
         expect(value.type == element_of(source.type), f"cannot pad {source.type} with a value of type {value.type}")
     expect_same_element(source.type, destination.type)
     verify_results(op, [destination])
-    plain, packed = (ranked(value.type) for value in (source, destination)[:: 1 if op.name == "linalg.pack" else -1])
-    axes = range(len(plain))
-    outer = (integers(op, "outer_dims_perm") if "outer_dims_perm" in op.attributes else ()) or tuple(axes)
-    inner, tiles = integers(op, "inner_dims_pos"), mixed(op, "static_inner_tiles", sizes)
+    plain, packed = (ranked(value.type) for value in (source, destination)[:: 1 if packs else -1])
+    axes, layout = range(len(plain)), Layout.of(op)
+    outer, inner = layout.outer_dims_perm or tuple(axes), layout.inner_dims_pos
+    tiles = mixed(op, "static_inner_tiles", sizes)
     expect(sorted(outer) == list(axes), f"{list(outer)} is not a permutation of {len(axes)} dimensions")
     expect(len(set(inner) & set(axes)) == len(inner), f"{list(inner)} must be distinct and below the rank, {len(axes)}")
     expect(len(tiles) == len(inner), f"has {len(tiles)} tiles for {len(inner)} dimensions")
     expect(len(packed) == len(plain) + len(inner), f"{shown(packed)} cannot be {shown(plain)} with {len(inner)} tiles")
-    tiling = Tiling(outer, inner, tiles, bool(padding) or op.name == "linalg.unpack")
+    tiling = Tiling(outer, inner, tiles, bool(padding) or not packs, history.SPARE_TILES in op.older)
     tiling.check(plain, packed, tiles, IllegalError)
     return tiling
 
 
-def _verify(op: Operation, machine: Machine) -> None:
-    _tiling(op)
+def _verify(packs: bool, op: Operation, machine: Machine) -> None:
+    _tiling(op, packs)
 
 
-@operation("linalg.pack", "linalg.unpack", verify=_verify)
-def repack(op: Operation, machine: Machine) -> Kernel:
-    tiling, packs = _tiling(op), op.name == "linalg.pack"
+def _repack(packs: bool, op: Operation, machine: Machine) -> Kernel:
+    tiling = _tiling(op, packs)
     paddings = int(packs and tiling.padded)
 
     def run(source: Any, destination: Any, *rest: Any) -> Any:
@@ -102,3 +110,7 @@ def repack(op: Operation, machine: Machine) -> Kernel:
         return value if isinstance(op.operands[1].type, TensorType) else destination.write(value)
 
     return run
+
+
+for _name, _packs, _syntax in (("pack", True, syntax.PACK), ("unpack", False, syntax.UNPACK)):
+    DIALECT.operation(f"linalg.{_name}", effect=MOVES, verify=partial(_verify, _packs), attributes=Layout, syntax=_syntax, history=[Former(f"tensor.{_name}", 20), Upgrade(history.spare_tiles)])(partial(_repack, _packs))

@@ -7,10 +7,15 @@ from operator import itemgetter
 from typing import Any
 
 from tosaref.dialects.common.shaped import ranked, shown
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.linalg import DIALECT, syntax
+from tosaref.ir import Attributes, Reduces
 from tosaref.dialects.linalg.nest import verify_results
 from tosaref.ir import FloatType, Operation, UnpredictableError, UnsupportedError, element_of, shapes_agree
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts, rearranged
+
+
+class Softmax(Attributes):
+    dimension: int
 
 
 def _verify(op: Operation, machine: Machine) -> None:
@@ -18,15 +23,15 @@ def _verify(op: Operation, machine: Machine) -> None:
     verify_results(op, op.operands[1:])
     source, output = (value.type for value in op.operands)
     expect(shapes_agree(ranked(source), ranked(output)), f"the shapes of {source} and {output} differ")
-    axis, rank = op.get("dimension"), len(ranked(source))
-    expect(type(axis) is int and 0 <= axis < rank, f"dimension must be below the rank, {rank}")
+    axis, rank = Softmax.of(op).dimension, len(ranked(source))
+    expect(0 <= axis < rank, f"dimension must be below the rank, {rank}")
     if element_of(source) != element_of(output) or not isinstance(element_of(source), FloatType):
         raise UnsupportedError(f"a softmax from {source} to {output} has no meaning that tosaref knows")
 
 
-@operation("linalg.softmax", verify=_verify)
+@DIALECT.operation("linalg.softmax", effect=Reduces(lambda op, operands: operands[0].shape[Softmax.of(op).dimension]), verify=_verify, attributes=Softmax, syntax=syntax.SOFTMAX)
 def softmax(op: Operation, machine: Machine) -> Kernel:
-    axis, element = op.get("dimension"), element_of(op.operands[0].type)
+    axis, element = Softmax.of(op).dimension, element_of(op.operands[0].type)
     exp = machine.borrow(op, "math.exp", [element], element)
     greater, subtract, add, divide = (
         machine.borrow(op, f"arith.{name}", [element, element], element) for name in ("maxnumf", "subf", "addf", "divf")

@@ -1,11 +1,10 @@
-"""The custom syntax of linalg. A body that the text leaves out is left out: `releases` supplies it."""
+"""The custom syntax of linalg. A body that the text leaves out is left out: `bodies` supplies it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tosaref.dialects.func.syntax import read_terminator
-from tosaref.dialects.linalg.named import NAMED, OLD_NAMES
 from tosaref.ir import (
     I32,
     INDEX,
@@ -21,21 +20,13 @@ from tosaref.ir import (
     element_of,
     plain,
 )
-from tosaref.text.legacy_syntax import printer, syntax
+from functools import partial
+from tosaref.ir import Syntax
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
 
 _SEGMENTS = "operandSegmentSizes"
-_LISTS = {"linalg.reduce": "dimensions", "linalg.broadcast": "dimensions", "linalg.transpose": "permutation"}
-_NAMED = (
-    *(NAMED | OLD_NAMES),
-    "linalg.fill_rng_2d",
-    "linalg.contract",
-    "linalg.elementwise",
-    "linalg.elemwise_unary",
-    "linalg.elemwise_binary",
-)
 _TRAITS = ("doc", "indexing_maps", "iterator_types", "library_call")
 
 
@@ -62,8 +53,7 @@ def _result_types(parser: Parser) -> list[Type]:
     return parser.listed(parser.type) if parser.peek("(") else parser.types()
 
 
-@syntax("linalg.generic")
-def generic(parser: Parser, op: Operation) -> Sequence[Type]:
+def _generic(parser: Parser, op: Operation) -> Sequence[Type]:
     traits = parser.attribute()
     if not isinstance(traits, dict):
         parser.fail("expected a dictionary with indexing_maps and iterator_types before this")
@@ -81,8 +71,7 @@ def generic(parser: Parser, op: Operation) -> Sequence[Type]:
     return _result_types(parser)
 
 
-@syntax(*_NAMED)
-def named(parser: Parser, op: Operation) -> Sequence[Type]:
+def _named(parser: Parser, op: Operation) -> Sequence[Type]:
     if op.name in ("linalg.fill", "linalg.copy") and parser.accept("("):
         return _positional(parser, op)
     if op.name == "linalg.elementwise" and parser.peek("<"):
@@ -112,10 +101,9 @@ def _positional(parser: Parser, op: Operation) -> Sequence[Type]:
     return _result_types(parser)
 
 
-@syntax("linalg.map", *_LISTS)
-def destination_style(parser: Parser, op: Operation) -> Sequence[Type]:
+def _destination_style(parser: Parser, op: Operation, listed: str = "", has_body: bool = False) -> Sequence[Type]:
     """These have a result for each output tensor, without saying so."""
-    has_body, payload = op.name in ("linalg.map", "linalg.reduce"), None
+    payload = None
     if has_body and parser.accept("{"):
         location = Location(parser.source, parser.pos)
         payload = Operation(parser.string() if parser.peek('"') else parser.word(), location=location)
@@ -124,9 +112,9 @@ def destination_style(parser: Parser, op: Operation) -> Sequence[Type]:
     parser.attribute_dict(op.attributes)
     sizes, types = _ins_and_outs(parser, op)
     inputs = sizes.values[0]
-    if op.name in _LISTS:
-        parser.expect(_LISTS[op.name], "=")
-        op.attributes[_LISTS[op.name]] = DenseArray(tuple(parser.listed(parser.integer, "[]")))
+    if listed:
+        parser.expect(listed, "=")
+        op.attributes[listed] = DenseArray(tuple(parser.listed(parser.integer, "[]")))
     parser.attribute_dict(op.attributes)
     if payload and op.operands:
         op.regions = [[_body_around(payload, op, types, inputs)]]
@@ -143,8 +131,7 @@ def _body_around(payload: Operation, op: Operation, types: Sequence[Type], input
     return Block(arguments, [payload, Operation.build("linalg.yield", payload.results, location=payload.location)])
 
 
-@syntax("linalg.pack", "linalg.unpack", "tensor.pack", "tensor.unpack")
-def repack(parser: Parser, op: Operation) -> Sequence[Type]:
+def _repack(parser: Parser, op: Operation, segmented: bool = False) -> Sequence[Type]:
     parser.attribute_dict(op.attributes)
     source, padding = parser.operand(), []
     if parser.accept("padding_value"):
@@ -165,16 +152,14 @@ def repack(parser: Parser, op: Operation) -> Sequence[Type]:
     parser.expect("->")
     result = parser.type()
     parser.declare(op, op.operands[:2] + sizes, [source_type, result] + [INDEX] * len(sizes))
-    if op.name.endswith(".pack"):
+    if segmented:
         set_segments(op, [source], op.operands[1:2], padding, sizes)
     return [result] if isinstance(result, TensorType) else []
 
 
-syntax("linalg.yield")(read_terminator)
 
 
-@syntax("linalg.softmax")
-def softmax(parser: Parser, op: Operation) -> Sequence[Type]:
+def _softmax(parser: Parser, op: Operation) -> Sequence[Type]:
     parser.attribute_dict(op.attributes)
     parser.expect("dimension", "(")
     op.attributes["dimension"] = Number(parser.integer())
@@ -183,8 +168,7 @@ def softmax(parser: Parser, op: Operation) -> Sequence[Type]:
     return _result_types(parser)
 
 
-@syntax("linalg.index")
-def index(parser: Parser, op: Operation) -> Sequence[Type]:
+def _index(parser: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["dim"] = Number(parser.integer())
     parser.attribute_dict(op.attributes)
     parser.expect(":")
@@ -208,8 +192,7 @@ def _input_count(op: Operation) -> int | None:
     return None
 
 
-@printer("linalg.generic")
-def print_generic(out: Printer, op: Operation) -> str | None:
+def _print_generic(out: Printer, op: Operation) -> str | None:
     inputs, kinds = _input_count(op), op.get("iterator_types", None)
     if inputs is None or len(op.regions) != 1 or not isinstance(kinds, tuple) or not all(type(k) is str for k in kinds):
         return None
@@ -219,8 +202,7 @@ def print_generic(out: Printer, op: Operation) -> str | None:
     return f"{head} {out.region(op.regions[0])}{_results_text(op)}"
 
 
-@printer(*_NAMED)
-def print_named(out: Printer, op: Operation) -> str | None:
+def _print_named(out: Printer, op: Operation) -> str | None:
     if op.regions:
         return None
     if (inputs := _input_count(op)) is None:
@@ -234,24 +216,37 @@ def print_named(out: Printer, op: Operation) -> str | None:
     return f"{op.name}{head}{attributes}{_operands_text(out, op, inputs)}{_results_text(op)}"
 
 
-@printer("linalg.transpose", "linalg.broadcast")
-def print_rearrangement(out: Printer, op: Operation) -> str | None:
-    name = _LISTS[op.name]
+def _print_rearrangement(out: Printer, op: Operation, name: str) -> str | None:
     if op.regions or len(op.operands) != 2 or not isinstance(op.attributes.get(name), DenseArray):
         return None
     listed = f"{name} = {list(plain(op.attributes[name]))}"
     return f"{op.name}{_operands_text(out, op, 1)} {listed}{out.attribute_dict(op.attributes, omit=(name,))}"
 
 
-@printer("linalg.yield")
-def print_yield(out: Printer, op: Operation) -> str | None:
+def _print_yield(out: Printer, op: Operation) -> str | None:
     if op.attributes or op.results or op.regions:
         return None
     return f"{op.name} {out.typed_values(op.operands)}".rstrip()
 
 
-@printer("linalg.index")
-def print_index(out: Printer, op: Operation) -> str | None:
+def _print_index(out: Printer, op: Operation) -> str | None:
     if op.operands or list(op.attributes) != ["dim"] or [value.type for value in op.results] != [INDEX]:
         return None
     return f"{op.name} {op.get('dim')} : index"
+
+
+def _rearrangement(name: str) -> Syntax:
+    return Syntax(partial(_destination_style, listed=name), partial(_print_rearrangement, name=name))
+
+
+GENERIC = Syntax(_generic, _print_generic)
+NAMED = Syntax(_named, _print_named)
+MAP = Syntax(partial(_destination_style, has_body=True))
+REDUCE = Syntax(partial(_destination_style, listed="dimensions", has_body=True))
+BROADCAST = _rearrangement("dimensions")
+TRANSPOSE = _rearrangement("permutation")
+PACK = Syntax(partial(_repack, segmented=True))
+UNPACK = Syntax(_repack)
+SOFTMAX = Syntax(_softmax)
+INDEX_ = Syntax(_index, _print_index)
+YIELD = Syntax(read_terminator, _print_yield)

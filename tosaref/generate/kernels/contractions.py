@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tosaref.dialects.linalg.named import NAMED, Named
+from tosaref.dialects.linalg.definition import Named
+from tosaref.dialects.linalg.named import NAMED
 from tosaref.generate.kernels.builder import Builder, Family, since
 from tosaref.generate.kernels.scalars import FLOATS, INTEGERS, NUMBERS, Block, is_float, width
 from tosaref.generate.kernels.text import Value, affine_map, listed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.dialects.linalg.named import ARITY
+from tosaref.dialects.linalg.bodies import ARITY
 from tosaref.generate.kernels.builder import Builder, Family, region, since
 from tosaref.generate.kernels.scalars import ELEMENTS, FLOATS, NUMBERS, Block, is_float
 from tosaref.generate.kernels.text import Shape, Value, affine_map, at, listed

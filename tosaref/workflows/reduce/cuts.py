@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from tosaref.dialects.linalg.named import has_implied_body
+from tosaref.dialects.linalg.bodies import has_implied_body
 from tosaref.ir import Array, Error, Operation, TensorType, Value
 from tosaref.workflows.reduce.drafts import FUNCTIONS, Draft, blocks_of, is_data, is_leaf, substitute
 

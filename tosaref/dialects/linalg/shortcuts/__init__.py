@@ -1,0 +1,1 @@
+"""Faster ways to run a nest. Each gives exactly what `evaluation` gives, or declines."""
