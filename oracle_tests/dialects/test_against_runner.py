@@ -11,9 +11,9 @@ from native import run_all_natively
 from tools import mlir_opt
 
 import tosaref
+from oracle_tests.linalg_programs import OLD_NAMES
 from tosaref.dialects import installed
 from tosaref.dialects.linalg.bodies import ARITY
-from oracle_tests.linalg_programs import OLD_NAMES
 from tosaref.dialects.linalg.named import NAMED
 from tosaref.ir import IllegalError
 from tosaref.runtime import Poisoned, data_of

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tosaref
-from tosaref.dialects.linalg.shortcuts import contraction, lanes as lanewise
+from tosaref.dialects.linalg.shortcuts import contraction
+from tosaref.dialects.linalg.shortcuts import lanes as lanewise
 from tosaref.ir import IllegalError, UnpredictableError
 
 

@@ -11,7 +11,8 @@ from lowered_programs import random_values, shaped
 from test_linalg_generic import nests, place, program
 
 import tosaref
-from tosaref.dialects.linalg.shortcuts import contraction, lanes as lanewise, in_order, planning
+from tosaref.dialects.linalg.shortcuts import contraction, in_order, planning
+from tosaref.dialects.linalg.shortcuts import lanes as lanewise
 from tosaref.ir import UnpredictableError
 
 seeds = pytest.mark.parametrize("seed", range(12))

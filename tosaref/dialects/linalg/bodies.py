@@ -8,7 +8,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-from tosaref.ir import (I1, INDEX, Attribute, Block, FloatType, IllegalError, IndexType, IntegerType, Number, Operation, Type, Upgrade, Value, dtype_of, element_of)
+from tosaref.ir import (
+    I1,
+    INDEX,
+    Attribute,
+    Block,
+    FloatType,
+    IllegalError,
+    IndexType,
+    IntegerType,
+    Number,
+    Operation,
+    Type,
+    Upgrade,
+    Value,
+    dtype_of,
+    element_of,
+)
 
 Formula: TypeAlias = int | Number | tuple[Any, ...]
 """An operand's position (-1 is the output), a constant, or a function's name and its arguments.

@@ -9,7 +9,22 @@ from tosaref.dialects.linalg import syntax
 from tosaref.dialects.linalg.bodies import PRODUCT, Cast, Formula, implied_body
 from tosaref.dialects.linalg.nest import Nest, elementwise_maps
 from tosaref.dialects.linalg.structured import one_output, structured
-from tosaref.ir import (AffineExpr, AffineMap, Attributes, Binary, Dense, Dim, Former, History, IntegerType, Operation, ShapedType, Upgrade, element_of, shape_of)
+from tosaref.ir import (
+    AffineExpr,
+    AffineMap,
+    Attributes,
+    Binary,
+    Dense,
+    Dim,
+    Former,
+    History,
+    IntegerType,
+    Operation,
+    ShapedType,
+    Upgrade,
+    element_of,
+    shape_of,
+)
 from tosaref.runtime import expect
 
 

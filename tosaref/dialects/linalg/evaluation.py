@@ -45,7 +45,9 @@ class Evaluation:
                 _store(buffer, place, value, shape)
         return [old if old is new else new.read() for old, new in zip(operands[inputs:], buffers[inputs:])]
 
-    def steps(self, sizes: Sequence[int], lanes: Sequence[int], indexed: bool = True) -> Iterator[tuple[tuple[int, ...], list[Any]]]:
+    def steps(
+        self, sizes: Sequence[int], lanes: Sequence[int], indexed: bool = True
+    ) -> Iterator[tuple[tuple[int, ...], list[Any]]]:
         """Each step in order, with the indices of all loops if they are wanted."""
         steps = [loop for loop in range(len(sizes)) if loop not in lanes]
         indices = self.machine.state[INDICES] = grid(sizes, lanes) if indexed else []

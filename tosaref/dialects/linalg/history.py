@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
-from tosaref.ir import I32, AffineMap, DenseArray, DialectAttribute, Evidence, History, Operation, Upgrade, Value, element_of, shape_of
+from tosaref.ir import (
+    I32,
+    AffineMap,
+    DenseArray,
+    DialectAttribute,
+    Evidence,
+    History,
+    Operation,
+    Upgrade,
+    Value,
+    element_of,
+    shape_of,
+)
 
 SPARE_TILES = "spare tiles"
 

@@ -38,7 +38,9 @@ def _typed(name: str) -> str:
 
 _ROWS = {
     "fill": Named("", "->...", ("cast", 0), history=history.POSITIONAL),
-    "copy": Named("", "...->...", ("cast", 0), casts=True, history=[*history.POSITIONAL, Upgrade(history.permuted_copy)]),
+    "copy": Named(
+        "", "...->...", ("cast", 0), casts=True, history=[*history.POSITIONAL, Upgrade(history.permuted_copy)]
+    ),
     **{
         function.removesuffix("_signed"): elementwise(function)
         for function in ARITY
@@ -66,7 +68,9 @@ _ROWS = {
     "conv_1d_nwc_wcf": Named("nwfWc", "nwc,Wcf->nwf", formerly="conv_1d_input_nwc_filter_wcf"),
     "conv_1d_ncw_fcw": Named("nfwcW", "ncw,fcW->nfw"),
     "conv_2d_nhwc_hwcf": Named("nhwfHWc", "nhwc,HWcf->nhwf", formerly="conv_2d_input_nhwc_filter_hwcf"),
-    "conv_2d_nhwc_fhwc": Named("nhwfHWc", "nhwc,fHWc->nhwf", formerly="conv_2d_input_nhwc_filter_ohwi_poly conv_2d_nhwc"),
+    "conv_2d_nhwc_fhwc": Named(
+        "nhwfHWc", "nhwc,fHWc->nhwf", formerly="conv_2d_input_nhwc_filter_ohwi_poly conv_2d_nhwc"
+    ),
     "conv_2d_nchw_fchw": Named("nfhwcHW", "nchw,fcHW->nfhw", formerly="conv_2d_nchw"),
     "conv_2d_ngchw_fgchw": Named("ngfhwcHW", "ngchw,fgcHW->ngfhw"),
     "conv_2d_ngchw_gfchw": Named("ngfhwcHW", "ngchw,gfcHW->ngfhw"),
@@ -76,16 +80,24 @@ _ROWS = {
     "depthwise_conv_1d_nwc_wc": Named("nwcW", "nwc,Wc->nwc"),
     "depthwise_conv_1d_ncw_cw": Named("nwcW", "ncw,cW->ncw"),
     "depthwise_conv_1d_nwc_wcm": Named("nwcmW", "nwc,Wcm->nwcm"),
-    "depthwise_conv_2d_nhwc_hwc": Named("nhwcHW", "nhwc,HWc->nhwc", formerly="depthwise_conv_2d_input_nhwc_filter_hwc depthwise_conv_2d_input_nhwc_filter_hwc_poly"),
+    "depthwise_conv_2d_nhwc_hwc": Named(
+        "nhwcHW",
+        "nhwc,HWc->nhwc",
+        formerly="depthwise_conv_2d_input_nhwc_filter_hwc depthwise_conv_2d_input_nhwc_filter_hwc_poly",
+    ),
     "depthwise_conv_2d_nchw_chw": Named("nhwcHW", "nchw,cHW->nchw"),
-    "depthwise_conv_2d_nhwc_hwcm": Named("nhwcmHW", "nhwc,HWcm->nhwcm", formerly="depthwise_conv_2d_input_nhwc_filter_hwcf"),
+    "depthwise_conv_2d_nhwc_hwcm": Named(
+        "nhwcmHW", "nhwc,HWcm->nhwcm", formerly="depthwise_conv_2d_input_nhwc_filter_hwcf"
+    ),
     "depthwise_conv_3d_ndhwc_dhwc": Named("ndhwDHWc", "ndhwc,DHWc->ndhwc"),
     "depthwise_conv_3d_ncdhw_cdhw": Named("ndhwDHWc", "ncdhw,cDHW->ncdhw"),
     "depthwise_conv_3d_ndhwc_dhwcm": Named("ndhwmDHWc", "ndhwc,DHWcm->ndhwcm"),
     "quantized_matmul": Named("mnk", "mk,kn,,->mn", _QUANTIZED),
     "quantized_batch_matmul": Named("bmnk", "bmk,bkn,,->bmn", _QUANTIZED),
     "conv_2d_nhwc_hwcf_q": Named("nhwfHWc", "nhwc,HWcf,,->nhwf", _QUANTIZED),
-    "conv_2d_nhwc_fhwc_q": Named("nhwfHWc", "nhwc,fHWc,,->nhwf", _QUANTIZED, formerly="conv_2d_input_nhwc_filter_ohwi_poly_q"),
+    "conv_2d_nhwc_fhwc_q": Named(
+        "nhwfHWc", "nhwc,fHWc,,->nhwf", _QUANTIZED, formerly="conv_2d_input_nhwc_filter_ohwi_poly_q"
+    ),
     "conv_2d_nchw_fchw_q": Named("nfhwcHW", "nchw,fcHW,,->nfhw", _QUANTIZED),
     "conv_2d_ngchw_gfchw_q": Named("ngfhwcHW", "ngchw,gfcHW,,->ngfhw", _QUANTIZED),
     "conv_2d_nhwgc_gfhwc_q": Named("nhwgfHWc", "nhwgc,gfHWc,,->nhwgf", _QUANTIZED),

@@ -27,7 +27,9 @@ class Generic(Attributes):
     without_effect = ("doc", "library_call")
 
 
-@structured("linalg.generic", reduces=True, attributes=Generic, syntax=syntax.GENERIC, history=[Upgrade(history.iterator_types)])
+@structured(
+    "linalg.generic", reduces=True, attributes=Generic, syntax=syntax.GENERIC, history=[Upgrade(history.iterator_types)]
+)
 def generic(op: Operation) -> Nest:
     traits = Generic.of(op)
     parallel = tuple(kind == "parallel" for kind in traits.iterator_types)
@@ -52,7 +54,9 @@ def fill_rng_2d(op: Operation) -> Nest:
     return Nest(op, 3, (AffineMap.of(2, ()),) * 3 + (AffineMap.of(2, range(2)),), (True, True))
 
 
-@structured("linalg.contract", reduces=True, attributes=Mapped, syntax=syntax.NAMED, history=[implied_body(PRODUCT, casts=True)])
+@structured(
+    "linalg.contract", reduces=True, attributes=Mapped, syntax=syntax.NAMED, history=[implied_body(PRODUCT, casts=True)]
+)
 def contract(op: Operation) -> Nest:
     one_output(op, 2)
     maps = Mapped.of(op).indexing_maps
@@ -77,7 +81,12 @@ def _identity_maps(op: Operation, release: int) -> None:
         op.attributes.setdefault("indexing_maps", (AffineMap.of(rank, range(rank)),) * len(op.operands))
 
 
-@structured("linalg.elementwise", attributes=Elementwise, syntax=syntax.NAMED, history=[chosen_body("kind"), Upgrade(_identity_maps)])
+@structured(
+    "linalg.elementwise",
+    attributes=Elementwise,
+    syntax=syntax.NAMED,
+    history=[chosen_body("kind"), Upgrade(_identity_maps)],
+)
 def elementwise(op: Operation) -> Nest:
     inputs = len(op.segments(2)[0])
     return Nest(op, inputs, Elementwise.of(op).indexing_maps, (True,) * one_output(op, inputs))
@@ -87,8 +96,12 @@ class Elemwise(Casting):
     fun: Any = None
 
 
-@structured("linalg.elemwise_unary", attributes=Elemwise, syntax=syntax.NAMED, history=[chosen_body("fun", "exp", casts=True)])
-@structured("linalg.elemwise_binary", attributes=Elemwise, syntax=syntax.NAMED, history=[chosen_body("fun", "add", casts=True)])
+@structured(
+    "linalg.elemwise_unary", attributes=Elemwise, syntax=syntax.NAMED, history=[chosen_body("fun", "exp", casts=True)]
+)
+@structured(
+    "linalg.elemwise_binary", attributes=Elemwise, syntax=syntax.NAMED, history=[chosen_body("fun", "add", casts=True)]
+)
 def elemwise(op: Operation) -> Nest:
     inputs = len(op.segments(2)[0])
     rank = one_output(op, inputs)
@@ -157,7 +170,9 @@ def _stray_indices(op: Operation, machine: Machine) -> Iterator[Operation]:
             yield from _stray_indices(inner, machine)
 
 
-@DIALECT.operation("linalg.index", effect=MOVES, attributes=Index, syntax=syntax.INDEX_, verify=_verify_index, lanewise=True)
+@DIALECT.operation(
+    "linalg.index", effect=MOVES, attributes=Index, syntax=syntax.INDEX_, verify=_verify_index, lanewise=True
+)
 def index(op: Operation, machine: Machine) -> Kernel:
     loop = Index.of(op).dim
     return lambda: machine.state[INDICES][loop]
@@ -167,5 +182,3 @@ def _other_axes(listed: Sequence[int], rank: int) -> list[int]:
     others = [axis for axis in range(rank) if axis not in listed]
     expect(len(others) + len(listed) == rank, f"dimensions {list(listed)} must be distinct and below the rank, {rank}")
     return others
-
-

@@ -4,16 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from functools import partial
-from tosaref.ir import MOVES, Attributes, Former, Upgrade
 from tosaref.dialects.common.shaped import Mixed, expect_operands, expect_same_element, mixed, ranked, resolved, shown
 from tosaref.dialects.linalg import DIALECT, history, syntax
 from tosaref.dialects.linalg.nest import verify_results
-from tosaref.ir import Array, Error, IllegalError, Operation, Shape, TensorType, UnpredictableError, element_of
+from tosaref.ir import (
+    MOVES,
+    Array,
+    Attributes,
+    Error,
+    Former,
+    IllegalError,
+    Operation,
+    Shape,
+    TensorType,
+    UnpredictableError,
+    Upgrade,
+    element_of,
+)
 from tosaref.runtime import Kernel, Machine, MemRef, expect, rearranged
 
 
@@ -113,4 +125,11 @@ def _repack(packs: bool, op: Operation, machine: Machine) -> Kernel:
 
 
 for _name, _packs, _syntax in (("pack", True, syntax.PACK), ("unpack", False, syntax.UNPACK)):
-    DIALECT.operation(f"linalg.{_name}", effect=MOVES, verify=partial(_verify, _packs), attributes=Layout, syntax=_syntax, history=[Former(f"tensor.{_name}", 20), Upgrade(history.spare_tiles)])(partial(_repack, _packs))
+    DIALECT.operation(
+        f"linalg.{_name}",
+        effect=MOVES,
+        verify=partial(_verify, _packs),
+        attributes=Layout,
+        syntax=_syntax,
+        history=[Former(f"tensor.{_name}", 20), Upgrade(history.spare_tiles)],
+    )(partial(_repack, _packs))

@@ -8,9 +8,17 @@ from typing import Any
 
 from tosaref.dialects.common.shaped import ranked, shown
 from tosaref.dialects.linalg import DIALECT, syntax
-from tosaref.ir import Attributes, Reduces
 from tosaref.dialects.linalg.nest import verify_results
-from tosaref.ir import FloatType, Operation, UnpredictableError, UnsupportedError, element_of, shapes_agree
+from tosaref.ir import (
+    Attributes,
+    FloatType,
+    Operation,
+    Reduces,
+    UnpredictableError,
+    UnsupportedError,
+    element_of,
+    shapes_agree,
+)
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts, rearranged
 
 
@@ -29,7 +37,13 @@ def _verify(op: Operation, machine: Machine) -> None:
         raise UnsupportedError(f"a softmax from {source} to {output} has no meaning that tosaref knows")
 
 
-@DIALECT.operation("linalg.softmax", effect=Reduces(lambda op, operands: operands[0].shape[Softmax.of(op).dimension]), verify=_verify, attributes=Softmax, syntax=syntax.SOFTMAX)
+@DIALECT.operation(
+    "linalg.softmax",
+    effect=Reduces(lambda op, operands: operands[0].shape[Softmax.of(op).dimension]),
+    verify=_verify,
+    attributes=Softmax,
+    syntax=syntax.SOFTMAX,
+)
 def softmax(op: Operation, machine: Machine) -> Kernel:
     axis, element = Softmax.of(op).dimension, element_of(op.operands[0].type)
     exp = machine.borrow(op, "math.exp", [element], element)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from tosaref.dialects.func.syntax import read_terminator
 from tosaref.ir import (
@@ -14,14 +15,13 @@ from tosaref.ir import (
     Location,
     Number,
     Operation,
+    Syntax,
     TensorType,
     Type,
     Value,
     element_of,
     plain,
 )
-from functools import partial
-from tosaref.ir import Syntax
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
@@ -155,8 +155,6 @@ def _repack(parser: Parser, op: Operation, segmented: bool = False) -> Sequence[
     if segmented:
         set_segments(op, [source], op.operands[1:2], padding, sizes)
     return [result] if isinstance(result, TensorType) else []
-
-
 
 
 def _softmax(parser: Parser, op: Operation) -> Sequence[Type]:

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tosaref.dialects.linalg.shortcuts import contraction
 from tosaref.dialects.linalg.nest import Nest
+from tosaref.dialects.linalg.shortcuts import contraction
 from tosaref.ir import Array, IntegerType, Operation, ShapedType, Type, Value, dtype_of
 from tosaref.runtime import Machine
 

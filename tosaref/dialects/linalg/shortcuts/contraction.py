@@ -11,8 +11,8 @@ from math import prod
 
 import numpy as np
 
-from tosaref.dialects.linalg.shortcuts.in_order import FEW_LANES, PANEL, add_products, fold_rows
 from tosaref.dialects.linalg.indexing import cut, points, spread, tiles
+from tosaref.dialects.linalg.shortcuts.in_order import FEW_LANES, PANEL, add_products, fold_rows
 from tosaref.ir import Array
 from tosaref.runtime import Machine
 

@@ -30,5 +30,3 @@ def if_defined(compute: Kernel, *arguments: Any) -> Sequence[Array] | None:
     except UnpredictableError:
         return None
     return None if Poisoned in map(type, results) else results
-
-
