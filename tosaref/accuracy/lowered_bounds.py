@@ -9,9 +9,8 @@ from typing import Any
 from tosaref.accuracy.latitude import Pointwise, has_latitude
 from tosaref.accuracy.radii import is_marked
 from tosaref.accuracy.reductions import COMBINERS, accumulators, fusible, multiplying, summing, trips
-from tosaref.dialects.linalg.evaluation import TERMS
 from tosaref.files import Function
-from tosaref.ir import Attribute, FloatType, InconclusiveError, Operation, Type, Value, shape_of, storage_of
+from tosaref.ir import Attribute, FloatType, InconclusiveError, Operation, Reduces, Type, Value, shape_of, storage_of
 from tosaref.runtime import Kernel, Machine
 from tosaref.runtime.machine import Observer
 
@@ -48,7 +47,7 @@ class BoundingMachine(Machine):
         plain = function.machine
         super().__init__(function.module, plain.registry, function.settings, observer, plain.symbols)
         self._accumulators = dict(accumulators(function.reach))
-        self._loops = {each.reduction for each in self._accumulators.values() if each.reduction.dialect == "scf"}
+        self._loops = {each.reduction for each in self._accumulators.values() if each.reduction.regions}
         self._products = {
             value.owner: each.reduction
             for op, each in self._accumulators.items()
@@ -89,14 +88,13 @@ class BoundingMachine(Machine):
         if reduction.name == "affine.parallel":
             raise InconclusiveError("tosaref has no accuracy rule for this reduction")
         if reduction.name not in _VECTOR_REDUCTIONS:
-            key = TERMS if reduction.dialect == "linalg" and reduction.regions else reduction
-            return lambda: int(self.state[key])
+            return lambda: int(self.state[reduction])
         count = _vector_terms(reduction)
         return lambda: count
 
     def _counting(self, op: Operation, kernel: Kernel) -> Kernel:
         def run(*values: Any) -> Any:
-            self.state[op] = trips(op, values) if op.dialect == "scf" else values[0].shape[op.get("dimension")]
+            self.state[op] = op.effect.terms(op, values) if isinstance(op.effect, Reduces) else trips(op, values)
             return kernel(*values)
 
         return run

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 from tosaref.dialects.linalg import syntax
 from tosaref.dialects.linalg.bodies import PRODUCT, Cast, Formula, implied_body
-from tosaref.dialects.linalg.nest import Nest, elementwise_maps
+from tosaref.dialects.linalg.nest import Nest, Structured, elementwise_maps
 from tosaref.dialects.linalg.structured import one_output, structured
 from tosaref.ir import (
     AffineExpr,
     AffineMap,
-    Attributes,
     Binary,
     Dense,
     Dim,
@@ -28,7 +27,7 @@ from tosaref.ir import (
 from tosaref.runtime import expect
 
 
-class Casting(Attributes):
+class Casting(Structured):
     cast: Cast = "cast_signed"
 
 
@@ -36,13 +35,9 @@ class Mapped(Casting):
     indexing_maps: tuple[AffineMap, ...]
 
 
-class Strided(Attributes):
+class Strided(Structured):
     strides: Dense | None = None
     dilations: Dense | None = None
-
-
-class Unstrided(Attributes):
-    without_effect = ("strides", "dilations")
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +103,7 @@ def declare(name: str, row: Named) -> None:
         *([Upgrade(default_maps)] if row.user_maps else []),
         *row.history,
     ]
-    windowed = Strided if row.strided else Unstrided if row.windows else Attributes
+    windowed = Strided if row.strided else Structured
     attributes = Mapped if row.user_maps else Casting if row.casts else windowed
     structured(name, not all(row.parallel(0)), attributes=attributes, syntax=syntax.NAMED, history=history)(
         lambda op: _nest(op, row)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tosaref.dialects.common.shaped import ranked
 from tosaref.dialects.linalg.indexing import loop_sizes
@@ -24,6 +25,19 @@ from tosaref.ir import (
     shape_of,
 )
 from tosaref.runtime import expect
+
+
+class Structured(Attributes):
+    """MLIR lets any of these operations carry another's attributes, and IREE notes on them how to tile."""
+
+    without_effect: ClassVar[tuple[str, ...]] = (
+        "cast",
+        "strides",
+        "dilations",
+        "lowering_config",
+        "compilation_info",
+        "root_op",
+    )
 
 
 class Index(Attributes):

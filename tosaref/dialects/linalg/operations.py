@@ -10,9 +10,9 @@ from tosaref.dialects.linalg.bodies import PRODUCT, Formula, chosen_body, implie
 from tosaref.dialects.linalg.definition import Casting, Mapped
 from tosaref.dialects.linalg.evaluation import INDICES
 from tosaref.dialects.linalg.indexing import loops_of
-from tosaref.dialects.linalg.nest import Index, Nest, elementwise_maps, is_structured, rank_of
+from tosaref.dialects.linalg.nest import Index, Nest, Structured, elementwise_maps, is_structured, rank_of
 from tosaref.dialects.linalg.structured import one_output, structured
-from tosaref.ir import F64, I32, INDEX, MOVES, AffineMap, Attributes, Dim, Number, Operation, Upgrade
+from tosaref.ir import F64, I32, INDEX, MOVES, AffineMap, Dim, Number, Operation, Upgrade
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 
 _STRAY = "stray linalg.index"
@@ -21,10 +21,10 @@ _STRAY = "stray linalg.index"
 DIALECT.terminator("linalg.yield", syntax=syntax.YIELD)
 
 
-class Generic(Attributes):
+class Generic(Structured):
     indexing_maps: tuple[AffineMap, ...]
     iterator_types: tuple[Literal["parallel", "reduction", "window"], ...]
-    without_effect = ("doc", "library_call")
+    without_effect = (*Structured.without_effect, "doc", "library_call")
 
 
 @structured(
@@ -48,7 +48,7 @@ def _random(op: Operation) -> Formula:
     return ("cast", ("add", ("mul", positive, scale), low))
 
 
-@structured("linalg.fill_rng_2d", syntax=syntax.NAMED, history=[implied_body(_random)])
+@structured("linalg.fill_rng_2d", attributes=Structured, syntax=syntax.NAMED, history=[implied_body(_random)])
 def fill_rng_2d(op: Operation) -> Nest:
     one_output(op, 3)
     return Nest(op, 3, (AffineMap.of(2, ()),) * 3 + (AffineMap.of(2, range(2)),), (True, True))
@@ -70,7 +70,7 @@ def contract(op: Operation) -> Nest:
     return Nest(op, 2, maps, tuple(loop in kept for loop in range(maps[-1].dims)))
 
 
-class Elementwise(Attributes):
+class Elementwise(Structured):
     kind: Any
     indexing_maps: tuple[AffineMap, ...]
 
@@ -108,14 +108,14 @@ def elemwise(op: Operation) -> Nest:
     return Nest(op, inputs, elementwise_maps(op, rank), (True,) * rank)
 
 
-@structured("linalg.map", syntax=syntax.MAP, history=[Upgrade(history.output_argument)])
+@structured("linalg.map", attributes=Structured, syntax=syntax.MAP, history=[Upgrade(history.output_argument)])
 def map_(op: Operation) -> Nest:
     expect(op.operands, "needs an output")
     rank = rank_of(op.operands[-1])
     return Nest(op, len(op.operands) - 1, (AffineMap.of(rank, range(rank)),) * len(op.operands), (True,) * rank)
 
 
-class Dimensions(Attributes):
+class Dimensions(Structured):
     dimensions: tuple[int, ...]
 
 
@@ -139,7 +139,7 @@ def broadcast(op: Operation) -> Nest:
     return Nest(op, 1, (source, AffineMap.of(rank, range(rank))), (True,) * rank)
 
 
-class Transpose(Attributes):
+class Transpose(Structured):
     permutation: tuple[int, ...]
 
 

@@ -67,6 +67,7 @@ def _generic(parser: Parser, op: Operation) -> Sequence[Type]:
     if parser.accept("attrs"):
         parser.expect("=")
         parser.attribute_dict(op.attributes)
+    op.discardable = frozenset(op.attributes).difference(_TRAITS, [_SEGMENTS])
     op.regions = [parser.region()]
     return _result_types(parser)
 
