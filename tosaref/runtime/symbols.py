@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tosaref.ir import Error, Operation, Symbol
+from tosaref.ir import Error, Operation, Symbol, Value
 
 
 class Checked(NamedTuple):
@@ -22,6 +22,8 @@ class Symbols(dict[str, Operation]):
     def __init__(self, module: Operation) -> None:
         super().__init__((op.get("sym_name"), op) for op in module.body.operations if "sym_name" in op.attributes)
         self.checked: dict[Operation, Checked] = {}
+        self.homes: dict[Value, Operation] = {}
+        """While a function is verified, the operation whose region defines each of its values."""
         self._named: dict[Operation, list[Operation]] = {}
 
     def reachable(self, functions: Sequence[Operation]) -> list[Operation]:

@@ -52,6 +52,7 @@ def _checked(top: Operation, machine: Machine) -> Checked:
             _check(top, machine, set(), checked.errors)
         finally:
             machine.notes = notes
+            machine.symbols.homes.clear()
         machine.symbols.checked[top] = checked
     return machine.symbols.checked[top]
 
@@ -60,6 +61,8 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
     """Record the first fault of `op` and of each operation in it. An operation's own rules may assume a sound body."""
     sound = True
     for region in op.regions:
+        for block in region:
+            machine.symbols.homes.update(dict.fromkeys(_defined(block), op))
         sound &= _check_region(region, machine, visible, errors)
     spec = machine.registry.get(op.name)
     if spec is None:
@@ -81,6 +84,8 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
                 raise UnsupportedError(f"tosaref has no values of type {value.type}")
         if op.successors and spec.role is not Role.BRANCH:
             raise IllegalError("cannot have successors")
+        if spec.role is Role.YIELD and op.results:
+            raise IllegalError("cannot have results")
         if sound:
             assert spec.verify
             spec.attributes.expect_known(op)
@@ -109,6 +114,9 @@ def _check_region(region: Region, machine: Machine, visible: set[Value], errors:
             if spec and spec.role is not Role.PLAIN and op is not block.operations[-1]:
                 found[block].append(IllegalError("must be the last operation of its block").at(op))
                 sound = False
+            if op.successors and any(target is region[0] or target not in found for target in op.successors):
+                found[block].append(IllegalError("can only branch within its region, and not to the entry block").at(op))
+                sound = False
     for block in region:
         errors += found[block]
         visible.difference_update(_defined(block))
@@ -129,12 +137,9 @@ def _in_scope(region: Region, visible: set[Value]) -> Iterator[Block]:
             pending += [(block, False), *((child, True) for child in tree[block])]
         else:
             visible.difference_update(_defined(block))
-    # Every other block dominates one that cannot be reached.
+    # MLIR asks for no dominance in a block that cannot be reached.
     visible.update(*map(_defined, region))
-    for block in region:
-        if block not in tree:
-            visible.difference_update(_defined(block))
-            yield block
+    yield from (block for block in region if block not in tree)
 
 
 def _defined(block: Block) -> list[Value]:

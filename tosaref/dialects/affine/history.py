@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tosaref.ir import DYNAMIC, I32, AffineMap, DenseArray, FloatType, IllegalError, Number, Operation, element_of
-from tosaref.ir.legacy_history import evidence, upgrade
 
 # The cases of arith's AtomicRMWKind, in the order of their numbers.
 _KINDS = (
@@ -16,14 +15,14 @@ _KINDS_UP_TO_21 = (
 )  # fmt: skip
 _OLD_KIND_NAMES = {"maxf": "maximumf", "minf": "minimumf"}
 
+UNBOUNDED = "the first size of the basis promises nothing"
 
-@evidence("affine.for")
-def _has_old_bounds(op: Operation) -> int | None:
+
+def has_old_bounds(op: Operation) -> int | None:
     return 17 if "lower_bound" in op.attributes else None
 
 
-@upgrade("affine.for")
-def _bounds(op: Operation, release: int) -> None:
+def bounds(op: Operation, release: int) -> None:
     """Up to release 17, only the maps tell which operands belong to which bound."""
     lower, upper = op.attributes.get("lower_bound"), op.attributes.get("upper_bound")
     if isinstance(lower, AffineMap) and isinstance(upper, AffineMap):
@@ -33,8 +32,7 @@ def _bounds(op: Operation, release: int) -> None:
         op.attributes.update(lowerBoundMap=lower, upperBoundMap=upper, operandSegmentSizes=sizes)
 
 
-@evidence("affine.parallel")
-def _has_old_kinds(op: Operation) -> int | None:
+def has_old_kinds(op: Operation) -> int | None:
     """A number that suits its result's type only in the old numbering."""
     kinds = op.get("reductions", ())
     for kind, result in zip(kinds if isinstance(kinds, tuple) else (), op.results):
@@ -46,8 +44,7 @@ def _has_old_kinds(op: Operation) -> int | None:
     return None
 
 
-@upgrade("affine.parallel")
-def _reductions(op: Operation, release: int) -> None:
+def reductions(op: Operation, release: int) -> None:
     """Custom syntax names each reduction. Generic syntax numbers it, and release 22 changed the numbers."""
     kinds = op.get("reductions")
     if not isinstance(kinds, tuple):
@@ -61,14 +58,14 @@ def _reductions(op: Operation, release: int) -> None:
     op.attributes["reductions"] = tuple(numbers)
 
 
-@upgrade("affine.delinearize_index")
-def _dynamic_basis(op: Operation, release: int) -> None:
-    """Up to release 19, the whole basis is operands."""
+def dynamic_basis(op: Operation, release: int) -> None:
+    """Up to release 19, the whole basis is operands, and its first size is no bound."""
+    if release <= 19:
+        op.older |= {UNBOUNDED}
     op.attributes.setdefault("static_basis", DenseArray((DYNAMIC,) * (len(op.operands) - 1)))
 
 
-@upgrade("affine.linearize_index")
-def _absent_hint(op: Operation, release: int) -> None:
+def absent_hint(op: Operation, release: int) -> None:
     """The generic form spells out the absence of `disjoint`."""
     if op.attributes.get("disjoint") is False:
         del op.attributes["disjoint"]

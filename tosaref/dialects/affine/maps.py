@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tosaref.ir import AffineExpr, AffineMap, Dim, Sym, UnpredictableError, UnsupportedError
+from tosaref.ir import AffineExpr, AffineMap, Binary, Dim, Sym, UnpredictableError, UnsupportedError, leaves
 
 _Term: TypeAlias = Callable[[Sequence[Any]], Any]
 
@@ -32,6 +33,46 @@ def evaluator(map_: AffineMap) -> Callable[..., tuple[Any, ...]]:
         only = terms[0]
         return lambda *point: (only(point),)
     return lambda *point: tuple([term(point) for term in terms])
+
+
+def mentioned(map_: AffineMap) -> list[int]:
+    """The operands that a map's results depend on. MLIR drops the others, and their poison with them."""
+    variables = {leaf for expr in map_.results for leaf in leaves(expr) if isinstance(leaf, Dim | Sym)}
+    return sorted(leaf.position + (map_.dims if isinstance(leaf, Sym) else 0) for leaf in variables)
+
+
+def overflow_test(map_: AffineMap) -> Callable[[Sequence[Any]], Any]:
+    """A function from a point to where a step of the map leaves the signed range of an index, or False."""
+    harmless = (2**bits for bits in (48, 31, 20, 12, 6) if all(_reach(e, 2**bits) < 2**63 for e in map_.results))
+    safe, positions = next(harmless, 0), mentioned(map_)
+
+    def test(point: Sequence[Any]) -> Any:
+        for position in positions:
+            x = point[position]
+            if not (-safe < x.min(initial=0) and x.max(initial=0) < safe if x.ndim else -safe < int(x) < safe):
+                return reduce(operator.or_, (_wrapping(expr, map_.dims, point)[1] for expr in map_.results))
+        return False
+
+    return test
+
+
+def _reach(expr: AffineExpr, size: int) -> int:
+    """A bound on the magnitude of each step, if no variable's is above `size`."""
+    if not isinstance(expr, Binary):
+        return max(abs(expr), 1) if isinstance(expr, int) else size
+    left, right = _reach(expr.left, size), _reach(expr.right, size)
+    return min(max(left, right) if expr.kind in _DIVISIONS else _OPERATORS[expr.kind](left, right), 2**63)
+
+
+def _wrapping(expr: AffineExpr, dims: int, point: Sequence[Any]) -> tuple[Any, Any]:
+    """The exact value, in Python's integers, and where a step on the way to it does not fit."""
+    if not isinstance(expr, Binary):
+        return np.asarray(_term(expr, dims)(point)).astype(object), np.False_
+    (left, before), (right, also) = _wrapping(expr.left, dims, point), _wrapping(expr.right, dims, point)
+    if expr.kind in _DIVISIONS:
+        right = np.where(right > 0, right, 1)  # Evaluation reports such a divisor.
+    exact = np.asarray(_OPERATORS[expr.kind](left, right), object)
+    return exact, before | also | (exact < -(2**63)) | (exact >= 2**63)
 
 
 def _term(expr: AffineExpr, dims: int) -> _Term:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tosaref.dialects.func.syntax import read_terminator
 from tosaref.dialects.scf.syntax import carried_values, read_arms
 from tosaref.ir import (
     I32,
@@ -24,11 +23,10 @@ from tosaref.ir import (
     Value,
     element_of,
 )
-from tosaref.text.legacy_syntax import syntax
 from tosaref.text.operands import mixed_entries, segment_sizes
+from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
 
-syntax("affine.yield")(read_terminator)
 
 
 def _applied(p: Parser, op: Operation, name: str) -> list[Value]:
@@ -44,7 +42,6 @@ def _applied(p: Parser, op: Operation, name: str) -> list[Value]:
     return dims + symbols
 
 
-@syntax("affine.apply", "affine.min", "affine.max")
 def _apply(p: Parser, op: Operation) -> Sequence[Type]:
     _applied(p, op, "map")
     p.attribute_dict(op.attributes)
@@ -63,12 +60,10 @@ def _access(p: Parser, op: Operation) -> Type:
     return element_of(type_)
 
 
-@syntax("affine.load")
 def _load(p: Parser, op: Operation) -> Sequence[Type]:
     return [_access(p, op)]
 
 
-@syntax("affine.store")
 def _store(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.expect(",")
@@ -77,16 +72,18 @@ def _store(p: Parser, op: Operation) -> Sequence[Type]:
 
 
 def _bound(p: Parser, op: Operation, name: str, keyword: str) -> list[Value]:
-    p.accept(keyword)
+    extreme = p.accept(keyword)
     if p.peek("#") or p.peek("affine_map"):
-        return _applied(p, op, name)
+        given, map_ = _applied(p, op, name), op.attributes[name]
+        if isinstance(map_, AffineMap) and len(map_.results) > 1 and not extreme:
+            op.fault = op.fault or f"a bound with several results needs '{keyword}'"
+        return given
     operands = [p.operand()] if p.peek("%") else []
     op.attributes[name] = AffineMap(0, len(operands), (Sym(0) if operands else p.integer(),))
     op.operands += operands
     return operands
 
 
-@syntax("affine.for")
 def _for(p: Parser, op: Operation) -> Sequence[Type]:
     induction = p.argument(INDEX)
     p.expect("=")
@@ -101,7 +98,6 @@ def _for(p: Parser, op: Operation) -> Sequence[Type]:
     return [value.type for value in carried]
 
 
-@syntax("affine.if")
 def _if(p: Parser, op: Operation) -> Sequence[Type]:
     _applied(p, op, "condition")
     return read_arms(p, op, "affine.yield")
@@ -121,7 +117,6 @@ def _parallel_bounds(p: Parser, op: Operation, side: str, keyword: str) -> None:
     op.operands += operands
 
 
-@syntax("affine.parallel")
 def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
     inductions = p.listed(lambda: p.argument(INDEX))
     p.expect("=")
@@ -129,7 +124,7 @@ def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
     p.expect("to")
     _parallel_bounds(p, op, "upper", "min")
     op.attributes["steps"] = tuple(map(Number, p.listed(p.integer) if p.accept("step") else [1] * len(inductions)))
-    # The number of each kind depends on the release, so `releases` puts it in place of the name.
+    # The number of each kind depends on the release, so its history puts it in place of the name.
     op.attributes["reductions"] = tuple(p.listed(p.string) if p.accept("reduce") else ())
     types = p.result_types()
     op.regions = [p.region(inductions, "affine.yield")]
@@ -146,7 +141,6 @@ def _basis(p: Parser, op: Operation) -> list[Value]:
     return dynamic
 
 
-@syntax("affine.delinearize_index")
 def _delinearize(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.expect("into")
@@ -154,7 +148,6 @@ def _delinearize(p: Parser, op: Operation) -> Sequence[Type]:
     return p.types()
 
 
-@syntax("affine.linearize_index")
 def _linearize(p: Parser, op: Operation) -> Sequence[Type]:
     if p.accept("disjoint"):
         op.attributes["disjoint"] = Unit()
@@ -163,3 +156,13 @@ def _linearize(p: Parser, op: Operation) -> Sequence[Type]:
     p.expect("by")
     op.attributes["operandSegmentSizes"] = segment_sizes(parts, _basis(p, op))
     return [p.type()]
+
+
+APPLY = Syntax(_apply)
+LOAD = Syntax(_load)
+STORE = Syntax(_store)
+FOR = Syntax(_for)
+IF = Syntax(_if)
+PARALLEL = Syntax(_parallel)
+DELINEARIZE = Syntax(_delinearize)
+LINEARIZE = Syntax(_linearize)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from tosaref.ir import I32, Dense, DenseArray, IntegerType, Operation, element_of, shape_of
-from tosaref.ir.legacy_history import renamed, upgrade
 
-renamed(14, {f"std.{name}": f"cf.{name}" for name in ("br", "cond_br", "switch", "assert")})
 
 
 def _integers(op: Operation, name: str) -> list[int] | None:
@@ -15,8 +13,7 @@ def _integers(op: Operation, name: str) -> list[int] | None:
     return None
 
 
-@upgrade("cf.switch")
-def _case_segments(op: Operation, release: int) -> None:
+def case_segments(op: Operation, release: int) -> None:
     """Release 13 gives the offset of each case's operands, and 14 and 15 give their sizes as a tensor."""
     sizes = _integers(op, "case_operand_segments")
     if (offsets := _integers(op, "case_operand_offsets")) is not None:

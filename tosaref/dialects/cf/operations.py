@@ -7,9 +7,23 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from tosaref.dialects.common.control import expect_types, types_of
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.cf import DIALECT, history, syntax
+from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
 from tosaref.ir import I1, Block, Dense, IntegerType, Operation, UnpredictableError, Value, element_of, shape_of
 from tosaref.runtime import Jump, Kernel, Machine, Role, expect, expect_counts
+
+
+class Weighted(Attributes):
+    without_effect = ("branch_weights", "loop_annotation")
+
+
+class Switch(Attributes):
+    case_operand_segments: tuple[int, ...]
+    case_values: Dense | None = None
+
+
+class Assertion(Attributes):
+    msg: str
 
 
 def _expect_successors(op: Operation, groups: Sequence[Sequence[Value]]) -> None:
@@ -25,7 +39,7 @@ def _edges(op: Operation) -> list[tuple[Block, slice]]:
     return list(zip(op.successors, map(slice, ends, ends[1:])))
 
 
-@operation("cf.br", verify=lambda op, machine: _expect_successors(op, [op.operands]), role=Role.BRANCH)
+@DIALECT.operation("cf.br", verify=lambda op, machine: _expect_successors(op, [op.operands]), role=Role.BRANCH, effect=CONTROLS, syntax=syntax.BR, history=[Former("std.br", 14)])
 def _br(op: Operation, machine: Machine) -> Kernel:
     target = op.successors[0]
     return lambda *operands: Jump(target, operands)
@@ -37,7 +51,7 @@ def _verify_cond_br(op: Operation, machine: Machine) -> None:
     _expect_successors(op, groups)
 
 
-@operation("cf.cond_br", verify=_verify_cond_br, role=Role.BRANCH)
+@DIALECT.operation("cf.cond_br", verify=_verify_cond_br, role=Role.BRANCH, effect=CONTROLS, syntax=syntax.COND_BR, attributes=Weighted, history=[Former("std.cond_br", 14)])
 def _cond_br(op: Operation, machine: Machine) -> Kernel:
     taken, not_taken = _edges(op)
 
@@ -51,12 +65,13 @@ def _cond_br(op: Operation, machine: Machine) -> Kernel:
 def _verify_switch(op: Operation, machine: Machine) -> None:
     flag, default, rest = op.segments(3)
     expect(len(flag) == 1 and isinstance(flag[0].type, IntegerType), "needs one integer to switch on")
-    sizes = op.get("case_operand_segments")
-    whole = isinstance(sizes, tuple) and all(type(size) is int and size >= 0 for size in sizes)
+    switch = Switch.of(op)
+    sizes = switch.case_operand_segments
+    whole = all(size >= 0 for size in sizes)
     expect(whole and sum(sizes) == len(rest), "case_operand_segments must divide the operands of the cases")
     ends = list(accumulate(sizes, initial=0))
     _expect_successors(op, [default, *(rest[start:end] for start, end in pairwise(ends))])
-    if (values := op.attributes.get("case_values")) is not None or sizes:
+    if (values := switch.case_values) is not None or sizes:
         expect(
             isinstance(values, Dense)
             and (shape_of(values.type), element_of(values.type)) == ((len(sizes),), flag[0].type),
@@ -64,11 +79,12 @@ def _verify_switch(op: Operation, machine: Machine) -> None:
         )
 
 
-@operation("cf.switch", verify=_verify_switch, role=Role.BRANCH)
+@DIALECT.operation("cf.switch", verify=_verify_switch, role=Role.BRANCH, effect=CONTROLS, syntax=syntax.SWITCH, attributes=Switch, history=[Former("std.switch", 14), Upgrade(history.case_segments)])
 def _switch(op: Operation, machine: Machine) -> Kernel:
     default, *others = _edges(op)
     cases: dict[int, tuple[Block, slice]] = {}
-    for value, edge in zip(op.get("case_values", ()), others):
+    values = Switch.of(op).case_values
+    for value, edge in zip(values.listed() if values else (), others):
         cases.setdefault(int(value), edge)
 
     def run(flag: Any, *operands: Any) -> Jump:
@@ -81,12 +97,11 @@ def _switch(op: Operation, machine: Machine) -> Kernel:
 def _verify_assert(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 0)
     expect_types(op.operands, [I1], "its condition")
-    expect(isinstance(op.get("msg"), str), "'msg' must be a string")
 
 
-@operation("cf.assert", verify=_verify_assert)
+@DIALECT.operation("cf.assert", verify=_verify_assert, effect=CONTROLS, syntax=syntax.ASSERT, attributes=Assertion, history=[Former("std.assert", 14)])
 def _assert(op: Operation, machine: Machine) -> Kernel:
-    message = op.get("msg")
+    message = Assertion.of(op).msg
 
     def run(condition: Any) -> None:
         if not machine.defined(condition, "the condition"):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tosaref.ir import I32, Dense, DenseArray, IntegerType, Operation, Type, Value, VectorType, has_values
 from tosaref.text import constants
-from tosaref.text.legacy_syntax import syntax
 from tosaref.text.operands import segment_sizes
+from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
 
 
@@ -21,14 +21,12 @@ def _destination(p: Parser, op: Operation) -> list[Value]:
     return values
 
 
-@syntax("cf.br", "std.br")
 def _br(p: Parser, op: Operation) -> Sequence[Type]:
     _destination(p, op)
     p.attribute_dict(op.attributes)
     return ()
 
 
-@syntax("cf.cond_br", "std.cond_br")
 def _cond_br(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     if p.accept("weights"):
@@ -44,7 +42,6 @@ def _cond_br(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("cf.switch", "std.switch")
 def _switch(p: Parser, op: Operation) -> Sequence[Type]:
     flag = p.operand()
     p.expect(":")
@@ -72,10 +69,15 @@ def _switch(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("cf.assert", "std.assert")
 def _assert(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.expect(",")
     op.attributes["msg"] = p.string()
     p.attribute_dict(op.attributes)
     return ()
+
+
+BR = Syntax(_br)
+COND_BR = Syntax(_cond_br)
+SWITCH = Syntax(_switch)
+ASSERT = Syntax(_assert)

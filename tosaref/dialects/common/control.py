@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import prod
 from typing import Any
+
+from tosaref.ir import UnpredictableError
 
 from tosaref.dialects.common.in_place import updated_in_place
 from tosaref.ir import Block, IllegalError, Operation, Region, Type, Value
@@ -89,6 +92,18 @@ def sequential(op: Operation, machine: Machine) -> Kernel:
         return carried[0] if single else carried
 
     return loop
+
+
+def count_of(ranges: Sequence[range]) -> int:
+    """The points of an iteration space, which may be more than `len` can give."""
+    return prod(max(0, -((span.start - span.stop) // span.step)) for span in ranges)
+
+
+def countable(span: range, end: int = 2**63) -> range:
+    """A loop's range. The loop is undefined if its last increment takes the counter to `end` or beyond."""
+    if span.stop + span.step > end and span and span[-1] + span.step >= end:
+        raise UnpredictableError(f"the counter of the loop from {span.start} to {span.stop} by {span.step} overflows")
+    return span
 
 
 def points(ranges: Sequence[range]) -> Iterator[tuple[int, ...]]:

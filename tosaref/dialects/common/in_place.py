@@ -1,17 +1,30 @@
 """Finds the tensors that a `for` loop can carry in a private buffer, so that no iteration copies them whole.
 
-The operations named here take a `MemRef` in place of that tensor: a reader copies what it reads, and an updater writes
-to the buffer and gives it back.
+An operand whose use is `SOURCE` or `DESTINATION` takes a `MemRef` in place of that tensor.
 """
 
 from __future__ import annotations
 
-from tosaref.ir import Block, Operation, TensorType, Value
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
-_READERS = {"tensor.extract_slice", "tensor.dim", "vector.transfer_read"}
-_UPDATERS = {"tensor.insert_slice", "tensor.insert", "vector.transfer_write"}
-"""The destination of each is operand 1."""
-_LOOPS = {"scf.for", "affine.for"}
+from tosaref.ir import DESTINATION, SOURCE, Block, Operation, Reduces, TensorType, Use, Value
+
+
+def _carried(loop: Operation) -> Iterable[tuple[Block, Sequence[Value]]]:
+    return [(loop.body, loop.body.arguments[1:])]
+
+
+@dataclass(frozen=True)
+class Loop(Reduces):
+    """The effect of a `for` loop: its body takes a counter and then the values that its last operands start."""
+
+    totals: Callable[[Operation], Iterable[tuple[Block, Sequence[Value]]]] = _carried
+    in_order: bool = True
+
+
+def _use(op: Operation, operand: int) -> Use | None:
+    return op.spec.operands.get(operand) if op.spec else None
 
 
 def updated_in_place(loop: Operation) -> list[int]:
@@ -24,7 +37,7 @@ def _is_linear(loop: Operation, position: int) -> bool:
     value: Value | None = block.arguments[1 + position]
     while value is not None and isinstance(value.type, TensorType) and (uses := _uses(value, block)):
         *reads, (last, operand) = uses
-        if any(op.name not in _READERS or index != 0 for op, index in reads):
+        if any(_use(op, index) is not SOURCE for op, index in reads):
             return False
         if last is block.operations[-1]:
             return operand == position
@@ -44,7 +57,8 @@ def _uses(value: Value, block: Block) -> list[tuple[Operation, int]]:
 
 def _updated(op: Operation, operand: int) -> Value | None:
     """The result that takes over the buffer of this operand."""
-    if op.name in _UPDATERS and operand == 1:
+    if _use(op, operand) is DESTINATION and op.results:
         return op.results[0]
     position = operand - (len(op.operands) - len(op.results))
-    return op.results[position] if op.name in _LOOPS and position >= 0 and _is_linear(op, position) else None
+    carries = isinstance(op.effect, Loop) and position >= 0
+    return op.results[position] if carries and _is_linear(op, position) else None

@@ -1,40 +1,22 @@
-"""Modules, functions and calls."""
+"""Functions and calls."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from tosaref.ir import Attribute, FunctionType, Operation, Symbol, Type, Value
-from tosaref.text.legacy_syntax import printer, syntax
+from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
 from tosaref.text.properties import read_attributes
 
-_VISIBILITIES = ("private", "public", "nested")
-
-
-@syntax("builtin.module")
-def _module(p: Parser, op: Operation) -> Sequence[Type]:
-    if p.peek("@"):
-        op.attributes["sym_name"] = p.symbol()
-    p.keyword_attribute_dict(op.attributes)
-    op.regions = [p.region([])]
-    return ()
-
-
-@printer("builtin.module", "module")
-def _print_module(out: Printer, op: Operation) -> str | None:
-    if len(op.regions) != 1 or len(op.regions[0]) != 1 or op.body.arguments or op.operands or op.results:
-        return None
-    attributes = out.attribute_dict(op.attributes)
-    return f"module{attributes and f' attributes{attributes}'} {out.region(op.regions[0], entry_arguments=False)}"
+VISIBILITIES = ("private", "public", "nested")
 
 
 def _signature_name(op: Operation) -> str:
     return "function_type" if op.name == "func.func" else "type"
 
 
-@syntax("func.func", "builtin.func")
 def _function(p: Parser, op: Operation) -> Sequence[Type]:
     def annotated_type() -> tuple[Type, dict[str, Attribute]]:
         type_, attributes = p.type(), p.attribute_dict({})
@@ -49,7 +31,7 @@ def _function(p: Parser, op: Operation) -> Sequence[Type]:
         value.type, attributes = annotated_type()
         return value, value.type, attributes
 
-    if visibility := next(filter(p.accept, _VISIBILITIES), None):
+    if visibility := next(filter(p.accept, VISIBILITIES), None):
         op.attributes["sym_visibility"] = visibility
     op.attributes["sym_name"] = p.symbol()
     parameters, results = p.listed(parameter), []
@@ -71,7 +53,6 @@ def _function(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@printer("func.func", "builtin.func", "func")
 def _print_function(out: Printer, op: Operation) -> str | None:
     signature, name = op.attributes.get(_signature_name(op)), op.attributes.get("sym_name")
     if not isinstance(signature, FunctionType) or not isinstance(name, str) or len(op.regions) != 1:
@@ -100,7 +81,6 @@ def _print_function(out: Printer, op: Operation) -> str | None:
     return " ".join(str(piece) for piece in pieces if piece)
 
 
-@syntax("func.return", "std.return")
 def read_terminator(p: Parser, op: Operation) -> Sequence[Type]:
     """`{attributes} %a, %b : type, type`, all optional: the syntax of most operations that end a region."""
     p.attribute_dict(op.attributes)
@@ -108,12 +88,10 @@ def read_terminator(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@printer("func.return", "std.return")
 def _print_return(out: Printer, op: Operation) -> str | None:
     return None if op.attributes or op.results else f"return {out.typed_values(op.operands)}".rstrip()
 
 
-@syntax("func.call", "std.call")
 def _call(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["callee"] = Symbol(p.symbol())
     op.operands = p.listed(p.operand)
@@ -122,3 +100,9 @@ def _call(p: Parser, op: Operation) -> Sequence[Type]:
     signature = p.function_type()
     p.declare(op, op.operands, signature.inputs)
     return signature.results
+
+
+FUNCTION = Syntax(_function, _print_function)
+RETURN = Syntax(read_terminator, _print_return)
+TERMINATOR = Syntax(read_terminator)
+CALL = Syntax(_call)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
+
+from tosaref.dialects.func.operations import Named, Tagged
 
 import numpy as np
 
-from tosaref.dialects.legacy import handler, operation
+from tosaref.dialects.ml_program import DIALECT, syntax
+from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
 from tosaref.ir import (
     Dense,
     IllegalError,
@@ -27,18 +31,26 @@ from tosaref.ir import (
 from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
 
 
-def _is_mutable(op: Operation) -> bool:
-    return op.get("is_mutable", False) is True
+class Global(Named):
+    type: Any
+    is_mutable: bool = False
+    value: Any = None
+
+
+class Access(Tagged):
+    global_: Symbol
 
 
 def _verify_global(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 0)
-    name, type_, value = op.get("sym_name"), op.get("type"), op.attributes.get("value")
+    declared = Global.of(op)
+    name, type_, value = declared.sym_name, declared.type, declared.value
+    declared.expect_visibility()
     expect(isinstance(type_, Type), "'type' must be a type")
     if not has_values(type_) or isinstance(type_, MemRefType):
         raise UnsupportedError(f"tosaref has no globals of type {type_}")
     if value is None:
-        expect(_is_mutable(op), f"@{name} is immutable, so it needs an initial value")
+        expect(declared.is_mutable, f"@{name} is immutable, so it needs an initial value")
     elif isinstance(value, Dense | Number):
         fits = element_of(value.type) == element_of(type_) and shapes_agree(shape_of(value.type), shape_of(type_))
         expect(fits, f"@{name} has type {type_}, but its initial value has type {value.type}")
@@ -46,13 +58,11 @@ def _verify_global(op: Operation, machine: Machine) -> None:
         raise UnsupportedError(f"the initial value of @{name} is not in the program")
 
 
-handler("ml_program.global", _verify_global)
+DIALECT.add(OpSpec(name="ml_program.global", effect=MOVES, verify=_verify_global, attributes=Global, syntax=syntax.GLOBAL))
 
 
 def _global(op: Operation, machine: Machine) -> Operation:
-    symbol = op.attributes.get("global")
-    if not isinstance(symbol, Symbol):
-        raise IllegalError("'global' must be a symbol")
+    symbol = Access.of(op).global_
     target = machine.symbols.get(symbol.name)
     if target is None or target.name != "ml_program.global":
         raise IllegalError(f"@{symbol.name} is not an ml_program.global")
@@ -60,32 +70,34 @@ def _global(op: Operation, machine: Machine) -> Operation:
 
 
 def _expect_access(op: Operation, machine: Machine, value: Value, mutable: bool | None) -> None:
-    target = _global(op, machine)
-    name, type_ = target.get("sym_name"), target.attributes.get("type")
+    target = Global.of(_global(op, machine))
+    name, type_ = target.sym_name, target.type
     expect(value.type == type_, f"accesses @{name} as {value.type}, but it has type {type_}")
     if mutable is not None:
-        expect(_is_mutable(target) == mutable, f"@{name} must be {'mutable' if mutable else 'immutable'}")
+        expect(target.is_mutable == mutable, f"@{name} must be {'mutable' if mutable else 'immutable'}")
 
 
-def _verify_load(op: Operation, machine: Machine) -> None:
+def _verify_load(op: Operation, machine: Machine, mutable: bool | None = None) -> None:
     expect_counts(op, 0, 1)
-    _expect_access(op, machine, op.results[0], False if op.name == "ml_program.global_load_const" else None)
+    _expect_access(op, machine, op.results[0], mutable)
 
 
 def _initial(target: Operation, machine: Machine) -> Any:
-    type_, value = target.get("type"), target.attributes.get("value")
+    declared = Global.of(target)
+    type_, value = declared.type, declared.value
     if isinstance(value, Dense):
         return value.array
     if value is not None:
         return machine.borrow(target, "arith.constant", (), type_, value=value)()
     shape = static_shape(type_)
     if shape is None:
-        raise UnsupportedError(f"@{target.get('sym_name')} is read before it has a value, so its shape is unknown")
+        raise UnsupportedError(f"@{declared.sym_name} is read before it has a value, so its shape is unknown")
     cause = machine.cause(target, "an uninitialised value")
     return Poisoned(np.zeros(shape, dtype_of(type_)), np.broadcast_to(cause, shape))
 
 
-@operation("ml_program.global_load", "ml_program.global_load_const", verify=_verify_load)
+@DIALECT.operation("ml_program.global_load", effect=MOVES, verify=_verify_load, attributes=Access, syntax=syntax.LOAD)
+@DIALECT.operation("ml_program.global_load_const", effect=MOVES, verify=partial(_verify_load, mutable=False), attributes=Access, syntax=syntax.LOAD)
 def _load(op: Operation, machine: Machine) -> Kernel:
     target = _global(op, machine)
 
@@ -102,7 +114,7 @@ def _verify_store(op: Operation, machine: Machine) -> None:
     _expect_access(op, machine, op.operands[0], True)
 
 
-@operation("ml_program.global_store", verify=_verify_store)
+@DIALECT.operation("ml_program.global_store", verify=_verify_store, effect=MOVES, attributes=Access, syntax=syntax.STORE)
 def _store(op: Operation, machine: Machine) -> Kernel:
     target = _global(op, machine)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tosaref.ir import Operation, Symbol, Type, Unit
-from tosaref.text.legacy_syntax import syntax
+from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
 
 
@@ -18,7 +18,6 @@ def _type(p: Parser, op: Operation) -> Type:
     return type_
 
 
-@syntax("ml_program.global")
 def _global(p: Parser, op: Operation) -> Sequence[Type]:
     if visibility := next(filter(p.accept, ("private", "public", "nested")), None):
         op.attributes["sym_visibility"] = visibility
@@ -34,16 +33,19 @@ def _global(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("ml_program.global_load", "ml_program.global_load_const")
 def _load(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["global"] = Symbol(p.symbol())
     return [_type(p, op)]
 
 
-@syntax("ml_program.global_store")
 def _store(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["global"] = Symbol(p.symbol())
     p.expect("=")
     op.operands = [p.operand()]
     p.declare(op, op.operands, [_type(p, op)])
     return ()
+
+
+GLOBAL = Syntax(_global)
+LOAD = Syntax(_load)
+STORE = Syntax(_store)

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from tosaref.ir import DYNAMIC, I32, DenseArray, Operation, Value
-from tosaref.ir.legacy_history import evidence, renamed, upgrade
-
-renamed(16, {"scf.foreach_thread": "scf.forall", "scf.foreach_thread.perform_concurrently": "scf.forall.in_parallel"})
 
 
-@evidence("scf.parallel")
-def _ends_with_yield(op: Operation) -> int | None:
+
+def ends_with_yield(op: Operation) -> int | None:
     operations = op.regions[0][0].operations if op.regions and op.regions[0] else []
     return 17 if operations and operations[-1].name == "scf.yield" and not operations[-1].operands else None
 
 
-@upgrade("scf.parallel")
-def _merge_reductions(op: Operation, release: int) -> None:
+def merge_reductions(op: Operation, release: int) -> None:
     """Up to release 17, each result has an scf.reduce of its own, anywhere in the body."""
-    if not _ends_with_yield(op):
+    if not ends_with_yield(op):
         return
     *operations, last = op.body.operations
     reductions = [inner for inner in operations if inner.name == "scf.reduce"]
@@ -31,8 +27,7 @@ def _merge_reductions(op: Operation, release: int) -> None:
     op.body.operations = [*(inner for inner in operations if inner.name != "scf.reduce"), merged]
 
 
-@upgrade("scf.forall")
-def _thread_counts(op: Operation, release: int) -> None:
+def thread_counts(op: Operation, release: int) -> None:
     """scf.foreach_thread has only upper bounds."""
     if op.old_name != "scf.foreach_thread":
         return

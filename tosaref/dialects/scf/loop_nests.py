@@ -11,8 +11,8 @@ from math import prod
 
 import numpy as np
 
-from tosaref.dialects.common.control import points
-from tosaref.ir import INDEX, Operation, ShapedType
+from tosaref.dialects.common.control import count_of, countable, points
+from tosaref.ir import INDEX, Attributes, Operation, ShapedType
 from tosaref.runtime import Machine, Poisoned
 from tosaref.runtime.budget import steps_over_lanes
 
@@ -20,6 +20,13 @@ FEWEST_LANES = 8
 """Below this, arithmetic on scalars is faster."""
 MOST_LANES = 2**20
 """Above this the outermost loop runs in order, which bounds the memory that the body's values take."""
+
+
+class Counted(Attributes):
+    """Of `scf.for` and `scf.parallel`."""
+
+    unsignedCmp: bool = False
+    without_effect = ("mapping", "loop_annotation")
 
 
 def over_lanes(outermost: Operation, machine: Machine) -> Callable[[], bool] | None:
@@ -43,8 +50,8 @@ def over_lanes(outermost: Operation, machine: Machine) -> Callable[[], bool] | N
         bounds = [[values[bound] for bound in loop.operands] for loop in loops]
         if any(Poisoned in map(type, triple) or triple[2] <= 0 or triple[1] <= triple[0] for triple in bounds):
             return False
-        ranges = [range(*map(int, triple)) for triple in bounds]
-        count = prod(-((ranges[axis].start - ranges[axis].stop) // ranges[axis].step) for axis in lanes)
+        ranges = [countable(range(*map(int, triple))) for triple in bounds]
+        count = count_of([ranges[axis] for axis in lanes])
         written = values[target]
         shared = any(np.may_share_memory(values[other].data, written.data) for other in others)
         if not FEWEST_LANES <= count <= MOST_LANES or shared or written.overlaps_itself():
@@ -69,7 +76,7 @@ def _is_box(loops: Sequence[Operation]) -> bool:
     return all(
         not loop.results
         and loop.operands[0].type == INDEX
-        and not loop.get("unsignedCmp", False)
+        and not Counted.of(loop).unsignedCmp
         and variables.isdisjoint(loop.operands)
         for loop in loops
     )

@@ -19,8 +19,14 @@ from tosaref.dialects.common.control import (
     sequential,
     types_of,
 )
-from tosaref.dialects.legacy import operation, terminator
-from tosaref.dialects.scf.loop_nests import over_lanes
+from tosaref.dialects.scf import DIALECT, history, syntax
+from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
+from tosaref.dialects.common.control import count_of, countable
+from tosaref.dialects.common.in_place import Loop
+from tosaref.dialects.func.syntax import TERMINATOR
+from tosaref.dialects.scf.loop_nests import Counted, over_lanes
+from tosaref.ir import Block, Number, Value
+from tosaref.runtime import data_of
 from tosaref.ir import (
     DYNAMIC,
     I1,
@@ -36,17 +42,71 @@ from tosaref.ir import (
 from tosaref.runtime import Kernel, Machine, MemRef, Role, expect, expect_counts
 from tosaref.runtime.budget import steps_of
 
-_STATIC_BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
+DIALECT.terminator("scf.yield", syntax=TERMINATOR)
+DIALECT.terminator("scf.condition", syntax=syntax.CONDITION)
+DIALECT.terminator("scf.reduce", syntax=syntax.REDUCE)
+DIALECT.terminator("scf.reduce.return", syntax=syntax.REDUCE_RETURN)
+DIALECT.terminator("scf.forall.in_parallel", syntax=syntax.IN_PARALLEL, history=[Former("scf.foreach_thread.perform_concurrently", 16)])
 
-terminator("scf.yield", "scf.condition", "scf.reduce", "scf.reduce.return", "scf.forall.in_parallel")
+
+class Inlinable(Attributes):
+    without_effect = ("no_inline",)
 
 
-def _range(lower: int, upper: int, step: int) -> range:
-    if step > 0:
-        return range(lower, upper, step)
-    if lower < upper:
+class Cases(Attributes):
+    cases: tuple[int, ...]
+
+
+class Forall(Attributes):
+    staticLowerBound: tuple[int, ...]
+    staticUpperBound: tuple[int, ...]
+    staticStep: tuple[int, ...]
+    without_effect = ("mapping", "thread_dim_mapping")
+
+    @property
+    def bounds(self) -> dict[str, tuple[int, ...]]:
+        return {"staticLowerBound": self.staticLowerBound, "staticUpperBound": self.staticUpperBound, "staticStep": self.staticStep}
+
+
+def _range(lower: int, upper: int, step: int, end: int = 2**63) -> range:
+    if step <= 0:
         raise UnpredictableError(f"the loop from {lower} to {upper} has the step {step}, which is not positive")
-    return range(0)
+    return countable(range(lower, upper, step), end)
+
+
+def _signed(value: int, modulus: int) -> int:
+    return (value + modulus // 2) % modulus - modulus // 2
+
+
+def _counter(op: Operation) -> tuple[Callable[..., range], Callable[[int], Any]]:
+    """From bounds and a step to the range, and from a point of that to its value, which may have another sign."""
+    type_ = op.operands[0].type
+    modulus, scalar = 2 ** (type_.width if isinstance(type_, IntegerType) else 64), dtype_of(type_).type
+    if Counted.of(op).unsignedCmp:
+        return (
+            lambda lower, upper, step: _range(lower % modulus, upper % modulus, step % modulus, modulus),
+            lambda point: scalar(_signed(point, modulus)),
+        )
+    if type_ == I1:
+        return lambda lower, upper, step: _range(-lower, -upper, -step, 1), scalar
+    return lambda lower, upper, step: _range(lower, upper, step, modulus // 2), scalar
+
+
+def _trips(op: Operation, values: Sequence[Any], rank: int) -> int:
+    bounds, (span, _) = [int(data_of(value)) for value in values[: 3 * rank]], _counter(op)
+    return count_of([span(*bounds[axis::rank]) for axis in range(rank)])
+
+
+def _trips_of_for(op: Operation, values: Sequence[Any]) -> int:
+    return _trips(op, values, 1)
+
+
+def _trips_of_parallel(op: Operation, values: Sequence[Any]) -> int:
+    return _trips(op, values, len(op.body.arguments))
+
+
+def _totals_of_parallel(op: Operation) -> list[tuple[Block, Sequence[Value]]]:
+    return [(region[0], region[0].arguments[:1]) for region in op.body.operations[-1].regions]
 
 
 def _bounds(machine: Machine, values: Sequence[Any]) -> list[int]:
@@ -58,36 +118,19 @@ def _verify_for(op: Operation, machine: Machine) -> None:
     induction, carried = op.operands[0].type, types_of(op.results)
     signless = isinstance(induction, IntegerType) and not induction.sign
     expect(signless or induction == INDEX, f"its bounds must be index or signless integers, not {induction}")
-    expect(isinstance(op.get("unsignedCmp", False), bool), "'unsignedCmp' takes no value")
     expect_types(op.operands[:3], [induction] * 3, "its bounds and step")
     expect_types(op.operands[3:], carried, "its initial values")
     expect_region(op.regions[0], [induction, *carried], "scf.yield", carried, "its body")
 
 
-@operation("scf.for", verify=_verify_for)
+@DIALECT.operation("scf.for", verify=_verify_for, effect=Loop(_trips_of_for), attributes=Counted, syntax=syntax.FOR)
 def _for(op: Operation, machine: Machine) -> Kernel:
-    loop, induction, unsigned = sequential(op, machine), op.operands[0].type, op.get("unsignedCmp", False)
-    scalar = dtype_of(induction).type
+    loop, (span, held), at_once = sequential(op, machine), _counter(op), over_lanes(op, machine)
 
-    if not unsigned and induction != I1:
+    def in_order(*operands: Any) -> Any:
+        return loop(span(*_bounds(machine, operands[:3])), held, operands[3:])
 
-        def in_order(*operands: Any) -> Any:
-            return loop(_range(*_bounds(machine, operands[:3])), scalar, operands[3:])
-
-        at_once = over_lanes(op, machine)
-        return (lambda *bounds: at_once() or in_order(*bounds)) if at_once else in_order
-
-    # The loop reads these bits with another sign than the one that they are held with.
-    modulus: int = 2 ** (induction.width if isinstance(induction, IntegerType) else 64)
-
-    def signed(value: int) -> int:
-        return (value + modulus // 2) % modulus - modulus // 2
-
-    def run(*operands: Any) -> Any:
-        bounds = (bound % modulus if unsigned else signed(bound) for bound in _bounds(machine, operands[:3]))
-        return loop(_range(*bounds), lambda value: scalar(signed(value)), operands[3:])
-
-    return run
+    return (lambda *bounds: at_once() or in_order(*bounds)) if at_once else in_order
 
 
 def _verify_if(op: Operation, machine: Machine) -> None:
@@ -96,7 +139,7 @@ def _verify_if(op: Operation, machine: Machine) -> None:
     expect_arms(op, "scf.yield")
 
 
-@operation("scf.if", verify=_verify_if)
+@DIALECT.operation("scf.if", verify=_verify_if, effect=CONTROLS, syntax=syntax.IF)
 def _if(op: Operation, machine: Machine) -> Kernel:
     then, otherwise = arms(op, machine)
     return as_results(op, lambda condition: then() if machine.defined(condition, "the condition") else otherwise())
@@ -109,7 +152,7 @@ def _verify_while(op: Operation, machine: Machine) -> None:
     expect_region(op.regions[1], results, "scf.yield", initial, "the after region")
 
 
-@operation("scf.while", verify=_verify_while)
+@DIALECT.operation("scf.while", verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE)
 def _while(op: Operation, machine: Machine) -> Kernel:
     before, after = arms(op, machine)
     cost = sum(steps_of(region[0]) for region in op.regions)
@@ -137,13 +180,13 @@ def _verify_execute_region(op: Operation, machine: Machine) -> None:
             expect(branches, "each of its blocks must end with scf.yield or a branch")
 
 
-@operation("scf.execute_region", verify=_verify_execute_region)
+@DIALECT.operation("scf.execute_region", verify=_verify_execute_region, effect=CONTROLS, syntax=syntax.EXECUTE_REGION, attributes=Inlinable)
 def _execute_region(op: Operation, machine: Machine) -> Kernel:
     return as_results(op, machine.region(op.regions[0]))
 
 
 def _verify_index_switch(op: Operation, machine: Machine) -> None:
-    cases = integers(op, "cases")
+    cases = Cases.of(op).cases
     expect_counts(op, 1, None, 1 + len(cases))
     expect_types(op.operands, [INDEX], "its operand")
     expect(len(set(cases)) == len(cases), f"its cases {list(cases)} repeat a value")
@@ -151,10 +194,10 @@ def _verify_index_switch(op: Operation, machine: Machine) -> None:
         expect_region(region, (), "scf.yield", types_of(op.results), name)
 
 
-@operation("scf.index_switch", verify=_verify_index_switch)
+@DIALECT.operation("scf.index_switch", verify=_verify_index_switch, effect=CONTROLS, syntax=syntax.INDEX_SWITCH, attributes=Cases)
 def _index_switch(op: Operation, machine: Machine) -> Kernel:
     default, *others = arms(op, machine)
-    cases = dict(zip(op.get("cases"), others))
+    cases = dict(zip(Cases.of(op).cases, others))
     return as_results(op, lambda index: cases.get(int(machine.defined(index, "the index")), default)())
 
 
@@ -165,6 +208,10 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
     inductions, results = [INDEX] * len(steps), types_of(op.results)
     for group, what in ((lower, "its lower bounds"), (upper, "its upper bounds"), (steps, "its steps")):
         expect_types(group, inductions, what)
+    for step in steps:
+        value = step.owner.attributes.get("value") if step.owner and not step.owner.operands else None
+        if isinstance(value, Number) and not Counted.of(op).unsignedCmp:
+            expect(value.value > 0, f"a constant step must be positive, not {value.value}")
     expect_types(initial, results, "its initial values")
     reduce = only_block(op.regions[0], inductions, "scf.reduce", "its body").operations[-1]
     expect_types(reduce.operands, results, "the operands of its scf.reduce")
@@ -173,18 +220,18 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
         expect_region(region, [type_, type_], "scf.reduce.return", [type_], "a reduction")
 
 
-@operation("scf.parallel", verify=_verify_parallel)
+@DIALECT.operation("scf.parallel", verify=_verify_parallel, effect=Reduces(_trips_of_parallel, _totals_of_parallel), attributes=Counted, syntax=syntax.PARALLEL, history=[Evidence(history.ends_with_yield), Upgrade(history.merge_reductions)])
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     body, reductions = machine.region(op.regions[0]), arms(op.body.operations[-1], machine)
-    rank, cost = len(op.body.arguments), steps_of(op.body)
+    rank, cost, (span, held) = len(op.body.arguments), steps_of(op.body), _counter(op)
 
     def run(*operands: Any) -> Sequence[Any]:
         bounds, totals = _bounds(machine, operands[: 3 * rank]), operands[3 * rank :]
-        ranges = [_range(*bounds[axis::rank]) for axis in range(rank)]
+        ranges = [span(*bounds[axis::rank]) for axis in range(rank)]
         machine.budget.foresee(ranges, cost)
         for point in points(ranges):
             machine.budget.spend(cost)
-            parts = body(*map(np.int64, point))
+            parts = body(*map(held, point))
             if reductions:
                 totals = tuple(reduce(total, part)[0] for reduce, total, part in zip(reductions, totals, parts))
         return totals
@@ -195,9 +242,10 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
 def _verify_forall(op: Operation, machine: Machine) -> None:
     expect_counts(op, None, None, 1)
     *dynamic, shared = op.segments(4)
-    rank, results = len(integers(op, "staticStep")), types_of(op.results)
-    for name, operands in zip(_STATIC_BOUNDS, dynamic):
-        static = integers(op, name)
+    loop, results = Forall.of(op), types_of(op.results)
+    rank = len(loop.staticStep)
+    for (name, static), operands in zip(loop.bounds.items(), dynamic):
+        expect(all(-(2**63) <= bound < 2**63 for bound in static), f"the entries of '{name}' must fit in i64")
         expect(len(static) == rank, f"'{name}' has {len(static)} entries, but the loop has {rank} dimensions")
         expect_types(operands, [INDEX] * static.count(DYNAMIC), f"the operands for '{name}'")
     expect(all(isinstance(type_, TensorType) for type_ in results), "its results must be tensors")
@@ -220,6 +268,7 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
     source, destination, *others = insert.operands
     twin = Operation.build("tensor.insert_slice", insert.operands, [destination.type], insert.attributes)
     twin.location, twin.old_name = insert.location, insert.spelled
+    twin.spec = machine.registry[twin.name]
     kernel = machine.kernel(twin)
 
     def update(results: list[Any]) -> None:
@@ -233,9 +282,9 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
     return update
 
 
-@operation("scf.forall", verify=_verify_forall)
+@DIALECT.operation("scf.forall", verify=_verify_forall, effect=CONTROLS, syntax=syntax.FORALL, attributes=Forall, history=[Former("scf.foreach_thread", 16, syntax.FOREACH_THREAD), Upgrade(history.thread_counts)])
 def _forall(op: Operation, machine: Machine) -> Kernel:
-    static = [bound for name in _STATIC_BOUNDS for bound in op.get(name)]
+    static = [bound for bounds in Forall.of(op).bounds.values() for bound in bounds]
     rank, dynamic = len(static) // 3, static.count(DYNAMIC)
     cost = steps_of(op.body) + steps_of(op.body.operations[-1].body)
     body, outputs = machine.region(op.regions[0]), op.body.arguments[rank:]

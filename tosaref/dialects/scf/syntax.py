@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.dialects.func.syntax import read_terminator
 from tosaref.ir import I1, INDEX, Block, DenseArray, Operation, Type, Unit, Value
-from tosaref.text.legacy_syntax import syntax
 from tosaref.text.operands import mixed_entries, segment_sizes, set_segments
+from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
 
-syntax("scf.yield")(read_terminator)
 
 
 def _assignments(p: Parser) -> list[tuple[Value, Value]]:
@@ -45,7 +43,6 @@ def read_arms(p: Parser, op: Operation, terminator: str) -> Sequence[Type]:
     return types
 
 
-@syntax("scf.for")
 def _for(p: Parser, op: Operation) -> Sequence[Type]:
     if p.accept("unsigned"):
         op.attributes["unsignedCmp"] = Unit()
@@ -61,14 +58,12 @@ def _for(p: Parser, op: Operation) -> Sequence[Type]:
     return [value.type for value in carried]
 
 
-@syntax("scf.if")
 def _if(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.declare(op, op.operands, [I1])
     return read_arms(p, op, "scf.yield")
 
 
-@syntax("scf.while")
 def _while(p: Parser, op: Operation) -> Sequence[Type]:
     pairs = _assignments(p) if p.peek("(") else []
     p.expect(":")
@@ -80,7 +75,6 @@ def _while(p: Parser, op: Operation) -> Sequence[Type]:
     return signature.results
 
 
-@syntax("scf.condition")
 def _condition(p: Parser, op: Operation) -> Sequence[Type]:
     p.expect("(")
     condition = p.operand()
@@ -90,7 +84,6 @@ def _condition(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("scf.execute_region")
 def _execute_region(p: Parser, op: Operation) -> Sequence[Type]:
     types = p.result_types()
     if p.accept("no_inline"):
@@ -100,7 +93,6 @@ def _execute_region(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
-@syntax("scf.index_switch")
 def _index_switch(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.attribute_dict(op.attributes)
@@ -114,8 +106,9 @@ def _index_switch(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
-@syntax("scf.parallel")
 def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
+    if p.accept("unsigned"):
+        op.attributes["unsignedCmp"] = Unit()
     inductions, groups = p.listed(lambda: p.argument(INDEX)), []
     for keyword in ("=", "to", "step"):
         p.expect(keyword)
@@ -137,7 +130,6 @@ def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
-@syntax("scf.reduce")
 def _reduce(p: Parser, op: Operation) -> Sequence[Type]:
     if p.accept("("):
         op.operands = p.operands()
@@ -151,7 +143,6 @@ def _reduce(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("scf.reduce.return")
 def _reduce_return(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.attribute_dict(op.attributes)
@@ -167,7 +158,6 @@ def _threads(p: Parser, op: Operation, arguments: list[Value], terminator: str) 
     p.attribute_dict(op.attributes)
 
 
-@syntax("scf.forall")
 def _forall(p: Parser, op: Operation) -> Sequence[Type]:
     inductions, bounds = p.listed(lambda: p.argument(INDEX)), []
     if p.accept("in"):
@@ -189,7 +179,6 @@ def _forall(p: Parser, op: Operation) -> Sequence[Type]:
     return [value.type for value in shared]
 
 
-@syntax("scf.foreach_thread")
 def _foreach_thread(p: Parser, op: Operation) -> Sequence[Type]:
     inductions = p.listed(lambda: p.argument(INDEX))
     p.expect("in")
@@ -203,8 +192,21 @@ def _foreach_thread(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
-@syntax("scf.forall.in_parallel", "scf.foreach_thread.perform_concurrently")
 def _in_parallel(p: Parser, op: Operation) -> Sequence[Type]:
     op.regions = [p.region([])]
     p.attribute_dict(op.attributes)
     return ()
+
+
+FOR = Syntax(_for)
+IF = Syntax(_if)
+WHILE = Syntax(_while)
+CONDITION = Syntax(_condition)
+EXECUTE_REGION = Syntax(_execute_region)
+INDEX_SWITCH = Syntax(_index_switch)
+PARALLEL = Syntax(_parallel)
+REDUCE = Syntax(_reduce)
+REDUCE_RETURN = Syntax(_reduce_return)
+FORALL = Syntax(_forall)
+FOREACH_THREAD = Syntax(_foreach_thread)
+IN_PARALLEL = Syntax(_in_parallel)
