@@ -69,7 +69,7 @@ PROGRAMS = {
         13,
     ),
     "affine.min": ("%r = affine.min affine_map<(x)[y] -> (x, y - 8)>(%a)[%b]", 1, 13),
-    "delinearize": ("%q, %r = affine.delinearize_index %b into (%s, %a) : index, index", 1, 16),
+    "delinearize": ("%q, %r = affine.delinearize_index %b into (%b, %a) : index, index", 1, 16),
     "linearize": ("%r = affine.linearize_index [%a, %s, %a] by (7, %b) : index", (2 * 7 + 3) * 9 + 2, 22),
 }
 

@@ -115,7 +115,7 @@ def _check_region(region: Region, machine: Machine, visible: set[Value], errors:
                 found[block].append(IllegalError("must be the last operation of its block").at(op))
                 sound = False
             if op.successors and any(target is region[0] or target not in found for target in op.successors):
-                found[block].append(IllegalError("can only branch within its region, and not to the entry block").at(op))
+                found[block].append(IllegalError("can only branch to a non-entry block of its region").at(op))
                 sound = False
     for block in region:
         errors += found[block]

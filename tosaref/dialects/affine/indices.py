@@ -12,7 +12,19 @@ from tosaref.dialects.affine import DIALECT, history, syntax
 from tosaref.dialects.affine.maps import evaluator, mentioned, overflow_test
 from tosaref.dialects.common.control import as_results, expect_types
 from tosaref.ir import (
-    DYNAMIC, INDEX, OPAQUE, AffineExpr, AffineMap, Attributes, Binary, Dim, Operation, UnpredictableError, Upgrade, Value, element_of
+    DYNAMIC,
+    INDEX,
+    OPAQUE,
+    AffineExpr,
+    AffineMap,
+    Attributes,
+    Binary,
+    Dim,
+    Operation,
+    UnpredictableError,
+    Upgrade,
+    Value,
+    element_of,
 )
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
 
@@ -122,7 +134,15 @@ def _verify_delinearize(op: Operation, machine: Machine) -> None:
     expect(all(size > 0 or size == DYNAMIC for size in Basis.of(op).static_basis), "its basis must be positive")
 
 
-@DIALECT.operation("affine.delinearize_index", effect=OPAQUE, attributes=Basis, verify=_verify_delinearize, syntax=syntax.DELINEARIZE, history=[Upgrade(history.dynamic_basis)], lanewise=True)
+@DIALECT.operation(
+    "affine.delinearize_index",
+    effect=OPAQUE,
+    attributes=Basis,
+    verify=_verify_delinearize,
+    syntax=syntax.DELINEARIZE,
+    history=[Upgrade(history.dynamic_basis)],
+    lanewise=True,
+)
 def _delinearize(op: Operation, machine: Machine) -> Kernel:
     basis, promises = _sizes(op, len(op.results), np.int64), history.UNBOUNDED not in op.older
 
@@ -161,7 +181,15 @@ def _linear_map(op: Operation, count: int) -> AffineMap:
     return AffineMap(len(variables), 0, (total,))
 
 
-@DIALECT.operation("affine.linearize_index", effect=OPAQUE, attributes=Linearized, verify=_verify_linearize, syntax=syntax.LINEARIZE, history=[Upgrade(history.absent_hint)], lanewise=True)
+@DIALECT.operation(
+    "affine.linearize_index",
+    effect=OPAQUE,
+    attributes=Linearized,
+    verify=_verify_linearize,
+    syntax=syntax.LINEARIZE,
+    history=[Upgrade(history.absent_hint)],
+    lanewise=True,
+)
 def _linearize(op: Operation, machine: Machine) -> Kernel:
     count = len(op.segments(2)[0])
     linear, basis = _computing(_linear_map(op, count), np.maximum, op, machine), _sizes(op, count, np.int64)

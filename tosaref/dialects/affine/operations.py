@@ -2,60 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate
 from math import inf, nan
 from typing import Any
 
 import numpy as np
 
-from functools import partial
+from tosaref.dialects.affine import DIALECT, history, syntax
 from tosaref.dialects.affine.indices import Applied, expect_operands
 from tosaref.dialects.affine.maps import evaluator, mentioned, overflow_test
 from tosaref.dialects.affine.scopes import expect_affine
-from tosaref.dialects.common.control import count_of, countable
-from tosaref.ir import Binary
-from tosaref.dialects.common.in_place import Loop
-from tosaref.dialects.func.syntax import TERMINATOR
 from tosaref.dialects.common.control import (
     arms,
     as_results,
+    count_of,
+    countable,
     expect_arms,
     expect_region,
     expect_types,
-    integers,
     points,
     sequential,
     types_of,
 )
+from tosaref.dialects.common.in_place import Loop
 from tosaref.dialects.common.indexing import checked
-from tosaref.dialects.affine import DIALECT, history, syntax
-from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
+from tosaref.dialects.func.syntax import TERMINATOR
 from tosaref.ir import (
-    DYNAMIC,
+    CONTROLS,
     INDEX,
-    AffineExpr,
+    MOVES,
     AffineMap,
     AffineSet,
+    Attributes,
+    Binary,
     Dense,
-    Dim,
+    Evidence,
     FloatType,
     IllegalError,
     IntegerType,
     MemRefType,
     Operation,
-    Sym,
+    Reduces,
     Type,
     UnpredictableError,
     UnsupportedError,
+    Upgrade,
     Value,
     dtype_of,
-    element_of,
     integer_range,
-    leaves,
 )
-from tosaref.runtime import Kernel, Machine, MemRef, Poisoned, data_of, expect, expect_counts, tainted
+from tosaref.runtime import Kernel, Machine, MemRef, Poisoned, data_of, expect, expect_counts
 from tosaref.runtime.budget import steps_of
 
 DIALECT.terminator("affine.yield", syntax=TERMINATOR)
@@ -127,13 +125,17 @@ def _index(op: Operation, machine: Machine) -> Callable[[MemRef, Sequence[Any]],
     return lambda memref, operands: checked(evaluate(*operands), memref.shape, machine)
 
 
-@DIALECT.operation("affine.load", verify=partial(_verify_access, stored=0), effect=MOVES, attributes=Access, syntax=syntax.LOAD)
+@DIALECT.operation(
+    "affine.load", verify=partial(_verify_access, stored=0), effect=MOVES, attributes=Access, syntax=syntax.LOAD
+)
 def _load(op: Operation, machine: Machine) -> Kernel:
     index = _index(op, machine)
     return lambda memref, *operands: memref.read(index(memref, operands))
 
 
-@DIALECT.operation("affine.store", verify=partial(_verify_access, stored=1), effect=MOVES, attributes=Access, syntax=syntax.STORE)
+@DIALECT.operation(
+    "affine.store", verify=partial(_verify_access, stored=1), effect=MOVES, attributes=Access, syntax=syntax.STORE
+)
 def _store(op: Operation, machine: Machine) -> Kernel:
     index = _index(op, machine)
     return lambda value, memref, *operands: memref.write(value, index(memref, operands))
@@ -157,7 +159,14 @@ def _trips_of_for(op: Operation, values: Sequence[Any]) -> int:
     return count_of([range(max(lower), min(upper), loop.step)])
 
 
-@DIALECT.operation("affine.for", verify=_verify_for, effect=Loop(_trips_of_for), attributes=For, syntax=syntax.FOR, history=[Evidence(history.has_old_bounds), Upgrade(history.bounds)])
+@DIALECT.operation(
+    "affine.for",
+    verify=_verify_for,
+    effect=Loop(_trips_of_for),
+    attributes=For,
+    syntax=syntax.FOR,
+    history=[Evidence(history.has_old_bounds), Upgrade(history.bounds)],
+)
 def _for(op: Operation, machine: Machine) -> Kernel:
     given = For.of(op)
     lower, upper = (_strict(map_, machine, "a bound") for map_ in (given.lowerBoundMap, given.upperBoundMap))
@@ -270,7 +279,14 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
         expect(name.endswith("f") == isinstance(type_, FloatType), f"cannot reduce {type_} with {name}")
 
 
-@DIALECT.operation("affine.parallel", verify=_verify_parallel, effect=Reduces(_trips_of_parallel), attributes=Parallel, syntax=syntax.PARALLEL, history=[Evidence(history.has_old_kinds), Upgrade(history.reductions)])
+@DIALECT.operation(
+    "affine.parallel",
+    verify=_verify_parallel,
+    effect=Reduces(_trips_of_parallel),
+    attributes=Parallel,
+    syntax=syntax.PARALLEL,
+    history=[Evidence(history.has_old_kinds), Upgrade(history.reductions)],
+)
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     loop = Parallel.of(op)
     ranges_at = _ranges(loop, lambda map_: _strict(map_, machine, "a bound"))
@@ -289,5 +305,3 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
         return totals
 
     return as_results(op, run)
-
-

@@ -17,6 +17,7 @@ from tosaref.ir import (
     Number,
     Operation,
     Sym,
+    Syntax,
     TensorType,
     Type,
     Unit,
@@ -24,9 +25,7 @@ from tosaref.ir import (
     element_of,
 )
 from tosaref.text.operands import mixed_entries, segment_sizes
-from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
-
 
 
 def _applied(p: Parser, op: Operation, name: str) -> list[Value]:

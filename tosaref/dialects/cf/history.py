@@ -5,7 +5,6 @@ from __future__ import annotations
 from tosaref.ir import I32, Dense, DenseArray, IntegerType, Operation, element_of, shape_of
 
 
-
 def _integers(op: Operation, name: str) -> list[int] | None:
     dense = op.attributes.get(name)
     if isinstance(dense, Dense) and len(shape_of(dense.type) or ()) == 1:

@@ -6,10 +6,23 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from tosaref.dialects.common.control import expect_types, types_of
 from tosaref.dialects.cf import DIALECT, history, syntax
-from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
-from tosaref.ir import I1, Block, Dense, IntegerType, Operation, UnpredictableError, Value, element_of, shape_of
+from tosaref.dialects.common.control import expect_types, types_of
+from tosaref.ir import (
+    CONTROLS,
+    I1,
+    Attributes,
+    Block,
+    Dense,
+    Former,
+    IntegerType,
+    Operation,
+    UnpredictableError,
+    Upgrade,
+    Value,
+    element_of,
+    shape_of,
+)
 from tosaref.runtime import Jump, Kernel, Machine, Role, expect, expect_counts
 
 
@@ -39,7 +52,14 @@ def _edges(op: Operation) -> list[tuple[Block, slice]]:
     return list(zip(op.successors, map(slice, ends, ends[1:])))
 
 
-@DIALECT.operation("cf.br", verify=lambda op, machine: _expect_successors(op, [op.operands]), role=Role.BRANCH, effect=CONTROLS, syntax=syntax.BR, history=[Former("std.br", 14)])
+@DIALECT.operation(
+    "cf.br",
+    verify=lambda op, machine: _expect_successors(op, [op.operands]),
+    role=Role.BRANCH,
+    effect=CONTROLS,
+    syntax=syntax.BR,
+    history=[Former("std.br", 14)],
+)
 def _br(op: Operation, machine: Machine) -> Kernel:
     target = op.successors[0]
     return lambda *operands: Jump(target, operands)
@@ -51,7 +71,15 @@ def _verify_cond_br(op: Operation, machine: Machine) -> None:
     _expect_successors(op, groups)
 
 
-@DIALECT.operation("cf.cond_br", verify=_verify_cond_br, role=Role.BRANCH, effect=CONTROLS, syntax=syntax.COND_BR, attributes=Weighted, history=[Former("std.cond_br", 14)])
+@DIALECT.operation(
+    "cf.cond_br",
+    verify=_verify_cond_br,
+    role=Role.BRANCH,
+    effect=CONTROLS,
+    syntax=syntax.COND_BR,
+    attributes=Weighted,
+    history=[Former("std.cond_br", 14)],
+)
 def _cond_br(op: Operation, machine: Machine) -> Kernel:
     taken, not_taken = _edges(op)
 
@@ -79,7 +107,15 @@ def _verify_switch(op: Operation, machine: Machine) -> None:
         )
 
 
-@DIALECT.operation("cf.switch", verify=_verify_switch, role=Role.BRANCH, effect=CONTROLS, syntax=syntax.SWITCH, attributes=Switch, history=[Former("std.switch", 14), Upgrade(history.case_segments)])
+@DIALECT.operation(
+    "cf.switch",
+    verify=_verify_switch,
+    role=Role.BRANCH,
+    effect=CONTROLS,
+    syntax=syntax.SWITCH,
+    attributes=Switch,
+    history=[Former("std.switch", 14), Upgrade(history.case_segments)],
+)
 def _switch(op: Operation, machine: Machine) -> Kernel:
     default, *others = _edges(op)
     cases: dict[int, tuple[Block, slice]] = {}
@@ -99,7 +135,14 @@ def _verify_assert(op: Operation, machine: Machine) -> None:
     expect_types(op.operands, [I1], "its condition")
 
 
-@DIALECT.operation("cf.assert", verify=_verify_assert, effect=CONTROLS, syntax=syntax.ASSERT, attributes=Assertion, history=[Former("std.assert", 14)])
+@DIALECT.operation(
+    "cf.assert",
+    verify=_verify_assert,
+    effect=CONTROLS,
+    syntax=syntax.ASSERT,
+    attributes=Assertion,
+    history=[Former("std.assert", 14)],
+)
 def _assert(op: Operation, machine: Machine) -> Kernel:
     message = Assertion.of(op).msg
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import I32, Dense, DenseArray, IntegerType, Operation, Type, Value, VectorType, has_values
+from tosaref.ir import I32, Dense, DenseArray, IntegerType, Operation, Syntax, Type, Value, VectorType, has_values
 from tosaref.text import constants
 from tosaref.text.operands import segment_sizes
-from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
 
 

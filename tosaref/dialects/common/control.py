@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from typing import Any
 
-from tosaref.ir import UnpredictableError
-
 from tosaref.dialects.common.in_place import updated_in_place
-from tosaref.ir import Block, IllegalError, Operation, Region, Type, Value
+from tosaref.ir import Block, IllegalError, Operation, Region, Type, UnpredictableError, Value
 from tosaref.runtime import Kernel, Machine, MemRef, expect
 from tosaref.runtime.budget import steps_of
 

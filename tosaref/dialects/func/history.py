@@ -5,7 +5,6 @@ from __future__ import annotations
 from tosaref.ir import Operation
 
 
-
 def signature(op: Operation, release: int) -> None:
     if "function_type" not in op.attributes and "type" in op.attributes:
         op.attributes["function_type"] = op.attributes.pop("type")

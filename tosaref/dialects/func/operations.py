@@ -6,9 +6,18 @@ from typing import Any
 
 from tosaref.dialects.common.control import as_results, expect_types
 from tosaref.dialects.func import DIALECT, history, syntax
-from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
-from tosaref.ir import FunctionType, IllegalError, Operation, Symbol
-from tosaref.runtime import expect, Kernel, Machine, Role, expect_counts
+from tosaref.ir import (
+    CONTROLS,
+    Attributes,
+    Former,
+    FunctionType,
+    IllegalError,
+    Operation,
+    OpSpec,
+    Symbol,
+    Upgrade,
+)
+from tosaref.runtime import Kernel, Machine, Role, expect, expect_counts
 from tosaref.runtime.budget import steps_of
 
 STEPS_PER_CALL = 6
@@ -73,7 +82,16 @@ def _verify_function(op: Operation, machine: Machine) -> None:
                 raise error.at(last) from None
 
 
-DIALECT.add(OpSpec(name="func.func", effect=CONTROLS, verify=_verify_function, attributes=Function, syntax=syntax.FUNCTION, history=[Former("func", 13), Former("builtin.func", 14), Upgrade(history.signature)]))
+DIALECT.add(
+    OpSpec(
+        name="func.func",
+        effect=CONTROLS,
+        verify=_verify_function,
+        attributes=Function,
+        syntax=syntax.FUNCTION,
+        history=[Former("func", 13), Former("builtin.func", 14), Upgrade(history.signature)],
+    )
+)
 
 
 def _verify_call(op: Operation, machine: Machine) -> None:
@@ -86,7 +104,14 @@ def _verify_call(op: Operation, machine: Machine) -> None:
     expect_types(op.results, _signature(callee).results, f"the values received from @{name}")
 
 
-@DIALECT.operation("func.call", verify=_verify_call, effect=CONTROLS, syntax=syntax.CALL, attributes=Call, history=[Former("std.call", 14)])
+@DIALECT.operation(
+    "func.call",
+    verify=_verify_call,
+    effect=CONTROLS,
+    syntax=syntax.CALL,
+    attributes=Call,
+    history=[Former("std.call", 14)],
+)
 def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[Call.of(op).callee.name]
     cost = STEPS_PER_CALL + sum(map(steps_of, callee.regions[0][:1]))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import Attribute, FunctionType, Operation, Symbol, Type, Value
-from tosaref.ir import Syntax
+from tosaref.ir import Attribute, FunctionType, Operation, Symbol, Syntax, Type, Value
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
 from tosaref.text.properties import read_attributes

@@ -5,18 +5,18 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tosaref.dialects.func.operations import Named, Tagged
-
 import numpy as np
 
+from tosaref.dialects.func.operations import Named, Tagged
 from tosaref.dialects.ml_program import DIALECT, syntax
-from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
 from tosaref.ir import (
+    MOVES,
     Dense,
     IllegalError,
     MemRefType,
     Number,
     Operation,
+    OpSpec,
     Symbol,
     Type,
     UnsupportedError,
@@ -58,7 +58,9 @@ def _verify_global(op: Operation, machine: Machine) -> None:
         raise UnsupportedError(f"the initial value of @{name} is not in the program")
 
 
-DIALECT.add(OpSpec(name="ml_program.global", effect=MOVES, verify=_verify_global, attributes=Global, syntax=syntax.GLOBAL))
+DIALECT.add(
+    OpSpec(name="ml_program.global", effect=MOVES, verify=_verify_global, attributes=Global, syntax=syntax.GLOBAL)
+)
 
 
 def _global(op: Operation, machine: Machine) -> Operation:
@@ -97,7 +99,13 @@ def _initial(target: Operation, machine: Machine) -> Any:
 
 
 @DIALECT.operation("ml_program.global_load", effect=MOVES, verify=_verify_load, attributes=Access, syntax=syntax.LOAD)
-@DIALECT.operation("ml_program.global_load_const", effect=MOVES, verify=partial(_verify_load, mutable=False), attributes=Access, syntax=syntax.LOAD)
+@DIALECT.operation(
+    "ml_program.global_load_const",
+    effect=MOVES,
+    verify=partial(_verify_load, mutable=False),
+    attributes=Access,
+    syntax=syntax.LOAD,
+)
 def _load(op: Operation, machine: Machine) -> Kernel:
     target = _global(op, machine)
 
@@ -114,7 +122,9 @@ def _verify_store(op: Operation, machine: Machine) -> None:
     _expect_access(op, machine, op.operands[0], True)
 
 
-@DIALECT.operation("ml_program.global_store", verify=_verify_store, effect=MOVES, attributes=Access, syntax=syntax.STORE)
+@DIALECT.operation(
+    "ml_program.global_store", verify=_verify_store, effect=MOVES, attributes=Access, syntax=syntax.STORE
+)
 def _store(op: Operation, machine: Machine) -> Kernel:
     target = _global(op, machine)
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import Operation, Symbol, Type, Unit
-from tosaref.ir import Syntax
+from tosaref.ir import Operation, Symbol, Syntax, Type, Unit
 from tosaref.text.parser import Parser
 
 

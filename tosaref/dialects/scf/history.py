@@ -5,7 +5,6 @@ from __future__ import annotations
 from tosaref.ir import DYNAMIC, I32, DenseArray, Operation, Value
 
 
-
 def ends_with_yield(op: Operation) -> int | None:
     operations = op.regions[0][0].operations if op.regions and op.regions[0] else []
     return 17 if operations and operations[-1].name == "scf.yield" and not operations[-1].operands else None

@@ -7,7 +7,6 @@ another's, those loops are lanes. The others are taken in order, so a reduction 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import prod
 
 import numpy as np
 

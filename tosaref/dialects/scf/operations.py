@@ -10,43 +10,51 @@ import numpy as np
 from tosaref.dialects.common.control import (
     arms,
     as_results,
+    count_of,
+    countable,
     expect_arms,
     expect_region,
     expect_types,
-    integers,
     only_block,
     points,
     sequential,
     types_of,
 )
-from tosaref.dialects.scf import DIALECT, history, syntax
-from tosaref.ir import CONTROLS, MOVES, OPAQUE, Attributes, Evidence, Former, OpSpec, Reduces, Upgrade
-from tosaref.dialects.common.control import count_of, countable
 from tosaref.dialects.common.in_place import Loop
 from tosaref.dialects.func.syntax import TERMINATOR
+from tosaref.dialects.scf import DIALECT, history, syntax
 from tosaref.dialects.scf.loop_nests import Counted, over_lanes
-from tosaref.ir import Block, Number, Value
-from tosaref.runtime import data_of
 from tosaref.ir import (
+    CONTROLS,
     DYNAMIC,
     I1,
     INDEX,
+    Attributes,
+    Block,
+    Evidence,
+    Former,
     IllegalError,
     IntegerType,
+    Number,
     Operation,
+    Reduces,
     TensorType,
     Type,
     UnpredictableError,
+    Upgrade,
+    Value,
     dtype_of,
 )
-from tosaref.runtime import Kernel, Machine, MemRef, Role, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, MemRef, Role, data_of, expect, expect_counts
 from tosaref.runtime.budget import steps_of
 
 DIALECT.terminator("scf.yield", syntax=TERMINATOR)
 DIALECT.terminator("scf.condition", syntax=syntax.CONDITION)
 DIALECT.terminator("scf.reduce", syntax=syntax.REDUCE)
 DIALECT.terminator("scf.reduce.return", syntax=syntax.REDUCE_RETURN)
-DIALECT.terminator("scf.forall.in_parallel", syntax=syntax.IN_PARALLEL, history=[Former("scf.foreach_thread.perform_concurrently", 16)])
+DIALECT.terminator(
+    "scf.forall.in_parallel", syntax=syntax.IN_PARALLEL, history=[Former("scf.foreach_thread.perform_concurrently", 16)]
+)
 
 
 class Inlinable(Attributes):
@@ -65,7 +73,11 @@ class Forall(Attributes):
 
     @property
     def bounds(self) -> dict[str, tuple[int, ...]]:
-        return {"staticLowerBound": self.staticLowerBound, "staticUpperBound": self.staticUpperBound, "staticStep": self.staticStep}
+        return {
+            "staticLowerBound": self.staticLowerBound,
+            "staticUpperBound": self.staticUpperBound,
+            "staticStep": self.staticStep,
+        }
 
 
 def _range(lower: int, upper: int, step: int, end: int = 2**63) -> range:
@@ -180,7 +192,13 @@ def _verify_execute_region(op: Operation, machine: Machine) -> None:
             expect(branches, "each of its blocks must end with scf.yield or a branch")
 
 
-@DIALECT.operation("scf.execute_region", verify=_verify_execute_region, effect=CONTROLS, syntax=syntax.EXECUTE_REGION, attributes=Inlinable)
+@DIALECT.operation(
+    "scf.execute_region",
+    verify=_verify_execute_region,
+    effect=CONTROLS,
+    syntax=syntax.EXECUTE_REGION,
+    attributes=Inlinable,
+)
 def _execute_region(op: Operation, machine: Machine) -> Kernel:
     return as_results(op, machine.region(op.regions[0]))
 
@@ -194,7 +212,9 @@ def _verify_index_switch(op: Operation, machine: Machine) -> None:
         expect_region(region, (), "scf.yield", types_of(op.results), name)
 
 
-@DIALECT.operation("scf.index_switch", verify=_verify_index_switch, effect=CONTROLS, syntax=syntax.INDEX_SWITCH, attributes=Cases)
+@DIALECT.operation(
+    "scf.index_switch", verify=_verify_index_switch, effect=CONTROLS, syntax=syntax.INDEX_SWITCH, attributes=Cases
+)
 def _index_switch(op: Operation, machine: Machine) -> Kernel:
     default, *others = arms(op, machine)
     cases = dict(zip(Cases.of(op).cases, others))
@@ -220,7 +240,14 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
         expect_region(region, [type_, type_], "scf.reduce.return", [type_], "a reduction")
 
 
-@DIALECT.operation("scf.parallel", verify=_verify_parallel, effect=Reduces(_trips_of_parallel, _totals_of_parallel), attributes=Counted, syntax=syntax.PARALLEL, history=[Evidence(history.ends_with_yield), Upgrade(history.merge_reductions)])
+@DIALECT.operation(
+    "scf.parallel",
+    verify=_verify_parallel,
+    effect=Reduces(_trips_of_parallel, _totals_of_parallel),
+    attributes=Counted,
+    syntax=syntax.PARALLEL,
+    history=[Evidence(history.ends_with_yield), Upgrade(history.merge_reductions)],
+)
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     body, reductions = machine.region(op.regions[0]), arms(op.body.operations[-1], machine)
     rank, cost, (span, held) = len(op.body.arguments), steps_of(op.body), _counter(op)
@@ -282,7 +309,14 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
     return update
 
 
-@DIALECT.operation("scf.forall", verify=_verify_forall, effect=CONTROLS, syntax=syntax.FORALL, attributes=Forall, history=[Former("scf.foreach_thread", 16, syntax.FOREACH_THREAD), Upgrade(history.thread_counts)])
+@DIALECT.operation(
+    "scf.forall",
+    verify=_verify_forall,
+    effect=CONTROLS,
+    syntax=syntax.FORALL,
+    attributes=Forall,
+    history=[Former("scf.foreach_thread", 16, syntax.FOREACH_THREAD), Upgrade(history.thread_counts)],
+)
 def _forall(op: Operation, machine: Machine) -> Kernel:
     static = [bound for bounds in Forall.of(op).bounds.values() for bound in bounds]
     rank, dynamic = len(static) // 3, static.count(DYNAMIC)

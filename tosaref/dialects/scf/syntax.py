@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import I1, INDEX, Block, DenseArray, Operation, Type, Unit, Value
+from tosaref.ir import I1, INDEX, Block, DenseArray, Operation, Syntax, Type, Unit, Value
 from tosaref.text.operands import mixed_entries, segment_sizes, set_segments
-from tosaref.ir import Syntax
 from tosaref.text.parser import Parser
-
 
 
 def _assignments(p: Parser) -> list[tuple[Value, Value]]:
