@@ -10,9 +10,7 @@ from pathlib import Path
 
 from tosaref.dialects import installed
 from tosaref.dialects.tosa.levels import LEVELS
-from tosaref.dialects.tosa.operator import Operator
-from tosaref.dialects.tosa.operators import variables
-from tosaref.dialects.tosa.profiles import ANY_TYPES, STATEFUL, UNSPECIFIED
+from tosaref.dialects.tosa.operator import Operator, TosaSpec
 
 DOCS = Path(__file__).parent
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -30,7 +28,11 @@ def _by_profile(rows: Mapping[str, str]) -> str:
     return "<br>".join(": ".join(filter(None, (profile, ", ".join(types)))) for profile, types in groups.items())
 
 
-def _operator_row(operator: Operator) -> list[str]:
+def _operator_row(operator: TosaSpec) -> list[str]:
+    if not operator.specified:
+        return ["", _by_profile({"": ""}), ""]
+    if not isinstance(operator, Operator):
+        return ["T" * any(operator.types), _by_profile(operator.types), ""]
     signature = operator.signature
     names = operator.operand_names(len(signature.operands))
     constants = [f"`{name}`" for name, slot in zip(names, signature.operands) if slot.constant]
@@ -39,10 +41,7 @@ def _operator_row(operator: Operator) -> list[str]:
 
 
 def operators() -> str:
-    rows = {spec.name: _operator_row(spec) for spec in installed() if isinstance(spec, Operator)}
-    rows |= {name: ["", _by_profile({"": profile}), ""] for name, profile in ANY_TYPES.items()}
-    rows |= {name: ["T", _by_profile(variables.TYPES), ""] for name in STATEFUL}
-    rows |= {name: ["", _by_profile({"": ""}), ""] for name in UNSPECIFIED}
+    rows = {spec.name: _operator_row(spec) for spec in installed() if isinstance(spec, TosaSpec)}
     headers = ["operator", "columns", "types, by profile or extension", "constant operands"]
     alike: dict[tuple[str, ...], list[str]] = {}
     for name in sorted(rows):

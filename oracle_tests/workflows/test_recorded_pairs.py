@@ -9,11 +9,10 @@ from agreement import Disagreement, assert_agreement
 from hypothesis import Phase, assume, find, given, settings
 
 import tosaref
-from tosaref.generate.domains import Domain
 from tosaref.generate.programs import RandomChoices
 from tosaref.generate.programs.arrays import array
 from tosaref.generate.values import Source
-from tosaref.ir import I32
+from tosaref.ir import I32, Domain
 from tosaref.strategies import inputs
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

@@ -10,9 +10,9 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.generate import values
-from tosaref.generate.domains import Domain, constants, domains, static_sizes
+from tosaref.generate.domains import constants, domains, static_sizes
 from tosaref.generate.values import Source, Style
-from tosaref.ir import Array, Error, InconclusiveError, shape_of, static_shape
+from tosaref.ir import Array, Domain, Error, InconclusiveError, shape_of, static_shape
 
 _ALWAYS_EXHAUSTIVE = 1024
 _LARGEST_EXHAUSTIVE = 2**16

@@ -10,8 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tosaref.generate.domains import Domain
-from tosaref.ir import Array, FloatType, QuantizedType, Type, dtype_of, element_of, storage_of
+from tosaref.ir import Array, Domain, FloatType, QuantizedType, Type, dtype_of, element_of, storage_of
 
 _INT64 = np.iinfo(np.int64)
 TAMEST = 6

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 import tosaref
+from tosaref.dialects import installed
 from tosaref.dialects.tosa import blocks
 from tosaref.dialects.tosa.numerics import chosen
-from tosaref.dialects.tosa.shortcut import SHORTCUTS, Shortcut
+from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.windows import windows
 from tosaref.ir import FLOAT_DTYPES, IllegalError, UnpredictableError
 
@@ -173,7 +174,6 @@ def rescale(draw):
     flags |= {f"{side}_unsigned": side == unsigned for side in ("input", "output")}
     attributes = [f"{name} = {str(bool(value)).lower()}" for name, value in flags.items()]
     attributes.append(f"rounding_mode = {draw.one('SINGLE_ROUND', 'DOUBLE_ROUND' if wide else 'INEXACT_ROUND')}")
-    attributes.append(f'scale_bound = "{draw.one("HALF", "HALF", "QUARTER", "RESULT")}"')
     factors = multiplier.astype(np.int32 if wide else np.int16), shifts
     return [x, *factors, draw.zero_point(source), draw.zero_point(target)], ", ".join(attributes), target
 
@@ -260,8 +260,8 @@ def program_of(name, operands, attributes, out):
     }}"""
 
 
-def outcome(text, operands, allow_unpredictable):
-    program = tosaref.parse(text, allow_unpredictable=allow_unpredictable)
+def outcome(text, operands, allow_unpredictable, release=None):
+    program = tosaref.parse(text, release=release, allow_unpredictable=allow_unpredictable)
     for x in operands:
         x.flags.writeable = False
     try:
@@ -276,11 +276,15 @@ def outcome(text, operands, allow_unpredictable):
 
 def set_block(monkeypatch, size):
     for name, module in list(sys.modules.items()):
-        if name.startswith("tosaref.tosa.") and hasattr(module, "BLOCK"):
+        if name.startswith("tosaref.dialects.tosa.") and hasattr(module, "BLOCK"):
             monkeypatch.setattr(module, "BLOCK", size)
 
 
-EVERY = [(name, entry.function) for name, entries in SHORTCUTS.items() for entry in entries]
+def set_shortcuts(monkeypatch, name, shortcuts):
+    monkeypatch.setitem(vars(installed()[name]), "shortcuts", shortcuts)
+
+
+EVERY = [(spec.name, entry.function) for spec in installed() for entry in getattr(spec, "shortcuts", ())]
 
 
 @pytest.mark.parametrize(("name", "function"), EVERY, ids=lambda value: getattr(value, "__name__", value))
@@ -300,11 +304,12 @@ def test_a_shortcut_agrees_with_its_operator(name, function, monkeypatch):
         draw = Draw(seed)
         operands, attributes, out = case(draw)
         text, lax = program_of(name, operands, attributes, out), draw.one(False, False, True)
+        release = draw.one(22, 22, 15, 14) if name == "tosa.rescale" else None
         set_block(monkeypatch, draw.one(50, 300, block) if max(x.size for x in operands) < 2**16 else block)
-        monkeypatch.setitem(SHORTCUTS, name, [Shortcut(watched, least=0)])
-        fast = outcome(text, operands, lax)
-        monkeypatch.setitem(SHORTCUTS, name, [])
-        assert fast == outcome(text, operands, lax), f"seed {seed}: {text}"
+        set_shortcuts(monkeypatch, name, [Shortcut(watched, least=0)])
+        fast = outcome(text, operands, lax, release)
+        set_shortcuts(monkeypatch, name, [])
+        assert fast == outcome(text, operands, lax, release), f"seed {seed}: {text}"
         if sum(taken) >= wanted and seed >= 12:
             return
     pytest.fail("the cases hardly reach this shortcut")
@@ -340,7 +345,7 @@ def test_the_mean_of_every_i8_sum_agrees_with_reciprocal_scale(kernel, monkeypat
     attributes = f"acc_type = i32, {listed(kernel=kernel, stride=(1, 1), pad=(0,) * 4)}"
     text = program_of("tosa.avg_pool2d", operands, attributes, "i8")
     fast = outcome(text, operands, False)
-    monkeypatch.setitem(SHORTCUTS, "tosa.avg_pool2d", [])
+    set_shortcuts(monkeypatch, "tosa.avg_pool2d", [])
     assert fast == outcome(text, operands, False)
 
 
@@ -380,7 +385,7 @@ def test_new_sizes_are_checked_after_legal_ones():
 )
 def test_the_memory_of_a_convolution_follows_its_tensors(name, image, weight, terms, shortcuts, monkeypatch):
     if not shortcuts:
-        monkeypatch.setitem(SHORTCUTS, name, [])
+        set_shortcuts(monkeypatch, name, [])
     zero = np.float32([0])
     operands = [np.ones(image, np.float32), np.ones(weight, np.float32), zero, zero, zero]
     attributes = f"acc_type = f32, {listed(pad=(0,) * 4, stride=(1, 1), dilation=(1, 1))}"
@@ -401,6 +406,6 @@ def test_a_convolution_in_groups_of_filters_gives_the_same(monkeypatch):
         operands, attributes, out = CASES["conv2d"](Draw(seed))
         text = program_of("tosa.conv2d", operands, attributes, out)
         with monkeypatch.context() as patch:
-            patch.setitem(SHORTCUTS, "tosa.conv2d", [])
+            set_shortcuts(patch, "tosa.conv2d", [])
             plain = outcome(text, operands, False)
         assert outcome(text, operands, False) == plain, f"seed {seed}: {text}"

@@ -1,43 +1,74 @@
-"""Reads an attribute as the annotation of an operator's keyword parameter describes it."""
+"""The record of attributes that an operator's keyword parameters describe."""
 
 from __future__ import annotations
 
-from typing import Any, Literal, get_args, get_origin
+import inspect
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from tosaref.dialects.tosa.numerics import rounded, wrapped
-from tosaref.ir import Attribute, Dense, FloatType, IllegalError, IntegerType, Number, Type, has_values, plain
+from tosaref.ir import Attribute, Attributes, Dense, FloatType, IntegerType, Number, Reader, Type, has_values, plain
 
-_NOUNS = {bool: "true or false", int: "an integer", float: "a number", str: "a string", Dense: "a dense constant"}
-
-
-def read(name: str, attribute: Attribute, annotation: Any) -> Any:
-    """`annotation` is bool, int, float (any number), str, `Dense`, `Type`, a tuple of ints or a `Literal`."""
-    value: Any = _number(attribute) if isinstance(attribute, Number) else attribute
-    value = value if isinstance(value, Dense) else plain(value)
-    options = get_args(annotation)
-    if get_origin(annotation) is Literal:
-        sound, noun = isinstance(value, str) and value in options, f"one of {', '.join(options)}"
-    elif get_origin(annotation) is tuple:
-        sound = isinstance(value, tuple) and all(type(entry) is int and abs(entry) < 2**63 for entry in value)
-        sound = sound and (... in options or len(value) == len(options))
-        noun = "a list of integers" if ... in options else f"a list of {len(options)} integers"
-    elif annotation is Type:
-        sound, noun = isinstance(value, IntegerType | FloatType) and has_values(value), "an element type"
-    elif annotation is int:
-        sound, noun = type(value) is int, _NOUNS[int]
-    else:
-        sound, noun = isinstance(value, int | float if annotation is float else annotation), _NOUNS[annotation]
-    if not sound:
-        shown = value.type if isinstance(value, Dense) else value
-        raise IllegalError(f"the attribute '{name}' must be {noun}, but is {str(shown)[:80]}")
-    return value
+Older: TypeAlias = Annotated[bool, "older"]
+"""Marks a keyword that is no attribute. It is true if the operation's `older` has its name."""
 
 
-def _number(number: Number) -> Any:
+class LocalBound(Attributes):
+    local_bound: bool = False
+
+
+class Keyword(NamedTuple):
+    name: str
+    annotation: Any
+    default: Any
+
+
+@cache
+def keywords_of(function: Callable[..., Any]) -> tuple[Keyword, ...]:
+    found = [entry for entry in inspect.signature(function).parameters.values() if entry.kind is entry.KEYWORD_ONLY]
+    hints = get_type_hints(function, include_extras=True) if found else {}
+    return tuple(Keyword(entry.name, hints[entry.name], entry.default) for entry in found)
+
+
+@cache
+def record_of(keywords: tuple[Keyword, ...], base: type[Attributes] = Attributes) -> type[Attributes]:
+    """`base`, with a field for each keyword."""
+    defaults = {name: default for name, _, default in keywords if default is not inspect.Parameter.empty}
+    annotations = {name: _field(annotation) for name, annotation, _ in keywords}
+    return type("Keywords", (base,), {"__annotations__": annotations, **defaults}) if keywords else base
+
+
+def _field(annotation: Any) -> Any:
+    reader = case_of(annotation) if get_origin(annotation) is Literal else _READERS.get(annotation)
+    return Annotated[annotation, reader] if reader else annotation
+
+
+def case_of(enumeration: Any) -> Reader:
+    """TOSA's enumerations are closed, and never written by number."""
+    cases = get_args(enumeration)
+
+    def read(attribute: Attribute) -> str | None:
+        return case if not isinstance(attribute, Dense) and (case := plain(attribute)) in cases else None
+
+    return Reader(f"one of {', '.join(cases)}", read)
+
+
+def _element_type(attribute: Attribute) -> Type | None:
+    return attribute if isinstance(attribute, IntegerType | FloatType) and has_values(attribute) else None
+
+
+def _number(number: Attribute) -> Any:
+    """As the number's own type holds it."""
+    if not isinstance(number, Number):
+        return number if isinstance(number, bool) else None
     if isinstance(number.type, FloatType):
         return float(rounded(np.float64(number.value), number.type))
     if isinstance(number.value, int) and has_values(number.type):
         return wrapped(np.uint64(number.value % 2**64), number.type).item()
     return number.value
+
+
+_READERS: dict[Any, Reader] = {Type: Reader("an element type", _element_type), float: Reader("a number", _number)}

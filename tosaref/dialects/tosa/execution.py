@@ -13,7 +13,7 @@ from tosaref.dialects.tosa.legality import result_shapes, static_operands
 from tosaref.dialects.tosa.numerics import storing
 from tosaref.dialects.tosa.operator import Floats, Operator
 from tosaref.dialects.tosa.shapes import Operand
-from tosaref.dialects.tosa.shortcut import SHORTCUTS
+from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import same_width
 from tosaref.ir import (
     F32,
@@ -82,18 +82,16 @@ def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
             CURRENT.reset(token)
         return stores[0](result) if len(outs) == 1 else [store(x) for store, x in zip(stores, result)]
 
-    shortcuts = None
-    if op.name in SHORTCUTS:
-        shortcuts = _shortcuts(context, keywords, plain, max(map(prod, shapes)) if settled else None)
+    shortcuts = _shortcuts(operator.shortcuts, context, keywords, plain, max(map(prod, shapes)) if settled else None)
     return kernel
 
 
 def _shortcuts(
-    context: Context, keywords: Mapping[str, Any], plain: Kernel, size: int | None
+    shortcuts: Sequence[Shortcut], context: Context, keywords: Mapping[str, Any], plain: Kernel, size: int | None
 ) -> Callable[[Sequence[Any]], Array | None] | None:
     """A function that tries the operator's shortcuts, if any is worth it for the `size` of its largest tensor."""
     op = context.op
-    worthwhile = [entry for entry in SHORTCUTS[op.name] if size is None or size >= entry.least]
+    worthwhile = [entry for entry in shortcuts if size is None or size >= entry.least]
     if not worthwhile:
         return None
     out, dtypes = storage_of(op.results[0].type), [dtype_of(operand.type) for operand in op.operands]

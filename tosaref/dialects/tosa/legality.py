@@ -5,33 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tosaref.dialects.tosa.constants import CONSTANTS, constant_of
 from tosaref.dialects.tosa.context import error_if, evaluating, lenient
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.dialects.tosa.shapes import Operand, spelled
+from tosaref.dialects.tosa.signatures import ROUNDING
 from tosaref.ir import (
-    Array,
-    Dense,
     IllegalError,
     Operation,
     QuantizedType,
     Shape,
     TensorType,
     Type,
-    Value,
-    dtype_of,
     element_of,
-    has_values,
     shape_of,
     shapes_agree,
-    static_shape,
     storage_of,
 )
 from tosaref.runtime import Machine, expect_counts
 
 MAX_RANK = 6
 """Of level 8K. Arm's conformance tests hold a higher rank to be an error."""
-
-_CONSTANTS = {"tosa.const": "values", "tosa.const_shape": "values", "arith.constant": "value"}
 
 
 def verify(operator: Operator, op: Operation, machine: Machine) -> None:
@@ -47,13 +41,15 @@ def verify(operator: Operator, op: Operation, machine: Machine) -> None:
 
 
 def needs(operator: Operator, op: Operation) -> set[str]:
-    """The profiles and extensions that the types and run-time operands of a verified operation call for.
+    """The profiles and extensions that the types, modes and run-time operands of a verified operation call for.
 
     It holds `NO_PROFILE` if the specification has no row for the types.
     """
     fixed = [value.owner for slot, value in zip(operator.signature.operands, op.operands) if slot.constant]
-    dynamic = any(owner is None or owner.name not in _CONSTANTS for owner in fixed)
-    return {_check_types(operator, op, operator.keywords(op)), *(["EXT-DYNAMIC"] if dynamic else [])}
+    dynamic = any(owner is None or owner.name not in CONSTANTS for owner in fixed)
+    keywords = operator.keywords(op)
+    extensions = (ROUNDING.get(keywords.get("rounding_mode", "")), "EXT-DYNAMIC" if dynamic else None)
+    return {_check_types(operator, op, keywords), *filter(None, extensions)}
 
 
 def _check_types(operator: Operator, op: Operation, keywords: dict[str, Any]) -> str:
@@ -77,17 +73,6 @@ def check_tensor(type_: Type) -> None:
         lenient("tensors with no elements")
     if isinstance(element_of(type_), QuantizedType):
         lenient("quantized element types")
-
-
-def constant_of(value: Value) -> Callable[[], Array] | None:
-    """What gives the elements of a value, if a well-formed constant defines it."""
-    owner = value.owner
-    dense = owner.attributes.get(_CONSTANTS[owner.name]) if owner and owner.name in _CONSTANTS else None
-    if not isinstance(dense, Dense) or not has_values(dense.type) or static_shape(dense.type) is None:
-        return None
-    if shape_of(dense.type) != shape_of(value.type) or dtype_of(dense.type) != dtype_of(value.type):
-        return None
-    return lambda: dense.array
 
 
 def static_operands(operator: Operator, op: Operation) -> list[Operand]:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, partial
-from typing import Any, get_type_hints
+from typing import Any
 
 from tosaref.dialects.tosa.accuracy import Accuracy
-from tosaref.dialects.tosa.attributes import read
+from tosaref.dialects.tosa.attributes import keywords_of
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.measures import Measurer
 from tosaref.dialects.tosa.shapes import broadcast
+from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import Signature
-from tosaref.ir import Approximate, Array, Exact, IllegalError, Moves, Operation, OpSpec, storage_of
+from tosaref.ir import Approximate, Array, Exact, Moves, Operation, OpSpec, storage_of
 
 
 class Floats(Enum):
@@ -26,12 +28,40 @@ class Floats(Enum):
     """As f64, except that f32 may stay f32, because NumPy's f32 result is the exact one rounded once."""
 
 
+OF_TYPES: dict[str, Callable[[Operation], Any]] = {
+    "declared": lambda op: op.results[0].type,
+    "out": lambda op: storage_of(op.results[0].type),
+    "elements": lambda op: tuple(storage_of(operand.type) for operand in op.operands),
+}
+"""The keywords that an operation's types give."""
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Operator(OpSpec):
+class TosaSpec(OpSpec):
+    """An operation that profiles and levels speak of."""
+
+    types: Mapping[str, str]
+    """The profile or extension for each row of its table of types. Without a table, the one key is empty."""
+    needs: Callable[[Operation], set[str]]
+    """The profiles and extensions that a verified operation calls for."""
+    limits: Sequence[Measurer] = ()
+    """What its `LEVEL_CHECK`s measure."""
+    specified: bool = True
+    """Whether TOSA 1.0 has it."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Operator(TosaSpec):
     function: Callable[..., Array]
     signature: Signature
     rules: Callable[..., Any]
     floats: Floats
+    older: Sequence[str]
+    of_types: Sequence[str]
+    shortcuts: Sequence[Shortcut] = ()
+    """In the order in which they are tried."""
+    broadcasts: bool = False
+    """Whether its operands broadcast together, apart from compile-time constants."""
     signs_zeros: bool
     """Whether the specification fixes the sign of a zero that comes of a zero or an infinity."""
 
@@ -60,18 +90,6 @@ class Operator(OpSpec):
         return rule if isinstance(rule, Accuracy) else None
 
     @cached_property
-    def _keywords(self) -> dict[str, tuple[Any, Any]]:
-        found: dict[str, tuple[Any, Any]] = {}
-        for function in (self.rules, self.function):
-            hints = get_type_hints(function)
-            found |= {name: (hints[name], default) for name, default in keywords_of(function).items()}
-        return found
-
-    @cached_property
-    def _wanted(self) -> dict[Callable[..., Any], list[str]]:
-        return {function: list(keywords_of(function)) for function in (self.rules, self.function)}
-
-    @cached_property
     def _positionals(self) -> list[str]:
         parameters = inspect.signature(self.function).parameters.values()
         return [parameter.name for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
@@ -83,33 +101,15 @@ class Operator(OpSpec):
         return [*fixed, *(f"{rest}[{position}]" for position in range(count - len(fixed)))]
 
     def keywords(self, op: Operation) -> dict[str, Any]:
-        """The values for the keyword parameters of the function and of the rules."""
-        values: dict[str, Any] = {}
-        for name, (annotation, default) in self._keywords.items():
-            if name == "out":
-                values[name] = storage_of(op.results[0].type)
-            elif name == "declared":
-                values[name] = op.results[0].type
-            elif name == "elements":
-                values[name] = tuple(storage_of(operand.type) for operand in op.operands)
-            elif name in op.attributes:
-                values[name] = read(name, op.attributes[name], annotation)
-            elif default is not inspect.Parameter.empty:
-                values[name] = default
-            else:
-                raise IllegalError(f"needs the attribute '{name}'")
-        return values
+        """The attributes, and the values for the other keyword parameters of the function and of the rules."""
+        older = {name: name in op.older for name in self.older}
+        return vars(self.attributes.of(op)) | older | {name: OF_TYPES[name](op) for name in self.of_types}
 
     def applied(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Callable[..., Any]:
         """The function or the rules, given those of `keywords` that it takes."""
-        return partial(function, **{name: keywords[name] for name in self._wanted[function]})
+        return partial(function, **{name: keywords[name] for name, _, _ in keywords_of(function)})
 
 
 def operator_of(op: Operation) -> Operator:
     assert isinstance(op.spec, Operator)
     return op.spec
-
-
-def keywords_of(function: Callable[..., Any]) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters.values()
-    return {parameter.name: parameter.default for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}

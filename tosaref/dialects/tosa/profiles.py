@@ -6,12 +6,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tosaref.dialects.tosa.legality import needs
-from tosaref.dialects.tosa.operator import Operator, operator_of
-from tosaref.dialects.tosa.operators import variables
+from tosaref.dialects.tosa.operator import TosaSpec
 from tosaref.dialects.tosa.signatures import (
     BF16,
-    CONTROLFLOW,
     E4M3,
     E5M2,
     EITHER,
@@ -21,21 +18,12 @@ from tosaref.dialects.tosa.signatures import (
     INT4,
     INT16,
     NO_PROFILE,
-    VARIABLE,
+    ROUNDING,
 )
-from tosaref.ir import Operation, storage_of
-
-ROUNDING = {"DOUBLE_ROUND": "EXT-DOUBLEROUND", "INEXACT_ROUND": "EXT-INEXACTROUND"}
+from tosaref.ir import Operation
 
 EXTENDS = dict.fromkeys((INT4, INT16, *ROUNDING.values()), INT) | dict.fromkeys((BF16, E4M3, E5M2, FFT), FP)
 """The profile that an extension builds on. The others build on either."""
-
-ANY_TYPES = {"tosa.cond_if": CONTROLFLOW, "tosa.while_loop": CONTROLFLOW, "tosa.custom": EITHER}
-"""Operators that have no table of types."""
-
-STATEFUL = ("tosa.variable", "tosa.variable_read", "tosa.variable_write")
-UNSPECIFIED = ("tosa.apply_scale", "tosa.fully_connected")
-"""Operators that MLIR has or had, and TOSA 1.0 does not."""
 
 _FRAME = {"builtin.module", "func.func", "func.return", "tosa.yield"}
 """How MLIR writes a graph down."""
@@ -69,14 +57,4 @@ def requirements(ops: Iterable[Operation]) -> Requirements:
 
 
 def _needs(op: Operation) -> set[str]:
-    if op.name in ANY_TYPES:
-        return {ANY_TYPES[op.name]}
-    if op.name in STATEFUL:
-        values = (*op.operands, *op.results)
-        element = storage_of(values[0].type if values else variables.variable_type(op))
-        return {VARIABLE, variables.TYPES.get(str(element), NO_PROFILE)}
-    if op.name in UNSPECIFIED or not isinstance(op.spec, Operator):
-        return {NO_PROFILE}
-    operator = operator_of(op)
-    mode = operator.keywords(op).get("rounding_mode")
-    return needs(operator, op) | ({ROUNDING[mode]} if mode in ROUNDING else set())
+    return op.spec.needs(op) if isinstance(op.spec, TosaSpec) and op.spec.specified else {NO_PROFILE}

@@ -18,6 +18,10 @@ Bound: TypeAlias = Literal["HALF", "QUARTER", "RESULT"]
 """What limits the value: half of `1 << shift`, a quarter of it (version 0.30), or that the result fits (earlier)."""
 
 
+def bound_of(any_value: bool, quarter_range: bool) -> Bound:
+    return "RESULT" if any_value else "QUARTER" if quarter_range else "HALF"
+
+
 def apply_scale_32(
     value: Array, multiplier: Array, shift: Array, double_round: bool = False, bound: Bound = "HALF"
 ) -> Array:

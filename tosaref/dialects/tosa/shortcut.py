@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
-from tosaref.dialects.tosa.operator import keywords_of
+from tosaref.dialects.tosa.attributes import keywords_of
 from tosaref.ir import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -19,20 +16,12 @@ class Shortcut:
     function: Callable[..., Array | None]
     least: int
 
-    @cached_property
-    def _wanted(self) -> list[str]:
-        return list(keywords_of(self.function))
-
     def applied(self, keywords: Mapping[str, Any]) -> Callable[..., Array | None]:
-        return partial(self.function, **{name: keywords[name] for name in self._wanted})
+        return partial(self.function, **{name: keywords[name] for name, _, _ in keywords_of(self.function)})
 
 
-SHORTCUTS: dict[str, list[Shortcut]] = defaultdict(list)
-"""For each operator, in the order in which they are tried."""
-
-
-def shortcut(*names: str, least: int) -> Callable[[Function], Function]:
-    """Register a shortcut, to be tried when an operand or the result has at least `least` elements.
+def shortcut(*, least: int) -> Callable[[Callable[..., Array | None]], Shortcut]:
+    """Make a shortcut, to be tried when an operand or the result has at least `least` elements.
 
     It takes the operands, with floats not widened, and any of the operator's keywords. Two more keywords are `plain`,
     the operator as a function from such operands to its stored result, and `result`, that result's dtype.
@@ -40,10 +29,4 @@ def shortcut(*names: str, least: int) -> Callable[[Function], Function]:
     It gives the operator's result, or None. It never reports a failed `REQUIRE`: unless it knows that all hold, it
     gives None or lets `plain` raise, and the operator then runs on the whole operands and names the first bad element.
     """
-
-    def register(function: Function) -> Function:
-        for name in names:
-            SHORTCUTS[name].append(Shortcut(function, least))
-        return function
-
-    return register
+    return partial(Shortcut, least=least)

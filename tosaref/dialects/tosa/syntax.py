@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tosaref.dialects.tosa import DIALECT
 from tosaref.ir import (
     DYNAMIC,
     I32,
@@ -17,19 +18,18 @@ from tosaref.ir import (
     DialectAttribute,
     Number,
     Operation,
+    Syntax,
     TensorType,
     Type,
     Value,
 )
 from tosaref.text.attributes import AttributeReader
-from tosaref.text.legacy_syntax import printer, syntax
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
 from tosaref.text.scanner import token
 
 _CASE = token(r"[A-Z][A-Z0-9_]*+\b")
 _ENUMS = {"nan_mode": "tosa.nan_mode", "rounding_mode": "tosa.rounding_mode", "mode": "tosa.resize_mode"}
-_GENERIC_ONLY = ("tosa.const", "tosa.cond_if", "tosa.while_loop")
 
 
 def _enum(name: str, case: str) -> DialectAttribute:
@@ -71,7 +71,6 @@ def _signature(p: Parser, op: Operation, operands: Sequence[Value]) -> Sequence[
     return signature.results
 
 
-@syntax("tosa.*")
 def _operator(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = p.operands()
     while name := p.optional_word():
@@ -81,9 +80,8 @@ def _operator(p: Parser, op: Operation) -> Sequence[Type]:
     return _signature(p, op, op.operands)
 
 
-@printer("tosa.*")
 def _print_operator(out: Printer, op: Operation) -> str | None:
-    if op.regions or op.successors or op.name in _GENERIC_ONLY or op.name.startswith("tosa.variable"):
+    if op.regions or op.successors:
         return None
     entries = [
         f"{name} = {value.body}"
@@ -95,7 +93,6 @@ def _print_operator(out: Printer, op: Operation) -> str | None:
     return " ".join(str(piece) for piece in pieces if piece)
 
 
-@syntax("tosa.yield")
 def _yield(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = p.operands()
     _attributes(p, op)
@@ -105,7 +102,6 @@ def _yield(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@printer("tosa.yield")
 def _print_yield(out: Printer, op: Operation) -> str | None:
     return f"tosa.yield {out.typed_values(op.operands)}" if op.operands and not (op.attributes or op.results) else None
 
@@ -122,7 +118,6 @@ def _assignments(p: Parser) -> tuple[list[Value], list[Value]]:
     return [argument for argument, _ in pairs], [operand for _, operand in pairs]
 
 
-@syntax("tosa.cond_if")
 def _cond_if(p: Parser, op: Operation) -> Sequence[Type]:
     condition = p.operand()
     _, inputs = _assignments(p)  # Each region names its arguments again.
@@ -140,7 +135,6 @@ def _cond_if(p: Parser, op: Operation) -> Sequence[Type]:
     return results
 
 
-@syntax("tosa.while_loop")
 def _while_loop(p: Parser, op: Operation) -> Sequence[Type]:
     arguments, op.operands = _assignments(p)
     p.expect(":")
@@ -155,7 +149,6 @@ def _while_loop(p: Parser, op: Operation) -> Sequence[Type]:
     return signature.results
 
 
-@syntax("tosa.variable")
 def _variable(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["sym_name"] = p.symbol()
     _attributes(p, op)
@@ -173,7 +166,6 @@ def _variable(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("tosa.variable_read", "tosa.variable.read")
 def _variable_read(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["name"] = p.symbol()
     _attributes(p, op)
@@ -181,10 +173,16 @@ def _variable_read(p: Parser, op: Operation) -> Sequence[Type]:
     return [p.type()]
 
 
-@syntax("tosa.variable_write", "tosa.variable.write")
 def _variable_write(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["name"] = p.symbol()
     _attributes(p, op)
     p.expect(",")
     op.operands = p.typed_operands(op)
     return ()
+
+
+DIALECT.syntax = Syntax(_operator, _print_operator)
+CONST = Syntax(_operator)
+YIELD = Syntax(_yield, _print_yield)
+COND_IF, WHILE_LOOP = Syntax(_cond_if), Syntax(_while_loop)
+VARIABLE, VARIABLE_READ, VARIABLE_WRITE = Syntax(_variable), Syntax(_variable_read), Syntax(_variable_write)

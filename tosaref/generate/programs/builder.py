@@ -10,7 +10,6 @@ from math import inf, prod
 import ml_dtypes
 import numpy as np
 
-from tosaref.generate.domains import Domain
 from tosaref.generate.programs.arrays import array
 from tosaref.generate.programs.choices import Choices
 from tosaref.generate.programs.elements import I4, OLDEST, VERSION_1
@@ -22,6 +21,7 @@ from tosaref.ir import (
     I64,
     DenseArray,
     DialectAttribute,
+    Domain,
     FloatType,
     Number,
     QuantizedType,

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosaref.generate.domains import Domain
 from tosaref.generate.programs.builder import Builder, Family, splat_of
 from tosaref.generate.programs.elements import FLOATS, FP8, INTEGERS, QUANTIZED, QUANTIZED_I8, U8, VERSION_1, exists
 from tosaref.generate.programs.graphs import Tensor
@@ -20,6 +19,7 @@ from tosaref.ir import (
     I32,
     I48,
     DialectAttribute,
+    Domain,
     QuantizedType,
     Type,
     integer_range,

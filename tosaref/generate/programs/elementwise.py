@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosaref.generate.domains import Domain
 from tosaref.generate.programs.builder import Builder, Family, broadcast, limits_of, splat_of
 from tosaref.generate.programs.elements import FLOATS, INTEGERS, QUANTIZED, QUANTIZED_I8, U8
 from tosaref.generate.programs.graphs import Setting, Tensor
-from tosaref.ir import I1, I8, I16, I32, Number, Type, dtype_of, storage_of
+from tosaref.ir import I1, I8, I16, I32, Domain, Number, Type, dtype_of, storage_of
 
 _FIRST_WITH_SHIFT_OPERAND = 20
 _NUMBERS = (I32, *FLOATS)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
-from tosaref.generate.domains import Domain
 from tosaref.generate.programs.builder import (
     WITH_AXES,
     Builder,
@@ -17,7 +16,7 @@ from tosaref.generate.programs.builder import (
 )
 from tosaref.generate.programs.elements import FLOATS, FP8, I4, INTEGERS, MOVABLE, PER_AXIS, QUANTIZED, VERSION_1
 from tosaref.generate.programs.graphs import Sizes
-from tosaref.ir import I1, I8, I32, I48, DenseArray, Type, storage_of
+from tosaref.ir import I1, I8, I32, I48, DenseArray, Domain, Type, storage_of
 
 _FIRST_WITH_PAD_VALUE = 14
 _IDENTITY = 8

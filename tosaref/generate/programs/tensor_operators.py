@@ -7,11 +7,10 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from tosaref.generate.domains import Domain
 from tosaref.generate.programs.builder import WITH_AXES, Builder, Family, listed, with_size
 from tosaref.generate.programs.elements import FLOATS, FP8, I4, QUANTIZED, QUANTIZED_I8, VERSION_1, exists
 from tosaref.generate.programs.graphs import Node, Setting, Sizes, Tensor
-from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, QuantizedType, Type, storage_of
+from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, Domain, QuantizedType, Type, storage_of
 
 _ELEMENTS = (I8, I16, *FLOATS, *FP8)
 _ACCUMULATORS: dict[Type, tuple[Type, ...]] = {

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from tosaref.compilers.pipelines import Pass
+from tosaref.dialects import installed
+from tosaref.dialects.tosa.operator import Operator
 from tosaref.files import Program
 from tosaref.ir import (
     Array,
@@ -138,6 +140,15 @@ class Draft:
         program = Program(Source(_NAME, ""), self.settings, self.entry, self.release, [probe.module])
         outputs = program.function.evaluate(self.inputs)[: len(wanted)]
         return [np.asarray(value) if isinstance(value, np.ndarray | np.generic) else None for value in outputs]
+
+
+def parameters_of(op: Operation, shapes: bool) -> dict[str, int]:
+    """The positions of a TOSA operator's compile-time constants: its shapes, or else its zero points and the like."""
+    spec = installed().declaration(op.name)
+    if not isinstance(spec, Operator):
+        return {}
+    slots = enumerate(zip(spec.operand_names(len(op.operands)), spec.signature.operands, op.operands))
+    return {name: n for n, (name, slot, _) in slots if slot.constant and (slot.column == "shape") == shapes}
 
 
 def is_leaf(op: Operation) -> bool:

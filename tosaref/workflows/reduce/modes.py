@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tosaref.ir import DialectAttribute, Operation, TensorType
-from tosaref.workflows.reduce.drafts import CONSTANTS, Draft, substitute
+from tosaref.workflows.reduce.drafts import CONSTANTS, Draft, parameters_of, substitute
 
 _PLAINEST = {
     "nan_mode": "PROPAGATE",
@@ -14,12 +14,6 @@ _PLAINEST = {
     "mode": "NEAREST_NEIGHBOR",
     **dict.fromkeys(("round", "double_round", "input_unsigned", "output_unsigned", "per_channel", "inverse"), False),
 }
-_FIRST_PARAMETER = {
-    **dict.fromkeys(("tosa.avg_pool2d", "tosa.negate", "tosa.rescale", "tosa.table"), 1),
-    **dict.fromkeys(("tosa.matmul", "tosa.mul", "tosa.pad"), 2),
-    **dict.fromkeys(("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d", "tosa.transpose_conv2d"), 3),
-}
-"""The operands from this one on are zero points, shifts and the like, which are usually constants."""
 
 
 def special_modes(op: Operation) -> dict[str, object]:
@@ -30,7 +24,7 @@ def special_modes(op: Operation) -> dict[str, object]:
 
 def late_parameters(op: Operation) -> list[int]:
     """The positions of the operator's parameters that are known only at run time."""
-    positions = range(_FIRST_PARAMETER.get(op.name, len(op.operands)), len(op.operands))
+    positions = parameters_of(op, shapes=False).values()
     return [n for n in positions if not ((owner := op.operands[n].owner) and owner.name in CONSTANTS)]
 
 

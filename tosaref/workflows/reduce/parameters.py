@@ -9,20 +9,12 @@ from math import prod
 import numpy as np
 
 from tosaref.ir import Attribute, Block, Dense, DenseArray, Number, Operation, dtype_of, static_shape
-from tosaref.workflows.reduce.drafts import CONSTANTS, value_key
+from tosaref.workflows.reduce.drafts import CONSTANTS, parameters_of, value_key
 
 SIMPLEST = {
     **dict.fromkeys(("pad", "out_pad", "padding", "offset", "border", "start"), 0),
     **dict.fromkeys(("stride", "dilation", "kernel", "scale", "size", "multiples", "output_size"), 1),
 }
-_OPERANDS = {
-    "tosa.pad": ("padding",),
-    "tosa.reshape": ("new_shape",),
-    "tosa.resize": ("scale", "offset", "border"),
-    "tosa.slice": ("start", "size"),
-    "tosa.tile": ("multiples",),
-}
-"""The operands after the first."""
 
 
 def integers(attribute: Attribute) -> list[int] | None:
@@ -46,9 +38,9 @@ def holding(attribute: Attribute, values: Sequence[int]) -> Attribute:
 
 
 def _constant(op: Operation, name: str) -> tuple[int, Operation] | None:
-    for position, (known, value) in enumerate(zip(_OPERANDS.get(op.name, ()), op.operands[1:]), 1):
-        if known == name and value.owner and value.owner.name in CONSTANTS:
-            return position, value.owner
+    position = parameters_of(op, shapes=True).get(name)
+    if position is not None and (owner := op.operands[position].owner) and owner.name in CONSTANTS:
+        return position, owner
     return None
 
 

@@ -1,4 +1,4 @@
-"""Old spellings of TOSA's data layout, variable and custom operators."""
+"""Old spellings of TOSA's constants, and its data layout, variable and custom operators."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tosaref.dialects.tosa.constants import CONSTANTS
 from tosaref.dialects.tosa.history.rewrites import (
     LAST_BEFORE_1_0,
+    PLAIN_LISTS,
     has_form,
+    retired,
     shape_constant,
     take_integers,
     take_zero_points,
-    tensor_constant,
     with_operands,
 )
 from tosaref.ir import (
@@ -21,11 +23,14 @@ from tosaref.ir import (
     INDEX,
     Dense,
     DenseArray,
+    Evidence,
     FloatType,
+    Former,
     IllegalError,
     Operation,
     ShapeType,
     TensorType,
+    Upgrade,
     Value,
     dtype_of,
     has_values,
@@ -33,14 +38,8 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
-from tosaref.ir.legacy_history import evidence, renamed, upgrade
-
-renamed(LAST_BEFORE_1_0, {"tosa.variable.read": "tosa.variable_read", "tosa.variable.write": "tosa.variable_write"})
-
-_CONSTANTS = {"tosa.const": "values", "arith.constant": "value"}
 
 
-@evidence("tosa.pad")
 def _old_padding(op: Operation) -> int | None:
     if isinstance(op.attributes.get("quantization_info"), dict):
         return 14
@@ -49,13 +48,11 @@ def _old_padding(op: Operation) -> int | None:
     return LAST_BEFORE_1_0 if len(op.operands) == 2 else None
 
 
-@evidence("tosa.tile")
 def _multiples_attribute(op: Operation) -> int | None:
     multiples = op.attributes.get("multiples")
     return None if multiples is None else 15 if isinstance(multiples, tuple) else 19
 
 
-@evidence("tosa.transpose")
 def _perms_operand(op: Operation) -> int | None:
     return LAST_BEFORE_1_0 if len(op.operands) == 2 else None
 
@@ -65,7 +62,7 @@ def _integers(value: Value, name: str) -> list[int] | None:
     if not isinstance(value.type, TensorType) or dtype_of(value.type).kind != "i":
         raise IllegalError(f"{name} must be a tensor of integers, not {value.type}")
     owner = value.owner
-    dense = owner.attributes.get(_CONSTANTS[owner.name]) if owner and owner.name in _CONSTANTS else None
+    dense = owner.attributes.get(CONSTANTS[owner.name]) if owner and owner.name in CONSTANTS else None
     if not isinstance(dense, Dense) or storage_of(dense.type) != storage_of(value.type):
         return None
     numbers: list[int] = dense.listed()
@@ -91,12 +88,9 @@ def _pad_const(op: Operation) -> Operation:
     if isinstance(element, FloatType):
         type_ = TensorType((1,), element)
         return Operation.build("tosa.const", (), [type_], {"values": Dense.of(np.zeros(1, dtype_of(element)), type_)})
-    if "input_zp" in op.attributes:
-        return tensor_constant("input_zp", take_integers(op, "input_zp"), element)
     return take_zero_points(op, input_zp=element)[0]
 
 
-@upgrade("tosa.pad")
 def _pad(op: Operation, release: int) -> Sequence[Operation] | None:
     if not (has_form(op, 2) or has_form(op, 3)):
         return None
@@ -113,19 +107,19 @@ def _pad(op: Operation, release: int) -> Sequence[Operation] | None:
         one = shape_constant([1])
         added += [one, Operation.build("tosa.reshape", [fill, *one.results], [TensorType((1,), storage_of(fill.type))])]
         fill = added[-1].results[0]
+    for name in ("quantization_info", "input_zp"):  # They count only for integers with no `pad_const`.
+        op.attributes.pop(name, None)
     replacement = with_operands(op, *added)
     op.operands = [x, padding, fill]
     return replacement
 
 
-@upgrade("tosa.tile")
 def _tile(op: Operation, release: int) -> Sequence[Operation] | None:
     if not has_form(op, 1) or "multiples" not in op.attributes:
         return None
     return with_operands(op, shape_constant([-1 if n == DYNAMIC else n for n in take_integers(op, "multiples")]))
 
 
-@upgrade("tosa.transpose")
 def _transpose(op: Operation, release: int) -> None:
     if not has_form(op, 2) or "perms" in op.attributes:
         return
@@ -137,7 +131,6 @@ def _transpose(op: Operation, release: int) -> None:
         op.operands, op.attributes["perms"] = op.operands[:1], DenseArray(tuple(perms), I32)
 
 
-@upgrade("tosa.variable")
 def _variable(op: Operation, release: int) -> None:
     """`type` was that of the whole tensor before release 21, and the name was no symbol before release 22."""
     if isinstance(op.attributes.get("name"), str) and "sym_name" not in op.attributes:
@@ -148,8 +141,41 @@ def _variable(op: Operation, release: int) -> None:
         op.attributes |= {"type": type_.element, "var_shape": Dense.of(sizes, TensorType(sizes.shape, INDEX))}
 
 
-@upgrade("tosa.custom")
 def _custom(op: Operation, release: int) -> None:
     if "identifier" in op.attributes and "operator_name" not in op.attributes:
         op.attributes["operator_name"] = op.attributes.pop("identifier")
         op.attributes["domain_name"] = op.attributes.pop("config", "")
+
+
+def _constant(op: Operation, release: int) -> None:
+    if "value" in op.attributes and "values" not in op.attributes:
+        op.attributes["values"] = op.attributes.pop("value")
+
+
+def _reshape(op: Operation, release: int) -> Sequence[Operation] | None:
+    if not has_form(op, 1) or "new_shape" not in op.attributes:
+        return None
+    sizes = [-1 if size == DYNAMIC else size for size in take_integers(op, "new_shape")]
+    declared = shape_of(op.results[0].type)
+    if sizes.count(-1) > 1 and declared is not None and len(declared) == len(sizes):
+        sizes = [known if size == -1 and known is not None else size for size, known in zip(sizes, declared)]
+    return with_operands(op, shape_constant(sizes))
+
+
+def _slice(op: Operation, release: int) -> Sequence[Operation] | None:
+    if not has_form(op, 1) or "start" not in op.attributes:
+        return None
+    sizes = [-1 if size == DYNAMIC else size for size in take_integers(op, "size")]
+    return with_operands(op, shape_constant(take_integers(op, "start")), shape_constant(sizes))
+
+
+CONST = (retired("value", LAST_BEFORE_1_0), Upgrade(_constant))
+CUSTOM = (Upgrade(_custom),)
+PAD = (Evidence(_old_padding), Upgrade(_pad))
+RESHAPE = (retired("new_shape", LAST_BEFORE_1_0), PLAIN_LISTS, Upgrade(_reshape))
+SLICE = (retired("start", LAST_BEFORE_1_0), PLAIN_LISTS, Upgrade(_slice))
+TILE = (Evidence(_multiples_attribute), Upgrade(_tile))
+TRANSPOSE = (Evidence(_perms_operand), Upgrade(_transpose))
+VARIABLE = (Upgrade(_variable),)
+VARIABLE_READ = (Former("tosa.variable.read", LAST_BEFORE_1_0),)
+VARIABLE_WRITE = (Former("tosa.variable.write", LAST_BEFORE_1_0),)

@@ -10,12 +10,21 @@ from tosaref.dialects.tosa.accuracy import EITHER_ZERO, exponential_base, functi
 from tosaref.dialects.tosa.context import error_if
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import is_float, width_of
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, same_shape
+from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import FLOATS, INT, INT16
-from tosaref.ir import Approximate, Array, FloatType, Shape, Type, integer_range
+from tosaref.ir import (
+    Approximate,
+    Array,
+    FloatType,
+    Shape,
+    Type,
+    integer_range,
+)
 
 
 def _limit(value: float, element: Type) -> float:
@@ -42,6 +51,8 @@ def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
     _clamp_rules,
     effect=Approximate(EITHER_ZERO, Form.MONOTONE),
     floats=Floats.NATIVE,
+    history=history.CLAMP,
+    shortcuts=fast.SIMPLE_UNARY,
 )
 def clamp(
     x: Array, *, min_val: float, max_val: float, nan_mode: NanMode = "PROPAGATE", elements: tuple[Type, ...]
@@ -51,7 +62,7 @@ def clamp(
     return (np.where(np.isnan(x), low, x) if is_float(x) and nan_mode == "IGNORE" else x).clip(low, high)
 
 
-@operator("tosa.erf", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(5), Form.MONOTONE))
+@operator("tosa.erf", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(5), Form.MONOTONE), shortcuts=fast.FUNCTION)
 def erf(x: Array) -> Array:
     """ERF."""
     from scipy import special
@@ -63,7 +74,14 @@ def _sigmoid_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(reference, 2 * (1 + np.abs(x)))
 
 
-@operator("tosa.sigmoid", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_sigmoid_error), Form.MONOTONE))
+@operator(
+    "tosa.sigmoid",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(function_of(_sigmoid_error), Form.MONOTONE),
+    shortcuts=fast.FUNCTION,
+)
 def sigmoid(x: Array) -> Array:
     """SIGMOID, in a form whose exponential cannot overflow."""
     small = np.exp(-np.abs(x))
@@ -81,6 +99,7 @@ def _tanh_error(format_: Format, reference: Array, x: Array) -> Array:
     same_shape,
     effect=Approximate(function_of(_tanh_error), Form.MONOTONE),
     signs_zeros=True,
+    shortcuts=fast.FUNCTION,
 )
 def tanh(x: Array) -> Array:
     """TANH."""

@@ -7,22 +7,38 @@ those share: MUL passes it negative multipliers and any shift from 0 to 63. An e
 from __future__ import annotations
 
 from functools import reduce
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from tosaref.dialects.legacy import handler
-from tosaref.dialects.tosa.attributes import read
+from tosaref.dialects.tosa import uses
+from tosaref.dialects.tosa.attributes import case_of
+from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import fits, peak, width_of, within, wrapped
 from tosaref.dialects.tosa.operators.type_conversion import RoundingMode
-from tosaref.ir import Array, IntegerType, MemRefType, Operation, UnsupportedError, shape_of, shapes_agree, storage_of
+from tosaref.dialects.tosa.registry import declared
+from tosaref.dialects.tosa.signatures import NO_PROFILE
+from tosaref.ir import (
+    EXACT,
+    Array,
+    Attributes,
+    IntegerType,
+    MemRefType,
+    Operation,
+    UnsupportedError,
+    shape_of,
+    shapes_agree,
+    storage_of,
+)
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
+
+
+class Scaling(Attributes):
+    rounding_mode: Annotated[RoundingMode, case_of(RoundingMode)]
 
 
 def _verify(op: Operation, machine: Machine) -> None:
     expect_counts(op, 3, 1)
-    expect("rounding_mode" in op.attributes, "needs the attribute 'rounding_mode'")
-    read("rounding_mode", op.attributes["rounding_mode"], RoundingMode)
     result = op.results[0].type
     for type_ in (*(operand.type for operand in op.operands), result):
         expect(isinstance(storage_of(type_), IntegerType), f"is defined for integers, not {type_}")
@@ -43,8 +59,18 @@ def _scaled(value: Array, multiplier: Array, shift: Array, double_round: bool) -
     return np.where(shift > 0, ((product >> (shift - 1)) + 1) >> 1, product)
 
 
+@declared(
+    "tosa.apply_scale",
+    NO_PROFILE,
+    effect=EXACT,
+    verify=_verify,
+    attributes=Scaling,
+    operands=uses.SCALING,
+    history=history.APPLY_SCALE,
+    lanewise=True,
+)
 def _prepare(op: Operation, machine: Machine) -> Kernel:
-    double_round, out = op.get("rounding_mode") == "DOUBLE_ROUND", storage_of(op.results[0].type)
+    double_round, out = Scaling.of(op).rounding_mode == "DOUBLE_ROUND", storage_of(op.results[0].type)
     wide = sum(width_of(storage_of(operand.type)) for operand in op.operands[:2]) > 64
     bad_shift = machine.cause(op, "poison (the shift must be from 0 to 63)")
     overflow = machine.cause(op, f"poison (the scaled value must fit {out})")
@@ -67,6 +93,3 @@ def _prepare(op: Operation, machine: Machine) -> Kernel:
         return tainted(wrapped(result, out), reduce(lambda a, b: np.where(a, a, b), causes) if causes else None)
 
     return kernel
-
-
-handler("tosa.apply_scale", _verify, _prepare, lanewise=True)

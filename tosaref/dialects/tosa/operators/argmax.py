@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
+from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import fits, is_float
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.signatures import FLOATS, FP8, INT, INT16
-from tosaref.ir import Array, Exact, Shape, Type
+from tosaref.ir import (
+    Array,
+    Exact,
+    Shape,
+    Type,
+)
 
 TYPES = {f"{element} i32": profile for element, profile in ({"i8": INT, "i16": INT16} | FP8 | FLOATS).items()}
 
@@ -21,8 +28,16 @@ def _argmax_rules(x: Operand, *, axis: int) -> Shape | None:
     return None if x.shape is None else (*x.shape[:axis], *x.shape[axis + 1 :])
 
 
-@operator("tosa.argmax", "in -> out", TYPES, _argmax_rules, effect=Exact(Form.ARGMAX), floats=Floats.NATIVE)
-def argmax(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", nan_as_minimum: bool = False, out: Type) -> Array:
+@operator(
+    "tosa.argmax",
+    "in -> out",
+    TYPES,
+    _argmax_rules,
+    effect=Exact(Form.ARGMAX),
+    floats=Floats.NATIVE,
+    history=history.ARGMAX,
+)
+def argmax(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", nan_as_minimum: Older = False, out: Type) -> Array:
     """ARGMAX: the first of the largest. A NaN is above every number if it propagates, else below even -inf.
 
     With `nan_as_minimum`, an ignored NaN ties with -inf.

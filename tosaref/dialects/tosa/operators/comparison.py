@@ -6,8 +6,12 @@ from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import broadcast
+from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import FLOATS, INT, NO_PROFILE
-from tosaref.ir import Array, Exact
+from tosaref.ir import (
+    Array,
+    Exact,
+)
 
 ORDERED = {"i32": INT} | FLOATS
 
@@ -19,19 +23,36 @@ ORDERED = {"i32": INT} | FLOATS
     broadcast,
     effect=Exact(Form.EQUALITY),
     floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_BINARY,
 )
 def equal(x: Array, y: Array) -> Array:
     """EQUAL."""
     return x == y
 
 
-@operator("tosa.greater", "T T -> i1", ORDERED, broadcast, effect=Exact(Form.MONOTONE), floats=Floats.NATIVE)
+@operator(
+    "tosa.greater",
+    "T T -> i1",
+    ORDERED,
+    broadcast,
+    effect=Exact(Form.MONOTONE),
+    floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_BINARY,
+)
 def greater(x: Array, y: Array) -> Array:
     """GREATER."""
     return x > y
 
 
-@operator("tosa.greater_equal", "T T -> i1", ORDERED, broadcast, effect=Exact(Form.MONOTONE), floats=Floats.NATIVE)
+@operator(
+    "tosa.greater_equal",
+    "T T -> i1",
+    ORDERED,
+    broadcast,
+    effect=Exact(Form.MONOTONE),
+    floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_BINARY,
+)
 def greater_equal(x: Array, y: Array) -> Array:
     """GREATER_EQUAL."""
     return x >= y

@@ -3,16 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.legacy import handler
+from tosaref.dialects.tosa import DIALECT, measures, syntax
 from tosaref.dialects.tosa.context import error_if, evaluating, lenient
 from tosaref.dialects.tosa.legality import check_tensor
+from tosaref.dialects.tosa.operator import Operator
+from tosaref.dialects.tosa.registry import declared
 from tosaref.dialects.tosa.shapes import spelled
-from tosaref.ir import I1, Operation, Region, TensorType, Value, shape_of, shapes_agree, static_shape, storage_of
+from tosaref.dialects.tosa.signatures import CONTROLFLOW
+from tosaref.ir import (
+    CONTROLS,
+    I1,
+    Operation,
+    OpSpec,
+    Region,
+    TensorType,
+    Value,
+    shape_of,
+    shapes_agree,
+    static_shape,
+    storage_of,
+)
 from tosaref.runtime import Kernel, Machine, Role, expect_counts
 
 STEPS_PER_OPERATION = 20
@@ -97,6 +113,14 @@ def _verify_cond_if(op: Operation, machine: Machine) -> None:
         _check_tensors(op)
 
 
+@declared(
+    "tosa.cond_if",
+    CONTROLFLOW,
+    [partial(measures.lists, first_input=1)],
+    effect=CONTROLS,
+    verify=_verify_cond_if,
+    syntax=syntax.COND_IF,
+)
 def _cond_if(op: Operation, machine: Machine) -> Kernel:
     """COND_IF."""
     then, otherwise = (_graph(region, machine, op.operands[1:], op.results) for region in op.regions)
@@ -125,11 +149,19 @@ def _steps(op: Operation) -> int:
     if op.dialect != "tosa":
         return 1
     computed = [] if op.regions or not op.operands else op.results
-    if op.name.startswith(("tosa.reduce_", "tosa.argmax")):
-        computed = op.operands
-    return STEPS_PER_OPERATION + sum(prod(static_shape(value.type) or ()) for value in computed) // ELEMENTS_PER_STEP
+    read = op.operands[:1] if isinstance(op.spec, Operator) and not op.spec.moves else []
+    elements = max(sum(prod(static_shape(value.type) or ()) for value in values) for values in (computed, read))
+    return STEPS_PER_OPERATION + elements // ELEMENTS_PER_STEP
 
 
+@declared(
+    "tosa.while_loop",
+    CONTROLFLOW,
+    [measures.lists],
+    effect=CONTROLS,
+    verify=_verify_while_loop,
+    syntax=syntax.WHILE_LOOP,
+)
 def _while_loop(op: Operation, machine: Machine) -> Kernel:
     """WHILE_LOOP."""
     conditions = op.body.operations[-1].operands
@@ -148,6 +180,12 @@ def _while_loop(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
-handler("tosa.yield", lambda op, machine: expect_counts(op, None, 0), role=Role.YIELD)
-handler("tosa.cond_if", _verify_cond_if, _cond_if)
-handler("tosa.while_loop", _verify_while_loop, _while_loop)
+DIALECT.add(
+    OpSpec(
+        name="tosa.yield",
+        effect=CONTROLS,
+        verify=lambda op, machine: expect_counts(op, None, 0),
+        syntax=syntax.YIELD,
+        role=Role.YIELD,
+    )
+)

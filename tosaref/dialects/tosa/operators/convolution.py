@@ -6,16 +6,26 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tosaref.dialects.tosa import measures, uses
 from tosaref.dialects.tosa.accuracy import Accuracy, Sample, bounding_input, dot_product
+from tosaref.dialects.tosa.attributes import LocalBound, Older
 from tosaref.dialects.tosa.context import error_if, require, reserve
 from tosaref.dialects.tosa.dot_products import Contraction, accumulate, centred, may_overflow, sum_bound
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
+from tosaref.dialects.tosa.shortcuts import contractions as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT4, INT16
 from tosaref.dialects.tosa.windows import Pad2d, Pad3d, Pair, Triple, padded, window_counts, windows
-from tosaref.ir import Approximate, Array, Shape, Type, integer_range
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Shape,
+    Type,
+    integer_range,
+)
 
 SIGNATURE = "in weight ~out in! weight! -> out; acc_type"
 TYPES = {
@@ -101,7 +111,7 @@ def _conv_rules(
     pad: Sequence[int],
     stride: Sequence[int],
     dilation: Sequence[int],
-    leftover: bool = False,
+    leftover: Older = False,
 ) -> Shape:
     batch, *sizes, channels = x.sizes(len(stride) + 2)
     filters, *kernel, depth = weight.sizes(len(stride) + 2)
@@ -124,7 +134,18 @@ ACCURACY = _accuracy(lambda weight: weight.reshape(len(weight), -1))
 DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2] * weight.shape[3]).T)
 
 
-@operator("tosa.conv2d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
+@operator(
+    "tosa.conv2d",
+    SIGNATURE,
+    TYPES,
+    _conv_rules,
+    effect=Approximate(ACCURACY, Form.BILINEAR),
+    operands=uses.zero_points(3),
+    attributes=LocalBound,
+    history=history.CONVOLUTION,
+    limits=[measures.kernel(1), measures.WINDOW],
+    shortcuts=[fast.convolve],
+)
 def conv2d(
     x: Array,
     weight: Array,
@@ -142,7 +163,18 @@ def conv2d(
     return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
 
 
-@operator("tosa.conv3d", SIGNATURE, TYPES, _conv_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
+@operator(
+    "tosa.conv3d",
+    SIGNATURE,
+    TYPES,
+    _conv_rules,
+    effect=Approximate(ACCURACY, Form.BILINEAR),
+    operands=uses.zero_points(3),
+    attributes=LocalBound,
+    history=history.CONVOLUTION,
+    limits=[measures.kernel(1), measures.WINDOW],
+    shortcuts=[fast.convolve],
+)
 def conv3d(
     x: Array,
     weight: Array,
@@ -164,7 +196,16 @@ def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Opera
     return _conv_rules(x, weight, bias, input_zp, weight_zp, pad=(), stride=(), dilation=())
 
 
-@operator("tosa.fully_connected", SIGNATURE, TYPES, _connected_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
+@operator(
+    "tosa.fully_connected",
+    SIGNATURE,
+    TYPES,
+    _connected_rules,
+    effect=Approximate(ACCURACY, Form.BILINEAR),
+    operands=uses.zero_points(3),
+    specified=False,
+    history=history.FULLY_CONNECTED,
+)
 def fully_connected(
     x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array, *, acc_type: Type, out: Type
 ) -> Array:
@@ -183,7 +224,7 @@ def _depthwise_rules(
     pad: Pad2d,
     stride: Pair,
     dilation: Pair,
-    leftover: bool = False,
+    leftover: Older = False,
 ) -> Shape:
     batch, height, width, channels = x.sizes(4)
     *kernel, depth, multiple = weight.sizes(4)
@@ -198,6 +239,11 @@ def _depthwise_rules(
     TYPES,
     _depthwise_rules,
     effect=Approximate(DEPTHWISE_ACCURACY, Form.BILINEAR),
+    operands=uses.zero_points(3),
+    attributes=LocalBound,
+    history=history.CONVOLUTION,
+    limits=[measures.kernel(0), measures.WINDOW],
+    shortcuts=[fast.depthwise],
 )
 def depthwise_conv2d(
     x: Array,
@@ -241,7 +287,7 @@ def _transpose_rules(
     out_pad: Pad2d,
     stride: Pair,
     dilation: Pair = (1, 1),
-    any_crop: bool = False,
+    any_crop: Older = False,
     output_size: tuple[int, ...] = (),
 ) -> Shape:
     batch, *sizes, channels = x.sizes(4)
@@ -272,7 +318,17 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
     return x[:, *source], into[:, *target]
 
 
-@operator("tosa.transpose_conv2d", SIGNATURE, TYPES, _transpose_rules, effect=Approximate(ACCURACY, Form.BILINEAR))
+@operator(
+    "tosa.transpose_conv2d",
+    SIGNATURE,
+    TYPES,
+    _transpose_rules,
+    effect=Approximate(ACCURACY, Form.BILINEAR),
+    operands=uses.zero_points(3),
+    attributes=LocalBound,
+    history=history.TRANSPOSE_CONV,
+    limits=[measures.kernel(1, dilated=False), measures.entries(out_pad="MAX_KERNEL", stride="MAX_STRIDE")],
+)
 def transpose_conv2d(
     x: Array,
     weight: Array,

@@ -9,12 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.legacy import handler
-from tosaref.dialects.tosa.context import error_if, refuse_poison
+from tosaref.dialects.tosa import measures
+from tosaref.dialects.tosa.context import refuse_poison
+from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.numerics import fits, is_float
+from tosaref.dialects.tosa.registry import declared
 from tosaref.dialects.tosa.shapes import spelled
+from tosaref.dialects.tosa.signatures import EITHER
 from tosaref.ir import (
+    OPAQUE,
     Array,
+    Attributes,
     Operation,
     Type,
     UnsupportedError,
@@ -40,15 +45,16 @@ def register_custom(domain_name: str, operator_name: str, function: Callable[...
     FUNCTIONS[domain_name, operator_name] = function
 
 
-def _key(op: Operation) -> tuple[str, str]:
-    key = op.get("domain_name"), op.get("operator_name")
-    error_if(not all(isinstance(name, str) for name in key), "domain_name and operator_name must be strings")
-    return key
+class Custom(Attributes):
+    domain_name: str
+    operator_name: str
+    implementation_attrs: str = ""
 
 
 def _verify(op: Operation, machine: Machine) -> None:
     expect_counts(op, None, None)
-    domain, name = _key(op)
+    custom = Custom.of(op)
+    domain, name = custom.domain_name, custom.operator_name
     if (domain, name) not in FUNCTIONS:
         raise UnsupportedError(
             f"the specification gives the custom operator {name!r} no meaning; "
@@ -73,11 +79,16 @@ def _takes_attrs(function: Callable[..., Any]) -> bool:
         return False
 
 
+@declared(
+    "tosa.custom", EITHER, [measures.lists], effect=OPAQUE, verify=_verify, attributes=Custom, history=history.CUSTOM
+)
 def _prepare(op: Operation, machine: Machine) -> Kernel:
     """CUSTOM."""
-    function, who = FUNCTIONS[_key(op)], f"the function registered for {op.get('operator_name')!r}"
+    custom = Custom.of(op)
+    function = FUNCTIONS[custom.domain_name, custom.operator_name]
+    who = f"the function registered for {custom.operator_name!r}"
     if _takes_attrs(function):
-        function = partial(function, implementation_attrs=op.get("implementation_attrs", ""))
+        function = partial(function, implementation_attrs=custom.implementation_attrs)
 
     def run(*values: Any) -> Any:
         refuse_poison(values)
@@ -91,6 +102,3 @@ def _prepare(op: Operation, machine: Machine) -> Kernel:
         return arrays[0] if len(arrays) == 1 else arrays
 
     return run
-
-
-handler("tosa.custom", _verify, _prepare)

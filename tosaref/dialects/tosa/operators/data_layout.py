@@ -6,11 +6,20 @@ from math import prod
 
 import numpy as np
 
+from tosaref.dialects.tosa import measures, uses
 from tosaref.dialects.tosa.context import error_if, lenient
+from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_axis, check_scalar, common, derived, spelled
 from tosaref.dialects.tosa.signatures import INT16, MOVABLE
-from tosaref.ir import MOVES, Array, Shape, Type, UnsupportedError, shape_of
+from tosaref.ir import (
+    MOVES,
+    Array,
+    Shape,
+    Type,
+    UnsupportedError,
+    shape_of,
+)
 
 INFERRED = -1
 """MLIR's size for whatever is left."""
@@ -38,7 +47,15 @@ def _concat_rules(*inputs: Operand, axis: int) -> Shape | None:
     )
 
 
-@operator("tosa.concat", "T* -> T", MOVABLE | {"i16": INT16}, _concat_rules, effect=MOVES)
+@operator(
+    "tosa.concat",
+    "T* -> T",
+    MOVABLE | {"i16": INT16},
+    _concat_rules,
+    effect=MOVES,
+    operands={0: uses.CARRIED},
+    limits=[measures.lists],
+)
 def concat(*inputs: Array, axis: int) -> Array:
     """CONCAT."""
     return np.concatenate(inputs, axis)
@@ -52,7 +69,7 @@ def _pad_rules(x: Operand, padding: Operand, pad_const: Operand) -> Shape:
     return tuple(derived(lambda *parts: sum(parts), *parts) for parts in zip(sizes, amounts[::2], amounts[1::2]))
 
 
-@operator("tosa.pad", "T shape! T! -> T", MOVABLE, _pad_rules, effect=MOVES)
+@operator("tosa.pad", "T shape! T! -> T", MOVABLE, _pad_rules, effect=MOVES, history=history.PAD)
 def pad(x: Array, padding: Array, pad_const: Array) -> Array:
     """PAD."""
     spans = list(zip(padding[::2].tolist(), x.shape, padding[1::2].tolist()))
@@ -76,10 +93,18 @@ def _reshape_rules(x: Operand, shape: Operand) -> Shape:
     return tuple(rest if size == INFERRED else size for size in sizes)
 
 
-@operator("tosa.reshape", "T shape! -> T", MOVABLE, _reshape_rules, effect=MOVES)
-def reshape(x: Array, shape: Array) -> Array:
+@operator(
+    "tosa.reshape",
+    "T shape! -> T",
+    MOVABLE,
+    _reshape_rules,
+    effect=MOVES,
+    operands={0: uses.CARRIED, 1: uses.RESULT_SIZES},
+    history=history.RESHAPE,
+)
+def reshape(x: Array, new_shape: Array) -> Array:
     """RESHAPE."""
-    return x.reshape(shape.tolist())
+    return x.reshape(new_shape.tolist())
 
 
 def _reverse_rules(x: Operand, *, axis: int) -> Shape | None:
@@ -87,7 +112,7 @@ def _reverse_rules(x: Operand, *, axis: int) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.reverse", "T -> T", MOVABLE, _reverse_rules, effect=MOVES)
+@operator("tosa.reverse", "T -> T", MOVABLE, _reverse_rules, effect=MOVES, operands={0: uses.CARRIED})
 def reverse(x: Array, *, axis: int) -> Array:
     """REVERSE."""
     return np.flip(x, axis)
@@ -109,7 +134,15 @@ def _slice_rules(x: Operand, start: Operand, size: Operand) -> Shape:
     return tuple(result)
 
 
-@operator("tosa.slice", "T shape! shape! -> T", MOVABLE, _slice_rules, effect=MOVES)
+@operator(
+    "tosa.slice",
+    "T shape! shape! -> T",
+    MOVABLE,
+    _slice_rules,
+    effect=MOVES,
+    operands={0: uses.CARRIED, 2: uses.RESULT_SIZES},
+    history=history.SLICE,
+)
 def slice_(x: Array, start: Array, size: Array) -> Array:
     """SLICE."""
     spans = zip(start.tolist(), size.tolist())
@@ -138,7 +171,9 @@ def _tile_rules(x: Operand, multiples: Operand, *, declared: Type) -> Shape:
     return tuple(0 if size == 0 else derived(int.__mul__, size, count) for size, count in zip(sizes, counts))
 
 
-@operator("tosa.tile", "T shape! -> T", MOVABLE, _tile_rules, effect=MOVES)
+@operator(
+    "tosa.tile", "T shape! -> T", MOVABLE, _tile_rules, effect=MOVES, operands={0: uses.CARRIED}, history=history.TILE
+)
 def tile(x: Array, multiples: Array, *, declared: Type) -> Array:
     """TILE."""
     return np.tile(x, [count or 1 for count in _multiples(x.shape, tuple(multiples.tolist()), declared)])
@@ -151,7 +186,15 @@ def _transpose_rules(x: Operand, *, perms: tuple[int, ...]) -> Shape:
     return tuple(sizes[axis] for axis in perms)
 
 
-@operator("tosa.transpose", "T -> T", MOVABLE, _transpose_rules, effect=MOVES)
+@operator(
+    "tosa.transpose",
+    "T -> T",
+    MOVABLE,
+    _transpose_rules,
+    effect=MOVES,
+    operands={0: uses.CARRIED},
+    history=history.TRANSPOSE,
+)
 def transpose(x: Array, *, perms: tuple[int, ...]) -> Array:
     """TRANSPOSE."""
     return x.transpose(perms)

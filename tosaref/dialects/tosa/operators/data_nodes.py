@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from tosaref.dialects.tosa import measures, syntax, uses
 from tosaref.dialects.tosa.context import error_if
+from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import same_shape
 from tosaref.dialects.tosa.signatures import EITHER, INT4, INT16, MOVABLE, same_width
@@ -38,19 +40,27 @@ def _shape_rules(*, values: Dense, out: Type, declared: Type) -> Shape | None:
     return _constant_rules(values=values, out=out, declared=declared)
 
 
-@operator("tosa.const", "-> T", TYPES, _constant_rules, effect=MOVES)
+@operator("tosa.const", "-> T", TYPES, _constant_rules, effect=MOVES, syntax=syntax.CONST, history=history.CONST)
 def const(*, values: Dense) -> Array:
     """CONST."""
     return values.array
 
 
-@operator("tosa.const_shape", "-> shape", {"": EITHER}, _shape_rules, effect=MOVES)
+@operator(
+    "tosa.const_shape",
+    "-> shape",
+    {"": EITHER},
+    _shape_rules,
+    effect=MOVES,
+    history=history.CONST,
+    limits=[measures.shape_entries],
+)
 def const_shape(*, values: Dense, declared: Type) -> Array:
     """CONST_SHAPE."""
     return values.array[:0] if shape_of(declared) == (0,) else values.array
 
 
-@operator("tosa.identity", "T -> T", TYPES, same_shape, effect=MOVES)
+@operator("tosa.identity", "T -> T", TYPES, same_shape, effect=MOVES, operands={0: uses.CARRIED})
 def identity(x: Array) -> Array:
     """IDENTITY."""
     return x

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from tosaref.dialects.tosa import uses
 from tosaref.dialects.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
+from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, lenient, require
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import (
     checked_add,
     checked_sub,
@@ -22,8 +25,22 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32
 from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
+from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGERS, NO_PROFILE
-from tosaref.ir import I16, I32, Approximate, Array, Exact, FloatType, Shape, Type, dtype_of, integer_range
+from tosaref.ir import (
+    DIVISOR,
+    I16,
+    I32,
+    SHIFT,
+    Approximate,
+    Array,
+    Exact,
+    FloatType,
+    Shape,
+    Type,
+    dtype_of,
+    integer_range,
+)
 
 BITS = INTEGERS | {"i1": NO_PROFILE}
 
@@ -35,6 +52,7 @@ BITS = INTEGERS | {"i1": NO_PROFILE}
     broadcast,
     effect=Approximate(ulps(0.5), Form.MONOTONE),
     floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
 )
 def add(x: Array, y: Array, *, out: Type) -> Array:
     """ADD."""
@@ -48,6 +66,7 @@ def add(x: Array, y: Array, *, out: Type) -> Array:
     broadcast,
     effect=Approximate(ulps(0.5), Form.MONOTONE),
     floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
 )
 def sub(x: Array, y: Array, *, out: Type) -> Array:
     """SUB."""
@@ -60,8 +79,17 @@ def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
     require(within(amount, 0, most), f"the shift must be from 0 to {most}", shift=amount)
 
 
-@operator("tosa.arithmetic_right_shift", "T T -> T", INTEGERS, broadcast, effect=Exact(Form.IRREGULAR))
-def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bool = False, out: Type) -> Array:
+@operator(
+    "tosa.arithmetic_right_shift",
+    "T T -> T",
+    INTEGERS,
+    broadcast,
+    effect=Exact(Form.IRREGULAR),
+    operands={1: SHIFT},
+    history=history.ARITHMETIC_SHIFT,
+    shortcuts=fast.CHECKED,
+)
+def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: Older = False, out: Type) -> Array:
     """ARITHMETIC_RIGHT_SHIFT. With `round`, the last bit shifted out is added."""
     _require_shift(amount, out, up_to_31)
     x, amount = reinterpreted(x, unsigned=False), reinterpreted(amount, unsigned=False)
@@ -69,9 +97,16 @@ def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: bo
 
 
 @operator(
-    "tosa.logical_left_shift", "T T -> T", dict.fromkeys(INTEGERS, EITHER), broadcast, effect=Exact(Form.IRREGULAR)
+    "tosa.logical_left_shift",
+    "T T -> T",
+    dict.fromkeys(INTEGERS, EITHER),
+    broadcast,
+    effect=Exact(Form.IRREGULAR),
+    operands={1: SHIFT},
+    history=history.LOGICAL_SHIFT,
+    shortcuts=fast.CHECKED,
 )
-def logical_left_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
+def logical_left_shift(x: Array, amount: Array, *, up_to_31: Older = False, out: Type) -> Array:
     """LOGICAL_LEFT_SHIFT."""
     _require_shift(amount, out, up_to_31)
     return x << amount
@@ -83,8 +118,11 @@ def logical_left_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: 
     dict.fromkeys(INTEGERS, EITHER),
     broadcast,
     effect=Exact(Form.IRREGULAR),
+    operands={1: SHIFT},
+    history=history.LOGICAL_SHIFT,
+    shortcuts=fast.CHECKED,
 )
-def logical_right_shift(x: Array, amount: Array, *, up_to_31: bool = False, out: Type) -> Array:
+def logical_right_shift(x: Array, amount: Array, *, up_to_31: Older = False, out: Type) -> Array:
     """LOGICAL_RIGHT_SHIFT."""
     _require_shift(amount, out, up_to_31)
     return (reinterpreted(x, unsigned=True) & (2 ** width_of(out) - 1)) >> reinterpreted(amount, unsigned=True)
@@ -126,7 +164,16 @@ def logical_xor(x: Array, y: Array) -> Array:
     return x ^ y
 
 
-@operator("tosa.intdiv", "T T -> T", {"i32": EITHER}, broadcast, effect=Exact(Form.IRREGULAR))
+@operator(
+    "tosa.intdiv",
+    "T T -> T",
+    {"i32": EITHER},
+    broadcast,
+    effect=Exact(Form.IRREGULAR),
+    operands={1: DIVISOR},
+    history=history.INTDIV,
+    shortcuts=[fast.intdiv_in_floats, *fast.CHECKED],
+)
 def intdiv(x: Array, y: Array, *, out: Type) -> Array:
     """INTDIV: the quotient, rounded towards zero."""
     require(y != 0, "the divisor must not be 0", x=x, y=y)
@@ -149,8 +196,10 @@ def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare:
     broadcast,
     effect=Approximate(EITHER_ZERO, Form.MONOTONE),
     floats=Floats.NATIVE,
+    history=history.EXTREME,
+    shortcuts=[fast.floats_in_blocks],
 )
-def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """MAXIMUM."""
     return _winner(x >= y, x, y, nan_mode, plain_compare) if is_float(x) else np.maximum(x, y)
 
@@ -162,8 +211,10 @@ def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compar
     broadcast,
     effect=Approximate(EITHER_ZERO, Form.MONOTONE),
     floats=Floats.NATIVE,
+    history=history.EXTREME,
+    shortcuts=[fast.floats_in_blocks],
 )
-def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """MINIMUM."""
     return _winner(x < y, x, y, nan_mode, plain_compare) if is_float(x) else np.minimum(x, y)
 
@@ -176,8 +227,17 @@ def _power_error(format_: Format, reference: Array, x: Array, y: Array) -> Array
     return np.where((x == 0) | (y == 0) | ~np.isfinite(y), 0, np.abs(reference) * np.expm1(of_exponent) + of_exp)
 
 
-@operator("tosa.pow", "T T -> T", FLOATS, broadcast, effect=Approximate(function_of(_power_error), Form.POWER))
-def power(x: Array, y: Array, *, any_operands: bool = False) -> Array:
+@operator(
+    "tosa.pow",
+    "T T -> T",
+    FLOATS,
+    broadcast,
+    effect=Approximate(function_of(_power_error), Form.POWER),
+    operands={0: uses.BASE},
+    history=history.POW,
+    shortcuts=[fast.in_blocks],
+)
+def power(x: Array, y: Array, *, any_operands: Older = False) -> Array:
     """POW. `any_operands` is for the versions that have no `REQUIRE` here."""
     if not any_operands:
         require(np.isfinite(x) & np.isfinite(y), "the base and the exponent must be finite", x=x, y=y)
@@ -202,8 +262,12 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     _mul_rules,
     effect=Approximate(ulps(0.5), Form.MULTIPLICATION),
     floats=Floats.NATIVE,
+    operands={2: uses.PRODUCT_SHIFT},
+    broadcasts=True,
+    history=history.MUL,
+    shortcuts=[fast.mul_with_shift, *fast.SIMPLE_BINARY, *fast.CHECKED],
 )
-def mul(x: Array, y: Array, shift: Array, *, as_scale: bool = False, out: Type) -> Array:
+def mul(x: Array, y: Array, shift: Array, *, as_scale: Older = False, out: Type) -> Array:
     """MUL: the low bits of the product or, for i32 with a shift, the product shifted right with rounding.
 
     `as_scale` is for the versions that define the shift by `apply_scale_32`, with its rules.
@@ -239,8 +303,11 @@ def _table_rules(x: Operand, entries: Operand, *, out: Type) -> Shape | None:
     {"i8 i8 i8": INT, "i16 i16 i32": INT16},
     _table_rules,
     effect=Exact(Form.IRREGULAR),
+    operands={1: uses.TABLE},
+    history=history.TABLE,
+    shortcuts=fast.TABLE,
 )
-def table(x: Array, entries: Array, *, any_slope: bool = False) -> Array:
+def table(x: Array, entries: Array, *, any_slope: Older = False) -> Array:
     """TABLE: a direct lookup for i8, linear interpolation for i16. Early versions allow `any_slope`."""
     x = reinterpreted(x, unsigned=False)
     if x.dtype == np.int8:

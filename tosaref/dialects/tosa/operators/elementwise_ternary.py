@@ -5,11 +5,22 @@ from __future__ import annotations
 from tosaref.dialects.tosa.numerics import chosen
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import broadcast
+from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INTEGERS
-from tosaref.ir import MOVES, Array
+from tosaref.ir import (
+    MOVES,
+    Array,
+)
 
 
-@operator("tosa.select", "i1 T T -> T", {"i1": EITHER} | INTEGERS | FLOATS, broadcast, effect=MOVES)
+@operator(
+    "tosa.select",
+    "i1 T T -> T",
+    {"i1": EITHER} | INTEGERS | FLOATS,
+    broadcast,
+    effect=MOVES,
+    shortcuts=[fast.in_blocks],
+)
 def select(condition: Array, on_true: Array, on_false: Array) -> Array:
     """SELECT."""
     return chosen(condition, on_true, on_false)

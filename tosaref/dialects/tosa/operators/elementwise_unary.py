@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
+from tosaref.dialects.tosa import uses
 from tosaref.dialects.tosa.accuracy import exponential_base, function_of, ulps
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import checked_sub, is_float, width_of
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, same_shape
+from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
-from tosaref.ir import Approximate, Array, Exact, Shape, Type, integer_range
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Exact,
+    Shape,
+    Type,
+    integer_range,
+)
 
 
 @operator(
@@ -24,6 +34,7 @@ from tosaref.ir import Approximate, Array, Exact, Shape, Type, integer_range
     effect=Exact(Form.TURNING),
     signs_zeros=True,
     floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_UNARY + fast.CHECKED,
 )
 def absolute(x: Array, *, out: Type) -> Array:
     """ABS."""
@@ -40,14 +51,28 @@ def bitwise_not(x: Array) -> Array:
 
 
 @operator(
-    "tosa.ceil", "T -> T", FLOATS, same_shape, effect=Exact(Form.MONOTONE), signs_zeros=True, floats=Floats.NATIVE
+    "tosa.ceil",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Exact(Form.MONOTONE),
+    signs_zeros=True,
+    floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_UNARY,
 )
 def ceil(x: Array) -> Array:
     """CEIL."""
     return np.ceil(x)
 
 
-@operator("tosa.clz", "T -> T", {"i32": INT}, same_shape, effect=Exact(Form.IRREGULAR))
+@operator(
+    "tosa.clz",
+    "T -> T",
+    {"i32": INT},
+    same_shape,
+    effect=Exact(Form.IRREGULAR),
+    shortcuts=[fast.clz_by_exponent, *fast.CHECKED],
+)
 def clz(x: Array, *, out: Type) -> Array:
     """CLZ: the number of zero bits above the highest one bit."""
     width = width_of(out)
@@ -60,7 +85,14 @@ def _cos_error(format_: Format, reference: Array, x: Array) -> Array:
     return format_.error(1 + np.abs(x), 1, root=2)
 
 
-@operator("tosa.cos", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_cos_error), Form.PERIODIC))
+@operator(
+    "tosa.cos",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(function_of(_cos_error), Form.PERIODIC),
+    shortcuts=fast.FUNCTION,
+)
 def cos(x: Array) -> Array:
     """COS."""
     return np.cos(x)
@@ -77,6 +109,7 @@ def _exp_error(format_: Format, reference: Array, x: Array) -> Array:
     same_shape,
     effect=Approximate(function_of(_exp_error), Form.MONOTONE),
     signs_zeros=True,
+    shortcuts=fast.FUNCTION,
 )
 def exp(x: Array) -> Array:
     """EXP."""
@@ -84,7 +117,14 @@ def exp(x: Array) -> Array:
 
 
 @operator(
-    "tosa.floor", "T -> T", FLOATS, same_shape, effect=Exact(Form.MONOTONE), signs_zeros=True, floats=Floats.NATIVE
+    "tosa.floor",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Exact(Form.MONOTONE),
+    signs_zeros=True,
+    floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_UNARY,
 )
 def floor(x: Array) -> Array:
     """FLOOR."""
@@ -95,7 +135,14 @@ def _log_error(format_: Format, reference: Array, x: Array) -> Array:
     return np.where(x == 0, 0, format_.error(reference, 5, least=0.5))
 
 
-@operator("tosa.log", "T -> T", FLOATS, same_shape, effect=Approximate(function_of(_log_error), Form.TURNING))
+@operator(
+    "tosa.log",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(function_of(_log_error), Form.TURNING),
+    shortcuts=fast.FUNCTION,
+)
 def log(x: Array) -> Array:
     """LOG."""
     return np.log(x)
@@ -121,6 +168,9 @@ def _negate_rules(x: Operand, input_zp: Operand, output_zp: Operand) -> Shape | 
     effect=Exact(Form.MONOTONE),
     signs_zeros=True,
     floats=Floats.NATIVE,
+    operands=uses.zero_points(1),
+    history=history.NEGATE,
+    shortcuts=fast.NEGATE,
 )
 def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     """NEGATE. Integers narrower than the i32 accumulator saturate."""
@@ -139,13 +189,22 @@ def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     effect=Approximate(ulps(1), Form.TURNING),
     signs_zeros=True,
     floats=Floats.NATIVE,
+    shortcuts=fast.SIMPLE_UNARY,
 )
 def reciprocal(x: Array) -> Array:
     """RECIPROCAL."""
     return 1 / x
 
 
-@operator("tosa.rsqrt", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(2), Form.TURNING), signs_zeros=True)
+@operator(
+    "tosa.rsqrt",
+    "T -> T",
+    FLOATS,
+    same_shape,
+    effect=Approximate(ulps(2), Form.TURNING),
+    signs_zeros=True,
+    shortcuts=fast.FUNCTION,
+)
 def rsqrt(x: Array) -> Array:
     """RSQRT."""
     return 1 / np.sqrt(x)
@@ -162,6 +221,7 @@ def _sin_error(format_: Format, reference: Array, x: Array) -> Array:
     same_shape,
     effect=Approximate(function_of(_sin_error), Form.PERIODIC),
     signs_zeros=True,
+    shortcuts=fast.FUNCTION,
 )
 def sin(x: Array) -> Array:
     """SIN."""

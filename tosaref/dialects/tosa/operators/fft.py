@@ -7,14 +7,20 @@ from functools import partial
 
 import numpy as np
 
+from tosaref.dialects.tosa import measures
 from tosaref.dialects.tosa.accuracy import Accuracy, Sample, bounding_input, dot_product
+from tosaref.dialects.tosa.attributes import LocalBound
 from tosaref.dialects.tosa.blocks import BLOCK
 from tosaref.dialects.tosa.context import error_if
 from tosaref.dialects.tosa.formats import Interval
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, common, derived
-from tosaref.ir import Approximate, Array, Shape
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Shape,
+)
 
 TYPES = {"f32": "EXT-FFT"}
 Term = Callable[[Array, Array, Array], Array]
@@ -120,7 +126,15 @@ def _if_clearly_signed(term: Term, value: Array, y: Array, x: Array) -> Array:
 ACCURACY = Accuracy(_permitted)
 
 
-@operator("tosa.fft2d", "T T -> T T", TYPES, _fft_rules, effect=Approximate(ACCURACY, Form.FOURIER))
+@operator(
+    "tosa.fft2d",
+    "T T -> T T",
+    TYPES,
+    _fft_rules,
+    effect=Approximate(ACCURACY, Form.FOURIER),
+    attributes=LocalBound,
+    limits=[measures.transform],
+)
 def fft2d(real: Array, imag: Array, *, inverse: bool) -> tuple[Array, Array]:
     """FFT2D. The inverse only turns the other way: it does not divide by the number of elements."""
     signal = _finite(real) + 1j * _finite(imag)
@@ -128,7 +142,15 @@ def fft2d(real: Array, imag: Array, *, inverse: bool) -> tuple[Array, Array]:
     return _completed(spectrum, (real, imag), inverse)
 
 
-@operator("tosa.rfft2d", "T -> T T", TYPES, _rfft_rules, effect=Approximate(ACCURACY, Form.FOURIER))
+@operator(
+    "tosa.rfft2d",
+    "T -> T T",
+    TYPES,
+    _rfft_rules,
+    effect=Approximate(ACCURACY, Form.FOURIER),
+    attributes=LocalBound,
+    limits=[measures.transform],
+)
 def rfft2d(real: Array) -> tuple[Array, Array]:
     """RFFT2D: the half of a real signal's spectrum from which the rest follows by symmetry."""
     return _completed(np.fft.rfft2(_finite(real)), (real,))

@@ -6,16 +6,27 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tosaref.dialects.tosa import measures
 from tosaref.dialects.tosa.accuracy import Sample, for_floats
+from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, lenient, require, reserve
 from tosaref.dialects.tosa.dot_products import may_overflow
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak, width_of
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least
 from tosaref.dialects.tosa.signatures import BF16, FP, INT, INT16
-from tosaref.ir import Approximate, Array, Dense, FloatType, Shape, Type, UnsupportedError
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Dense,
+    FloatType,
+    Shape,
+    Type,
+    UnsupportedError,
+)
 
 Mode: TypeAlias = Literal["NEAREST_NEIGHBOR", "BILINEAR"]
 
@@ -69,9 +80,9 @@ def _resize_rules(
     *,
     mode: Mode,
     out: Type,
-    leftover: bool = False,
+    leftover: Older = False,
     output_size: tuple[int, ...] = (),
-    float_grid: Dense = None,  # type: ignore[assignment]
+    float_grid: Dense | None = None,
 ) -> Shape:
     batch, *sizes, channels = x.sizes(4)
     if mode == "BILINEAR" and not isinstance(x.element, FloatType):
@@ -131,6 +142,8 @@ def _resize_error(sample: Sample) -> Array:
     _resize_rules,
     effect=Approximate(for_floats(_resize_error), Form.RISING),
     floats=Floats.NATIVE,
+    history=history.RESIZE,
+    limits=[measures.scale],
 )
 def resize(
     x: Array,
@@ -141,7 +154,7 @@ def resize(
     mode: Mode,
     out: Type,
     output_size: tuple[int, ...] = (),
-    float_grid: Dense = None,  # type: ignore[assignment]
+    float_grid: Dense | None = None,
 ) -> Array:
     """RESIZE, one axis after the other. BILINEAR leaves integers multiplied by both numerators.
 

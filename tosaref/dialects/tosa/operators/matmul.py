@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+import numpy as np
+
+from tosaref.dialects.tosa import uses
 from tosaref.dialects.tosa.accuracy import dot_product
+from tosaref.dialects.tosa.attributes import Older
+from tosaref.dialects.tosa.context import lenient, reserve
 from tosaref.dialects.tosa.dot_products import Contraction, centred
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.registry import operator
-from tosaref.dialects.tosa.shapes import Operand, check_zero_point, common
+from tosaref.dialects.tosa.shapes import Operand, broadcast, check_zero_point, common
+from tosaref.dialects.tosa.shortcuts import contractions as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT16
-from tosaref.ir import Approximate, Array, Shape, Type
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Shape,
+    Type,
+)
 
 TYPES = {
     "i8 i8 i32": INT,
@@ -22,12 +36,18 @@ TYPES = {
 }
 
 
-def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand) -> Shape:
-    (a_batch, height, a_terms), (b_batch, b_terms, width) = a.sizes(3), b.sizes(3)
-    common("the columns of a and the rows of b", a_terms, b_terms)
+def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand, *, three_axes: Older = False) -> Shape | None:
+    """After version 1.0, any number of batch axes may broadcast."""
     check_zero_point(a_zp)
     check_zero_point(b_zp)
-    return (common("the batch sizes of a and b", a_batch, b_batch), height, width)
+    left, right = (x.sizes(3 if three_axes or x.shape is None else max(len(x.shape), 2)) for x in (a, b))
+    common("the columns of a and the rows of b", left[-1], right[-2])
+    if three_axes:
+        return (common("the batch sizes of a and b", left[0], right[0]), left[1], right[2])
+    if not len(left) == len(right) == 3 or len({left[0], right[0]} - {None}) > 1:
+        lenient("a matmul of a rank other than 3, or whose batches broadcast")
+    batch = broadcast(replace(a, shape=left[:-2]), replace(b, shape=right[:-2]))
+    return None if batch is None or None in (a.shape, b.shape) else (*batch, left[-2], right[-1])
 
 
 @operator(
@@ -36,8 +56,19 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand) -> Shape
     TYPES,
     _matmul_rules,
     effect=Approximate(dot_product(lambda sample: sample.operands[0].shape[-1]), Form.BILINEAR),
+    operands=uses.zero_points(2),
+    history=history.MATMUL,
+    shortcuts=[fast.matmul],
 )
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type) -> Array:
     """MATMUL: a product of matrices for each batch, accumulated in the result's type."""
-    a = centred(a, a_zp)
-    return Contraction(a, centred(b, b_zp), out)(a)
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = _stacked(centred(a, a_zp), batch), _stacked(centred(b, b_zp), batch)
+    return Contraction(a, b, out)(a).reshape(*batch, a.shape[1], b.shape[2])
+
+
+def _stacked(x: Array, batch: tuple[int, ...]) -> Array:
+    if x.shape[:-2] != batch:
+        reserve((*batch, *x.shape[-2:]), x.dtype)
+        x = np.broadcast_to(x, (*batch, *x.shape[-2:]))
+    return x.reshape(-1, *x.shape[-2:])

@@ -7,24 +7,35 @@ from math import prod
 
 import numpy as np
 
+from tosaref.dialects.tosa import measures, uses
 from tosaref.dialects.tosa.accuracy import EITHER_ZERO, Sample, dot_product
+from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, reserve
 from tosaref.dialects.tosa.dot_products import accumulate, centred, may_overflow
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import holding, is_float, peak
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32, reciprocal_scale
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_zero_point
+from tosaref.dialects.tosa.shortcuts import pooling as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16
 from tosaref.dialects.tosa.windows import Pad2d, Pair, padded, window_counts, windows
-from tosaref.ir import Approximate, Array, Shape, Type, dtype_of, integer_range
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Shape,
+    Type,
+    dtype_of,
+    integer_range,
+)
 
 UNDILATED = (1, 1)
 
 
-def _pool_rules(x: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: bool = False) -> Shape:
+def _pool_rules(x: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: Older = False) -> Shape:
     batch, height, width, channels = x.sizes(4)
     counts = window_counts((height, width), kernel, pad, stride, UNDILATED, leftover)
     too_wide = max(pad[:2]) >= kernel[0] or max(pad[2:]) >= kernel[1]
@@ -33,7 +44,14 @@ def _pool_rules(x: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover:
 
 
 def _average_rules(
-    x: Operand, input_zp: Operand, output_zp: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: bool = False
+    x: Operand,
+    input_zp: Operand,
+    output_zp: Operand,
+    *,
+    kernel: Pair,
+    stride: Pair,
+    pad: Pad2d,
+    leftover: Older = False,
 ) -> Shape:
     check_zero_point(input_zp)
     check_zero_point(output_zp)
@@ -68,6 +86,10 @@ def _mean_magnitude(sample: Sample, x: Array, *zero_points: Array) -> Array:
     },
     _average_rules,
     effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude), Form.SUM),
+    operands=uses.zero_points(1),
+    history=history.AVG_POOL,
+    limits=measures.POOL,
+    shortcuts=[fast.avg_pool2d],
 )
 def avg_pool2d(
     x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
@@ -114,9 +136,11 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     _pool_rules,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
+    history=history.MAX_POOL,
+    limits=measures.POOL,
 )
 def max_pool2d(
-    x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False
+    x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False
 ) -> Array:
     """MAX_POOL2D. Where NaNs are ignored, the result is NaN only if every element of the window is.
 

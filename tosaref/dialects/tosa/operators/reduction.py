@@ -5,15 +5,25 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.dialects.tosa.accuracy import EITHER_ZERO, Sample, dot_product, for_floats
+from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.dot_products import may_overflow
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import checked_add, is_float, peak
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
+from tosaref.dialects.tosa.shortcuts import reductions as fast
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
-from tosaref.ir import BF16, Approximate, Array, Exact, Shape, Type
+from tosaref.ir import (
+    BF16,
+    Approximate,
+    Array,
+    Exact,
+    Shape,
+    Type,
+)
 
 
 def _reduced(x: Operand, *, axis: int) -> Shape | None:
@@ -56,8 +66,10 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
     _reduced,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
+    history=history.EXTREME,
+    shortcuts=[fast.reduce_max],
 )
-def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """REDUCE_MAX."""
     return _extreme(np.maximum, -np.inf, x, axis, nan_mode, plain_compare)
 
@@ -69,8 +81,10 @@ def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_co
     _reduced,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
+    history=history.EXTREME,
+    shortcuts=[fast.reduce_min],
 )
-def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: bool = False) -> Array:
+def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """REDUCE_MIN."""
     return _extreme(np.minimum, np.inf, x, axis, nan_mode, plain_compare)
 
@@ -90,6 +104,7 @@ def _product_error(sample: Sample) -> Array:
     FLOATS | {"i32": NO_PROFILE},
     _reduced,
     effect=Approximate(for_floats(_product_error), Form.PRODUCT),
+    history=history.REDUCE_PRODUCT,
 )
 def reduce_product(x: Array, *, axis: int) -> Array:
     """REDUCE_PRODUCT. Integers wrap, as in MUL."""
@@ -112,6 +127,7 @@ def _sum_terms(sample: Sample) -> int:
     {"i32": INT} | FLOATS,
     _reduced,
     effect=Approximate(dot_product(_sum_terms, accumulator=_sum_accumulator), Form.SUM),
+    shortcuts=[fast.reduce_sum],
 )
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:
     """REDUCE_SUM. Every partial sum of integers must fit, not only the last."""

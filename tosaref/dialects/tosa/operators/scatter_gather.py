@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from tosaref.dialects.tosa import uses
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, common
 from tosaref.dialects.tosa.signatures import MOVABLE, NO_PROFILE
-from tosaref.ir import MOVES, Array, Shape
+from tosaref.ir import (
+    MOVES,
+    Array,
+    Shape,
+)
 
 TYPES = MOVABLE | {"i1": NO_PROFILE}
 
@@ -24,7 +29,7 @@ def _gather_rules(values: Operand, indices: Operand) -> Shape:
     return common("the batch sizes of values and indices", batch, index_batch), width, channels
 
 
-@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, effect=MOVES)
+@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, effect=MOVES, operands={1: uses.INDEX})
 def gather(values: Array, indices: Array) -> Array:
     """GATHER. Past a failed `REQUIRE`, an index that is out of range reads zeros."""
     inside = _in_range(indices, values.shape[1])
@@ -45,7 +50,7 @@ def _scatter_rules(values_in: Operand, indices: Operand, updates: Operand) -> Sh
     )
 
 
-@operator("tosa.scatter", "T i32 T -> T", TYPES, _scatter_rules, effect=MOVES)
+@operator("tosa.scatter", "T i32 T -> T", TYPES, _scatter_rules, effect=MOVES, operands={1: uses.DISTINCT_INDEX})
 def scatter(values_in: Array, indices: Array, updates: Array) -> Array:
     """SCATTER. Past a failed `REQUIRE`, an index that is out of range writes nothing, and the last write wins."""
     inside = _in_range(indices, values_in.shape[1])

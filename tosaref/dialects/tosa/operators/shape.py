@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.legacy import handler
+from tosaref.dialects.tosa import DIALECT
 from tosaref.dialects.tosa.context import error_if, lenient, refuse_poison, require
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import fits
@@ -16,6 +16,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_axis, check_scalar, common, spelled
 from tosaref.dialects.tosa.signatures import MOVABLE
 from tosaref.ir import (
+    EXACT,
     I64,
     MOVES,
     Array,
@@ -164,8 +165,9 @@ def _verify_as_shape(op: Operation, machine: Machine) -> None:
     error_if(not isinstance(result, ShapeType), f"must give a shape, not {result}")
 
 
+@DIALECT.operation("tosaref.as_shape", effect=EXACT, verify=_verify_as_shape)
 def _as_shape(op: Operation, machine: Machine) -> Kernel:
-    """Not TOSA's own: `releases` puts it where a tensor of run-time values did the job of a shape."""
+    """Not TOSA's own: history puts it where a tensor of run-time values did the job of a shape."""
     [length] = shape_of(op.results[0].type) or ()
 
     def run(x: Any) -> Array:
@@ -175,6 +177,3 @@ def _as_shape(op: Operation, machine: Machine) -> Kernel:
         return entries
 
     return run
-
-
-handler("tosaref.as_shape", _verify_as_shape, _as_shape)

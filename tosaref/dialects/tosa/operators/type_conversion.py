@@ -7,14 +7,19 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from tosaref.dialects.tosa import uses
 from tosaref.dialects.tosa.accuracy import Accuracy, Sample
+from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, error_if_value, lenient, require
 from tosaref.dialects.tosa.formats import Interval
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import checked_add, is_float, reinterpreted, width_of
 from tosaref.dialects.tosa.registry import operator
-from tosaref.dialects.tosa.scaling import Bound, apply_scale_16, apply_scale_32
-from tosaref.dialects.tosa.shapes import Operand, check_scalar, check_zero_point, common, same_shape
+from tosaref.dialects.tosa.scaling import apply_scale_16, apply_scale_32, bound_of
+from tosaref.dialects.tosa.shapes import Operand, check_scalar, check_zero_point, common
+from tosaref.dialects.tosa.shortcuts import elementwise as fast
+from tosaref.dialects.tosa.shortcuts.rescale import RESCALE
 from tosaref.dialects.tosa.signatures import BF16, FLOATS, FP, FP8, INT, INT16, INTEGERS, NO_PROFILE
 from tosaref.ir import (
     F64,
@@ -26,6 +31,7 @@ from tosaref.ir import (
     IntegerType,
     Shape,
     Type,
+    UnsupportedError,
     dtype_of,
     integer_range,
 )
@@ -51,6 +57,17 @@ RESCALE_TYPES = {
     for multiplier in (("i16", "i32") if profile == INT else ("i16",))
     for target in INTEGERS
 }
+
+
+def _cast_rules(x: Operand, *, input_unsigned: bool = False, signed_only: Older = False) -> Shape | None:
+    """`input_unsigned` is of version 1.1."""
+    if input_unsigned:
+        if signed_only:
+            raise UnsupportedError("input_unsigned is newer than this release, whose tools ignore it")
+        integer = not isinstance(x.element, FloatType) and x.element != I1
+        error_if(not integer, f"input_unsigned needs an integer input, not {x.element}")
+        lenient("input_unsigned on a cast")
+    return x.shape
 
 
 def _saturated(x: Array, out: Type) -> Array:
@@ -79,7 +96,7 @@ def _cast_results(sample: Sample) -> Interval | None:
         return sample.format.around(
             reference, np.where(reference > 0, inward, half), np.where(reference > 0, half, inward)
         )
-    if is_float(x) and out != I1 and sample.op.get("any_tie", False):
+    if is_float(x) and out != I1 and "any_tie" in sample.op.older:
         tie = np.where(x - np.floor(x) == 0.5, 0.5, 0)
         return sample.evaluate(x - tie), sample.evaluate(x + tie)
     return None
@@ -89,14 +106,19 @@ def _cast_results(sample: Sample) -> Interval | None:
     "tosa.cast",
     "in -> out",
     CAST_TYPES,
-    same_shape,
+    _cast_rules,
     effect=Approximate(Accuracy(_cast_results), Form.CAST),
     signs_zeros=True,
+    operands={0: uses.CARRIED},
+    history=history.CAST,
+    shortcuts=fast.CAST,
 )
-def cast(x: Array, *, out: Type) -> Array:
+def cast(x: Array, *, input_unsigned: bool = False, elements: tuple[Type, ...], out: Type) -> Array:
     """CAST. Integers are extended or truncated. Where `any_tie` permits either neighbour, this gives the even one."""
     if out == I1:
         return x != 0
+    if input_unsigned:
+        x = reinterpreted(x, unsigned=True) & (2 ** width_of(elements[0]) - 1)
     if is_float(x):
         return x if isinstance(out, FloatType) else _saturated(x, out)
     if not isinstance(out, FloatType):
@@ -177,6 +199,9 @@ def _rescale_results(sample: Sample) -> Interval | None:
     RESCALE_TYPES,
     _rescale_rules,
     effect=Approximate(Accuracy(_rescale_results), Form.RISING),
+    operands=uses.zero_points(3) | uses.SCALING,
+    history=history.RESCALE,
+    shortcuts=RESCALE,
 )
 def rescale(
     x: Array,
@@ -190,11 +215,12 @@ def rescale(
     per_channel: bool,
     input_unsigned: bool,
     output_unsigned: bool,
-    scale_bound: Bound = "HALF",
+    any_value: Older = False,
+    quarter_range: Older = False,
     out: Type,
 ) -> Array:
     """RESCALE. `INEXACT_ROUND` permits several results, and `SINGLE_ROUND` gives one of them."""
-    value = reinterpreted(x, input_unsigned)
+    value, scale_bound = reinterpreted(x, input_unsigned), bound_of(any_value, quarter_range)
     if zero := reinterpreted(input_zp, input_unsigned).item():
         value = np.subtract(value, zero, dtype=np.int32 if x.itemsize < 4 else np.int64)
     if not per_channel:

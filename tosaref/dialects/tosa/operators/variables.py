@@ -6,15 +6,20 @@ be malformed, and no value is needed to see it, so verification reports it.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from tosaref.dialects.legacy import handler
+from tosaref.dialects.tosa import DIALECT, measures, syntax
 from tosaref.dialects.tosa.context import error_if, evaluating, lenient
+from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.legality import check_tensor
+from tosaref.dialects.tosa.operator import TosaSpec
 from tosaref.dialects.tosa.shapes import spelled
-from tosaref.dialects.tosa.signatures import FP, INT, VARIABLE
+from tosaref.dialects.tosa.signatures import FP, INT, NO_PROFILE, VARIABLE
 from tosaref.ir import (
     DYNAMIC,
+    MOVES,
+    Attributes,
     Dense,
     IllegalError,
     Operation,
@@ -24,6 +29,7 @@ from tosaref.ir import (
     UnsupportedError,
     element_of,
     has_values,
+    plain,
     shape_of,
     shapes_agree,
     static_shape,
@@ -34,15 +40,21 @@ from tosaref.runtime import Kernel, Machine, expect_counts
 TYPES = {"i8": f"{INT} and {VARIABLE}", "f16": f"{FP} and {VARIABLE}", "f32": f"{FP} and {VARIABLE}"}
 
 
-def _name(op: Operation, attribute: str) -> str:
-    name = op.get(attribute)
-    if not isinstance(name, str):
-        raise IllegalError(f"the attribute '{attribute}' must be a name").at(op)
-    return name
+class Variable(Attributes):
+    sym_name: str
+    type: Any
+    var_shape: Any
+    initial_value: Any = None
+    without_effect = ("sym_visibility",)
+
+
+class Access(Attributes):
+    name: str
 
 
 def variable_type(variable: Operation) -> TensorType:
-    element, sizes = variable.attributes.get("type"), variable.attributes.get("var_shape")
+    declared = Variable.of(variable)
+    element, sizes = declared.type, declared.var_shape
     if not isinstance(element, Type) or element_of(element) != element:
         raise IllegalError("the attribute 'type' must be an element type").at(variable)
     if not has_values(element):
@@ -59,7 +71,7 @@ def _alike(found: Type, wanted: TensorType) -> bool:
 
 def _variable(access: Operation, machine: Machine) -> Operation:
     """The declaration that an access names: one in the module, or else one in its own function, or in any other."""
-    name = _name(access, "name")
+    name = Access.of(access).name
     found = machine.symbols.get(name)
     if found and found.name == "tosa.variable":
         return found
@@ -76,7 +88,8 @@ def _declarations(scope: Operation, name: str) -> list[Operation]:
 
 def _verify_variable(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 0)
-    name, type_, value = _name(op, "sym_name"), variable_type(op), op.attributes.get("initial_value")
+    declared = Variable.of(op)
+    name, type_, value = declared.sym_name, variable_type(op), declared.initial_value
     error_if(any(size is not None and size < 0 for size in type_.shape or ()), f"@{name} has a negative size")
     if machine.symbols.get(name) is op:
         count = len(_declarations(machine.module, name))
@@ -91,11 +104,10 @@ def _verify_variable(op: Operation, machine: Machine) -> None:
             lenient(f"a variable of {storage_of(type_)}")
 
 
-def _verify_access(op: Operation, machine: Machine) -> None:
-    writes = op.name == "tosa.variable_write"
+def _verify_access(op: Operation, machine: Machine, writes: bool) -> None:
     expect_counts(op, int(writes), int(not writes))
     found, wanted = (op.operands or op.results)[0].type, variable_type(_variable(op, machine))
-    error_if(not _alike(found, wanted), f"accesses @{op.get('name')} as {found}, but it has type {wanted}")
+    error_if(not _alike(found, wanted), f"accesses @{Access.of(op).name} as {found}, but it has type {wanted}")
 
 
 def _require_shape(value: Any, type_: Type, name: str) -> Any:
@@ -106,10 +118,10 @@ def _require_shape(value: Any, type_: Type, name: str) -> Any:
 
 def _read(op: Operation, machine: Machine) -> Kernel:
     """VARIABLE_READ. A variable that was never written has no natural value to go on with."""
-    variable, name = _variable(op, machine), op.get("name")
+    variable, name = _variable(op, machine), Access.of(op).name
 
     def run() -> Any:
-        value = machine.state[variable] if variable in machine.state else variable.get("initial_value", None)
+        value = machine.state[variable] if variable in machine.state else plain(Variable.of(variable).initial_value)
         if value is None:
             raise UnpredictableError(f"REQUIRE failed: @{name} must be written before it is read")
         return _require_shape(value, op.results[0].type, name)
@@ -119,7 +131,7 @@ def _read(op: Operation, machine: Machine) -> Kernel:
 
 def _write(op: Operation, machine: Machine) -> Kernel:
     """VARIABLE_WRITE."""
-    variable, name = _variable(op, machine), op.get("name")
+    variable, name = _variable(op, machine), Access.of(op).name
     type_ = variable_type(variable)
 
     def run(value: Any) -> None:
@@ -128,6 +140,40 @@ def _write(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
-handler("tosa.variable", _verify_variable, lambda op, machine: lambda: None)
-handler("tosa.variable_read", _verify_access, _read)
-handler("tosa.variable_write", _verify_access, _write)
+def _needs(op: Operation) -> set[str]:
+    values = (*op.operands, *op.results)
+    return {VARIABLE, TYPES.get(str(storage_of(values[0].type if values else variable_type(op))), NO_PROFILE)}
+
+
+_stateful = partial(TosaSpec, effect=MOVES, types=TYPES, needs=_needs)
+DIALECT.add(
+    _stateful(
+        name="tosa.variable",
+        verify=_verify_variable,
+        prepare=lambda op, machine: lambda: None,
+        attributes=Variable,
+        syntax=syntax.VARIABLE,
+        history=history.VARIABLE,
+        limits=[lambda op: measures.tensor(variable_type(op))],
+    )
+)
+DIALECT.add(
+    _stateful(
+        name="tosa.variable_read",
+        verify=partial(_verify_access, writes=False),
+        prepare=_read,
+        attributes=Access,
+        syntax=syntax.VARIABLE_READ,
+        history=history.VARIABLE_READ,
+    )
+)
+DIALECT.add(
+    _stateful(
+        name="tosa.variable_write",
+        verify=partial(_verify_access, writes=True),
+        prepare=_write,
+        attributes=Access,
+        syntax=syntax.VARIABLE_WRITE,
+        history=history.VARIABLE_WRITE,
+    )
+)

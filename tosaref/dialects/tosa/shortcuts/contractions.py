@@ -91,7 +91,7 @@ def _skips_padding(weight: Array, pad: Sequence[int]) -> bool:
     return is_float(weight) and any(pad) and not np.isfinite(weight).all()
 
 
-@shortcut("tosa.conv2d", "tosa.conv3d", least=256)
+@shortcut(least=256)
 def convolve(
     x: Array,
     weight: Array,
@@ -127,9 +127,11 @@ def convolve(
     return whole
 
 
-@shortcut("tosa.matmul", least=256)
+@shortcut(least=256)
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type, result: np.dtype[Any]) -> Array | None:
     """The columns of `b` are widened a panel at a time, so a large weight is never held in f64."""
+    if not (a.ndim == b.ndim == 3 and len(a) == len(b)):
+        return None
     (batch, height, terms), width = a.shape, b.shape[2]
     carrier = _carrier([(a, a_zp), (b, b_zp)], terms, None, out)
     if not carrier:
@@ -145,7 +147,7 @@ def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type, result: n
     return whole
 
 
-@shortcut("tosa.depthwise_conv2d", least=256)
+@shortcut(least=256)
 def depthwise(
     x: Array,
     weight: Array,

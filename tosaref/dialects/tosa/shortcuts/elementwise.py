@@ -16,18 +16,6 @@ from tosaref.ir import I16, I32, Array, FloatType, Type, integer_range
 Plain: TypeAlias = Callable[..., Array]
 
 
-def _named(names: str) -> list[str]:
-    return [f"tosa.{name}" for name in names.split()]
-
-
-FUNCTIONS = _named("cos erf exp log rsqrt sigmoid sin tanh")
-SIMPLE_UNARY = _named("abs ceil clamp floor negate reciprocal")
-SIMPLE_BINARY = _named("add sub mul equal greater greater_equal")
-"""With `SIMPLE_UNARY`, what NumPy does to f32 in one pass."""
-CHECKED = _named("abs add sub mul negate intdiv clz arithmetic_right_shift logical_left_shift logical_right_shift")
-"""What takes several passes over integers."""
-
-
 def blockwise(function: Plain, result: np.dtype[Any], *operands: Array) -> Array:
     """An elementwise function of operands that broadcast, with no temporary larger than a block."""
     whole = np.empty(np.broadcast_shapes(*(x.shape for x in operands)), result)
@@ -61,12 +49,12 @@ def tabulated(function: Plain, x: Array) -> Array | None:
     return whole
 
 
-@shortcut(*FUNCTIONS, *SIMPLE_UNARY, "tosa.cast", least=BLOCK)
+@shortcut(least=BLOCK)
 def narrow_floats_by_table(x: Array, *constants: Array, plain: Plain) -> Array | None:
     return tabulated(lambda every: plain(every, *constants), x) if is_float(x) else None
 
 
-@shortcut("tosa.table", least=BLOCK // 4)
+@shortcut(least=BLOCK // 4)
 def table_of_interpolations(x: Array, entries: Array) -> Array | None:
     """For i16, all 128 steps between each pair of entries are worked out first."""
     if x.itemsize != 2 or entries.size != 513:
@@ -83,17 +71,17 @@ def table_of_interpolations(x: Array, entries: Array) -> Array | None:
     return whole
 
 
-@shortcut("tosa.table", "tosa.negate", least=BLOCK // 8)
+@shortcut(least=BLOCK // 8)
 def narrow_integers_by_table(x: Array, *constants: Array, plain: Plain) -> Array | None:
     return None if is_float(x) else tabulated(lambda every: plain(every, *constants), x)
 
 
-@shortcut("tosa.table", least=2 * BLOCK)
+@shortcut(least=2 * BLOCK)
 def table_in_blocks(x: Array, entries: Array, *, plain: Plain, result: np.dtype[Any]) -> Array | None:
     return blockwise(lambda block: plain(block, entries), result, x) if x.size > BLOCK else None
 
 
-@shortcut("tosa.mul", least=BLOCK // 8)
+@shortcut(least=BLOCK // 8)
 def mul_with_shift(x: Array, y: Array, shift: Array, *, as_scale: bool, result: np.dtype[Any]) -> Array | None:
     """In i32 where the operands are small enough. Up to a shift of 62, adding the half cannot overflow i64."""
     amount = shift.item()
@@ -112,7 +100,7 @@ def mul_with_shift(x: Array, y: Array, shift: Array, *, as_scale: bool, result: 
     return blockwise(shifted, result, x, y)
 
 
-@shortcut("tosa.intdiv", least=BLOCK // 8)
+@shortcut(least=BLOCK // 8)
 def intdiv_in_floats(x: Array, y: Array, *, out: Type, result: np.dtype[Any]) -> Array | None:
     """An f64 quotient of i32s is too close to the true one to cross an integer, and a conversion truncates."""
 
@@ -124,7 +112,7 @@ def intdiv_in_floats(x: Array, y: Array, *, out: Type, result: np.dtype[Any]) ->
     return blockwise(quotient, result, x, y) if out == I32 and x.dtype == y.dtype == np.int32 else None
 
 
-@shortcut("tosa.clz", least=BLOCK // 8)
+@shortcut(least=BLOCK // 8)
 def clz_by_exponent(x: Array, *, out: Type, result: np.dtype[Any]) -> Array | None:
     """The exponent field of an f64 is 1022 more than its length in bits. The half gives 0 a length of 0."""
 
@@ -134,7 +122,7 @@ def clz_by_exponent(x: Array, *, out: Type, result: np.dtype[Any]) -> Array | No
     return blockwise(zeros, result, x) if out == I32 and x.dtype == np.int32 else None
 
 
-@shortcut("tosa.cast", least=BLOCK // 8)
+@shortcut(least=BLOCK // 8)
 def cast_from_f32(x: Array, *, out: Type, result: np.dtype[Any]) -> Array | None:
     """To integers, by clipping in a float type that holds their limits."""
     if x.dtype != np.float32 or isinstance(out, FloatType) or not 1 < width_of(out) <= 32:
@@ -149,28 +137,39 @@ def cast_from_f32(x: Array, *, out: Type, result: np.dtype[Any]) -> Array | None
     return blockwise(saturated, result, x)
 
 
-@shortcut("tosa.cast", least=2 * BLOCK)
-def cast_in_blocks(x: Array, *, plain: Plain, out: Type, result: np.dtype[Any]) -> Array | None:
-    if result == np.float32 and x.dtype.kind in "iu" and x.itemsize <= 4:
+@shortcut(least=2 * BLOCK)
+def cast_in_blocks(x: Array, *, input_unsigned: bool, plain: Plain, out: Type, result: np.dtype[Any]) -> Array | None:
+    if result == np.float32 and x.dtype.kind in "iu" and x.itemsize <= 4 and not input_unsigned:
         return x.astype(result)
     return blockwise(plain, result, x) if is_float(x) or isinstance(out, FloatType) else None
 
 
-@shortcut(*FUNCTIONS, "tosa.pow", "tosa.select", least=2 * BLOCK)
+@shortcut(least=2 * BLOCK)
 def in_blocks(*operands: Array, plain: Plain, result: np.dtype[Any]) -> Array:
     return blockwise(plain, result, *operands)
 
 
-@shortcut("tosa.maximum", "tosa.minimum", least=2 * BLOCK)
+@shortcut(least=2 * BLOCK)
 def floats_in_blocks(*operands: Array, plain: Plain, result: np.dtype[Any]) -> Array | None:
     return blockwise(plain, result, *operands) if is_float(operands[0]) else None
 
 
-@shortcut(*SIMPLE_UNARY, *SIMPLE_BINARY, least=2 * BLOCK)
+@shortcut(least=2 * BLOCK)
 def narrow_floats_in_blocks(*operands: Array, plain: Plain, result: np.dtype[Any]) -> Array | None:
     return blockwise(plain, result, *operands) if is_float(operands[0]) and operands[0].itemsize < 4 else None
 
 
-@shortcut(*CHECKED, least=4 * BLOCK)
+@shortcut(least=4 * BLOCK)
 def integers_in_blocks(*operands: Array, plain: Plain, result: np.dtype[Any]) -> Array | None:
     return None if is_float(operands[0]) else blockwise(plain, result, *operands)
+
+
+FUNCTION = (narrow_floats_by_table, in_blocks)
+SIMPLE_UNARY = (narrow_floats_by_table, narrow_floats_in_blocks)
+"""For what NumPy does to f32 in one pass."""
+SIMPLE_BINARY = (narrow_floats_in_blocks,)
+CHECKED = (integers_in_blocks,)
+"""For what takes several passes over integers."""
+NEGATE = (*SIMPLE_UNARY, narrow_integers_by_table, *CHECKED)
+CAST = (narrow_floats_by_table, cast_from_f32, cast_in_blocks)
+TABLE = (table_of_interpolations, narrow_integers_by_table, table_in_blocks)

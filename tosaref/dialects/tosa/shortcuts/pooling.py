@@ -31,7 +31,7 @@ def _sliding_sums(x: Array, axis: int, taps: int, step: int) -> Array:
     return total
 
 
-@shortcut("tosa.avg_pool2d", least=256)
+@shortcut(least=256)
 def avg_pool2d(
     x: Array,
     input_zp: Array,

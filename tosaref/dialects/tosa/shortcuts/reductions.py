@@ -21,7 +21,7 @@ def _around(x: Array, axis: int) -> tuple[Array, tuple[int, ...]]:
     return x.reshape(prod(x.shape[:axis]), x.shape[axis], -1), (*x.shape[:axis], 1, *x.shape[axis + 1 :])
 
 
-@shortcut("tosa.reduce_sum", least=BLOCK // 4)
+@shortcut(least=BLOCK // 4)
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array | None:
     """A product with a vector of ones, in f64. That is exact for integers whose partial sums all fit i32."""
     if x.itemsize > 4:
@@ -57,11 +57,11 @@ def _extreme(pick: np.ufunc, x: Array, axis: int) -> Array | None:
     return None if is_float(x) and not (np.abs(found) > 0).all() else found.reshape(shape)
 
 
-@shortcut("tosa.reduce_max", least=BLOCK // 4)
+@shortcut(least=BLOCK // 4)
 def reduce_max(x: Array, *, axis: int) -> Array | None:
     return _extreme(np.maximum, x, axis)
 
 
-@shortcut("tosa.reduce_min", least=BLOCK // 4)
+@shortcut(least=BLOCK // 4)
 def reduce_min(x: Array, *, axis: int) -> Array | None:
     return _extreme(np.minimum, x, axis)

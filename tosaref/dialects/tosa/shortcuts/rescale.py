@@ -9,7 +9,7 @@ import numpy as np
 
 from tosaref.dialects.tosa.blocks import BLOCK, along_row, row_length
 from tosaref.dialects.tosa.numerics import peak
-from tosaref.dialects.tosa.scaling import Bound
+from tosaref.dialects.tosa.scaling import Bound, bound_of
 from tosaref.dialects.tosa.shortcut import shortcut
 from tosaref.dialects.tosa.shortcuts.elementwise import Plain, blockwise, tabulated
 from tosaref.ir import Array, Type, integer_range
@@ -43,14 +43,14 @@ def _factors(
     return Factors(along_row(multiplier * unit, length), nudge, min(legal, 2**31, _EXACT // (peak(multiplier) + 1)))
 
 
-@shortcut("tosa.rescale", least=BLOCK)
+@shortcut(least=BLOCK)
 def rescale_by_table(x: Array, multiplier: Array, *constants: Array, plain: Plain) -> Array | None:
     if x.itemsize > 1 or multiplier.size > 1:
         return None
     return tabulated(lambda every: plain(every, multiplier, *constants), x)
 
 
-@shortcut("tosa.rescale", least=64)
+@shortcut(least=64)
 def rescale_in_floats(
     x: Array,
     multiplier: Array,
@@ -62,7 +62,8 @@ def rescale_in_floats(
     rounding_mode: str,
     input_unsigned: bool,
     output_unsigned: bool,
-    scale_bound: Bound,
+    any_value: bool,
+    quarter_range: bool,
     out: Type,
     result: np.dtype[Any],
 ) -> Array | None:
@@ -70,7 +71,9 @@ def rescale_in_floats(
     if not signed or result.itemsize > 4 or (output_zp.item() and result.itemsize == 4):
         return None
     zero, length = input_zp.item(), row_length(x.shape)
-    factors = _factors(multiplier.tobytes(), shift.tobytes(), length, scale32, rounding_mode, scale_bound)
+    factors = _factors(
+        multiplier.tobytes(), shift.tobytes(), length, scale32, rounding_mode, bound_of(any_value, quarter_range)
+    )
     if not factors or peak(x) + abs(zero) >= factors.limit:
         return None
 
@@ -96,7 +99,10 @@ def rescale_in_floats(
     return whole
 
 
-@shortcut("tosa.rescale", least=4 * BLOCK)
+@shortcut(least=4 * BLOCK)
 def rescale_in_blocks(x: Array, *constants: Array, plain: Plain, result: np.dtype[Any]) -> Array | None:
     """A block holds whole rows, which start at channel 0."""
     return blockwise(lambda block: plain(block, *constants), result, x) if x.shape[-1] <= BLOCK else None
+
+
+RESCALE = (rescale_by_table, rescale_in_floats, rescale_in_blocks)

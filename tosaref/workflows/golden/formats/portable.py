@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.tosa.operator import Operator, TosaSpec
+from tosaref.dialects.tosa.uses import RESULT_SIZES
 from tosaref.files import Function, Program
 from tosaref.ir import (
     I32,
@@ -39,26 +41,13 @@ from tosaref.workflows.golden.vectors import Expected, VectorSet
 
 RELEASE = 22
 """Of the tools that the formats are written for."""
-_OLD_MEANINGS = ("leftover", "nan_as_minimum", "any_crop", "output_size", "float_grid")
-"""What `releases` adds to a TOSA operation whose meaning has changed. No other tool knows these."""
 _OF_FUNCTIONS = ("sym_name", "function_type", "sym_visibility")
-_BROADCASTING = {
-    f"tosa.{name}"
-    for names in (
-        "add sub mul intdiv pow maximum minimum select equal greater greater_equal",
-        "bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor",
-        "logical_left_shift logical_right_shift arithmetic_right_shift",
-    )
-    for name in names.split()
-}
-_RESULT_SIZES_AT = {"tosa.reshape": 1, "tosa.slice": 2}
-"""The operands that give the result's shape, and may do so with -1."""
 
 
 def portable(function: Function, inputs: Sequence[Array] | None = None) -> tuple[Operation, Operation]:
     """A copy of the module, and the function in it. With `inputs`, each size is the one that it has for them."""
     for op in function.module.walk():
-        if op.name == "tosa.fully_connected":
+        if isinstance(op.spec, Operator) and not op.spec.specified:
             raise UnsupportedError("TOSA 1.0 has no such operator, so only --format npy, c or raw can hold it").at(op)
     copies: dict[Any, Any] = {}
     module = function.module.clone(copies)
@@ -116,7 +105,7 @@ def _permitted(output: Array, expected: Expected) -> bool:
 def _known(op: Operation, name: str) -> bool:
     if op.name == "func.func":
         return name in _OF_FUNCTIONS
-    return op.dialect != "tosa" or (name not in _OLD_MEANINGS and (op.name, name) != ("tosa.cast", "rounding_mode"))
+    return not isinstance(op.spec, TosaSpec) or name in op.spec.attributes.names() - op.older
 
 
 def _signless(attribute: Attribute) -> Attribute:
@@ -170,18 +159,19 @@ def _make_static(entry: Operation, shapes: dict[Value, tuple[int, ...]]) -> None
 
 def _sizes_for(op: Operation) -> list[Operation]:
     """Gives the operation its result's sizes as a new constant."""
-    if op.name not in _RESULT_SIZES_AT or (sizes := static_shape(op.results[0].type)) is None:
+    positions = [n for n, use in op.spec.operands.items() if use is RESULT_SIZES] if op.spec else []
+    if not positions or (sizes := static_shape(op.results[0].type)) is None:
         return []
     constant = _shape_constant(sizes)
-    op.operands[_RESULT_SIZES_AT[op.name]] = constant.results[0]
+    op.operands[positions[0]] = constant.results[0]
     return [constant]
 
 
 def _equal_ranks(op: Operation) -> list[Operation]:
     """Reshapes the operands of lower rank, which older releases broadcast."""
-    if op.name not in _BROADCASTING:
+    if not (isinstance(op.spec, Operator) and op.spec.broadcasts):
         return []
-    shapes = [shape_of(value.type) for value in (op.operands[:2] if op.name == "tosa.mul" else op.operands)]
+    shapes = [shape_of(value.type) for value, slot in zip(op.operands, op.spec.signature.operands) if not slot.constant]
     rank, added = max(len(shape or ()) for shape in shapes), []
     for n, shape in enumerate(shapes):
         if shape is None or len(shape) == rank:
