@@ -9,17 +9,39 @@ import numpy as np
 
 from tosaref.dialects.common import shaped
 from tosaref.dialects.common.shaped import of_kind
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.bufferization import DIALECT, history, syntax
+from tosaref.dialects.common import history as common_history, syntax as common_syntax
+from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
+from tosaref.ir import IllegalError, shape_of
 from tosaref.dialects.memref.layouts import buffer_holding
 from tosaref.dialects.memref.storage import expect_same_shape, freeing
 from tosaref.ir import I1, MemRefType, Operation, TensorType, Verify
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
 
 
+class Aliasing(Attributes):
+    without_effect = ("restrict", "writable")
+
+
+class ToBuffer(Attributes):
+    read_only: bool = False
+
+
+class AllocTensor(Attributes):
+    without_effect = ("memory_space", "escape")
+
+
+class Materialize(Attributes):
+    restrict: bool = False
+    writable: bool = False
+
+
 def _conversion(source: type[TensorType | MemRefType], result: type[TensorType | MemRefType]) -> Verify:
     def verify(op: Operation, machine: Machine) -> None:
         expect_counts(op, 1, 1)
         shaped.expect_compatible(of_kind(op.operands[0], source), of_kind(op.results[0], result))
+        before, after = op.operands[0].type, op.results[0].type
+        expect(source is result or shape_of(before) == shape_of(after), f"the shapes of {before} and {after} differ")
 
     return verify
 
@@ -29,22 +51,24 @@ def _as_result(op: Operation, value: Any) -> Any:
     return value
 
 
-@operation("bufferization.to_tensor", verify=_conversion(MemRefType, TensorType))
+@DIALECT.operation("bufferization.to_tensor", effect=MOVES, attributes=Aliasing, syntax=syntax.TO_TENSOR, history=[Former("memref.tensor_load", 13)], verify=_conversion(MemRefType, TensorType))
 def _to_tensor(op: Operation, machine: Machine) -> Kernel:
     return lambda memref: _as_result(op, memref.read())
 
 
-@operation("bufferization.to_buffer", verify=_conversion(TensorType, MemRefType))
+@DIALECT.operation("bufferization.to_buffer", effect=MOVES, attributes=ToBuffer, syntax=syntax.TO_BUFFER, history=[Former("memref.buffer_cast", 13), Former("bufferization.to_memref", 20)], verify=_conversion(TensorType, MemRefType))
 def _to_buffer(op: Operation, machine: Machine) -> Kernel:
+    read_only = ToBuffer.of(op).read_only
+
     def run(tensor: Any) -> MemRef:
         memref = buffer_holding(_as_result(op, tensor), op.results[0].type, machine)
-        memref.allocation.constant = "read_only" in op.attributes
+        memref.allocation.constant = read_only
         return memref
 
     return run
 
 
-@operation("bufferization.clone", verify=_conversion(MemRefType, MemRefType))
+@DIALECT.operation("bufferization.clone", effect=MOVES, syntax=common_syntax.CAST, history=[Former("memref.clone", 13)], verify=_conversion(MemRefType, MemRefType))
 def _clone(op: Operation, machine: Machine) -> Kernel:
     return lambda memref: buffer_holding(_as_result(op, memref.read()), op.results[0].type, machine)
 
@@ -60,7 +84,7 @@ def _verify_alloc_tensor(op: Operation, machine: Machine) -> None:
         shaped.expect_dynamic_sizes(result, sizes)
 
 
-@operation("bufferization.alloc_tensor", verify=_verify_alloc_tensor)
+@DIALECT.operation("bufferization.alloc_tensor", effect=MOVES, attributes=AllocTensor, syntax=syntax.ALLOC_TENSOR, history=[Upgrade(history.no_size_hint)], verify=_verify_alloc_tensor)
 def _alloc_tensor(op: Operation, machine: Machine) -> Kernel:
     sizes, copy, _ = op.segments(3)
     if copy:
@@ -75,9 +99,12 @@ def _verify_materialize(op: Operation, machine: Machine) -> None:
     shaped.expect_compatible(of_kind(op.operands[0], TensorType), destination)
     wanted = [] if isinstance(destination, MemRefType) else [of_kind(op.operands[1], TensorType)]
     expect([value.type for value in op.results] == wanted, f"its results do not suit a destination of {destination}")
+    flags = Materialize.of(op)
+    expect(flags.writable != bool(wanted), "must be writable if its destination is a memref, and only then")
+    expect(not (flags.restrict and wanted), "can be restrict only if its destination is a memref")
 
 
-@operation("bufferization.materialize_in_destination", verify=_verify_materialize)
+@DIALECT.operation("bufferization.materialize_in_destination", effect=MOVES, attributes=Materialize, syntax=syntax.MATERIALIZE_IN_DESTINATION, history=[Former("memref.tensor_store", 17, syntax.TENSOR_STORE), Upgrade(history.stored)], verify=_verify_materialize)
 def _materialize_in_destination(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any, destination: Any) -> Any:
         expect_same_shape(source, destination)
@@ -97,7 +124,7 @@ def _verify_dealloc(op: Operation, machine: Machine) -> None:
         of_kind(value, MemRefType)
 
 
-@operation("bufferization.dealloc", verify=_verify_dealloc)
+@DIALECT.operation("bufferization.dealloc", effect=MOVES, syntax=syntax.DEALLOC, verify=_verify_dealloc)
 def _dealloc(op: Operation, machine: Machine) -> Kernel:
     """Frees, once, each owned buffer that no retained memref aliases. Says of each retained one if it is owned."""
     count, free = len(op.segments(3)[0]), freeing(op, machine)
@@ -120,7 +147,7 @@ def _verify_dealloc_tensor(op: Operation, machine: Machine) -> None:
     of_kind(op.operands[0], TensorType)
 
 
-@operation("bufferization.dealloc_tensor", verify=_verify_dealloc_tensor)
+@DIALECT.operation("bufferization.dealloc_tensor", effect=MOVES, syntax=syntax.DEALLOC_TENSOR, verify=_verify_dealloc_tensor)
 def _dealloc_tensor(op: Operation, machine: Machine) -> Kernel:
     """Which tensors share the freed storage is up to bufferization, so later uses are not checked."""
     return lambda tensor: None

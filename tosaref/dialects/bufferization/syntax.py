@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tosaref.dialects.memref.syntax import tensor_like
-from tosaref.dialects.tensor.syntax import closing_signature, closing_type, read_flags
+from tosaref.dialects.common.syntax import closing_signature, closing_type, read_flags
 from tosaref.ir import I1, Operation, Type, Value
-from tosaref.text.legacy_syntax import syntax
+from tosaref.ir import Syntax
 from tosaref.text.operands import set_segments
 from tosaref.text.parser import Parser
 
 
-@syntax("bufferization.to_tensor", "memref.tensor_load")
 def _to_tensor(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     read_flags(p, op, "restrict", "writable")
@@ -20,7 +19,6 @@ def _to_tensor(p: Parser, op: Operation) -> Sequence[Type]:
     return [p.type() if p.accept("to") else tensor_like(memref)]
 
 
-@syntax("bufferization.to_buffer", "bufferization.to_memref", "memref.buffer_cast")
 def _to_buffer(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     read_flags(p, op, "read_only")
@@ -30,14 +28,12 @@ def _to_buffer(p: Parser, op: Operation) -> Sequence[Type]:
     return [memref]
 
 
-@syntax("bufferization.alloc_tensor")
 def _alloc_tensor(p: Parser, op: Operation) -> Sequence[Type]:
     sizes, copy = p.listed(p.operand), p.listed(p.operand) if p.accept("copy") else []
     set_segments(op, sizes, copy, [p.operand()] if p.accept("size_hint") and p.accept("=") else [])
     return [closing_type(p, op, *copy)]
 
 
-@syntax("bufferization.materialize_in_destination")
 def _materialize_in_destination(p: Parser, op: Operation) -> Sequence[Type]:
     source = p.operand()
     p.expect("in")
@@ -46,7 +42,6 @@ def _materialize_in_destination(p: Parser, op: Operation) -> Sequence[Type]:
     return closing_signature(p, op)
 
 
-@syntax("bufferization.dealloc")
 def _dealloc(p: Parser, op: Operation) -> Sequence[Type]:
     def memrefs() -> list[Value]:
         p.expect("(")
@@ -60,3 +55,24 @@ def _dealloc(p: Parser, op: Operation) -> Sequence[Type]:
     set_segments(op, freed, conditions, retained)
     p.attribute_dict(op.attributes)
     return [I1] * len(retained)
+
+
+def _tensor_store(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = p.separated(p.operand)
+    p.declare(op, op.operands[:1], [tensor_like(closing_type(p, op, *op.operands[1:]))])
+    return ()
+
+
+def _dealloc_tensor(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand()]
+    closing_type(p, op, *op.operands)
+    return ()
+
+
+TO_TENSOR = Syntax(_to_tensor)
+TO_BUFFER = Syntax(_to_buffer)
+ALLOC_TENSOR = Syntax(_alloc_tensor)
+MATERIALIZE_IN_DESTINATION = Syntax(_materialize_in_destination)
+DEALLOC = Syntax(_dealloc)
+TENSOR_STORE = Syntax(_tensor_store)
+DEALLOC_TENSOR = Syntax(_dealloc_tensor)

@@ -17,19 +17,25 @@ from tosaref.dialects.common.shaped import (
     resolved,
     shown,
 )
-from tosaref.ir import IllegalError, IndexType, IntegerType, Operation, Type, UnpredictableError, shapes_agree
+from tosaref.ir import Attributes, IllegalError, IndexType, IntegerType, Operation, Type, UnpredictableError, shapes_agree
 from tosaref.runtime import Machine, expect, expect_counts
 
 Reshaping = Callable[..., Sequence[int]]
 """Takes the source's shape and the other operands, and gives the result's shape."""
 
 
+class Collapse(Attributes):
+    reassociation: tuple[tuple[int, ...], ...]
+
+
+class Expand(Collapse):
+    static_output_shape: tuple[int, ...]
+
+
 def _verify_groups(op: Operation, collapsed: Type, expanded: Type) -> None:
     expect_same_element(collapsed, expanded)
-    groups, few, many = op.get("reassociation"), ranked(collapsed), ranked(expanded)
-    nested = isinstance(groups, tuple) and all(isinstance(group, tuple) and group for group in groups)
-    whole = nested and all(type(axis) is int for group in groups for axis in group)
-    expect(whole, "reassociation must list groups of dimensions")
+    groups, few, many = Collapse.of(op).reassociation, ranked(collapsed), ranked(expanded)
+    expect(all(groups), "reassociation must list groups of dimensions")
     listed = [list(group) for group in groups]
     expect(len(groups) == len(few), f"the reassociation {listed} needs one group for each dimension of {collapsed}")
     if not groups:
@@ -39,7 +45,9 @@ def _verify_groups(op: Operation, collapsed: Type, expanded: Type) -> None:
     expect(in_order, f"the reassociation {listed} must name each dimension of {expanded} once, in order")
     for size, group in zip(few, listed):
         parts: list[Any] = [many[axis] for axis in group]
-        if size is not None and None not in parts and prod(parts) != size:
+        if (size is None) != (None in parts):
+            raise IllegalError(f"dimensions {group} of {expanded} must be dynamic just if their size in {collapsed} is")
+        if size is not None and prod(parts) != size:
             raise IllegalError(
                 f"dimensions {group} of {expanded} hold {prod(parts)} elements, but {size} in {collapsed}"
             )
@@ -60,7 +68,7 @@ def verify_collapse(op: Operation, machine: Machine) -> None:
 
 
 def collapsing(op: Operation, machine: Machine) -> Reshaping:
-    groups, type_ = op.get("reassociation"), op.results[0].type
+    groups, type_ = Collapse.of(op).reassociation, op.results[0].type
 
     def collapse(source: Sequence[int]) -> Sequence[int]:
         shape = _merged(source, groups)
@@ -80,7 +88,7 @@ def verify_expand(op: Operation, machine: Machine) -> None:
 
 
 def expanding(op: Operation, machine: Machine) -> Reshaping:
-    groups, type_ = op.get("reassociation"), op.results[0].type
+    groups, type_ = Collapse.of(op).reassociation, op.results[0].type
     sizes = mixed(op, "static_output_shape", op.operands[1:])
 
     def expand(source: Sequence[int], *operands: Any) -> Sequence[int]:

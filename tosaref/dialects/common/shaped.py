@@ -10,7 +10,6 @@ import numpy as np
 
 from tosaref.dialects.common.control import integers
 from tosaref.dialects.common.indexing import expect_indices
-from tosaref.dialects.legacy import operation
 from tosaref.ir import (
     DYNAMIC,
     IllegalError,
@@ -150,14 +149,13 @@ def uninitialised(op: Operation, machine: Machine) -> Kernel:
     return lambda: value
 
 
-def _verify_dim(op: Operation, machine: Machine) -> None:
+def verify_dim(op: Operation, machine: Machine) -> None:
     expect_counts(op, 2, 1)
     own_type(op, op.operands[0])
     expect_indices([op.operands[1], *op.results], "dimension and result")
 
 
-@operation("tensor.dim", "memref.dim", verify=_verify_dim, lanewise=True)
-def _dim(op: Operation, machine: Machine) -> Kernel:
+def dim(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any, dimension: Any) -> Any:
         axes, rank = np.asarray(machine.defined(dimension, "the dimension")), len(source.shape)
         outside = axes[(axes < 0) | (axes >= rank)]
@@ -168,12 +166,11 @@ def _dim(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
-def _verify_rank(op: Operation, machine: Machine) -> None:
+def verify_rank(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     own_type(op, op.operands[0])
     expect_indices(op.results, "results")
 
 
-@operation("tensor.rank", "memref.rank", verify=_verify_rank, lanewise=True)
-def _rank(op: Operation, machine: Machine) -> Kernel:
+def rank(op: Operation, machine: Machine) -> Kernel:
     return lambda source: np.int64(len(source.shape))

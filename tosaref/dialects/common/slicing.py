@@ -7,7 +7,33 @@ from typing import Any, NamedTuple
 
 from tosaref.dialects.common.shaped import Mixed, expect_same_element, mixed, ranked, resolved, shown
 from tosaref.ir import IllegalError, Operation, Shape, Type, UnpredictableError, UnsupportedError
+from tosaref.dialects.common.history import MIXED_LISTS
+from tosaref.ir import Attributes, History, Upgrade
 from tosaref.runtime import Machine, expect
+
+_UNCHECKED = "unchecked bounds"
+
+
+class Sliced(Attributes):
+    static_offsets: tuple[int, ...]
+    static_sizes: tuple[int, ...]
+    static_strides: tuple[int, ...]
+
+
+def _unchecked_bounds(op: Operation, release: int) -> None:
+    """Before release 21, a slice that the types show to be out of bounds was legal until it ran."""
+    if release < 21:
+        op.older |= {_UNCHECKED}
+
+
+SLICE_HISTORY: History = (*MIXED_LISTS, Upgrade(_unchecked_bounds))
+
+
+def _is_within(offset: int, size: int, stride: int, extent: int) -> bool:
+    """Along one axis, as MLIR's runtime verification has it: an empty range may start at the end."""
+    if size <= 0:
+        return size == 0 and 0 <= offset <= extent
+    return 0 <= offset < extent and 0 <= offset + (size - 1) * stride < extent
 
 
 class Window(NamedTuple):
@@ -16,11 +42,8 @@ class Window(NamedTuple):
     strides: list[int]
 
     def expect_within(self, shape: Sequence[int]) -> None:
-        """An empty window touches no element, so it may lie anywhere."""
-        if min(self.sizes, default=1) == 0:
-            return
         for offset, size, stride, extent in zip(self.offsets, self.sizes, self.strides, shape):
-            if size < 0 or not (0 <= offset < extent and 0 <= offset + (size - 1) * stride < extent):
+            if not _is_within(offset, size, stride, extent):
                 raise UnpredictableError(
                     f"the slice with offsets {self.offsets}, sizes {self.sizes} and strides {self.strides} "
                     f"is out of bounds for shape {list(shape)}"
@@ -68,6 +91,15 @@ class Slice(NamedTuple):
         if kept is None:
             raise IllegalError(f"a slice of sizes {shown(self.sizes)} cannot have the type {part}")
         return kept
+
+
+def expect_static_bounds(op: Operation, leading: int) -> None:
+    """The last of the `leading` operands is what is sliced."""
+    whole = op.operands[leading - 1].type
+    for axis, (offset, size, stride, extent) in enumerate(zip(*Slice.of(op, leading), ranked(whole))):
+        if offset is not None and extent is not None and _UNCHECKED not in op.older:
+            fits = _is_within(offset, 0 if size is None else size, stride or 0, extent)
+            expect(fits, f"the slice is out of bounds in dimension {axis} of {whole}")
 
 
 def _matched(sizes: Mixed, shape: Shape) -> list[int] | None:

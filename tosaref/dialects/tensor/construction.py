@@ -11,7 +11,11 @@ import numpy as np
 from tosaref.dialects.common import shaped
 from tosaref.dialects.common.indexing import with_part
 from tosaref.dialects.common.shaped import Mixed, own_type, ranked, shown
-from tosaref.dialects.legacy import operation, terminator
+from tosaref.dialects.tensor import DIALECT, history, syntax
+from tosaref.dialects.common import history as common_history, syntax as common_syntax
+from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
+from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced
+from tosaref.dialects.common import shaped
 from tosaref.ir import (
     INDEX,
     Array,
@@ -26,7 +30,7 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
-terminator("tensor.yield")
+DIALECT.terminator("tensor.yield", syntax=syntax.YIELD)
 
 
 def _repeated(scalar: Any, shape: Sequence[int]) -> Any:
@@ -49,7 +53,7 @@ def _verify_empty(op: Operation, machine: Machine) -> None:
     shaped.expect_dynamic_sizes(own_type(op, op.results[0]), op.operands)
 
 
-operation("tensor.empty", verify=_verify_empty)(shaped.uninitialised)
+DIALECT.operation("tensor.empty", effect=MOVES, syntax=syntax.EMPTY, history=[Former("linalg.init_tensor", 15, syntax.INIT_TENSOR), Upgrade(history.sizes_from_type)], verify=_verify_empty)(shaped.uninitialised)
 
 
 def _verify_splat(op: Operation, machine: Machine) -> None:
@@ -59,7 +63,7 @@ def _verify_splat(op: Operation, machine: Machine) -> None:
     shaped.expect_dynamic_sizes(result, op.operands[1:])
 
 
-@operation("tensor.splat", verify=_verify_splat)
+@DIALECT.operation("tensor.splat", effect=MOVES, syntax=syntax.SPLAT, verify=_verify_splat)
 def _splat(op: Operation, machine: Machine) -> Kernel:
     return lambda scalar, *sizes: _repeated(scalar, shaped.new_shape(op.results[0].type, sizes, machine))
 
@@ -72,18 +76,22 @@ def _verify_from_elements(op: Operation, machine: Machine) -> None:
     _expect_elements(op.operands, result)
 
 
-@operation("tensor.from_elements", verify=_verify_from_elements)
+@DIALECT.operation("tensor.from_elements", effect=MOVES, syntax=syntax.FROM_ELEMENTS, verify=_verify_from_elements)
 def _from_elements(op: Operation, machine: Machine) -> Kernel:
     type_ = op.results[0].type
     dtype, shape = dtype_of(type_), shaped.new_shape(type_, (), machine)
     return lambda *scalars: _stacked(scalars, dtype, shape)
 
 
+class Concat(Attributes):
+    dim: int
+
+
 def _verify_concat(op: Operation, machine: Machine) -> None:
     shaped.expect_operands(op, 1, 1)
-    result, axis = own_type(op, op.results[0]), op.get("dim")
+    result, axis = own_type(op, op.results[0]), Concat.of(op).dim
     rank = len(ranked(result))
-    expect(type(axis) is int and 0 <= axis < rank, f"{result} has no dimension {axis}")
+    expect(0 <= axis < rank, f"{result} has no dimension {axis}")
     for value in op.operands:
         shaped.expect_same_element(own_type(op, value), result)
         expect(len(ranked(value.type)) == rank, f"the ranks of {value.type} and {result} differ")
@@ -96,9 +104,9 @@ def _verify_concat(op: Operation, machine: Machine) -> None:
         expect(fits, f"in dimension {position}, the operands' sizes {shown(sizes)} cannot make {result}")
 
 
-@operation("tensor.concat", verify=_verify_concat)
+@DIALECT.operation("tensor.concat", effect=MOVES, attributes=Concat, syntax=syntax.CONCAT, verify=_verify_concat)
 def _concat(op: Operation, machine: Machine) -> Kernel:
-    axis, type_ = op.get("dim"), op.results[0].type
+    axis, type_ = Concat.of(op).dim, op.results[0].type
 
     def run(*parts: Any) -> Any:
         shapes = [list(part.shape) for part in parts]
@@ -161,10 +169,16 @@ def _verify_generate(op: Operation, machine: Machine) -> None:
     _verify_element_body(op, result)
 
 
-@operation("tensor.generate", verify=_verify_generate)
+@DIALECT.operation("tensor.generate", effect=CONTROLS, syntax=syntax.GENERATE, verify=_verify_generate)
 def _generate(op: Operation, machine: Machine) -> Kernel:
     fill = _filler(op, machine)
     return lambda *sizes: fill(shaped.new_shape(op.results[0].type, sizes, machine), None)
+
+
+class Pad(Attributes):
+    static_low: tuple[int, ...]
+    static_high: tuple[int, ...]
+    without_effect = ("nofold", "packing")
 
 
 def _padding(op: Operation) -> tuple[Mixed, Mixed]:
@@ -182,11 +196,13 @@ def _verify_pad(op: Operation, machine: Machine) -> None:
     expect(len(low) == len(high) == len(ranked(source)), f"{padding} does not have the rank of {source}")
     columns: list[Any] = list(zip(low, ranked(source), high))
     padded = tuple(None if None in column else sum(column) for column in columns)
-    expect(shapes_agree(padded, ranked(result)), f"{source} with {padding} has shape {shown(padded)}, unlike {result}")
+    # A size that follows from the source and the padding must be static in the result.
+    fits = len(padded) == len(ranked(result)) and all(n in (None, size) for n, size in zip(padded, ranked(result)))
+    expect(fits, f"{source} with {padding} has shape {shown(padded)}, unlike {result}")
     _verify_element_body(op, result)
 
 
-@operation("tensor.pad", verify=_verify_pad)
+@DIALECT.operation("tensor.pad", effect=CONTROLS, attributes=Pad, syntax=syntax.PAD, history=[Former("linalg.pad_tensor", 13), *common_history.MIXED_LISTS, Upgrade(history.pad)], verify=_verify_pad)
 def _pad(op: Operation, machine: Machine) -> Kernel:
     padding, fill, type_ = _padding(op), _filler(op, machine), op.results[0].type
 

@@ -8,9 +8,17 @@ import numpy as np
 
 from tosaref.dialects.common import reshaping
 from tosaref.dialects.common.shaped import bit_width, expect_compatible, expect_shape, own_type
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.tensor import DIALECT, history, syntax
+from tosaref.dialects.common import history as common_history, syntax as common_syntax
+from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
+from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced
+from tosaref.dialects.common import shaped
 from tosaref.ir import FloatType, IntegerType, Operation, dtype_of, element_of, shapes_agree
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged
+
+
+DIALECT.operation("tensor.dim", effect=MOVES, verify=shaped.verify_dim, operands={0: SOURCE}, lanewise=True, syntax=common_syntax.MEASURE)(shaped.dim)
+DIALECT.operation("tensor.rank", effect=MOVES, verify=shaped.verify_rank, lanewise=True, syntax=common_syntax.MEASURE)(shaped.rank)
 
 
 def _verify_cast(op: Operation, machine: Machine) -> None:
@@ -18,7 +26,7 @@ def _verify_cast(op: Operation, machine: Machine) -> None:
     expect_compatible(own_type(op, op.operands[0]), own_type(op, op.results[0]))
 
 
-@operation("tensor.cast", verify=_verify_cast)
+@DIALECT.operation("tensor.cast", effect=MOVES, syntax=common_syntax.CAST, verify=_verify_cast)
 def _cast(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any) -> Any:
         expect_shape(source.shape, op.results[0].type)
@@ -36,7 +44,7 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
     expect(shapes_agree(source.shape, result.shape), f"the shapes of {source} and {result} differ")
 
 
-@operation("tensor.bitcast", verify=_verify_bitcast)
+@DIALECT.operation("tensor.bitcast", effect=OPAQUE, syntax=common_syntax.CAST, verify=_verify_bitcast)
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     type_ = op.results[0].type
     dtype = dtype_of(type_)
@@ -60,16 +68,16 @@ def _reshaped(new_shape: reshaping.Reshaping) -> Kernel:
     return run
 
 
-@operation("tensor.collapse_shape", verify=reshaping.verify_collapse)
+@DIALECT.operation("tensor.collapse_shape", effect=MOVES, attributes=reshaping.Collapse, syntax=common_syntax.REASSOCIATE, history=[Former("linalg.tensor_collapse_shape", 13)], verify=reshaping.verify_collapse)
 def _collapse_shape(op: Operation, machine: Machine) -> Kernel:
     return _reshaped(reshaping.collapsing(op, machine))
 
 
-@operation("tensor.expand_shape", verify=reshaping.verify_expand)
+@DIALECT.operation("tensor.expand_shape", effect=MOVES, attributes=reshaping.Expand, syntax=common_syntax.REASSOCIATE, history=[Former("linalg.tensor_expand_shape", 13), *common_history.EXPANSION], verify=reshaping.verify_expand)
 def _expand_shape(op: Operation, machine: Machine) -> Kernel:
     return _reshaped(reshaping.expanding(op, machine))
 
 
-@operation("tensor.reshape", verify=reshaping.verify_reshape)
+@DIALECT.operation("tensor.reshape", effect=MOVES, syntax=common_syntax.RESHAPE, verify=reshaping.verify_reshape)
 def _reshape(op: Operation, machine: Machine) -> Kernel:
     return _reshaped(reshaping.reshaping(op, machine))

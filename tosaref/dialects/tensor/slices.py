@@ -8,8 +8,12 @@ import numpy as np
 
 from tosaref.dialects.common.indexing import checked, elements_at, expect_access, with_part
 from tosaref.dialects.common.shaped import expect_operands, expect_size, own_type
-from tosaref.dialects.common.slicing import Slice
-from tosaref.dialects.legacy import handler, operation
+from tosaref.dialects.common.slicing import Slice, expect_static_bounds
+from tosaref.dialects.tensor import DIALECT, history, syntax
+from tosaref.dialects.common import history as common_history, syntax as common_syntax
+from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
+from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced, expect_static_bounds
+from tosaref.dialects.common import shaped
 from tosaref.ir import IllegalError, Operation, UnpredictableError, dtype_of
 from tosaref.runtime import Kernel, Machine, MemRef, rearranged
 
@@ -25,7 +29,7 @@ def _verify_extract(op: Operation, machine: Machine) -> None:
     expect_access(own_type(op, op.operands[0]), op.operands[1:], op.results[0].type)
 
 
-@operation("tensor.extract", verify=_verify_extract, lanewise=True)
+@DIALECT.operation("tensor.extract", effect=MOVES, syntax=common_syntax.EXTRACT, verify=_verify_extract, lanewise=True)
 def _extract(op: Operation, machine: Machine) -> Kernel:
     return lambda source, *indices: elements_at(source, checked(indices, source.shape, machine))
 
@@ -36,7 +40,7 @@ def _verify_insert(op: Operation, machine: Machine) -> None:
     _expect_destination_type(op)
 
 
-@operation("tensor.insert", verify=_verify_insert)
+@DIALECT.operation("tensor.insert", effect=MOVES, operands={1: DESTINATION}, syntax=syntax.INSERT, verify=_verify_insert)
 def _insert(op: Operation, machine: Machine) -> Kernel:
     return lambda scalar, whole, *indices: with_part(whole, checked(indices, whole.shape, machine), scalar)
 
@@ -44,9 +48,10 @@ def _insert(op: Operation, machine: Machine) -> Kernel:
 def _verify_extract_slice(op: Operation, machine: Machine) -> None:
     expect_operands(op, 1, 1)
     Slice.of(op, 1).kept_axes(own_type(op, op.operands[0]), own_type(op, op.results[0]))
+    expect_static_bounds(op, 1)
 
 
-@operation("tensor.extract_slice", verify=_verify_extract_slice)
+@DIALECT.operation("tensor.extract_slice", effect=MOVES, attributes=Sliced, operands={0: SOURCE}, syntax=common_syntax.EXTRACT_SLICE, history=SLICE_HISTORY, verify=_verify_extract_slice)
 def _extract_slice(op: Operation, machine: Machine) -> Kernel:
     slice_, type_ = Slice.of(op, 1), op.results[0].type
     kept = slice_.kept_axes(op.operands[0].type, type_)
@@ -69,6 +74,7 @@ def _extract_slice(op: Operation, machine: Machine) -> Kernel:
 def _verify_insertion(op: Operation, results: int) -> None:
     expect_operands(op, 2, results)
     Slice.of(op, 2).kept_axes(own_type(op, op.operands[1]), own_type(op, op.operands[0]))
+    expect_static_bounds(op, 2)
 
 
 def _verify_insert_slice(op: Operation, machine: Machine) -> None:
@@ -76,7 +82,7 @@ def _verify_insert_slice(op: Operation, machine: Machine) -> None:
     _expect_destination_type(op)
 
 
-@operation("tensor.insert_slice", verify=_verify_insert_slice)
+@DIALECT.operation("tensor.insert_slice", effect=MOVES, attributes=Sliced, operands={1: DESTINATION}, syntax=syntax.INSERT_SLICE, history=[*SLICE_HISTORY, Upgrade(history.loosely_typed_source)], verify=_verify_insert_slice)
 def insert_into(op: Operation, machine: Machine) -> Kernel:
     """A function from the operands of `insert_slice` or `parallel_insert_slice` to the updated destination."""
     slice_ = Slice.of(op, 2)
@@ -95,4 +101,4 @@ def insert_into(op: Operation, machine: Machine) -> Kernel:
 
 
 # It has no kernel of its own: the parallel loop around it applies it, through `insert_into`.
-handler("tensor.parallel_insert_slice", lambda op, machine: _verify_insertion(op, 0))
+DIALECT.add(OpSpec(name="tensor.parallel_insert_slice", effect=MOVES, verify=lambda op, machine: _verify_insertion(op, 0), attributes=Sliced, syntax=syntax.INSERT_SLICE, history=SLICE_HISTORY))
