@@ -7,15 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common import shaped
-from tosaref.dialects.common.shaped import of_kind
 from tosaref.dialects.bufferization import DIALECT, history, syntax
-from tosaref.dialects.common import history as common_history, syntax as common_syntax
-from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
-from tosaref.ir import IllegalError, shape_of
+from tosaref.dialects.common import shaped
+from tosaref.dialects.common import syntax as common_syntax
+from tosaref.dialects.common.shaped import of_kind
 from tosaref.dialects.memref.layouts import buffer_holding
 from tosaref.dialects.memref.storage import expect_same_shape, freeing
-from tosaref.ir import I1, MemRefType, Operation, TensorType, Verify
+from tosaref.ir import (
+    I1,
+    MOVES,
+    Attributes,
+    Former,
+    MemRefType,
+    Operation,
+    TensorType,
+    Upgrade,
+    Verify,
+    shape_of,
+)
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
 
 
@@ -51,12 +60,26 @@ def _as_result(op: Operation, value: Any) -> Any:
     return value
 
 
-@DIALECT.operation("bufferization.to_tensor", effect=MOVES, attributes=Aliasing, syntax=syntax.TO_TENSOR, history=[Former("memref.tensor_load", 13)], verify=_conversion(MemRefType, TensorType))
+@DIALECT.operation(
+    "bufferization.to_tensor",
+    effect=MOVES,
+    attributes=Aliasing,
+    syntax=syntax.TO_TENSOR,
+    history=[Former("memref.tensor_load", 13)],
+    verify=_conversion(MemRefType, TensorType),
+)
 def _to_tensor(op: Operation, machine: Machine) -> Kernel:
     return lambda memref: _as_result(op, memref.read())
 
 
-@DIALECT.operation("bufferization.to_buffer", effect=MOVES, attributes=ToBuffer, syntax=syntax.TO_BUFFER, history=[Former("memref.buffer_cast", 13), Former("bufferization.to_memref", 20)], verify=_conversion(TensorType, MemRefType))
+@DIALECT.operation(
+    "bufferization.to_buffer",
+    effect=MOVES,
+    attributes=ToBuffer,
+    syntax=syntax.TO_BUFFER,
+    history=[Former("memref.buffer_cast", 13), Former("bufferization.to_memref", 20)],
+    verify=_conversion(TensorType, MemRefType),
+)
 def _to_buffer(op: Operation, machine: Machine) -> Kernel:
     read_only = ToBuffer.of(op).read_only
 
@@ -68,7 +91,13 @@ def _to_buffer(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
-@DIALECT.operation("bufferization.clone", effect=MOVES, syntax=common_syntax.CAST, history=[Former("memref.clone", 13)], verify=_conversion(MemRefType, MemRefType))
+@DIALECT.operation(
+    "bufferization.clone",
+    effect=MOVES,
+    syntax=common_syntax.CAST,
+    history=[Former("memref.clone", 13)],
+    verify=_conversion(MemRefType, MemRefType),
+)
 def _clone(op: Operation, machine: Machine) -> Kernel:
     return lambda memref: buffer_holding(_as_result(op, memref.read()), op.results[0].type, machine)
 
@@ -84,7 +113,14 @@ def _verify_alloc_tensor(op: Operation, machine: Machine) -> None:
         shaped.expect_dynamic_sizes(result, sizes)
 
 
-@DIALECT.operation("bufferization.alloc_tensor", effect=MOVES, attributes=AllocTensor, syntax=syntax.ALLOC_TENSOR, history=[Upgrade(history.no_size_hint)], verify=_verify_alloc_tensor)
+@DIALECT.operation(
+    "bufferization.alloc_tensor",
+    effect=MOVES,
+    attributes=AllocTensor,
+    syntax=syntax.ALLOC_TENSOR,
+    history=[Upgrade(history.no_size_hint)],
+    verify=_verify_alloc_tensor,
+)
 def _alloc_tensor(op: Operation, machine: Machine) -> Kernel:
     sizes, copy, _ = op.segments(3)
     if copy:
@@ -104,7 +140,14 @@ def _verify_materialize(op: Operation, machine: Machine) -> None:
     expect(not (flags.restrict and wanted), "can be restrict only if its destination is a memref")
 
 
-@DIALECT.operation("bufferization.materialize_in_destination", effect=MOVES, attributes=Materialize, syntax=syntax.MATERIALIZE_IN_DESTINATION, history=[Former("memref.tensor_store", 17, syntax.TENSOR_STORE), Upgrade(history.stored)], verify=_verify_materialize)
+@DIALECT.operation(
+    "bufferization.materialize_in_destination",
+    effect=MOVES,
+    attributes=Materialize,
+    syntax=syntax.MATERIALIZE_IN_DESTINATION,
+    history=[Former("memref.tensor_store", 17, syntax.TENSOR_STORE), Upgrade(history.stored)],
+    verify=_verify_materialize,
+)
 def _materialize_in_destination(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any, destination: Any) -> Any:
         expect_same_shape(source, destination)
@@ -147,7 +190,9 @@ def _verify_dealloc_tensor(op: Operation, machine: Machine) -> None:
     of_kind(op.operands[0], TensorType)
 
 
-@DIALECT.operation("bufferization.dealloc_tensor", effect=MOVES, syntax=syntax.DEALLOC_TENSOR, verify=_verify_dealloc_tensor)
+@DIALECT.operation(
+    "bufferization.dealloc_tensor", effect=MOVES, syntax=syntax.DEALLOC_TENSOR, verify=_verify_dealloc_tensor
+)
 def _dealloc_tensor(op: Operation, machine: Machine) -> Kernel:
     """Which tensors share the freed storage is up to bufferization, so later uses are not checked."""
     return lambda tensor: None

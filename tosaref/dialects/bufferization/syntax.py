@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.dialects.memref.syntax import tensor_like
 from tosaref.dialects.common.syntax import closing_signature, closing_type, read_flags
-from tosaref.ir import I1, Operation, Type, Value
-from tosaref.ir import Syntax
+from tosaref.dialects.memref.syntax import tensor_like
+from tosaref.ir import I1, Operation, Syntax, Type, Value
 from tosaref.text.operands import set_segments
 from tosaref.text.parser import Parser
 

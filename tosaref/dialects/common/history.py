@@ -8,20 +8,18 @@ from typing import Any
 
 from tosaref.ir import (
     DYNAMIC,
-    I32,
     INDEX,
     DenseArray,
+    Evidence,
+    History,
     IllegalError,
-    MemRefType,
     Number,
     Operation,
-    TensorType,
+    Upgrade,
     Value,
     plain,
     shape_of,
-    shapes_agree,
 )
-from tosaref.ir import Evidence, History, Upgrade
 
 _OLD_MARKERS = {
     "static_offsets": DYNAMIC,

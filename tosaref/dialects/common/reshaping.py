@@ -17,7 +17,16 @@ from tosaref.dialects.common.shaped import (
     resolved,
     shown,
 )
-from tosaref.ir import Attributes, IllegalError, IndexType, IntegerType, Operation, Type, UnpredictableError, shapes_agree
+from tosaref.ir import (
+    Attributes,
+    IllegalError,
+    IndexType,
+    IntegerType,
+    Operation,
+    Type,
+    UnpredictableError,
+    shapes_agree,
+)
 from tosaref.runtime import Machine, expect, expect_counts
 
 Reshaping = Callable[..., Sequence[int]]

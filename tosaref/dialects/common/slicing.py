@@ -5,10 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tosaref.dialects.common.shaped import Mixed, expect_same_element, mixed, ranked, resolved, shown
-from tosaref.ir import IllegalError, Operation, Shape, Type, UnpredictableError, UnsupportedError
 from tosaref.dialects.common.history import MIXED_LISTS
-from tosaref.ir import Attributes, History, Upgrade
+from tosaref.dialects.common.shaped import Mixed, expect_same_element, mixed, ranked, resolved, shown
+from tosaref.ir import (
+    Attributes,
+    History,
+    IllegalError,
+    Operation,
+    Shape,
+    Type,
+    UnpredictableError,
+    UnsupportedError,
+    Upgrade,
+)
 from tosaref.runtime import Machine, expect
 
 _UNCHECKED = "unchecked bounds"

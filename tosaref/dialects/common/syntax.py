@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.dialects.func.syntax import read_terminator
-from tosaref.ir import DYNAMIC, INDEX, DenseArray, Number, Operation, Type, Unit, Value, element_of
-from tosaref.ir import Syntax
+from tosaref.ir import INDEX, Operation, Syntax, Type, Unit, Value, element_of
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
 from tosaref.text.properties import read_attributes
+
 
 def read_flags(p: Parser, op: Operation, *names: str) -> None:
     op.attributes.update({name: Unit() for name in names if p.accept(name)})

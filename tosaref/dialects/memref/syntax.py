@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tosaref.dialects.common.syntax import closing_type, read_flags, second_type
 from tosaref.dialects.func.syntax import read_terminator
-from tosaref.dialects.tensor.syntax import closing_type, read_flags, second_type
 from tosaref.ir import I32, AffineMap, Dim, Operation, Symbol, TensorType, Type, Unit, element_of, shape_of
 from tosaref.text.legacy_syntax import syntax
 from tosaref.text.operands import mixed_list, set_segments

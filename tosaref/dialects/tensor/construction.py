@@ -8,24 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.common import history as common_history
 from tosaref.dialects.common import shaped
 from tosaref.dialects.common.indexing import with_part
 from tosaref.dialects.common.shaped import Mixed, own_type, ranked, shown
 from tosaref.dialects.tensor import DIALECT, history, syntax
-from tosaref.dialects.common import history as common_history, syntax as common_syntax
-from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
-from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced
-from tosaref.dialects.common import shaped
 from tosaref.ir import (
+    CONTROLS,
     INDEX,
+    MOVES,
     Array,
+    Attributes,
+    Former,
     Operation,
     ShapedType,
     UnpredictableError,
     UnsupportedError,
+    Upgrade,
     Value,
     dtype_of,
-    shapes_agree,
     static_shape,
 )
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
@@ -53,7 +54,13 @@ def _verify_empty(op: Operation, machine: Machine) -> None:
     shaped.expect_dynamic_sizes(own_type(op, op.results[0]), op.operands)
 
 
-DIALECT.operation("tensor.empty", effect=MOVES, syntax=syntax.EMPTY, history=[Former("linalg.init_tensor", 15, syntax.INIT_TENSOR), Upgrade(history.sizes_from_type)], verify=_verify_empty)(shaped.uninitialised)
+DIALECT.operation(
+    "tensor.empty",
+    effect=MOVES,
+    syntax=syntax.EMPTY,
+    history=[Former("linalg.init_tensor", 15, syntax.INIT_TENSOR), Upgrade(history.sizes_from_type)],
+    verify=_verify_empty,
+)(shaped.uninitialised)
 
 
 def _verify_splat(op: Operation, machine: Machine) -> None:
@@ -202,7 +209,14 @@ def _verify_pad(op: Operation, machine: Machine) -> None:
     _verify_element_body(op, result)
 
 
-@DIALECT.operation("tensor.pad", effect=CONTROLS, attributes=Pad, syntax=syntax.PAD, history=[Former("linalg.pad_tensor", 13), *common_history.MIXED_LISTS, Upgrade(history.pad)], verify=_verify_pad)
+@DIALECT.operation(
+    "tensor.pad",
+    effect=CONTROLS,
+    attributes=Pad,
+    syntax=syntax.PAD,
+    history=[Former("linalg.pad_tensor", 13), *common_history.MIXED_LISTS, Upgrade(history.pad)],
+    verify=_verify_pad,
+)
 def _pad(op: Operation, machine: Machine) -> Kernel:
     padding, fill, type_ = _padding(op), _filler(op, machine), op.results[0].type
 

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.common import shaped
-from tosaref.dialects.common.control import integers
 from tosaref.dialects.common.indexing import checked, with_part
 from tosaref.dialects.common.shaped import own_type, ranked, shown
-from tosaref.dialects.tensor import DIALECT, history, syntax
-from tosaref.dialects.common import history as common_history, syntax as common_syntax
-from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
-from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced
-from tosaref.dialects.common import shaped
-from tosaref.ir import IndexType, IntegerType, Operation, UnpredictableError, Value, shapes_agree
+from tosaref.dialects.tensor import DIALECT, syntax
+from tosaref.ir import (
+    MOVES,
+    Attributes,
+    IndexType,
+    IntegerType,
+    Operation,
+    UnpredictableError,
+    Value,
+)
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 
@@ -75,7 +78,9 @@ def _verify_gather(op: Operation, machine: Machine) -> None:
     _verify(op, op.operands[0], op.operands[1], op.results[0], Gather.of(op).gather_dims)
 
 
-@DIALECT.operation("tensor.gather", effect=MOVES, attributes=Gather, syntax=syntax.GATHER_OR_SCATTER, verify=_verify_gather)
+@DIALECT.operation(
+    "tensor.gather", effect=MOVES, attributes=Gather, syntax=syntax.GATHER_OR_SCATTER, verify=_verify_gather
+)
 def _gather(op: Operation, machine: Machine) -> Kernel:
     axes = Gather.of(op).gather_dims
     locate = _locator(op.results[0], axes, Gather.of(op).unique, machine)
@@ -95,7 +100,9 @@ def _verify_scatter(op: Operation, machine: Machine) -> None:
     shaped.expect_compatible(destination.type, own_type(op, op.results[0]))
 
 
-@DIALECT.operation("tensor.scatter", effect=MOVES, attributes=Scatter, syntax=syntax.GATHER_OR_SCATTER, verify=_verify_scatter)
+@DIALECT.operation(
+    "tensor.scatter", effect=MOVES, attributes=Scatter, syntax=syntax.GATHER_OR_SCATTER, verify=_verify_scatter
+)
 def _scatter(op: Operation, machine: Machine) -> Kernel:
     axes = Scatter.of(op).scatter_dims
     locate = _locator(op.operands[0], axes, True, machine)

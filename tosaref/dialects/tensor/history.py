@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
-from typing import Any
 
+from tosaref.dialects.common import syntax
+from tosaref.dialects.tensor import DIALECT
 from tosaref.ir import (
-    DYNAMIC,
     I32,
-    INDEX,
     DenseArray,
     IllegalError,
     MemRefType,
-    Number,
     Operation,
     TensorType,
-    Value,
+    Upgrade,
     plain,
     shape_of,
     shapes_agree,
 )
-from tosaref.ir import Evidence, History, Upgrade
 
-from tosaref.dialects.common import syntax
-from tosaref.dialects.tensor import DIALECT
 
 def loosely_typed_source(op: Operation, release: int) -> Sequence[Operation] | None:
     """On release 13, a size could be static in only one of the slice and its source."""

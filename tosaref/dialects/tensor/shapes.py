@@ -6,19 +6,36 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common import reshaping
+from tosaref.dialects.common import history as common_history
+from tosaref.dialects.common import reshaping, shaped
+from tosaref.dialects.common import syntax as common_syntax
 from tosaref.dialects.common.shaped import bit_width, expect_compatible, expect_shape, own_type
-from tosaref.dialects.tensor import DIALECT, history, syntax
-from tosaref.dialects.common import history as common_history, syntax as common_syntax
-from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
-from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced
-from tosaref.dialects.common import shaped
-from tosaref.ir import FloatType, IntegerType, Operation, dtype_of, element_of, shapes_agree
+from tosaref.dialects.tensor import DIALECT
+from tosaref.ir import (
+    MOVES,
+    OPAQUE,
+    SOURCE,
+    FloatType,
+    Former,
+    IntegerType,
+    Operation,
+    dtype_of,
+    element_of,
+    shapes_agree,
+)
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged
 
-
-DIALECT.operation("tensor.dim", effect=MOVES, verify=shaped.verify_dim, operands={0: SOURCE}, lanewise=True, syntax=common_syntax.MEASURE)(shaped.dim)
-DIALECT.operation("tensor.rank", effect=MOVES, verify=shaped.verify_rank, lanewise=True, syntax=common_syntax.MEASURE)(shaped.rank)
+DIALECT.operation(
+    "tensor.dim",
+    effect=MOVES,
+    verify=shaped.verify_dim,
+    operands={0: SOURCE},
+    lanewise=True,
+    syntax=common_syntax.MEASURE,
+)(shaped.dim)
+DIALECT.operation("tensor.rank", effect=MOVES, verify=shaped.verify_rank, lanewise=True, syntax=common_syntax.MEASURE)(
+    shaped.rank
+)
 
 
 def _verify_cast(op: Operation, machine: Machine) -> None:
@@ -68,12 +85,26 @@ def _reshaped(new_shape: reshaping.Reshaping) -> Kernel:
     return run
 
 
-@DIALECT.operation("tensor.collapse_shape", effect=MOVES, attributes=reshaping.Collapse, syntax=common_syntax.REASSOCIATE, history=[Former("linalg.tensor_collapse_shape", 13)], verify=reshaping.verify_collapse)
+@DIALECT.operation(
+    "tensor.collapse_shape",
+    effect=MOVES,
+    attributes=reshaping.Collapse,
+    syntax=common_syntax.REASSOCIATE,
+    history=[Former("linalg.tensor_collapse_shape", 13)],
+    verify=reshaping.verify_collapse,
+)
 def _collapse_shape(op: Operation, machine: Machine) -> Kernel:
     return _reshaped(reshaping.collapsing(op, machine))
 
 
-@DIALECT.operation("tensor.expand_shape", effect=MOVES, attributes=reshaping.Expand, syntax=common_syntax.REASSOCIATE, history=[Former("linalg.tensor_expand_shape", 13), *common_history.EXPANSION], verify=reshaping.verify_expand)
+@DIALECT.operation(
+    "tensor.expand_shape",
+    effect=MOVES,
+    attributes=reshaping.Expand,
+    syntax=common_syntax.REASSOCIATE,
+    history=[Former("linalg.tensor_expand_shape", 13), *common_history.EXPANSION],
+    verify=reshaping.verify_expand,
+)
 def _expand_shape(op: Operation, machine: Machine) -> Kernel:
     return _reshaped(reshaping.expanding(op, machine))
 

@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.common import syntax as common_syntax
 from tosaref.dialects.common.indexing import checked, elements_at, expect_access, with_part
 from tosaref.dialects.common.shaped import expect_operands, expect_size, own_type
-from tosaref.dialects.common.slicing import Slice, expect_static_bounds
+from tosaref.dialects.common.slicing import SLICE_HISTORY, Slice, Sliced, expect_static_bounds
 from tosaref.dialects.tensor import DIALECT, history, syntax
-from tosaref.dialects.common import history as common_history, syntax as common_syntax
-from tosaref.ir import MOVES, OPAQUE, CONTROLS, SOURCE, DESTINATION, Attributes, Former, Upgrade, OpSpec
-from tosaref.dialects.common.slicing import SLICE_HISTORY, Sliced, expect_static_bounds
-from tosaref.dialects.common import shaped
-from tosaref.ir import IllegalError, Operation, UnpredictableError, dtype_of
+from tosaref.ir import (
+    DESTINATION,
+    MOVES,
+    SOURCE,
+    IllegalError,
+    Operation,
+    OpSpec,
+    UnpredictableError,
+    Upgrade,
+    dtype_of,
+)
 from tosaref.runtime import Kernel, Machine, MemRef, rearranged
 
 
@@ -40,7 +47,9 @@ def _verify_insert(op: Operation, machine: Machine) -> None:
     _expect_destination_type(op)
 
 
-@DIALECT.operation("tensor.insert", effect=MOVES, operands={1: DESTINATION}, syntax=syntax.INSERT, verify=_verify_insert)
+@DIALECT.operation(
+    "tensor.insert", effect=MOVES, operands={1: DESTINATION}, syntax=syntax.INSERT, verify=_verify_insert
+)
 def _insert(op: Operation, machine: Machine) -> Kernel:
     return lambda scalar, whole, *indices: with_part(whole, checked(indices, whole.shape, machine), scalar)
 
@@ -51,7 +60,15 @@ def _verify_extract_slice(op: Operation, machine: Machine) -> None:
     expect_static_bounds(op, 1)
 
 
-@DIALECT.operation("tensor.extract_slice", effect=MOVES, attributes=Sliced, operands={0: SOURCE}, syntax=common_syntax.EXTRACT_SLICE, history=SLICE_HISTORY, verify=_verify_extract_slice)
+@DIALECT.operation(
+    "tensor.extract_slice",
+    effect=MOVES,
+    attributes=Sliced,
+    operands={0: SOURCE},
+    syntax=common_syntax.EXTRACT_SLICE,
+    history=SLICE_HISTORY,
+    verify=_verify_extract_slice,
+)
 def _extract_slice(op: Operation, machine: Machine) -> Kernel:
     slice_, type_ = Slice.of(op, 1), op.results[0].type
     kept = slice_.kept_axes(op.operands[0].type, type_)
@@ -82,7 +99,15 @@ def _verify_insert_slice(op: Operation, machine: Machine) -> None:
     _expect_destination_type(op)
 
 
-@DIALECT.operation("tensor.insert_slice", effect=MOVES, attributes=Sliced, operands={1: DESTINATION}, syntax=syntax.INSERT_SLICE, history=[*SLICE_HISTORY, Upgrade(history.loosely_typed_source)], verify=_verify_insert_slice)
+@DIALECT.operation(
+    "tensor.insert_slice",
+    effect=MOVES,
+    attributes=Sliced,
+    operands={1: DESTINATION},
+    syntax=syntax.INSERT_SLICE,
+    history=[*SLICE_HISTORY, Upgrade(history.loosely_typed_source)],
+    verify=_verify_insert_slice,
+)
 def insert_into(op: Operation, machine: Machine) -> Kernel:
     """A function from the operands of `insert_slice` or `parallel_insert_slice` to the updated destination."""
     slice_ = Slice.of(op, 2)
@@ -101,4 +126,13 @@ def insert_into(op: Operation, machine: Machine) -> Kernel:
 
 
 # It has no kernel of its own: the parallel loop around it applies it, through `insert_into`.
-DIALECT.add(OpSpec(name="tensor.parallel_insert_slice", effect=MOVES, verify=lambda op, machine: _verify_insertion(op, 0), attributes=Sliced, syntax=syntax.INSERT_SLICE, history=SLICE_HISTORY))
+DIALECT.add(
+    OpSpec(
+        name="tensor.parallel_insert_slice",
+        effect=MOVES,
+        verify=lambda op, machine: _verify_insertion(op, 0),
+        attributes=Sliced,
+        syntax=syntax.INSERT_SLICE,
+        history=SLICE_HISTORY,
+    )
+)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tosaref.dialects.common.syntax import closing_signature, closing_type, read_flags, second_type, window
 from tosaref.dialects.func.syntax import read_terminator
-from tosaref.ir import DYNAMIC, INDEX, DenseArray, Number, Operation, Type, Unit, Value, element_of
-from tosaref.ir import Syntax
+from tosaref.ir import DYNAMIC, DenseArray, Number, Operation, Syntax, Type
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
-from tosaref.text.properties import read_attributes
 
-from tosaref.dialects.common.syntax import closing_signature, closing_type, read_flags, second_type, window
 
 def _empty(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = p.listed(p.operand)
