@@ -58,7 +58,7 @@ def reduce_to_folder(
             running = False
             bar.close()
             write_case(folder, best.comparison, compiler, best.passes, trial)
-    report = best.comparison.report
+    report = best.comparison.pinpointed()
     report.body = "\n\n".join(filter(None, (report.body, f"from {_size(first)}\n  to {_size(best)}")))
     report.notes += filter(None, (ending, f"the case is in {folder}, and the bug report is {folder / 'report.md'}"))
     report.details |= {
