@@ -14,7 +14,7 @@ from tosaref.files.sources import read_log
 from tosaref.ir import Error, Finding, Source
 from tosaref.report import WRONG, Report
 from tosaref.workflows.bisect import Watch, bisect, logs
-from tosaref.workflows.bisect.logged import bisect_log
+from tosaref.workflows.bisect.log_bisection import bisect_log
 from tosaref.workflows.bisect.summary import UNKNOWN, compared, described
 
 

@@ -11,6 +11,7 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.opt import GENERIC
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
+from tosaref.files.functions import is_function
 from tosaref.files.sources import read_source
 from tosaref.ir import (
     Error,
@@ -28,7 +29,6 @@ from tosaref.ir import (
 from tosaref.text import parse_parts, text_of
 
 MOST_ERRORS = 5
-_FUNCTIONS = ("func.func", "builtin.func", "func")
 
 
 def prepared(before: Program, compiler: Compiler) -> Program:
@@ -53,7 +53,7 @@ def _without_outputs(module: Operation) -> list[Operation]:
     idle = [
         op
         for op in members
-        if op.name in _FUNCTIONS
+        if is_function(op)
         and [len(region) for region in op.regions] == [1]
         and op.body.operations
         and not op.body.operations[-1].operands

@@ -29,6 +29,12 @@ from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
 from tosaref.runtime.machine import Observer
 
 
+def is_function(op: Operation) -> bool:
+    """Whether it is a `func.func`, under the name of any release."""
+    spec = installed().declaration(op.name)
+    return spec is not None and spec.name == "func.func"
+
+
 class Function:
     """A `func.func` of a module in canonical form. Its outputs are its results, then its memref arguments."""
 
