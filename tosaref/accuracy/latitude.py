@@ -11,55 +11,56 @@ import numpy as np
 
 from tosaref.accuracy.radii import Ball, is_marked
 from tosaref.accuracy.ranges import is_float, widened
-from tosaref.dialects.arith.signatures import flags
-from tosaref.dialects.math.operations import FUNCTIONS
+from tosaref.dialects.arith.accuracy import FEW_ULPS, Algebra, AnyRounding, Breaks, EitherZero, Ulps, Variation
+from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array, Operation, storage_of
+from tosaref.ir import Approximate, Array, Effect, Exact, Operation, storage_of
 from tosaref.runtime import Kernel, data_of, tainted
 
+EITHER_SIGN = 5e-324
+"""The radius of a zero whose sign is open."""
+PROMISES = frozenset({"nnan", "ninf"})
+"""The fast-math flags that give no latitude."""
+_GENERAL = Variation()
 
-def _names(dialect: str, names: str) -> set[str]:
-    return {f"{dialect}.{name}" for name in names.split()}
+
+def effect_of(op: Operation) -> Effect | None:
+    return op.spec.effect if op.spec else None
 
 
-FEW_ULPS = 4
-_WHOLE = _names("math", "ceil floor round roundeven trunc")
-_APPROXIMATE = (FUNCTIONS.keys() - _WHOLE) | _names("math", "sincos fpowi")
-_EXPONENTIAL = _names("math", "exp exp2 powf fpowi sinh cosh")
-"""An error in the exponent grows with the logarithm of the result."""
-_CANCELLING = _names("math", "sin cos sincos tanh sinh asinh acosh atanh")
-"""Their usual expansions subtract numbers near 1, so the error near a root is absolute."""
-_PERIODIC = _names("math", "sin cos sincos")
-_SUMS, _PRODUCTS = _names("arith", "addf subf"), _names("arith", "mulf divf")
-_CHOICES = (
-    _WHOLE
-    | _names("math", "absf copysign clampf")
-    | _names("arith", "cmpf select negf maximumf minimumf maxnumf minnumf extf truncf fptosi fptoui sitofp uitofp")
-)
-"""These hand on their operands' latitude, and do not compound it."""
-_MONOTONE_IN_INTEGERS = _names("arith", "select maxsi minsi extsi sitofp")
-_ERRATIC = _names("arith", "remf bitcast")
+def variation_of(op: Operation) -> Variation | None:
+    """None unless the operation computes element by element."""
+    if not op.spec or not op.operands or not isinstance(effect := op.spec.effect, Exact | Approximate):
+        return None
+    return effect.form if isinstance(effect.form, Variation) else _GENERAL if op.spec.lanewise else None
+
+
+def algebra_of(op: Operation) -> Algebra | None:
+    return form.algebra if (form := variation_of(op)) else None
 
 
 def has_latitude(op: Operation) -> bool:
-    """Whether an elementwise operation has more than one right result for exact operands."""
-    return op.name in _APPROXIMATE or bool(flags(op, "fastmath") - {"nnan", "ninf"})
+    """Whether this is an elementwise operation with more than one right result for exact operands."""
+    return bool(variation_of(op) and (isinstance(effect_of(op), Approximate) or FastMath.of(op).fastmath - PROMISES))
 
 
 class Pointwise:
-    """Runs an elementwise operation on values with radii."""
+    """Runs an elementwise operation on values with radii. `withheld` are flags of which no compiler can make use."""
 
-    def __init__(self, op: Operation, kernel: Kernel) -> None:
-        self.name, self.kernel, self.flags = op.name, kernel, flags(op, "fastmath")
+    def __init__(self, op: Operation, kernel: Kernel, withheld: frozenset[str] = frozenset()) -> None:
+        self.op, self.kernel, self.flags = op, kernel, FastMath.of(op).fastmath - PROMISES - withheld
+        self.rule = effect.rule if isinstance(effect := effect_of(op), Approximate) else None
+        self.form = variation_of(op) or _GENERAL
         self.types = [storage_of(value.type) for value in op.operands]
-        self.count, self.exact = len(op.results), not has_latitude(op)
-        self.turns = (0.0, -0.0, 1.0, -1.0) if op.name in _APPROXIMATE else () if op.name in _SUMS else (0.0, -0.0)
+        self.count, self.exact = len(op.results), self.rule is None and not self.flags
 
     def __call__(self, *values: Any) -> Any:
-        deciding = values[:1] if self.name == "arith.select" else values
+        deciding = values[:1] if self.form.selects else values
         if self.exact and not any(map(is_marked, deciding)):
             return self.kernel(*values)
         operands = list(map(Ball.of, values))
+        if "nsz" in self.flags:
+            operands = [_unsigned(x, x.data == 0) if is_float(x.data) else x for x in operands]
         corners = list(product(*self._corners(operands)))
         trials = [self._results(operands, corner) for corner in corners]
         results = [self._result(operands, outcomes).marked() for outcomes in zip(*trials)]
@@ -72,8 +73,8 @@ class Pointwise:
     def _corners(self, operands: Sequence[Ball]) -> list[list[Array]]:
         """For each operand, its data and then the values between which the operation is monotone."""
         ends = [ball.ends(type_) if ball.uncertain.any() else None for ball, type_ in zip(operands, self.types)]
-        turns: Sequence[Any] = self.turns
-        if self.name == "arith.cmpf":
+        turns: Sequence[Any] = self.form.turns
+        if self.form.compares:
             turns = [np.maximum(*(pair[0] if pair else widened(ball.data) for pair, ball in zip(ends, operands)))]
         corners = []
         for ball, pair in zip(operands, ends):
@@ -92,53 +93,81 @@ class Pointwise:
         low, high, floating = reduce(np.fmin, seen), reduce(np.fmax, seen), is_float(centre.data)
         ball = Ball.spanning(centre.data, low, high, _anywhere([np.isnan(x) for x in seen]))
         unknown = _anywhere([*(Ball.of(outcome).poison != 0 for outcome in outcomes), self._irregular(operands, seen)])
-        compounds = floating and self.name not in _CHOICES
+        compounds = floating and self.form.compounds
         compound = _anywhere([x.compound | (x.uncertain & compounds) for x in operands])
-        if floating and not self.exact:
-            ball = self._with_latitude(ball, operands)
+        if floating:
+            ball = _unsigned(ball, _anywhere([np.signbit(x) != np.signbit(seen[0]) for x in seen[1:]]))
+            ball = ball if self.exact else self._with_latitude(ball, operands)
+        elif isinstance(self.rule, AnyRounding):
+            # A radius also takes in the integer on the far side, so lying within it proves nothing.
+            inexact = self.rule.inexact(self.op)(*(x.data for x in operands)) | operands[0].uncertain
+            ball, compound = ball._replace(radius=ball.radius + inexact), compound | inexact
         return ball.freed(unknown)._replace(compound=compound | unknown, poison=centre.poison)
 
     def _irregular(self, operands: Sequence[Ball], seen: Sequence[Array]) -> Array:
         """Where the corners need not hold the extremes. Those of an integer of radius 1 are all its values."""
         first, last = operands[0], operands[-1]
-        if self.name in _ERRATIC:
-            return _anywhere([x.uncertain for x in operands])
-        if self.name == "math.powf":
-            return last.uncertain & (widened(first.data) < first.radius)
-        if self.name == "math.tan" and len(seen) > 1:
-            return (first.radius > 1) | (seen[1] > seen[2])
-        if self.name in _MONOTONE_IN_INTEGERS:
-            return np.False_
-        return _anywhere([x.radius >= 2 for x in operands if not is_float(x.data)])
+        match self.form.breaks:
+            case Breaks.EVERYWHERE:
+                return _anywhere([x.uncertain for x in operands])
+            case Breaks.AT_NEGATIVE_BASES:
+                return last.uncertain & (widened(first.data) < first.radius)
+            case Breaks.AT_POLES if len(seen) > 1:
+                return (first.radius > 1) | (seen[1] > seen[2])
+            case Breaks.BETWEEN_INTEGERS:
+                return _anywhere([x.radius >= 2 for x in operands if not is_float(x.data)])
+        return np.False_
 
     def _with_latitude(self, ball: Ball, operands: Sequence[Ball]) -> Ball:
         format_, centre = Format.of(ball.data.dtype), widened(ball.data)
-        size, sizes = np.abs(centre) + ball.radius, [np.abs(widened(x.data)) + x.radius for x in operands]
-        ulps: Array = 0.0
-        free = np.False_
-        if self.name in _APPROXIMATE:
-            ulps = format_.epsilon**-0.5 * FEW_ULPS if "afn" in self.flags else FEW_ULPS
-            if self.name in _EXPONENTIAL:
-                ulps = ulps + 2 * np.abs(np.log(np.clip(size, format_.normal_min, format_.normal_max)))
-            if self.name in _CANCELLING or ("afn" in self.flags and self.name.startswith("math.log")):
-                size = np.maximum(size, 0.5)
-        elif self.name in _SUMS and "reassoc" in self.flags:
-            ulps, size = FEW_ULPS, sizes[0] + sizes[1]
-            free = _anywhere([np.isfinite(x) & (x > format_.normal_max / 4) for x in sizes])
-        elif self.name in _PRODUCTS and self.flags & {"reassoc", "arcp" if self.name == "arith.divf" else "reassoc"}:
-            # In another order, factors this far from 1 may overflow or underflow on the way.
-            ulps = FEW_ULPS
-            far = [(x > format_.normal_max**0.5) | (x < format_.normal_min**0.5) for x in sizes]
-            free = _anywhere([wide & np.isfinite(x) & (x > 0) for wide, x in zip(far, sizes)])
-        elif self.name in ("arith.mulf", "math.fma", "arith.truncf") and self.flags & {"contract", "reassoc"}:
-            ulps, size = 1, size + (sizes[0] * sizes[1] if self.name == "math.fma" else 0)
-            free = overflowed(ball.data, [x.data for x in operands])
+        size, free = np.abs(centre) + ball.radius, np.False_
+        if isinstance(self.rule, Ulps):
+            ulps, size = self._approximated(self.rule, format_, size)
+        else:
+            ulps, size, free = self._rearranged(ball, operands, format_, size)
         slack = np.where(np.isfinite(centre), ulps * format_.spacing(size), 0)
-        if self.name in _PERIODIC:
+        if self.form.periodic:
             slack = slack + np.minimum(operands[0].radius, 2)
+        ball = ball._replace(radius=ball.radius + slack).freed(free)
         if "nsz" in self.flags:
-            slack = np.maximum(slack, (centre == 0) * format_.spacing(np.float64(0)))
-        return ball._replace(radius=ball.radius + slack).freed(free)
+            return _unsigned(ball, np.True_)
+        return _unsigned(ball, _opposite_zeros(*operands)) if isinstance(self.rule, EitherZero) else ball
+
+    def _approximated(self, rule: Ulps, format_: Format, size: Array) -> tuple[Array, Array]:
+        """How many ulps a function may be off, and of what magnitude."""
+        fast = "afn" in self.flags
+        ulps = rule.count * (format_.epsilon**-0.5 if fast else 1)
+        if rule.exponential:
+            ulps = ulps + 2 * np.abs(np.log(np.clip(size, format_.normal_min, format_.normal_max)))
+        return ulps, np.maximum(size, 0.5) if rule.cancelling or (fast and rule.cancelling_if_fast) else size
+
+    def _rearranged(
+        self, ball: Ball, operands: Sequence[Ball], format_: Format, size: Array
+    ) -> tuple[int, Array, Array]:
+        """The same for what the fast-math flags permit, and where they permit anything."""
+        algebra, sizes = self.form.algebra, [np.abs(widened(x.data)) + x.radius for x in operands]
+        reordered, inverted = "reassoc" in self.flags, "arcp" in self.flags and algebra is Algebra.QUOTIENT
+        if reordered and algebra in (Algebra.SUM, Algebra.DIFFERENCE):
+            free = _anywhere([np.isfinite(x) & (x > format_.normal_max / 4) for x in sizes])
+            return FEW_ULPS, sizes[0] + sizes[1], free
+        if inverted or (reordered and algebra in (Algebra.PRODUCT, Algebra.QUOTIENT)):
+            # In another order, factors this far from 1 may overflow or underflow on the way.
+            far = [(x > format_.normal_max**0.5) | (x < format_.normal_min**0.5) for x in sizes]
+            return FEW_ULPS, size, _anywhere([wide & np.isfinite(x) & (x > 0) for wide, x in zip(far, sizes)])
+        if (reordered or "contract" in self.flags) and algebra in (Algebra.PRODUCT, Algebra.FUSED, Algebra.NARROWING):
+            size = size + (sizes[0] * sizes[1] if algebra is Algebra.FUSED else 0)
+            return 1, size, overflowed(ball.data, [x.data for x in operands])
+        return 0, size, np.False_
+
+
+def _unsigned(ball: Ball, where: Array) -> Ball:
+    """With either sign permitted for the zeros among these elements."""
+    return ball._replace(radius=np.maximum(ball.radius, (where & (ball.data == 0)) * EITHER_SIGN))
+
+
+def _opposite_zeros(a: Ball, b: Ball) -> Array:
+    zeros = (np.abs(widened(a.data)) <= a.radius) & (np.abs(widened(b.data)) <= b.radius)
+    return zeros & (a.uncertain | b.uncertain | (np.signbit(a.data) != np.signbit(b.data)))
 
 
 def overflowed(result: Array, operands: Sequence[Array]) -> Array:

@@ -2,37 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from math import prod
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tosaref.accuracy.latitude import Pointwise, has_latitude
+from tosaref.accuracy.latitude import Pointwise, algebra_of, effect_of, has_latitude, variation_of
 from tosaref.accuracy.radii import is_marked
-from tosaref.accuracy.reductions import COMBINERS, accumulators, fusible, multiplying, summing, trips
+from tosaref.accuracy.reductions import Tally, accumulators, fusible, multiplying, summing
+from tosaref.dialects.arith.accuracy import Algebra
+from tosaref.dialects.arith.flags import FastMath
 from tosaref.files import Function
-from tosaref.ir import Attribute, FloatType, InconclusiveError, Operation, Reduces, Type, Value, shape_of, storage_of
+from tosaref.ir import (
+    Approximate,
+    Attribute,
+    Controls,
+    FloatType,
+    InconclusiveError,
+    Moves,
+    Operation,
+    Reduces,
+    Type,
+    Value,
+    storage_of,
+)
 from tosaref.runtime import Kernel, Machine
 from tosaref.runtime.machine import Observer
 
-_ELEMENTWISE = ("arith", "math", "index")
-_VECTOR_REDUCTIONS = {"vector.reduction", "vector.multi_reduction", "vector.contract"}
-_REDUCTIONS = _VECTOR_REDUCTIONS | {"linalg.softmax", "affine.parallel"}
-_UNORDERED_ZEROS = {"arith.maxnumf", "arith.minnumf"}
-_OPAQUE = {
-    *("tosa.custom", "vector.bitcast", "tensor.bitcast", "builtin.unrealized_conversion_cast"),
-    *("affine.apply", "affine.min", "affine.max", "affine.linearize_index", "affine.delinearize_index"),
-    *("quant.qcast", "quant.dcast"),
-}
-"""These change elements but keep their marks, which would then be wrong."""
+_CONTRACT = frozenset({"contract"})
 
 
 def is_exact(module: Operation) -> bool:
     """Whether lowered operations leave no choice in any bit of a float but a NaN's."""
     for op in module.walk():
-        floating = any(isinstance(storage_of(value.type), FloatType) for value in op.results or op.operands)
-        if op.dialect in _ELEMENTWISE and has_latitude(op):
-            return False
-        if floating and (op.name in _REDUCTIONS or op.name in _UNORDERED_ZEROS):
+        floating = any(isinstance(storage_of(value.type), FloatType) for value in op.results)
+        borrows = isinstance(effect := effect_of(op), Reduces) and not any(effect.totals(op))
+        if has_latitude(op) or (floating and borrows):
             return False
     kinds = (each.reduction.get("iterator_types", ("reduction",)) for _, each in accumulators(module))
     return all(set(each) <= {"parallel"} for each in kinds)
@@ -47,73 +51,97 @@ class BoundingMachine(Machine):
         plain = function.machine
         super().__init__(function.module, plain.registry, function.settings, observer, plain.symbols)
         self._accumulators = dict(accumulators(function.reach))
-        self._loops = {each.reduction for each in self._accumulators.values() if each.reduction.regions}
+        self._reductions = {each.reduction for each in self._accumulators.values()}
+        self._users: dict[Value, list[Operation]] = defaultdict(list)
+        for op in function.reach.walk():
+            for value in op.operands:
+                self._users[value].append(op)
         self._products = {
             value.owner: each.reduction
             for op, each in self._accumulators.items()
             for value in op.operands
-            if value.owner and value.owner.name == "arith.mulf" and value.owner not in self._accumulators
+            if value.owner and algebra_of(value.owner) is Algebra.PRODUCT and value.owner not in self._accumulators
         }
+        self._combining_products: set[Operation] = set()
+        """Reductions that have borrowed another way to combine, so that their products are only terms."""
 
     def bounded(self, op: Operation, kernel: Kernel) -> Kernel:
         if accumulator := self._accumulators.get(op):
-            terms = self._terms(accumulator.reduction)
-            return _combiner(op, kernel, accumulator.position, lambda: terms() * accumulator.width)
-        if op in self._products:
-            return fusible(Pointwise(op, kernel), self._terms(self._products[op]))
-        if op.operands and (op.dialect in _ELEMENTWISE or op.name == "tosa.apply_scale"):
-            return Pointwise(op, kernel)
-        if op in self._loops or op.name == "linalg.softmax":
-            return self._counting(op, kernel)
-        return _refusing(kernel) if op.name in _OPAQUE else kernel
+            return _combiner(op, kernel, accumulator.position, self._tally(accumulator.reduction), accumulator.width)
+        if variation_of(op):
+            alone = "contract" in FastMath.of(op).fastmath and _stands_alone(op, self._users)
+            pointwise = Pointwise(op, kernel, _CONTRACT if alone else frozenset())
+            return fusible(pointwise, self._tally(self._products[op])) if op in self._products else pointwise
+        effect = effect_of(op)
+        if isinstance(effect, Reduces):
+            return self._counting(op, kernel, effect) if op in self._reductions else kernel
+        if isinstance(effect, Approximate):
+            raise InconclusiveError("tosaref cannot apply the accuracy rule of this operation")
+        return kernel if isinstance(effect, Moves | Controls) else _refusing(kernel)
 
     def borrow(self, user: Operation, name: str, operands: Sequence[Type], result: Type, **extra: Attribute) -> Kernel:
         kernel = super().borrow(user, name, operands, result, **extra)
-        if not operands or user.dialect in ("index", "quant"):
-            return kernel
         op = Operation.build(name, map(Value, operands), [result], extra)
-        if user.name not in _REDUCTIONS or name not in COMBINERS or name == "arith.subf":
-            return Pointwise(op, kernel)
-        if user.name == "vector.contract" and name == "arith.mulf" and user.get("kind") != "mul":
-            return fusible(Pointwise(op, kernel), self._terms(user))
-        return _combiner(op, kernel, 0, self._terms(user))
+        op.spec = self.registry[name]
+        if not variation_of(op) or variation_of(user):
+            return kernel
+        pointwise, algebra = Pointwise(op, kernel), algebra_of(op)
+        if not isinstance(effect_of(user), Reduces):
+            return pointwise
+        self._reductions.add(user)
+        if len(operands) == 2 and algebra is not Algebra.PRODUCT and not user.regions:
+            self._combining_products.add(user)
+        if algebra not in (Algebra.SUM, Algebra.PRODUCT, Algebra.FUSED):
+            return pointwise
+        combiner = _combiner(op, kernel, 2 if algebra is Algebra.FUSED else 0, self._tally(user), 1)
+        if algebra is not Algebra.PRODUCT:
+            return combiner
+        term = fusible(pointwise, self._tally(user))
+        return lambda *values: (term if user in self._combining_products else combiner)(*values)
 
     def defined(self, value: Any, use: str) -> Any:
         if is_marked(value):
             raise InconclusiveError(f"{use} depends on a value that rounding may change")
         return super().defined(value, use)
 
-    def _terms(self, reduction: Operation) -> Callable[[], int]:
-        """Gives the number of terms in each result of a reduction, while it runs."""
-        if reduction.name == "affine.parallel":
-            raise InconclusiveError("tosaref has no accuracy rule for this reduction")
-        if reduction.name not in _VECTOR_REDUCTIONS:
-            return lambda: int(self.state[reduction])
-        count = _vector_terms(reduction)
-        return lambda: count
+    def _tally(self, reduction: Operation) -> Callable[[], Tally]:
+        def running() -> Tally:
+            tally: Tally | None = self.state.get((Tally, reduction))
+            if tally is None:
+                raise InconclusiveError("tosaref cannot count the terms of this reduction")
+            return tally
 
-    def _counting(self, op: Operation, kernel: Kernel) -> Kernel:
+        return running
+
+    def _counting(self, op: Operation, kernel: Kernel, effect: Reduces) -> Kernel:
         def run(*values: Any) -> Any:
-            self.state[op] = op.effect.terms(op, values) if isinstance(op.effect, Reduces) else trips(op, values)
+            self.state[Tally, op] = Tally(int(effect.terms(op, values)))
             return kernel(*values)
 
         return run
 
 
-def _vector_terms(op: Operation) -> int:
-    shapes = [[size or 1 for size in shape_of(value.type) or ()] for value in (*op.operands, *op.results)]
-    if op.name != "vector.contract":
-        return prod(shapes[0]) // prod(shapes[-1])
-    maps = op.get("indexing_maps")
-    sizes = {dim.position: size for map_, shape in zip(maps, shapes) for dim, size in zip(map_.results, shape)}
-    return prod(sizes.values()) // prod(shapes[-1])
+def _stands_alone(op: Operation, users: Mapping[Value, Sequence[Operation]]) -> bool:
+    """Whether all arithmetic on its result refuses to be contracted with it, which takes the flag on both."""
+    if algebra_of(op) is Algebra.FUSED:
+        return False
+    pending, seen = list(op.results), set()
+    while pending:
+        for user in users.get(pending.pop(), ()):
+            form = variation_of(user)
+            if not form or FastMath.of(user).fastmath & {"contract", "reassoc"}:
+                return False
+            if not form.compounds and user not in seen:
+                seen.add(user)
+                pending += user.results
+    return True
 
 
-def _combiner(op: Operation, kernel: Kernel, position: int, terms: Callable[[], int]) -> Kernel:
+def _combiner(op: Operation, kernel: Kernel, position: int, tally: Callable[[], Tally], width: int) -> Kernel:
     pointwise = Pointwise(op, kernel)
-    if op.name == "arith.mulf":
-        return multiplying(pointwise, position, terms)
-    return summing(kernel, pointwise, position, terms)
+    if algebra_of(op) is Algebra.PRODUCT:
+        return multiplying(pointwise, position, lambda: tally().terms * width)
+    return summing(kernel, pointwise, position, tally, width)
 
 
 def _refusing(kernel: Kernel) -> Kernel:

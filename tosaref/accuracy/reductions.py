@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.latitude import overflowed
+from tosaref.accuracy.latitude import EITHER_SIGN, algebra_of, effect_of, overflowed
 from tosaref.accuracy.radii import Ball, is_marked
 from tosaref.accuracy.ranges import widened
-from tosaref.dialects.arith.signatures import flags
+from tosaref.dialects.arith.accuracy import Algebra
+from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array, Block, Operation, Value
+from tosaref.ir import Array, Block, Operation, Reduces, Value
 from tosaref.runtime import Kernel, data_of, tainted
 
-COMBINERS = {"arith.addf", "arith.subf", "arith.mulf", "math.fma"}
+_COMBINERS = (Algebra.SUM, Algebra.DIFFERENCE, Algebra.PRODUCT, Algebra.FUSED)
+_SIGN_ONLY = 1e-310
+"""A zero's radius below this says only that its sign is open."""
 
 
 @dataclass(frozen=True)
@@ -29,25 +32,38 @@ class Accumulator:
     width: int
 
 
+@dataclass
+class Tally:
+    """A reduction as it runs. Each result has `terms` terms, and all so far are multiples of `grain`."""
+
+    terms: int
+    grain: float = np.inf
+
+    def take(self, factors: Sequence[Array]) -> None:
+        """Note a term, which is the unrounded product of these."""
+        if self.grain:
+            grain = min(self.grain, prod(map(_grain, factors)))
+            format_ = Format.of(factors[0].dtype)
+            # Too fine a grain is given up, since finding it takes time at each step.
+            self.grain = grain if grain >= format_.epsilon else 0
+
+
+def _grain(data: Array) -> float:
+    """The greatest power of two, up to 1, of which all finite elements are multiples."""
+    sizes = _finite_size(data)
+    fractions, exponents = np.frexp(sizes[sizes > 0])
+    digits = np.ldexp(fractions, 53).astype(np.int64)
+    return float(np.ldexp((digits & -digits).astype(np.float64), exponents - 53).min(initial=1))
+
+
 def accumulators(module: Operation) -> Iterator[tuple[Operation, Accumulator]]:
     for op in module.walk():
-        for block, totals in _totals(op):
-            found = list(_combining(block, totals))
-            for inner, position in found:
-                if op.name != "scf.for" or "reassoc" in flags(inner, "fastmath"):
-                    yield inner, Accumulator(op, position, len(found))
-
-
-def _totals(op: Operation) -> Iterator[tuple[Block, Sequence[Value]]]:
-    """Each block that may be a step of a reduction, with the arguments that hold its running totals."""
-    if op.dialect == "linalg" and op.regions and op.regions[0]:
-        yield op.body, op.body.arguments[-len(op.body.operations[-1].operands) :]
-    elif op.name == "scf.for":
-        yield op.body, op.body.arguments[1:]
-    elif op.name == "scf.parallel":
-        for inner in op.body.operations:
-            if inner.name == "scf.reduce":
-                yield from ((region[0], region[0].arguments[:1]) for region in inner.regions)
+        if isinstance(effect := effect_of(op), Reduces):
+            for block, totals in effect.totals(op):
+                found = list(_combining(block, totals))
+                for inner, position in found:
+                    if not effect.in_order or "reassoc" in FastMath.of(inner).fastmath:
+                        yield inner, Accumulator(op, position, len(found))
 
 
 def _combining(block: Block, totals: Sequence[Value]) -> Iterator[tuple[Operation, int]]:
@@ -55,39 +71,36 @@ def _combining(block: Block, totals: Sequence[Value]) -> Iterator[tuple[Operatio
     for op in (inner for top in block.operations for inner in top.walk()):
         if positions := [position for position, value in enumerate(op.operands) if value in running]:
             running.update(op.results)
-            if op.name in COMBINERS and (op.name != "math.fma" or positions[-1] == 2):
+            if (algebra := algebra_of(op)) in _COMBINERS and (algebra is not Algebra.FUSED or positions[-1] == 2):
                 yield op, positions[-1]
 
 
-def trips(loop: Operation, values: Sequence[Any]) -> int:
-    """The iterations of an `scf.for` or `scf.parallel` with these operands."""
-    rank = 1 if loop.name == "scf.for" else len(loop.body.arguments)
-    starts, ends, steps = ([int(data_of(x)) for x in values[n * rank : (n + 1) * rank]] for n in range(3))
-    return prod(max(0, -((start - end) // max(step, 1))) for start, end, step in zip(starts, ends, steps))
-
-
-def fusible(product: Kernel, terms: Callable[[], int]) -> Kernel:
-    """A product that is a term of a sum. If it is fused with the addition, it does not overflow by itself."""
+def fusible(product: Kernel, tally: Callable[[], Tally]) -> Kernel:
+    """A product that is a term of a sum. If it is fused with the addition, it is not rounded and does not overflow."""
 
     def run(*values: Any) -> Any:
         result = product(*values)
-        if not terms() or np.isfinite(data_of(result)).all():
+        tally().take(list(map(data_of, values)))
+        if not tally().terms or np.isfinite(data_of(result)).all():
             return result
         return Ball.of(result).freed(overflowed(data_of(result), list(map(data_of, values)))).marked()
 
     return run
 
 
-def summing(kernel: Kernel, pointwise: Kernel, position: int, terms: Callable[[], int]) -> Kernel:
-    """One addition of a sum of `terms()` terms, or of none if this is no reduction.
+def summing(kernel: Kernel, pointwise: Kernel, position: int, tally: Callable[[], Tally], width: int) -> Kernel:
+    """One of the `width` additions in a step of a sum, which has no terms if this is no reduction.
 
     With u for half an epsilon, the loop's order is off by at most u·Σ|partial sum|, and any other by n·u·Σ|term|, where
     the initial value is a term too. That value is at most any partial sum plus the other terms, so the two orders
     differ by at most 2u·Σ|partial sum| + 2n·u·Σ|other term|, and each step can add its own share.
+
+    Terms of one sign add up exactly in every order, while the type holds each multiple of their grain up to the total.
+    Their share falls due at the first step that is not exact.
     """
 
     def run(*values: Any) -> Any:
-        if not (count := terms()):
+        if not (count := tally().terms * width):
             return pointwise(*values)
         operands = list(map(Ball.of, values))
         result = Ball.of(kernel(*(tainted(x.data, x.poison) for x in operands)))
@@ -98,7 +111,16 @@ def summing(kernel: Kernel, pointwise: Kernel, position: int, terms: Callable[[]
         inherited = factors[0].radius if len(factors) == 1 else size - prod(sizes)
         partial = _finite_size(total.data)
         own = format_.epsilon * (partial + weight * size + format_.normal_min)
-        radius = total.radius * (1 + format_.epsilon) + inherited + own
+        tally().take([x.data for x in factors])
+        settled = _is_settled(total)
+        radius = total.radius * (1 + format_.epsilon) + inherited + own + settled * format_.epsilon * weight * partial
+        if tally().grain:
+            tally().take([np.where(settled, total.data, 0).astype(total.data.dtype)])
+            reach = partial + prod(sizes)
+            exact = settled & (np.abs(widened(result.data)) == reach) & (reach * format_.epsilon < 2 * tally().grain)
+            for x in factors:
+                exact = exact & _is_settled(x)
+            radius = np.where(exact, (reach == 0) * EITHER_SIGN, radius)
         # Some order may overflow once the magnitudes add up to the largest number.
         free = ~(radius < format_.normal_max / 4 * min(weight * format_.epsilon, 4)) | (
             partial > format_.normal_max / 2
@@ -106,10 +128,14 @@ def summing(kernel: Kernel, pointwise: Kernel, position: int, terms: Callable[[]
         free = free | overflowed(result.data, [x.data for x in operands])
         nan, compound = total.nan, total.compound
         for x in factors:
-            nan, compound = nan | x.nan, compound | x.compound | ((x.radius > 0) & (x.radius < np.inf))
+            nan, compound = nan | x.nan, compound | x.compound | ((x.radius > _SIGN_ONLY) & (x.radius < np.inf))
         return Ball(result.data, radius, nan, compound, result.poison).freed(free).marked()
 
     return run
+
+
+def _is_settled(ball: Ball) -> Array:
+    return (ball.radius == 0) | ((ball.radius < _SIGN_ONLY) & (ball.data == 0))
 
 
 def _finite_size(data: Array) -> Array:

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from tosaref.dialects.arith.accuracy import CHOOSES, ERRATIC, MONOTONE, ZEROS, Algebra, Variation
 from tosaref.dialects.arith.bits import Bits, unchanged
-from tosaref.dialects.arith.floating import fastmath_poisons, rounding_mode
-from tosaref.dialects.arith.integer import overflow_flags
+from tosaref.dialects.arith.declaration import declare, std
+from tosaref.dialects.arith.flags import Exactness, FastMath, Overflow, Rounded, Sign
+from tosaref.dialects.arith.floating import fastmath_poisons
+from tosaref.dialects.arith.integer import SIGNED, UNSIGNED, overflow_flags
 from tosaref.dialects.arith.poison import Condition, elementwise
 from tosaref.dialects.arith.rounding import rounded_by, rounded_integer, widened
 from tosaref.dialects.arith.signatures import FIXED, FLOAT, INTEGER, Kind, signature, width_of
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.arith.syntax import CAST
 from tosaref.ir import (
+    EXACT,
     INDEX,
     Array,
+    Attributes,
+    Exact,
     IllegalError,
     MemRefType,
     Operation,
@@ -41,7 +48,10 @@ _NARROWER = Relation("the result must be narrower", lambda source, target: width
 _AS_WIDE = Relation("the widths must be equal", lambda source, target: width_of(source) == width_of(target))
 _ONE_INDEX = Relation("exactly one must be index", lambda source, target: (source == INDEX) != (target == INDEX))
 _BITS = Kind("signless integers or floats", lambda element: FIXED.holds(element) or FLOAT.holds(element))
-_UNSIGNED = {"arith.extui", "arith.index_castui", "arith.uitofp", "arith.fptoui"}
+
+
+class UnsignedIndexCast(Exactness, Sign):
+    pass
 
 
 def _conversion(source: Kind, target: Kind, relation: Relation | None = None, memrefs: bool = False) -> Verify:
@@ -51,7 +61,6 @@ def _conversion(source: Kind, target: Kind, relation: Relation | None = None, me
         if memrefs and op.operands and all(isinstance(v.type, MemRefType) for v in (*op.operands, *op.results)):
             raise UnsupportedError("tosaref cannot convert the elements of a memref")
         verify_signature(op, machine)
-        rounding_mode(op)
         before, after = _types(op)
         if relation and not relation.holds(element_of(before), element_of(after)):
             raise IllegalError(f"cannot convert {before} to {after}: {relation.rule}")
@@ -66,7 +75,7 @@ def _types(op: Operation) -> tuple[Type, Type]:
 def _sign_poisons(op: Operation) -> list[Condition]:
     signed = Bits.of(op.operands[0].type).signed
     negative = Condition("a negative operand despite nneg", lambda result, x: signed(x) < 0)
-    return [negative] if "nonNeg" in op.attributes else []
+    return [negative] if Sign.of(op).nonNeg else []
 
 
 def _changed(source: Bits, target: Bits, signed: bool) -> Kernel:
@@ -74,35 +83,24 @@ def _changed(source: Bits, target: Bits, signed: bool) -> Kernel:
     return lambda result, x: after(result) != before(x)
 
 
-@operation("arith.extsi", "arith.extui", verify=_conversion(FIXED, FIXED, _WIDER), lanewise=True)
-@operation("arith.trunci", verify=_conversion(FIXED, FIXED, _NARROWER), lanewise=True)
-@operation(
-    "arith.index_cast",
-    "arith.index_castui",
-    verify=_conversion(INTEGER, INTEGER, _ONE_INDEX, memrefs=True),
-    lanewise=True,
-)
-def integer_to_integer(op: Operation, machine: Machine) -> Kernel:
+def _resize(signed: bool, op: Operation, machine: Machine) -> Kernel:
     source, target = map(Bits.of, _types(op))
-    signed = op.name not in _UNSIGNED
     read, wrap = source.reader(signed), target.wrap
     poisons = [Condition(what, _changed(source, target, kind)) for what, kind in overflow_flags(op)]
-    if "isExact" in op.attributes:
+    if Exactness.of(op).isExact:
         poisons.append(Condition("a changed value despite exact", _changed(source, target, signed)))
     convert = wrap if read is unchanged else lambda x: wrap(read(x))
     return elementwise(op, machine, convert, poisons + _sign_poisons(op))
 
 
-@operation("arith.sitofp", "arith.uitofp", verify=_conversion(FIXED, FLOAT), lanewise=True)
-def integer_to_float(op: Operation, machine: Machine) -> Kernel:
+def _to_float(signed: bool, op: Operation, machine: Machine) -> Kernel:
     source, target = _types(op)
-    read, dtype = Bits.of(source).reader(op.name not in _UNSIGNED), dtype_of(target)
+    read, dtype = Bits.of(source).reader(signed), dtype_of(target)
     return elementwise(op, machine, lambda x: rounded_integer(read(x), dtype), _sign_poisons(op))
 
 
-@operation("arith.fptosi", "arith.fptoui", verify=_conversion(FLOAT, FIXED), lanewise=True)
-def float_to_integer(op: Operation, machine: Machine) -> Kernel:
-    target, signed = op.results[0].type, op.name not in _UNSIGNED
+def _to_integer(signed: bool, op: Operation, machine: Machine) -> Kernel:
+    target = op.results[0].type
     bits, wide = Bits.of(target), np.int64 if signed else np.uint64
     end = 2.0 ** (bits.width - signed)
     start = -end if signed else 0.0
@@ -115,15 +113,31 @@ def float_to_integer(op: Operation, machine: Machine) -> Kernel:
     return elementwise(op, machine, lambda x: bits.wrap(widened(x).astype(wide)), [poison])
 
 
-@operation("arith.extf", verify=_conversion(FLOAT, FLOAT, _WIDER), lanewise=True)
-@operation("arith.truncf", verify=_conversion(FLOAT, FLOAT, _NARROWER), lanewise=True)
-@operation("arith.convertf", verify=_conversion(FLOAT, FLOAT, _AS_WIDE), lanewise=True)
-def float_to_float(op: Operation, machine: Machine) -> Kernel:
-    mode, dtype = rounding_mode(op), dtype_of(op.results[0].type)
+def _round(op: Operation, machine: Machine) -> Kernel:
+    mode, dtype = Rounded.of(op).mode, dtype_of(op.results[0].type)
     return elementwise(op, machine, lambda x: rounded_by(mode, widened(x), dtype), fastmath_poisons(op))
 
 
-@operation("arith.bitcast", verify=_conversion(_BITS, _BITS, _AS_WIDE, memrefs=True), lanewise=True)
-def bitcast(op: Operation, machine: Machine) -> Kernel:
+def _bitcast(op: Operation, machine: Machine) -> Kernel:
     dtype = dtype_of(op.results[0].type)
     return elementwise(op, machine, lambda x: np.asarray(x).view(dtype)[()])
+
+
+_cast = partial(declare, syntax=CAST)
+_WIDENS, _NARROWS = _conversion(FIXED, FIXED, _WIDER), _conversion(FIXED, FIXED, _NARROWER)
+_INDEXES = _conversion(INTEGER, INTEGER, _ONE_INDEX, memrefs=True)
+_NARROWING = Exact(Variation(turns=ZEROS, compounds=False, algebra=Algebra.NARROWING))
+
+_cast("arith.extsi", partial(_resize, SIGNED), MONOTONE, _WIDENS, Attributes, std("sexti"))
+_cast("arith.extui", partial(_resize, UNSIGNED), EXACT, _WIDENS, Sign, std("zexti"))
+_cast("arith.trunci", partial(_resize, SIGNED), EXACT, _NARROWS, Overflow, std("trunci"))
+_cast("arith.index_cast", partial(_resize, SIGNED), EXACT, _INDEXES, Exactness, std("index_cast"))
+_cast("arith.index_castui", partial(_resize, UNSIGNED), EXACT, _INDEXES, UnsignedIndexCast)
+_cast("arith.sitofp", partial(_to_float, SIGNED), MONOTONE, _conversion(FIXED, FLOAT), Attributes, std("sitofp"))
+_cast("arith.uitofp", partial(_to_float, UNSIGNED), CHOOSES, _conversion(FIXED, FLOAT), Sign, std("uitofp"))
+_cast("arith.fptosi", partial(_to_integer, SIGNED), CHOOSES, _conversion(FLOAT, FIXED), Attributes, std("fptosi"))
+_cast("arith.fptoui", partial(_to_integer, UNSIGNED), CHOOSES, _conversion(FLOAT, FIXED), Attributes, std("fptoui"))
+_cast("arith.extf", _round, CHOOSES, _conversion(FLOAT, FLOAT, _WIDER), FastMath, std("fpext"))
+_cast("arith.truncf", _round, _NARROWING, _conversion(FLOAT, FLOAT, _NARROWER), Rounded, std("fptrunc"))
+_cast("arith.convertf", _round, _NARROWING, _conversion(FLOAT, FLOAT, _AS_WIDE), Rounded)
+_cast("arith.bitcast", _bitcast, ERRATIC, _conversion(_BITS, _BITS, _AS_WIDE, memrefs=True))

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tosaref.dialects.arith.bits import Bits
+from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.rounding import rounded
 from tosaref.dialects.arith.signatures import INTEGER
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.arith.syntax import CONSTANT
 from tosaref.ir import (
     BF16,
     I1,
+    MOVES,
     Array,
+    Attributes,
     Dense,
     DialectAttribute,
     FloatType,
@@ -21,8 +26,13 @@ from tosaref.ir import (
     Type,
     UnsupportedError,
     dtype_of,
+    plain,
 )
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
+
+
+class Constant(Attributes):
+    value: Any
 
 
 def scalar(value: int | float, type_: Type) -> Array:
@@ -42,7 +52,7 @@ def scalar(value: int | float, type_: Type) -> Array:
 
 def verify_constant(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 1)
-    value, result = op.attributes.get("value"), op.results[0].type
+    value, result = Constant.of(op).value, op.results[0].type
     if isinstance(value, DialectAttribute):
         raise UnsupportedError(f"tosaref cannot read the elements of #{value.name}")
     if not isinstance(value, bool | Number | Dense):
@@ -53,8 +63,10 @@ def verify_constant(op: Operation, machine: Machine) -> None:
         scalar(value.value, result)
 
 
-@operation("arith.constant", verify=verify_constant, lanewise=True)
 def constant(op: Operation, machine: Machine) -> Kernel:
-    dense = isinstance(op.attributes["value"], Dense)
-    value = op.get("value") if dense else scalar(op.get("value"), op.results[0].type)
+    written = Constant.of(op).value
+    value = plain(written) if isinstance(written, Dense) else scalar(plain(written), op.results[0].type)
     return lambda: value
+
+
+declare("arith.constant", constant, MOVES, verify_constant, Constant, std("constant"), syntax=CONSTANT)

@@ -6,11 +6,14 @@ import operator
 
 import numpy as np
 
+from tosaref.dialects.arith.accuracy import CHOICE, CHOOSES, ERRATIC, ZEROS, Algebra, EitherZero, Variation
+from tosaref.dialects.arith.declaration import declare, std
+from tosaref.dialects.arith.flags import FastMath, FloatPredicate, Rounded
 from tosaref.dialects.arith.poison import Condition, anywhere, elementwise
 from tosaref.dialects.arith.rounding import Mode
-from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, case, flags, signature, uniform
-from tosaref.dialects.legacy import operation
-from tosaref.ir import Array, Operation, UnsupportedError, element_of
+from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, signature, uniform
+from tosaref.dialects.arith.syntax import CMPF
+from tosaref.ir import Approximate, Array, Exact, Former, Operation, Prepare, UnsupportedError, Verify, element_of
 from tosaref.runtime import Kernel, Machine
 
 
@@ -32,21 +35,9 @@ def _ignoring_nan(extreme: Kernel) -> Kernel:
     return lambda a, b: np.where(a != a, b, np.where(b != b, a, extreme(a, b)))[()]
 
 
-FLOAT_OPERATIONS: dict[str, Kernel] = {
-    # NumPy and ml_dtypes compute types narrower than f32 in f32. It has more than twice their precision, so for these
-    # operations the second rounding changes nothing.
-    "arith.addf": operator.add,
-    "arith.subf": operator.sub,
-    "arith.mulf": operator.mul,
-    "arith.divf": operator.truediv,
-    "arith.remf": np.fmod,
-    "arith.negf": operator.neg,
-    "arith.maximumf": maximum,
-    "arith.minimumf": minimum,
-    "arith.maxnumf": _ignoring_nan(maximum),
-    "arith.minnumf": _ignoring_nan(minimum),
-}
-"""Each takes and gives arrays of the operation's own dtype."""
+class Comparison(FastMath):
+    predicate: FloatPredicate
+
 
 PREDICATES: dict[str, Kernel] = {
     "false": lambda a, b: (a < b) & np.False_,
@@ -66,7 +57,6 @@ PREDICATES: dict[str, Kernel] = {
     "uno": lambda a, b: (a != a) | (b != b),
     "true": lambda a, b: (a < b) | np.True_,
 }
-"""In the order of their numbers."""
 
 _EXCLUDED = {"nnan": ("NaN", np.isnan), "ninf": ("an infinity", np.isinf)}
 _UNARY, _BINARY, _WITH_BOOLEAN = uniform(FLOAT, 1), uniform(FLOAT, 2), signature([FLOAT, FLOAT], [BOOLEAN])
@@ -74,7 +64,7 @@ _UNARY, _BINARY, _WITH_BOOLEAN = uniform(FLOAT, 1), uniform(FLOAT, 2), signature
 
 def fastmath_poisons(op: Operation) -> list[Condition]:
     """`nnan` and `ninf` make poison of an operand or result that they exclude. The other flags only give latitude."""
-    present, values = flags(op, "fastmath"), (op.results[0], *op.operands)
+    present, values = FastMath.of(op).fastmath, (op.results[0], *op.operands)
     floats = [position for position, value in enumerate(values) if FLOAT.holds(element_of(value.type))]
     return [
         Condition(f"{noun} despite {flag}", _in_any(test, floats))
@@ -93,30 +83,39 @@ def _in_any(test: Kernel, positions: list[int]) -> Kernel:
     return run
 
 
-def rounding_mode(op: Operation) -> Mode:
-    return Mode(case(op, "roundingmode", len(Mode))) if "roundingmode" in op.attributes else Mode.TO_NEAREST_EVEN
+def rounding_to_nearest(verify_signature: Verify) -> Verify:
+    def verify(op: Operation, machine: Machine) -> None:
+        verify_signature(op, machine)
+        if (mode := Rounded.of(op).mode) is not Mode.TO_NEAREST_EVEN:
+            raise UnsupportedError(f"tosaref has the rounding mode {mode.name.lower()} only in conversions")
+
+    return verify
 
 
-def expect_default_rounding(op: Operation) -> None:
-    if (mode := rounding_mode(op)) is not Mode.TO_NEAREST_EVEN:
-        raise UnsupportedError(f"tosaref has the rounding mode {mode.name.lower()} only in conversions")
+def native(function: Kernel) -> Prepare:
+    """For a function that takes arrays of the operation's own dtype."""
+    return lambda op, machine: elementwise(op, machine, function, fastmath_poisons(op))
 
 
-def _verify_arithmetic(op: Operation, machine: Machine) -> None:
-    (_UNARY if op.name == "arith.negf" else _BINARY)(op, machine)
-    expect_default_rounding(op)
-
-
-@operation(*FLOAT_OPERATIONS, verify=_verify_arithmetic, lanewise=True)
-def arithmetic(op: Operation, machine: Machine) -> Kernel:
-    return elementwise(op, machine, FLOAT_OPERATIONS[op.name], fastmath_poisons(op))
-
-
-def _verify_cmpf(op: Operation, machine: Machine) -> None:
-    _WITH_BOOLEAN(op, machine)
-    case(op, "predicate", len(PREDICATES))
-
-
-@operation("arith.cmpf", verify=_verify_cmpf, lanewise=True)
 def cmpf(op: Operation, machine: Machine) -> Kernel:
-    return elementwise(op, machine, list(PREDICATES.values())[op.get("predicate")], fastmath_poisons(op))
+    return native(PREDICATES[Comparison.of(op).predicate])(op, machine)
+
+
+def _arithmetic(name: str, function: Kernel, form: Variation, former: Former) -> None:
+    # NumPy and ml_dtypes compute types narrower than f32 in f32. It has more than twice their precision, so for these
+    # operations the second rounding changes nothing.
+    declare(name, native(function), Exact(form), rounding_to_nearest(_BINARY), Rounded, former)
+
+
+_arithmetic("arith.addf", operator.add, Variation(turns=(), algebra=Algebra.SUM), std("addf"))
+_arithmetic("arith.subf", operator.sub, Variation(turns=(), algebra=Algebra.DIFFERENCE), std("subf"))
+_arithmetic("arith.mulf", operator.mul, Variation(turns=ZEROS, algebra=Algebra.PRODUCT), std("mulf"))
+_arithmetic("arith.divf", operator.truediv, Variation(turns=ZEROS, algebra=Algebra.QUOTIENT), std("divf"))
+declare("arith.remf", native(np.fmod), ERRATIC, _BINARY, FastMath, std("remf"))
+declare("arith.negf", native(operator.neg), CHOOSES, _UNARY, FastMath, std("negf"))
+# The old names were documented and folded as propagating NaN, though their conversion to LLVM did not always do so.
+declare("arith.maximumf", native(maximum), CHOOSES, _BINARY, FastMath, Former("arith.maxf", 17))
+declare("arith.minimumf", native(minimum), CHOOSES, _BINARY, FastMath, Former("arith.minf", 17))
+declare("arith.maxnumf", native(_ignoring_nan(maximum)), Approximate(EitherZero(), CHOICE), _BINARY, FastMath)
+declare("arith.minnumf", native(_ignoring_nan(minimum)), Approximate(EitherZero(), CHOICE), _BINARY, FastMath)
+declare("arith.cmpf", cmpf, Exact(Variation(compares=True)), _WITH_BOOLEAN, Comparison, std("cmpf"), syntax=CMPF)

@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosaref.dialects.arith.accuracy import MONOTONE
 from tosaref.dialects.arith.bits import Bits, unchanged
+from tosaref.dialects.arith.declaration import declare, std
+from tosaref.dialects.arith.flags import Exactness, IntegerPredicate, Overflow
 from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import widened
-from tosaref.dialects.arith.signatures import BOOLEAN, INTEGER, case, flags, signature, uniform
-from tosaref.dialects.legacy import operation
-from tosaref.ir import Array, Operation
+from tosaref.dialects.arith.signatures import BOOLEAN, INTEGER, signature, uniform
+from tosaref.dialects.arith.syntax import CARRY, CMPI, TWICE
+from tosaref.ir import EXACT, Array, Attributes, Former, Operation, Prepare
+from tosaref.ir.uses import DIVISOR, SHIFT
 from tosaref.runtime import Kernel, Machine
 
 SIGNED, UNSIGNED = True, False
@@ -55,27 +59,10 @@ def _divide_upward(a: Array, b: Array) -> Array:
     return floor + (floor * b != a)
 
 
-BITWISE = {"arith.andi": operator.and_, "arith.ori": operator.or_, "arith.xori": operator.xor}
-WRAPPING = {"arith.addi": operator.add, "arith.subi": operator.sub, "arith.muli": operator.mul}
-EXTREMES = {
-    "arith.maxsi": Binary(_greater, SIGNED),
-    "arith.maxui": Binary(_greater, UNSIGNED),
-    "arith.minsi": Binary(_lesser, SIGNED),
-    "arith.minui": Binary(_lesser, UNSIGNED),
-}
-SHIFTS = {
-    "arith.shli": Binary(operator.lshift, SIGNED),
-    "arith.shrsi": Binary(operator.rshift, SIGNED),
-    "arith.shrui": Binary(operator.rshift, UNSIGNED),
-}
-QUOTIENTS = {
-    "arith.divsi": Binary(_divide_toward_zero, SIGNED),
-    "arith.divui": Binary(operator.floordiv, UNSIGNED),
-    "arith.ceildivsi": Binary(_divide_upward, SIGNED),
-    "arith.ceildivui": Binary(_divide_upward, UNSIGNED),
-    "arith.floordivsi": Binary(operator.floordiv, SIGNED),
-}
-REMAINDERS = {"arith.remsi": Binary(np.fmod, SIGNED), "arith.remui": Binary(operator.mod, UNSIGNED)}
+class Comparison(Attributes):
+    predicate: IntegerPredicate
+
+
 PREDICATES = {
     "eq": Binary(operator.eq, SIGNED),
     "ne": Binary(operator.ne, SIGNED),
@@ -88,7 +75,6 @@ PREDICATES = {
     "ugt": Binary(operator.gt, UNSIGNED),
     "uge": Binary(operator.ge, UNSIGNED),
 }
-"""In the order of their numbers."""
 
 _BINARY = uniform(INTEGER, 2)
 _WITH_BOOLEAN = signature([INTEGER, INTEGER], [BOOLEAN])
@@ -100,25 +86,25 @@ def _bits(op: Operation) -> Bits:
 
 def overflow_flags(op: Operation) -> Iterator[tuple[str, bool]]:
     """For each kind of overflow that `op` promises not to have, its description and whether it is signed."""
-    for flag in sorted(flags(op, "overflowFlags")):
+    for flag in sorted(Overflow.of(op).overflowFlags):
         yield f"{'signed' if OVERFLOWS[flag] else 'unsigned'} overflow despite {flag}", OVERFLOWS[flag]
 
 
-@operation(*BITWISE, verify=_BINARY, lanewise=True)
-def bitwise(op: Operation, machine: Machine) -> Kernel:
-    return elementwise(op, machine, BITWISE[op.name])
+def _bitwise(function: Kernel) -> Prepare:
+    return lambda op, machine: elementwise(op, machine, function)
 
 
-@operation(*EXTREMES, verify=_BINARY, lanewise=True)
-def extreme(op: Operation, machine: Machine) -> Kernel:
-    return elementwise(op, machine, EXTREMES[op.name].wrapping(_bits(op)))
+def _extreme(function: Kernel, signed: bool) -> Prepare:
+    return lambda op, machine: elementwise(op, machine, Binary(function, signed).wrapping(_bits(op)))
 
 
-@operation(*WRAPPING, verify=_BINARY, lanewise=True)
-def wrapping(op: Operation, machine: Machine) -> Kernel:
-    function, bits = WRAPPING[op.name], _bits(op)
-    poisons = [Condition(what, _has_wrapped(function, bits, signed)) for what, signed in overflow_flags(op)]
-    return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits), poisons)
+def _wrapping(function: Kernel) -> Prepare:
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        bits = _bits(op)
+        poisons = [Condition(what, _has_wrapped(function, bits, signed)) for what, signed in overflow_flags(op)]
+        return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits), poisons)
+
+    return prepare
 
 
 def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:
@@ -133,16 +119,17 @@ def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:
     return test
 
 
-@operation(*SHIFTS, verify=_BINARY, lanewise=True)
-def shift(op: Operation, machine: Machine) -> Kernel:
-    bits = _bits(op)
-    width, unsigned = bits.width, bits.unsigned
-    poisons = [Condition(f"shift by {width} or more", lambda result, a, b: unsigned(b) >= width)]
-    if op.name == "arith.shli":
+def _shift(name: str, binary: Binary, attributes: type[Attributes], former: Former) -> None:
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        bits = _bits(op)
+        width, unsigned = bits.width, bits.unsigned
+        poisons = [Condition(f"shift by {width} or more", lambda result, a, b: unsigned(b) >= width)]
         poisons += [Condition(what, _not_undone(operator.rshift, bits, signed)) for what, signed in overflow_flags(op)]
-    elif "isExact" in op.attributes:
-        poisons.append(Condition("bits shifted out despite exact", _not_undone(operator.lshift, bits, SIGNED)))
-    return elementwise(op, machine, SHIFTS[op.name].wrapping(bits), poisons)
+        if Exactness.of(op).isExact:
+            poisons.append(Condition("bits shifted out despite exact", _not_undone(operator.lshift, bits, SIGNED)))
+        return elementwise(op, machine, binary.wrapping(bits), poisons)
+
+    declare(name, prepare, EXACT, _BINARY, attributes, former, operands={1: SHIFT})
 
 
 def _not_undone(inverse: Kernel, bits: Bits, signed: bool) -> Kernel:
@@ -150,29 +137,26 @@ def _not_undone(inverse: Kernel, bits: Bits, signed: bool) -> Kernel:
     return lambda result, a, b: undo(result, b) != a
 
 
-@operation(*QUOTIENTS, *REMAINDERS, verify=_BINARY, lanewise=True)
-def division(op: Operation, machine: Machine) -> Kernel:
-    binary, bits = QUOTIENTS.get(op.name) or REMAINDERS[op.name], _bits(op)
-    signed, least = bits.signed, -(2 ** (bits.width - 1))
-    faults = [Condition("division by zero", lambda a, b: b == 0)]
-    if binary.signed and op.name in QUOTIENTS:
-        faults.append(Condition("signed division overflow", lambda a, b: (signed(b) == -1) & (signed(a) == least)))
-    poisons = []
-    if "isExact" in op.attributes:
-        poisons.append(Condition("a remainder despite exact", _not_undone(operator.mul, bits, SIGNED)))
-    divide, defined = partial(op, elementwise(op, machine, binary.wrapping(bits), poisons), faults), machine.defined
-    return lambda a, b: divide(a, defined(b, "the divisor"))
+def _division(name: str, binary: Binary, attributes: type[Attributes], *history: Former, total: bool = False) -> None:
+    """Unless it is `total`, a signed division of the least number by -1 is undefined."""
+
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        bits = _bits(op)
+        signed, least = bits.signed, -(2 ** (bits.width - 1))
+        faults = [Condition("division by zero", lambda a, b: b == 0)]
+        if binary.signed and not total:
+            faults.append(Condition("signed division overflow", lambda a, b: (signed(b) == -1) & (signed(a) == least)))
+        poisons = []
+        if Exactness.of(op).isExact:
+            poisons.append(Condition("a remainder despite exact", _not_undone(operator.mul, bits, SIGNED)))
+        divide, defined = partial(op, elementwise(op, machine, binary.wrapping(bits), poisons), faults), machine.defined
+        return lambda a, b: divide(a, defined(b, "the divisor"))
+
+    declare(name, prepare, EXACT, _BINARY, attributes, *history, operands={1: DIVISOR})
 
 
-def _verify_cmpi(op: Operation, machine: Machine) -> None:
-    _WITH_BOOLEAN(op, machine)
-    case(op, "predicate", len(PREDICATES))
-
-
-@operation("arith.cmpi", verify=_verify_cmpi, lanewise=True)
-def cmpi(op: Operation, machine: Machine) -> Kernel:
-    predicate = list(PREDICATES.values())[op.get("predicate")]
-    return elementwise(op, machine, predicate.reading(_bits(op)))
+def _cmpi(op: Operation, machine: Machine) -> Kernel:
+    return elementwise(op, machine, PREDICATES[Comparison.of(op).predicate].reading(_bits(op)))
 
 
 def _with_low_half(op: Operation, machine: Machine, function: Kernel, rest: Kernel) -> Kernel:
@@ -180,17 +164,16 @@ def _with_low_half(op: Operation, machine: Machine, function: Kernel, rest: Kern
     return lambda a, b: (low(a, b), high(a, b))
 
 
-@operation("arith.addui_extended", verify=signature([INTEGER, INTEGER], [INTEGER, BOOLEAN]), lanewise=True)
-def addui_extended(op: Operation, machine: Machine) -> Kernel:
+def _with_carry(op: Operation, machine: Machine) -> Kernel:
     largest = 2 ** _bits(op).width - 1
     return _with_low_half(op, machine, operator.add, Binary(lambda a, b: a > largest - b, UNSIGNED).reading(_bits(op)))
 
 
-@operation(
-    "arith.mulsi_extended", "arith.mului_extended", verify=signature([INTEGER] * 2, [INTEGER] * 2), lanewise=True
-)
-def multiply_extended(op: Operation, machine: Machine) -> Kernel:
-    bits, signed = _bits(op), op.name == "arith.mulsi_extended"
+def _full_product(signed: bool) -> Prepare:
+    return lambda op, machine: _with_low_half(op, machine, operator.mul, _high_half(_bits(op), signed))
+
+
+def _high_half(bits: Bits, signed: bool) -> Kernel:
     read, wide = bits.reader(signed), np.int64 if signed else np.uint64
 
     def high_half(a: Array, b: Array) -> Array:
@@ -200,7 +183,7 @@ def multiply_extended(op: Operation, machine: Machine) -> Kernel:
         low = ((a * b).view(np.uint64) >> bits.width).view(wide)
         return bits.wrap(_high_word(a, b) << (64 - bits.width) | low)
 
-    return _with_low_half(op, machine, operator.mul, high_half)
+    return high_half
 
 
 def _high_word(a: Array, b: Array) -> Array:
@@ -210,3 +193,29 @@ def _high_word(a: Array, b: Array) -> Array:
     first = a_high * b_low + ((a_low * b_low >> 32) & mask)
     second = a_low * b_high + (first & mask)
     return a_high * b_high + (first >> 32) + (second >> 32)
+
+
+declare("arith.andi", _bitwise(operator.and_), EXACT, _BINARY, Attributes, std("and"))
+declare("arith.ori", _bitwise(operator.or_), EXACT, _BINARY, Attributes, std("or"))
+declare("arith.xori", _bitwise(operator.xor), EXACT, _BINARY, Attributes, std("xor"))
+declare("arith.addi", _wrapping(operator.add), EXACT, _BINARY, Overflow, std("addi"))
+declare("arith.subi", _wrapping(operator.sub), EXACT, _BINARY, Overflow, std("subi"))
+declare("arith.muli", _wrapping(operator.mul), EXACT, _BINARY, Overflow, std("muli"))
+declare("arith.maxsi", _extreme(_greater, SIGNED), MONOTONE, _BINARY)
+declare("arith.maxui", _extreme(_greater, UNSIGNED), EXACT, _BINARY)
+declare("arith.minsi", _extreme(_lesser, SIGNED), MONOTONE, _BINARY)
+declare("arith.minui", _extreme(_lesser, UNSIGNED), EXACT, _BINARY)
+_shift("arith.shli", Binary(operator.lshift, SIGNED), Overflow, std("shift_left"))
+_shift("arith.shrsi", Binary(operator.rshift, SIGNED), Exactness, std("shift_right_signed"))
+_shift("arith.shrui", Binary(operator.rshift, UNSIGNED), Exactness, std("shift_right_unsigned"))
+_division("arith.divsi", Binary(_divide_toward_zero, SIGNED), Exactness, std("divi_signed"))
+_division("arith.divui", Binary(operator.floordiv, UNSIGNED), Exactness, std("divi_unsigned"))
+_division("arith.ceildivsi", Binary(_divide_upward, SIGNED), Attributes, std("ceildivi_signed"))
+_division("arith.ceildivui", Binary(_divide_upward, UNSIGNED), Attributes)
+_division("arith.floordivsi", Binary(operator.floordiv, SIGNED), Attributes, std("floordivi_signed"))
+_division("arith.remsi", Binary(np.fmod, SIGNED), Attributes, std("remi_signed"), total=True)
+_division("arith.remui", Binary(operator.mod, UNSIGNED), Attributes, std("remi_unsigned"))
+declare("arith.cmpi", _cmpi, EXACT, _WITH_BOOLEAN, Comparison, std("cmpi"), syntax=CMPI)
+declare("arith.addui_extended", _with_carry, EXACT, signature([INTEGER] * 2, [INTEGER, BOOLEAN]), syntax=CARRY)
+declare("arith.mulsi_extended", _full_product(SIGNED), EXACT, signature([INTEGER] * 2, [INTEGER] * 2), syntax=TWICE)
+declare("arith.mului_extended", _full_product(UNSIGNED), EXACT, signature([INTEGER] * 2, [INTEGER] * 2), syntax=TWICE)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.arith import DIALECT
+from tosaref.dialects.arith.accuracy import ZEROS, Breaks, Variation
 from tosaref.dialects.arith.poison import causes_of, first_cause, shape_checked
 from tosaref.dialects.arith.signatures import expect_same_element, expect_same_shape
-from tosaref.dialects.legacy import operation
-from tosaref.ir import I1, Array, MemRefType, Operation, element_of, shape_of, shapes_agree
+from tosaref.dialects.arith.syntax import SELECT
+from tosaref.ir import I1, Array, Exact, Former, MemRefType, Operation, element_of, shape_of, shapes_agree
 from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
 
 MANY_LANES = 2**12
@@ -28,7 +30,14 @@ def _verify(op: Operation, machine: Machine) -> None:
         expect(fits, f"an arm has type {arm}, but the result has type {result}")
 
 
-@operation("arith.select", verify=_verify, lanewise=True)
+@DIALECT.operation(
+    "arith.select",
+    effect=Exact(Variation(turns=ZEROS, breaks=Breaks.NOWHERE, compounds=False, selects=True)),
+    verify=_verify,
+    syntax=SELECT,
+    history=[Former("std.select", 14)],
+    lanewise=True,
+)
 def select(op: Operation, machine: Machine) -> Kernel:
     if isinstance(op.results[0].type, MemRefType):
         return lambda condition, a, b: a if machine.defined(condition, "the choice of a memref") else b

@@ -1,4 +1,4 @@
-"""The type rules and flags that elementwise operations share."""
+"""The type rules that elementwise operations share."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from tosaref.ir import (
     I1,
-    DialectAttribute,
     FloatType,
     IllegalError,
     IndexType,
@@ -24,7 +23,7 @@ from tosaref.ir import (
     shape_of,
     shapes_agree,
 )
-from tosaref.runtime import Machine, expect, expect_counts
+from tosaref.runtime import Machine, expect_counts
 
 
 class Kind(NamedTuple):
@@ -38,31 +37,6 @@ FLOAT = Kind("floats", lambda element: isinstance(element, FloatType))
 FIXED = Kind("signless integers", lambda element: isinstance(element, IntegerType) and not element.sign)
 INTEGER = Kind("signless integers or indices", lambda element: FIXED.holds(element) or isinstance(element, IndexType))
 BOOLEAN = Kind("i1", lambda element: element == I1)
-
-FLAGS = {
-    "overflowFlags": {"none", "nsw", "nuw"},
-    "fastmath": {"none", "reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "fast"},
-}
-
-
-def flags(op: Operation, name: str) -> set[str]:
-    """The flags in the attribute `fastmath` or `overflowFlags`, with `fast` standing for all."""
-    attribute = op.attributes.get(name)
-    if attribute is None:
-        return set()
-    if not isinstance(attribute, DialectAttribute) or attribute.body is None:
-        raise IllegalError(f"'{name}' must be a set of flags")
-    found = {flag.strip() for flag in attribute.body.split(",")}
-    if unknown := found - FLAGS[name]:
-        raise IllegalError(f"'{name}' has no flag '{min(unknown)}'")
-    return (FLAGS[name] if "fast" in found else found) - {"none"}
-
-
-def case(op: Operation, name: str, count: int) -> int:
-    """An attribute that numbers one of the `count` cases of an enumeration."""
-    number = op.get(name)
-    expect(type(number) is int and 0 <= number < count, f"'{name}' must be an integer from 0 to {count - 1}")
-    return int(number)
 
 
 def width_of(type_: Type) -> int:
@@ -103,8 +77,6 @@ def signature(operands: Sequence[Kind], results: Sequence[Kind], tied: bool = Tr
         expect_same_shape(values)
         if tied:
             expect_same_element([value for value, kind in zip(values, kinds) if kind is kinds[0]])
-        for name in FLAGS:
-            flags(op, name)
 
     return verify
 

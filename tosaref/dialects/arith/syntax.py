@@ -1,11 +1,13 @@
-"""Custom syntax of the arith and math dialects, and of the same operations in std."""
+"""Custom syntax of operations on scalars, which math and index share with arith."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import NamedTuple, TypeAlias, get_args
 
+from tosaref.dialects.arith.flags import FloatPredicate, IntegerPredicate, ModeName
 from tosaref.ir import (
     I1,
     I32,
@@ -15,23 +17,18 @@ from tosaref.ir import (
     Number,
     Operation,
     ShapedType,
+    Syntax,
     TensorType,
     Type,
     Unit,
     VectorType,
 )
-from tosaref.text.legacy_syntax import printer, syntax
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
 
 Types: TypeAlias = Sequence[Type]
 
-INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
-_FLOAT_PREDICATES = (
-    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
-)  # fmt: skip
-_PREDICATES = {"cmpi": INTEGER_PREDICATES, "cmpf": _FLOAT_PREDICATES}
-_MODES = ("to_nearest_even", "downward", "upward", "toward_zero", "to_nearest_away")
+INTEGER_PREDICATES, _MODES = get_args(IntegerPredicate), get_args(ModeName)
 _UNITS = {"exact": "isExact", "nneg": "nonNeg"}
 _FLAGS = {"overflow": "overflowFlags", "fastmath": "fastmath"}
 
@@ -44,57 +41,14 @@ class Form(NamedTuple):
     expand: Callable[[Types, int], tuple[Types, Types]]
     """From the written types and the number of operands."""
     written: Callable[[Types, Types], Types]
+    predicates: Sequence[str] = ()
+    """One of them comes before the operands."""
+    bounded: bool = False
+    """The operands are written `%x to [%low, %high]`."""
 
 
 def _booleans(type_: Type) -> Type:
     return replace(type_, element=I1) if isinstance(type_, TensorType | VectorType) else I1
-
-
-_SAME = Form(",", (1,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs[:1])
-_TWICE = Form(",", (1,), lambda t, n: ([t[0]] * n, [t[0]] * 2), lambda ins, outs: outs[:1])
-_TEST = Form(",", (1,), lambda t, n: ([t[0]] * n, [_booleans(t[0])]), lambda ins, outs: ins[:1])
-_CARRY = Form(",", (2,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs)
-_EACH = Form(",", (2,), lambda t, n: (t, t[:1]), lambda ins, outs: ins)
-_CAST = Form("to", (2,), lambda t, n: (t[:1], t[1:]), lambda ins, outs: [*ins, *outs])
-_SELECT = Form(
-    ",",
-    (1, 2),
-    lambda t, n: ([t[0] if len(t) == 2 else I1, t[-1], t[-1]], t[-1:]),
-    lambda ins, outs: [ins[0], *outs] if isinstance(ins[0], ShapedType) else outs,
-)
-
-_NAMES = {
-    _SAME: {
-        "arith": "addi subi muli divsi divui ceildivsi ceildivui floordivsi remsi remui andi ori xori shli shrsi shrui "
-        "maxsi maxui minsi minui addf subf mulf divf remf negf maximumf minimumf maxnumf minnumf maxf minf",
-        "math": "abs absf absi acos acosh asin asinh atan atan2 atanh cbrt ceil clampf copysign cos cosh ctlz ctpop "
-        "cttz erf erfc exp exp2 expm1 floor fma ipowi log log10 log1p log2 powf round roundeven rsqrt sin sinh sqrt "
-        "tan tanh trunc",
-        "std": "absf addf addi and ceildivi_signed ceilf copysign divf divi_signed divi_unsigned floordivi_signed "
-        "floorf fmaf mulf muli negf or remf remi_signed remi_unsigned shift_left shift_right_signed "
-        "shift_right_unsigned subf subi xor",
-    },
-    _TWICE: {"arith": "mulsi_extended mului_extended", "math": "sincos"},
-    _TEST: {"arith": "cmpi cmpf", "math": "isfinite isinf isnan isnormal", "std": "cmpi cmpf"},
-    _CARRY: {"arith": "addui_extended"},
-    _EACH: {"math": "fpowi"},
-    _CAST: {
-        "arith": "bitcast convertf extf extsi extui fptosi fptoui index_cast index_castui sitofp truncf trunci uitofp",
-        "index": "casts castu",
-        "std": "fpext fptosi fptoui fptrunc index_cast sexti sitofp trunci uitofp zexti",
-    },
-    _SELECT: {"arith": "select", "std": "select"},
-}
-_FORMS = {
-    f"{dialect}.{name}": form
-    for form, dialects in _NAMES.items()
-    for dialect, names in dialects.items()
-    for name in names.split()
-}
-
-
-def _predicates(op: Operation) -> Sequence[str]:
-    return _PREDICATES.get(op.name[-4:], ())
 
 
 def read_case(p: Parser, cases: Sequence[str]) -> int:
@@ -118,14 +72,12 @@ def _read_modifiers(p: Parser, op: Operation) -> None:
             p.fail("expected ':'", start)
 
 
-@syntax(*_FORMS)
-def _elementwise(p: Parser, op: Operation) -> Types:
-    form = _FORMS[op.name]
-    if predicates := _predicates(op):
+def _elementwise(form: Form, p: Parser, op: Operation) -> Types:
+    if predicates := form.predicates:
         op.attributes["predicate"] = Number(read_case(p, predicates))
         p.expect(",")
     op.operands = p.operands()
-    if op.name == "math.clampf":
+    if form.bounded:
         p.expect("to")
         op.operands += p.listed(p.operand, "[]")
     if not p.accept(":"):
@@ -157,9 +109,8 @@ def _modifiers(op: Operation) -> dict[str, str]:
     return said
 
 
-@printer(*_FORMS)
-def _print_elementwise(out: Printer, op: Operation) -> str | None:
-    form, signature = _FORMS[op.name], out.signature(op)
+def _print_elementwise(form: Form, out: Printer, op: Operation) -> str | None:
+    signature = out.signature(op)
     if not op.operands or not op.results or op.regions or op.successors:
         return None
     types = form.written(signature.inputs, signature.results)
@@ -169,13 +120,13 @@ def _print_elementwise(out: Printer, op: Operation) -> str | None:
         return None
     operands, said = out.values(op.operands), _modifiers(op)
     modifiers = "".join(f" {text}" for text in said.values())
-    if op.name == "math.clampf":
+    if form.bounded:
         operands = f"{out.value(op.operands[0])} to [{out.values(op.operands[1:])}]"
-    if predicates := _predicates(op):
+    if predicates := form.predicates:
         if not (predicate := _case_text(op, "predicate", predicates, I64)):
             return None
         operands, said["predicate"] = f"{predicate}, {operands}", predicate
-    spelled = (" to " if form is _CAST else ", ").join(map(str, types))
+    spelled = (" to " if form.separator == "to" else ", ").join(map(str, types))
     return f"{op.name} {operands}{modifiers}{out.attribute_dict(op.attributes, said)} : {spelled}"
 
 
@@ -183,7 +134,6 @@ def _type_of(value: object) -> Type | None:
     return I1 if isinstance(value, bool) else value.type if isinstance(value, Number | Dense) else None
 
 
-@syntax("arith.constant", "std.constant")
 def _constant(p: Parser, op: Operation) -> Types:
     p.attribute_dict(op.attributes)
     start = p.pos
@@ -193,7 +143,6 @@ def _constant(p: Parser, op: Operation) -> Types:
     return (p.type(),) if p.accept(":") else p.fail("expected a number or elements, with a type", start)
 
 
-@printer("arith.constant", "std.constant")
 def _print_constant(out: Printer, op: Operation) -> str | None:
     value = op.attributes.get("value")
     if op.operands or op.regions or [result.type for result in op.results] != [_type_of(value)]:
@@ -201,9 +150,33 @@ def _print_constant(out: Printer, op: Operation) -> str | None:
     return f"{op.name}{out.attribute_dict(op.attributes, ('value',))} {out.attribute(value)}"
 
 
-@syntax("std.splat")
 def _splat(p: Parser, op: Operation) -> Types:
     op.operands = [p.operand()]
     p.attribute_dict(op.attributes)
     p.expect(":")
     return (p.type(),)
+
+
+def _syntax(form: Form) -> Syntax:
+    return Syntax(partial(_elementwise, form), partial(_print_elementwise, form))
+
+
+_SAME = Form(",", (1,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs[:1])
+_TEST = Form(",", (1,), lambda t, n: ([t[0]] * n, [_booleans(t[0])]), lambda ins, outs: ins[:1])
+
+SAME, CLAMP, TEST = _syntax(_SAME), _syntax(_SAME._replace(bounded=True)), _syntax(_TEST)
+CMPI = _syntax(_TEST._replace(predicates=INTEGER_PREDICATES))
+CMPF = _syntax(_TEST._replace(predicates=get_args(FloatPredicate)))
+TWICE = _syntax(Form(",", (1,), lambda t, n: ([t[0]] * n, [t[0]] * 2), lambda ins, outs: outs[:1]))
+CARRY = _syntax(Form(",", (2,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs))
+EACH = _syntax(Form(",", (2,), lambda t, n: (t, t[:1]), lambda ins, outs: ins))
+CAST = _syntax(Form("to", (2,), lambda t, n: (t[:1], t[1:]), lambda ins, outs: [*ins, *outs]))
+SELECT = _syntax(
+    Form(
+        ",",
+        (1, 2),
+        lambda t, n: ([t[0] if len(t) == 2 else I1, t[-1], t[-1]], t[-1:]),
+        lambda ins, outs: [ins[0], *outs] if isinstance(ins[0], ShapedType) else outs,
+    )
+)
+CONSTANT, SPLAT = Syntax(_constant, _print_constant), Syntax(_splat)

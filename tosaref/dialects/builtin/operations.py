@@ -5,9 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from tosaref.dialects.arith.bits import Bits, unchanged
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.builtin import DIALECT
+from tosaref.dialects.builtin.syntax import CAST
 from tosaref.ir import (
+    OPAQUE,
     FloatType,
+    Former,
     MemRefType,
     Operation,
     ShapedType,
@@ -59,7 +62,14 @@ def _reinterpretation(source: Type, target: Type) -> Kernel:
     return run
 
 
-@operation("builtin.unrealized_conversion_cast", verify=_verify, lanewise=True)
+@DIALECT.operation(
+    "builtin.unrealized_conversion_cast",
+    effect=OPAQUE,
+    verify=_verify,
+    syntax=CAST,
+    history=[Former("unrealized_conversion_cast", 13), Former("std.unrealized_conversion_cast", 13)],
+    lanewise=True,
+)
 def unrealized_conversion_cast(op: Operation, machine: Machine) -> Kernel:
     casts = [_reinterpretation(source.type, target.type) for source, target in zip(op.operands, op.results)]
     return casts[0] if len(casts) == 1 else lambda *values: [cast(value) for cast, value in zip(casts, values)]

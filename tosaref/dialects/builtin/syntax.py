@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import Operation, Type
-from tosaref.text.legacy_syntax import syntax
+from tosaref.ir import Operation, Syntax, Type
 from tosaref.text.parser import Parser
 
 
-@syntax("builtin.unrealized_conversion_cast", "std.unrealized_conversion_cast")
 def _cast(p: Parser, op: Operation) -> Sequence[Type]:
     # The bare name is builtin's on every release.
     op.name = "builtin.unrealized_conversion_cast"
@@ -18,3 +16,6 @@ def _cast(p: Parser, op: Operation) -> Sequence[Type]:
     types = p.separated(p.type)
     p.attribute_dict(op.attributes)
     return types
+
+
+CAST = Syntax(_cast)

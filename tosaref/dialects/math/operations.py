@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from importlib import import_module
 
 import ml_dtypes
 import numpy as np
 
+from tosaref.dialects.arith.accuracy import CHOOSES, ZEROS, Algebra, Breaks, Ulps, Variation
 from tosaref.dialects.arith.bits import Bits
-from tosaref.dialects.arith.floating import expect_default_rounding, fastmath_poisons, maximum, minimum
+from tosaref.dialects.arith.declaration import declare, std
+from tosaref.dialects.arith.flags import FastMath, Rounded
+from tosaref.dialects.arith.floating import fastmath_poisons, maximum, minimum, native, rounding_to_nearest
 from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import fused_multiply_add, rounded, widened
 from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, INTEGER, signature, uniform
-from tosaref.dialects.legacy import operation
-from tosaref.ir import Array, Operation, dtype_of
+from tosaref.dialects.arith.syntax import CLAMP, EACH, TEST, TWICE
+from tosaref.dialects.math import DIALECT
+from tosaref.ir import EXACT, Approximate, Array, Effect, Exact, Former, Operation, Prepare, dtype_of
 from tosaref.runtime import Kernel, Machine
 
 
@@ -43,51 +48,8 @@ def _power(base: Array, exponent: Array) -> Array:
     return np.power(base, exponent)
 
 
-UNARY_FUNCTIONS: dict[str, Kernel] = {
-    "math.acos": np.arccos,
-    "math.acosh": np.arccosh,
-    "math.asin": np.arcsin,
-    "math.asinh": np.arcsinh,
-    "math.atan": np.arctan,
-    "math.atanh": np.arctanh,
-    "math.cbrt": np.cbrt,
-    "math.ceil": np.ceil,
-    "math.cos": np.cos,
-    "math.cosh": np.cosh,
-    "math.erf": _special("erf"),
-    "math.erfc": _erfc,
-    "math.exp": np.exp,
-    "math.exp2": np.exp2,
-    "math.expm1": np.expm1,
-    "math.floor": np.floor,
-    "math.log": np.log,
-    "math.log10": np.log10,
-    "math.log1p": np.log1p,
-    "math.log2": np.log2,
-    "math.round": _round_ties_away,
-    "math.roundeven": np.rint,
-    "math.rsqrt": lambda x: 1 / np.sqrt(x),
-    "math.sin": np.sin,
-    "math.sinh": np.sinh,
-    "math.sqrt": np.sqrt,
-    "math.tan": np.tan,
-    "math.tanh": np.tanh,
-    "math.trunc": np.trunc,
-}
-BINARY_FUNCTIONS: dict[str, Kernel] = {"math.atan2": np.arctan2, "math.powf": _power}
-FUNCTIONS = UNARY_FUNCTIONS | BINARY_FUNCTIONS
-"""Each takes and gives f64, which is then rounded to the operation's type."""
-
-EXACT_FUNCTIONS: dict[str, Kernel] = {
-    "math.absf": abs,
-    "math.copysign": np.copysign,
-    "math.fma": fused_multiply_add,
-    "math.isfinite": np.isfinite,
-    "math.isinf": np.isinf,
-    "math.isnan": np.isnan,
-    "math.isnormal": lambda x: np.isfinite(x) & (abs(x) >= ml_dtypes.finfo(x.dtype).smallest_normal),
-}
-"""Each takes arrays of the operation's own dtype."""
+def _is_normal(x: Array) -> Array:
+    return np.isfinite(x) & (abs(x) >= ml_dtypes.finfo(x.dtype).smallest_normal)
 
 
 def _bit_length(x: Array) -> Array:
@@ -97,59 +59,32 @@ def _bit_length(x: Array) -> Array:
     return np.bitwise_count(x)
 
 
-BIT_COUNTS: dict[str, Callable[[Array, int], Array]] = {
-    "math.ctlz": lambda x, width: width - _bit_length(x),
-    "math.cttz": lambda x, width: np.minimum(np.bitwise_count(~x & (x - 1)), width),
-    "math.ctpop": lambda x, width: np.bitwise_count(x),
-}
-
-_TERNARY = uniform(FLOAT, 3)
+def _trailing_zeros(x: Array, width: int) -> Array:
+    return np.minimum(np.bitwise_count(~x & (x - 1)), width)
 
 
-def _float_kernel(op: Operation, machine: Machine, compute: Kernel, poisons: Sequence[Condition] = ()) -> Kernel:
-    return elementwise(op, machine, compute, [*fastmath_poisons(op), *poisons])
+def by_way_of_f64(function: Kernel) -> Prepare:
+    """For a function that takes and gives f64, which is then rounded to the operation's type."""
+
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        dtype = dtype_of(op.results[0].type)
+        return native(lambda *operands: rounded(function(*map(widened, operands)), dtype))(op, machine)
+
+    return prepare
 
 
-def _by_way_of_f64(op: Operation, machine: Machine, function: Kernel) -> Kernel:
-    dtype = dtype_of(op.results[0].type)
-    return _float_kernel(op, machine, lambda *operands: rounded(function(*map(widened, operands)), dtype))
-
-
-@operation(*UNARY_FUNCTIONS, verify=uniform(FLOAT, 1), lanewise=True)
-@operation(*BINARY_FUNCTIONS, verify=uniform(FLOAT, 2), lanewise=True)
-def function(op: Operation, machine: Machine) -> Kernel:
-    return _by_way_of_f64(op, machine, FUNCTIONS[op.name])
-
-
-@operation("math.sincos", verify=signature([FLOAT], [FLOAT, FLOAT]), lanewise=True)
-def sincos(op: Operation, machine: Machine) -> Kernel:
-    sin, cos = (_by_way_of_f64(op, machine, FUNCTIONS[name]) for name in ("math.sin", "math.cos"))
+def _sincos(op: Operation, machine: Machine) -> Kernel:
+    sin, cos = by_way_of_f64(np.sin)(op, machine), by_way_of_f64(np.cos)(op, machine)
     return lambda x: (sin(x), cos(x))
 
 
-def _verify_fma(op: Operation, machine: Machine) -> None:
-    _TERNARY(op, machine)
-    expect_default_rounding(op)
-
-
-@operation("math.absf", verify=uniform(FLOAT, 1), lanewise=True)
-@operation("math.copysign", verify=uniform(FLOAT, 2), lanewise=True)
-@operation("math.fma", verify=_verify_fma, lanewise=True)
-@operation(
-    "math.isfinite", "math.isinf", "math.isnan", "math.isnormal", verify=signature([FLOAT], [BOOLEAN]), lanewise=True
-)
-def exact_function(op: Operation, machine: Machine) -> Kernel:
-    return _float_kernel(op, machine, EXACT_FUNCTIONS[op.name])
-
-
-@operation("math.clampf", verify=_TERNARY, lanewise=True)
-def clampf(op: Operation, machine: Machine) -> Kernel:
+def _clampf(op: Operation, machine: Machine) -> Kernel:
     crossed = Condition("a lower bound above the upper", lambda result, x, low, high: low > high)
-    return _float_kernel(op, machine, lambda x, low, high: maximum(minimum(x, high), low), [crossed])
+    poisons = [*fastmath_poisons(op), crossed]
+    return elementwise(op, machine, lambda x, low, high: maximum(minimum(x, high), low), poisons)
 
 
-@operation("math.fpowi", verify=signature([FLOAT, INTEGER], [FLOAT]), lanewise=True)
-def fpowi(op: Operation, machine: Machine) -> Kernel:
+def _fpowi(op: Operation, machine: Machine) -> Kernel:
     signed, dtype = Bits.of(op.operands[1].type).signed, dtype_of(op.results[0].type)
 
     def power(base: Array, exponent: Array) -> Array:
@@ -158,23 +93,23 @@ def fpowi(op: Operation, machine: Machine) -> Kernel:
         magnitude = np.power(abs(base), widened(exponent))
         return rounded(np.copysign(magnitude, np.where(exponent & 1, base, 1.0)), dtype)
 
-    return _float_kernel(op, machine, power)
+    return native(power)(op, machine)
 
 
-@operation(*BIT_COUNTS, verify=uniform(INTEGER, 1), lanewise=True)
-def bit_count(op: Operation, machine: Machine) -> Kernel:
-    count, bits = BIT_COUNTS[op.name], Bits.of(op.results[0].type)
-    return elementwise(op, machine, lambda x: bits.wrap(count(bits.unsigned(x), bits.width)))
+def _bit_count(count: Callable[[Array, int], Array]) -> Prepare:
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        bits = Bits.of(op.results[0].type)
+        return elementwise(op, machine, lambda x: bits.wrap(count(bits.unsigned(x), bits.width)))
+
+    return prepare
 
 
-@operation("math.absi", verify=uniform(INTEGER, 1), lanewise=True)
-def absi(op: Operation, machine: Machine) -> Kernel:
+def _absi(op: Operation, machine: Machine) -> Kernel:
     bits = Bits.of(op.results[0].type)
     return elementwise(op, machine, lambda x: bits.wrap(abs(bits.signed(x))))
 
 
-@operation("math.ipowi", verify=uniform(INTEGER, 2), lanewise=True)
-def ipowi(op: Operation, machine: Machine) -> Kernel:
+def _ipowi(op: Operation, machine: Machine) -> Kernel:
     bits = Bits.of(op.results[0].type)
 
     def power(base: Array, exponent: Array) -> Array:
@@ -185,3 +120,64 @@ def ipowi(op: Operation, machine: Machine) -> Kernel:
 
     fault = Condition("zero to a negative power", lambda base, exponent: (base == 0) & (bits.signed(exponent) < 0))
     return partial(op, elementwise(op, machine, power), [fault])
+
+
+def _function(name: str, function: Kernel, effect: Effect, *history: Former, arity: int = 1) -> None:
+    _declare(name, by_way_of_f64(function), effect, uniform(FLOAT, arity), FastMath, *history)
+
+
+_declare = functools.partial(declare, dialect=DIALECT)
+_CLOSE = Approximate(Ulps())
+_EXPONENTIAL = Approximate(Ulps(exponential=True))
+_LOGARITHM = Approximate(Ulps(cancelling_if_fast=True))
+_CANCELLING = Approximate(Ulps(cancelling=True))
+_PERIODIC = Approximate(Ulps(cancelling=True), Variation(periodic=True))
+_FUSED = Exact(Variation(turns=ZEROS, algebra=Algebra.FUSED))
+_TEST = signature([FLOAT], [BOOLEAN])
+
+_function("math.acos", np.arccos, _CLOSE)
+_function("math.acosh", np.arccosh, _CANCELLING)
+_function("math.asin", np.arcsin, _CLOSE)
+_function("math.asinh", np.arcsinh, _CANCELLING)
+_function("math.atan", np.arctan, _CLOSE)
+_function("math.atan2", np.arctan2, _CLOSE, arity=2)
+_function("math.atanh", np.arctanh, _CANCELLING)
+_function("math.cbrt", np.cbrt, _CLOSE)
+_function("math.ceil", np.ceil, CHOOSES, std("ceilf"))
+_function("math.cos", np.cos, _PERIODIC)
+_function("math.cosh", np.cosh, _EXPONENTIAL)
+_function("math.erf", _special("erf"), _CLOSE)
+_function("math.erfc", _erfc, _CLOSE)
+_function("math.exp", np.exp, _EXPONENTIAL)
+_function("math.exp2", np.exp2, _EXPONENTIAL)
+_function("math.expm1", np.expm1, _CLOSE)
+_function("math.floor", np.floor, CHOOSES, std("floorf"))
+_function("math.log", np.log, _LOGARITHM)
+_function("math.log10", np.log10, _LOGARITHM)
+_function("math.log1p", np.log1p, _LOGARITHM)
+_function("math.log2", np.log2, _LOGARITHM)
+_function("math.powf", _power, Approximate(Ulps(exponential=True), Variation(breaks=Breaks.AT_NEGATIVE_BASES)), arity=2)
+_function("math.round", _round_ties_away, CHOOSES)
+_function("math.roundeven", np.rint, CHOOSES)
+_function("math.rsqrt", lambda x: 1 / np.sqrt(x), _CLOSE)
+_function("math.sin", np.sin, _PERIODIC)
+_function("math.sinh", np.sinh, Approximate(Ulps(exponential=True, cancelling=True)))
+_function("math.sqrt", np.sqrt, _CLOSE)
+_function("math.tan", np.tan, Approximate(Ulps(), Variation(breaks=Breaks.AT_POLES)))
+_function("math.tanh", np.tanh, _CANCELLING)
+_function("math.trunc", np.trunc, CHOOSES)
+_declare("math.sincos", _sincos, _PERIODIC, signature([FLOAT], [FLOAT, FLOAT]), FastMath, syntax=TWICE)
+_declare("math.fpowi", _fpowi, _EXPONENTIAL, signature([FLOAT, INTEGER], [FLOAT]), FastMath, syntax=EACH)
+_declare("math.absf", native(abs), CHOOSES, uniform(FLOAT, 1), FastMath, std("absf"), Former("math.abs", 15))
+_declare("math.copysign", native(np.copysign), CHOOSES, uniform(FLOAT, 2), FastMath, std("copysign"))
+_declare("math.fma", native(fused_multiply_add), _FUSED, rounding_to_nearest(uniform(FLOAT, 3)), Rounded, std("fmaf"))
+_declare("math.clampf", _clampf, CHOOSES, uniform(FLOAT, 3), FastMath, syntax=CLAMP)
+_declare("math.isfinite", native(np.isfinite), EXACT, _TEST, FastMath, syntax=TEST)
+_declare("math.isinf", native(np.isinf), EXACT, _TEST, FastMath, syntax=TEST)
+_declare("math.isnan", native(np.isnan), EXACT, _TEST, FastMath, syntax=TEST)
+_declare("math.isnormal", native(_is_normal), EXACT, _TEST, FastMath, syntax=TEST)
+_declare("math.ctlz", _bit_count(lambda x, width: width - _bit_length(x)), EXACT, uniform(INTEGER, 1))
+_declare("math.cttz", _bit_count(_trailing_zeros), EXACT, uniform(INTEGER, 1))
+_declare("math.ctpop", _bit_count(lambda x, width: np.bitwise_count(x)), EXACT, uniform(INTEGER, 1))
+_declare("math.absi", _absi, EXACT, uniform(INTEGER, 1))
+_declare("math.ipowi", _ipowi, EXACT, uniform(INTEGER, 2))

@@ -1,6 +1,6 @@
 """The casts of the quant dialect, in terms of arith.
 
-The dialect leaves their rounding to the pipeline. These round as MLIR's own `lower-quant-ops` does.
+The dialect leaves their rounding to the pipeline. The reference results round as MLIR's own `lower-quant-ops` does.
 """
 
 from __future__ import annotations
@@ -10,12 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.arith.accuracy import CHOICE, MONOTONE, AnyRounding
 from tosaref.dialects.arith.bits import Bits
 from tosaref.dialects.arith.poison import elementwise
-from tosaref.dialects.arith.rounding import rounded, rounded_integer
+from tosaref.dialects.arith.rounding import rounded, rounded_integer, widened
 from tosaref.dialects.arith.signatures import expect_same_shape, width_of
-from tosaref.dialects.legacy import operation
+from tosaref.dialects.quant import DIALECT
+from tosaref.dialects.quant.syntax import CAST
 from tosaref.ir import (
+    EXACT,
+    Approximate,
     Array,
     Error,
     FloatType,
@@ -24,6 +28,7 @@ from tosaref.ir import (
     Operation,
     QuantizedType,
     Shape,
+    Type,
     UnpredictableError,
     UnsupportedError,
     dtype_of,
@@ -33,27 +38,35 @@ from tosaref.ir import (
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 
 
-def _quantized(op: Operation) -> QuantizedType:
-    """The quantized element type of a legal cast."""
+def _types(op: Operation) -> tuple[Type, Type]:
     expect_counts(op, 1, 1)
     expect_same_shape([*op.operands, *op.results])
-    source, target = op.operands[0].type, op.results[0].type
-    quantizes = op.name != "quant.dcast" and isinstance(element_of(target), QuantizedType)
-    stored, plain = (target, source) if quantizes or op.name == "quant.qcast" else (source, target)
-    quantized, other = element_of(stored), element_of(plain)
-    if op.name != "quant.scast" and isinstance(quantized, FloatType):
-        # Up to release 19 a cast could mark a place to quantize without doing so.
-        raise UnsupportedError(f"a cast from {source} to {target} has no meaning that tosaref knows")
-    if not isinstance(quantized, QuantizedType):
-        raise IllegalError(f"cannot convert {source} to {target}: {stored} is not quantized")
-    if op.name == "quant.scast":
-        fits = isinstance(other, IntegerType) and other.width == width_of(quantized.storage)
-        expect(fits, f"{stored} is stored as {quantized.storage}, not as {other}")
-    else:
-        expect(other == quantized.expressed, f"{stored} expresses {quantized.expressed}, not {other}")
-        expect(isinstance(other, FloatType), f"{stored} must express floats")
-        _check_axis(quantized, shape_of(stored), IllegalError)
+    return op.operands[0].type, op.results[0].type
+
+
+def _quantized(op: Operation, stored: Type) -> QuantizedType:
+    if not isinstance(quantized := element_of(stored), QuantizedType):
+        raise IllegalError(f"cannot convert {op.operands[0].type} to {op.results[0].type}: {stored} is not quantized")
     return quantized
+
+
+def _expect_expressed(op: Operation, plain: Type, stored: Type) -> None:
+    if isinstance(element_of(stored), FloatType):
+        # Up to release 19 a cast could mark a place to quantize without doing so.
+        source, target = _types(op)
+        raise UnsupportedError(f"a cast from {source} to {target} has no meaning that tosaref knows")
+    quantized, other = _quantized(op, stored), element_of(plain)
+    expect(other == quantized.expressed, f"{stored} expresses {quantized.expressed}, not {other}")
+    expect(isinstance(other, FloatType), f"{stored} must express floats")
+    _check_axis(quantized, shape_of(stored), IllegalError)
+
+
+def _verify_scast(op: Operation, machine: Machine) -> None:
+    source, target = _types(op)
+    stored, plain = (target, source) if isinstance(element_of(target), QuantizedType) else (source, target)
+    storage, other = _quantized(op, stored).storage, element_of(plain)
+    fits = isinstance(other, IntegerType) and other.width == width_of(storage)
+    expect(fits, f"{stored} is stored as {storage}, not as {other}")
 
 
 def _check_axis(quantized: QuantizedType, shape: Shape | None, fault: type[Error]) -> None:
@@ -78,13 +91,19 @@ def _parameters(quantized: QuantizedType) -> Callable[[Any], tuple[Array, Array]
     return of
 
 
-def _verify(op: Operation, machine: Machine) -> None:
-    _quantized(op)
+def _between_steps(op: Operation) -> Kernel:
+    parameters = _parameters(_quantized(op, op.results[0].type))
+    return lambda x: np.fmod(widened(x), widened(parameters(x)[0])) != 0
 
 
-@operation("quant.qcast", verify=_verify)
+@DIALECT.operation(
+    "quant.qcast",
+    effect=Approximate(AnyRounding(_between_steps), CHOICE),
+    verify=lambda op, machine: _expect_expressed(op, *_types(op)),
+    syntax=CAST,
+)
 def qcast(op: Operation, machine: Machine) -> Kernel:
-    quantized = _quantized(op)
+    quantized = _quantized(op, op.results[0].type)
     parameters, limits = _parameters(quantized), quantized.limits
     machine.note("quant.qcast has no stated rounding: tosaref rounds toward zero, as lower-quant-ops does")
 
@@ -98,9 +117,11 @@ def qcast(op: Operation, machine: Machine) -> Kernel:
     return lambda x: clamp(convert(shift(x)))
 
 
-@operation("quant.dcast", verify=_verify)
+@DIALECT.operation(
+    "quant.dcast", effect=MONOTONE, verify=lambda op, machine: _expect_expressed(op, *_types(op)[::-1]), syntax=CAST
+)
 def dcast(op: Operation, machine: Machine) -> Kernel:
-    parameters, dtype = _parameters(_quantized(op)), dtype_of(op.results[0].type)
+    parameters, dtype = _parameters(_quantized(op, op.operands[0].type)), dtype_of(op.results[0].type)
 
     def expressed(stored: Array) -> Array:
         scales, zero_points = parameters(stored)
@@ -109,6 +130,6 @@ def dcast(op: Operation, machine: Machine) -> Kernel:
     return elementwise(op, machine, expressed)
 
 
-@operation("quant.scast", verify=_verify, lanewise=True)
+@DIALECT.operation("quant.scast", effect=EXACT, verify=_verify_scast, syntax=CAST, lanewise=True)
 def scast(op: Operation, machine: Machine) -> Kernel:
     return elementwise(op, machine, Bits.of(op.results[0].type).wrap)

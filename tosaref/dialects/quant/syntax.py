@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import Operation, Type
-from tosaref.text.legacy_syntax import syntax
+from tosaref.ir import Operation, Syntax, Type
 from tosaref.text.parser import Parser
 
 
-@syntax("quant.qcast", "quant.dcast", "quant.scast")
 def _cast(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.attribute_dict(op.attributes)
@@ -17,3 +15,6 @@ def _cast(p: Parser, op: Operation) -> Sequence[Type]:
     p.declare(op, op.operands, [p.type()])
     p.expect("to")
     return (p.type(),)
+
+
+CAST = Syntax(_cast)

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tosaref.ir import DialectAttribute, Operation, Type
-from tosaref.text.legacy_syntax import syntax
+from tosaref.ir import DialectAttribute, Operation, Syntax, Type
 from tosaref.text.parser import Parser
 
 
-@syntax("ub.poison")
 def _poison(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["value"] = DialectAttribute("ub.poison")
     p.attribute_dict(op.attributes)
@@ -20,7 +18,9 @@ def _poison(p: Parser, op: Operation) -> Sequence[Type]:
     return (p.type(),)
 
 
-@syntax("ub.unreachable")
 def _unreachable(p: Parser, op: Operation) -> Sequence[Type]:
     p.attribute_dict(op.attributes)
     return ()
+
+
+POISON, UNREACHABLE = Syntax(_poison), Syntax(_unreachable)
