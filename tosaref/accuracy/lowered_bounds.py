@@ -35,11 +35,9 @@ def is_exact(module: Operation) -> bool:
     """Whether lowered operations leave no choice in any bit of a float but a NaN's."""
     for op in module.walk():
         floating = any(isinstance(storage_of(value.type), FloatType) for value in op.results)
-        borrows = isinstance(effect := effect_of(op), Reduces) and not any(effect.totals(op))
-        if has_latitude(op) or (floating and borrows):
+        if has_latitude(op) or (floating and isinstance(effect := effect_of(op), Reduces) and effect.borrows):
             return False
-    kinds = (each.reduction.get("iterator_types", ("reduction",)) for _, each in accumulators(module))
-    return all(set(each) <= {"parallel"} for each in kinds)
+    return not any(accumulators(module))
 
 
 class BoundingMachine(Machine):
@@ -105,10 +103,14 @@ class BoundingMachine(Machine):
         return super().defined(value, use)
 
     def _tally(self, reduction: Operation) -> Callable[[], Tally]:
+        effect = effect_of(reduction)
+        assert isinstance(effect, Reduces)
+
         def running() -> Tally:
-            tally: Tally | None = self.state.get((Tally, reduction))
-            if tally is None:
-                raise InconclusiveError("tosaref cannot count the terms of this reduction")
+            if (Tally, reduction) not in self.state:
+                # Under a mask, no observer sees it start. Its types then give the number of terms.
+                self.state[Tally, reduction] = Tally(effect.terms(reduction, ()))
+            tally: Tally = self.state[Tally, reduction]
             return tally
 
         return running

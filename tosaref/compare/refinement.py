@@ -35,13 +35,17 @@ def compiled_finding(error: Error) -> Finding:
     return Finding.of(error, kinds.get(type(error)))
 
 
-def _bit_for_bit(outputs: Sequence[Output], inputs: dict[str, Array]) -> Judgement:
+def _other_zeros(output: Output) -> Array:
+    """Where a zero has the other sign."""
+    if not is_float(output.expected):
+        return np.False_
+    expected, actual = widened(output.expected), widened(output.actual)
+    return (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual))
+
+
+def _exactly(outputs: Sequence[Output], wrongs: Sequence[Array], inputs: dict[str, Array]) -> Judgement:
     judgement = Judgement()
-    for output in outputs:
-        wrong = output.differs
-        if is_float(output.expected):
-            expected, actual = widened(output.expected), widened(output.actual)
-            wrong = wrong | ((expected == 0) & (np.signbit(expected) != np.signbit(actual)))
+    for output, wrong in zip(outputs, wrongs):
         if wrong.any():
             judgement.findings.append(excess(output, Range.of(output.expected), wrong, inputs, judgement.details))
     return judgement
@@ -86,8 +90,12 @@ class Pair:
             outputs, finals = self.outputs(inputs, expected, self._recorder)
         except Error as error:
             return Judgement([self._failure(error, inputs)])
-        if self._is_exact and not self.criteria.tolerant and all(o.actual.shape == o.expected.shape for o in outputs):
-            return _bit_for_bit(outputs, named_inputs(self.before, inputs))
+        if not (self.has_latitude or self.criteria.tolerant) and all(
+            o.actual.shape == o.expected.shape for o in outputs
+        ):
+            wrongs = self._wrong_bits(inputs, outputs)
+            if self._is_exact or any(wrong.any() for wrong in wrongs):
+                return _exactly(outputs, wrongs, named_inputs(self.before, inputs))
         if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
             return plain
         if not self.has_latitude:
@@ -99,6 +107,17 @@ class Pair:
             return Inquiry(self.enclosure, self._recorder, inputs, outputs, finals).judgement()
         finally:
             self._recorder.clear()
+
+    def _wrong_bits(self, inputs: Sequence[Array], outputs: Sequence[Output]) -> list[Array]:
+        """Every difference from an exact source. From another, the zeros that differ in a sign which it fixes."""
+        zeros = list(map(_other_zeros, outputs))
+        if self._is_exact:
+            return [output.differs | other for output, other in zip(outputs, zeros)]
+        try:
+            ranges = self.enclosure.run(inputs) if any(other.any() for other in zeros) else []
+        except InconclusiveError:
+            return []
+        return [other & ~permitted.uncertain for other, permitted in zip(zeros, ranges)]
 
     def outputs(
         self, inputs: Sequence[Array], expected: Sequence[Array], recorder: Recorder | None

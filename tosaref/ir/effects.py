@@ -44,6 +44,11 @@ class Reduces:
     in_order: bool = False
     """Whether the terms must be taken in the order of the loop, unless a step's own flags say otherwise."""
 
+    @property
+    def borrows(self) -> bool:
+        """Whether it combines with borrowed kernels, having no steps in its regions."""
+        return self.totals is Reduces.totals
+
 
 @dataclass(frozen=True)
 class Controls:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from tosaref.dialects.arith.signatures import flags
+from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.common.shaped import bit_width
 from tosaref.ir import I1, Array, Attribute, Attributes, DialectAttribute, FloatType, Operation, Type, dtype_of
 from tosaref.runtime import Kernel, Machine, expect
@@ -65,7 +65,7 @@ def combiner(op: Operation, machine: Machine, kind: str, element: Type, fastmath
 
 def neutral(op: Operation, element: Type) -> Array:
     """The element that leaves any other as it is, among those that the flags of `op` allow."""
-    kind, promised = Combining.of(op).kind, flags(op, "fastmath")
+    kind, promised = Combining.of(op).kind, FastMath.of(op).fastmath
     value: Any = _kinds(element)[kind].neutral
     dtype = dtype_of(element)
     if isinstance(element, FloatType):
