@@ -89,7 +89,7 @@ def exponential_base(format_: Format) -> int:
 
 def bounding_input(sample: Sample, *parts: Array) -> list[Array]:
     """The magnitudes of the input as they count: without `local_bound`, each is the greatest of all."""
-    if sample.op.get("local_bound", False):
+    if sample.keywords.get("local_bound"):
         return list(parts)
     return [np.broadcast_to(np.max([other.max() for other in parts]), part.shape) for part in parts]
 

@@ -34,7 +34,7 @@ def keywords_of(function: Callable[..., Any]) -> tuple[Keyword, ...]:
 
 
 @cache
-def record_of(keywords: tuple[Keyword, ...], base: type[Attributes] = Attributes) -> type[Attributes]:
+def record_of(keywords: tuple[Keyword, ...], base: type) -> type[Attributes]:
     """`base`, with a field for each keyword."""
     defaults = {name: default for name, _, default in keywords if default is not inspect.Parameter.empty}
     annotations = {name: _field(annotation) for name, annotation, _ in keywords}

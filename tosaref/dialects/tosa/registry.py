@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack, cast
 
 from tosaref.dialects.tosa import DIALECT
 from tosaref.dialects.tosa.attributes import Older, keywords_of, record_of
@@ -74,7 +74,7 @@ def operator(
             verify=lambda op, machine: verify(entry, op, machine),
             prepare=lambda op, machine: prepare(entry, op, machine),
             needs=lambda op: needs(entry, op),
-            attributes=record_of(fields, attributes),
+            attributes=record_of(fields, cast(type, attributes)),
             older=older,
             of_types=of_types,
             types=types,

@@ -23,6 +23,7 @@ from tosaref.dialects.tosa.history.rewrites import (
     tensor_constant,
     with_operands,
 )
+from tosaref.dialects.tosa.signatures import same_width
 from tosaref.ir import (
     F32,
     I8,
@@ -38,6 +39,7 @@ from tosaref.ir import (
     Operation,
     Type,
     Upgrade,
+    has_values,
     integer_range,
     storage_of,
 )
@@ -106,6 +108,14 @@ def _clamp_limits(op: Operation, release: int) -> None:
         op.attributes.pop(f"{end}_fp", None)
 
 
+def _typed_limits(op: Operation, release: int) -> None:
+    """Since there has been one pair of limits, MLIR wants them in the element type. Here their sign may differ."""
+    for name in ("min_val", "max_val") if has_form(op, 1) else ():
+        limit, element = op.attributes.get(name), storage_of(op.operands[0].type)
+        if isinstance(limit, Number) and has_values(limit.type) and not same_width(limit.type, element):
+            raise IllegalError(f"the attribute '{name}' must have type {element}, not {limit.type}")
+
+
 def _rescale_zero_point(op: Operation, side: str, type_: Type) -> Operation:
     """Before there were attributes for it, an unsigned element type made a side unsigned."""
     element = storage_of(type_)
@@ -147,6 +157,7 @@ CLAMP = (
     QUOTED_ENUMS,
     Upgrade(_relu),
     Upgrade(_clamp_limits),
+    Upgrade(_typed_limits),
 )
 INTDIV = (Former("tosa.div", 18), Former("tosa.int_div", LAST_BEFORE_1_0))
 LOGICAL_SHIFT = (meaning("up_to_31", LAST_BEFORE_1_0),)
