@@ -226,7 +226,7 @@ def test_the_mlir_test_holds_floats_to_their_bounds(tmp_path, element):
 
 def test_names_in_the_program_are_no_directives_to_lit_or_filecheck(tmp_path):
     program = """func.func @"RUN: false SET0: a"(%RUN: tensor<2xi8>) -> tensor<2xi8> {
-      %0 = tosa.bitwise_not %RUN {note = "SET0: absent"} : (tensor<2xi8>) -> tensor<2xi8>
+      %0 = tosa.bitwise_not %RUN {vendor.note = "SET0: absent"} : (tensor<2xi8>) -> tensor<2xi8>
       return %0 : tensor<2xi8>
     }"""
     folder, _ = golden(tmp_path, program, "mlir")
