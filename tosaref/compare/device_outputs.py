@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.compare.outputs import Criteria, Output, by_enclosure, named_inputs, producer, without_rules
+from tosaref.compare.outputs import Criteria, Output, by_enclosure, by_signs, named_inputs, producer, without_rules
 from tosaref.compare.surveys import survey_outputs
 from tosaref.files import Function
 from tosaref.ir import Array
@@ -21,7 +21,8 @@ def check_outputs(
     """Are these, in the outputs' dtypes, a correct result for these inputs? The source's own errors are raised."""
     described = zip(function.output_names, function.output_types, function.run(inputs), actual)
     outputs = [Output(*fields, producer(function, position)) for position, fields in enumerate(described)]
-    judgement = without_rules(outputs, named_inputs(function, inputs), criteria)
+    signs = None if criteria.tolerant else by_signs(function, inputs, outputs)
+    judgement = signs or without_rules(outputs, named_inputs(function, inputs), criteria)
     notes = list(function.machine.notes)
     if judgement is None:
         enclosure = Enclosure(function)

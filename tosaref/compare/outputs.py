@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.accuracy.ranges import NOWHERE, Range, is_float, widened
+from tosaref.accuracy.zero_signs import fixed_outputs, opposite_zeros
+from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.operator import Operator
 from tosaref.files import Function
-from tosaref.ir import Array, Cause, Finding, InconclusiveError, MemRefType, Operation, Type
+from tosaref.ir import Array, Cause, Finding, InconclusiveError, MemRefType, Operation, Role, Type, dtype_of
 from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import count_text, element_table, element_text, unequal
 
@@ -78,7 +81,7 @@ class Output:
 def producer(function: Function, position: int) -> Operation:
     """The operation that gives an output: the one that defines a result, or the last to take a memref argument."""
     last = function.op.regions[0][-1].operations[-1]
-    if last.name != "func.return":
+    if not last.spec or last.spec.role is not Role.YIELD:
         return function.op
     value = [*last.operands, *(v for v in function.op.body.arguments if isinstance(v.type, MemRefType))][position]
     return value.owner or next((op for op in reversed(list(function.op.walk())) if value in op.operands), function.op)
@@ -112,9 +115,11 @@ def by_enclosure(enclosure: Enclosure, values: Sequence[Array], outputs: Sequenc
     try:
         ranges = enclosure.run(values)
         wrongs = [output.outside(permitted) for output, permitted in zip(outputs, ranges)]
+        wrongs = list(map(np.logical_or, wrongs, map(_partly_flushed, outputs, ranges)))
         for flushing in enclosure.flushings() if any(wrong.any() for wrong in wrongs) else ():
-            others = enclosure.run(values, flushing)
-            wrongs = [wrong & output.outside(other) for wrong, output, other in zip(wrongs, outputs, others)]
+            others = map(_outside_flushed, outputs, ranges, enclosure.run(values, flushing))
+            # One choice must explain a whole output, so the one that leaves the fewest elements wrong counts.
+            wrongs = [min(pair, key=np.count_nonzero) for pair in zip(wrongs, others)]
             if not any(wrong.any() for wrong in wrongs):
                 return with_tightness(outputs, ranges, enclosure.vagueness, ["subnormals seem to be flushed to zero"])
     except InconclusiveError as error:
@@ -122,6 +127,36 @@ def by_enclosure(enclosure: Enclosure, values: Sequence[Array], outputs: Sequenc
         message = f"{differing.name} differs in {count_text(differing.differs)}, but {error.message}"
         return Judgement([Finding("inconclusive", message, error.op, error.location)])
     return by_ranges(outputs, ranges, wrongs, inputs, enclosure.vagueness)
+
+
+def _partly_flushed(output: Output, permitted: Range) -> Array:
+    """The results that an operator has flushed, if it has kept another subnormal one. It must flush all or none."""
+    operator = output.source.spec
+    if not permitted.floating or not isinstance(operator, Operator) or operator.moves:
+        return NOWHERE
+    actual = widened(output.actual)
+    kept = (actual != 0) & (np.abs(actual) < Format.of(dtype_of(output.type)).normal_min)
+    return output.differs & (actual == 0) & ~permitted.holds(actual) & kept.any()
+
+
+def _outside_flushed(output: Output, plain: Range, flushed: Range) -> Array:
+    """The reference keeps subnormals, so where flushing changes the range, it is no excuse to equal the reference."""
+    excused = ~output.differs & ~plain.accepts(output.expected, output.type)
+    return ~flushed.accepts(output.actual, output.type) & ~excused | _partly_flushed(output, flushed)
+
+
+def by_signs(function: Function, values: Sequence[Array], outputs: Sequence[Output]) -> Judgement | None:
+    """The judgement of outputs that have the other zero where the specification fixes the sign, if any has."""
+    if any(output.actual.shape != output.expected.shape for output in outputs):
+        return None
+    opposites = [opposite_zeros(output.expected, output.actual) for output in outputs]
+    if not any(opposite.any() for opposite in opposites):
+        return None
+    judgement, inputs = Judgement(), named_inputs(function, values)
+    for output, opposite, fixed in zip(outputs, opposites, fixed_outputs(function, values)):
+        if (wrong := opposite & fixed).any():
+            judgement.findings.append(excess(output, Range.of(output.expected), wrong, inputs, judgement.details))
+    return judgement if judgement.findings else None
 
 
 def by_ranges(
@@ -148,7 +183,8 @@ def with_tightness(outputs: Sequence[Output], ranges: Sequence[Range], vagueness
     judgement, vague, total = Judgement(notes=notes), 0, sum(output.actual.size for output in outputs)
     for output, permitted in zip(outputs, ranges):
         unchecked = output.differs & permitted.unproven(output.actual, output.type)
-        vague += np.count_nonzero(unchecked)
+        unbounded = output.differs & np.isneginf(permitted.low) & np.isposinf(permitted.high)
+        vague += np.count_nonzero(unchecked | unbounded)
         if np.count_nonzero(unchecked) > MOST_VAGUE * unchecked.size:
             reason = "the range that rounding permits has grown too wide across operators to judge them"
             judgement.findings.append(

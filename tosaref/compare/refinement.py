@@ -18,6 +18,7 @@ from tosaref.compare.outputs import (
     Judgement,
     Output,
     by_enclosure,
+    by_signs,
     excess,
     named_inputs,
     producer,
@@ -96,6 +97,8 @@ class Pair:
             wrongs = self._wrong_bits(inputs, outputs)
             if self._is_exact or any(wrong.any() for wrong in wrongs):
                 return _exactly(outputs, wrongs, named_inputs(self.before, inputs))
+        if self.has_latitude and not self.criteria.tolerant and (signs := by_signs(self.before, inputs, outputs)):
+            return signs
         if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
             return plain
         if not self.has_latitude:
