@@ -98,7 +98,7 @@ def test_three_operators_in_a_row_at_half_precision_are_a_mismatch(monkeypatch):
 
 def test_coarse_operators_in_a_row_are_each_held_to_their_own_rule(monkeypatch):
     type_, x = "tensor<8x8xbf16>", X.astype(ml_dtypes.bfloat16)
-    rest = ("a = add s s", "e = exp a", "b = add e e", "out = sin b")
+    rest = ("a = sub s x", "out = reciprocal a")
     before = program("s = sin x", *rest, type_=type_)
     after = program("t = tanh x", "k = 1.125", "s = mul t k shift", *rest, type_=type_)
     assert judged(before, after, x).verdict == "ok"

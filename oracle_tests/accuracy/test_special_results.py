@@ -7,6 +7,11 @@ from test_accuracy import chain, stepped, verdict
 
 import tosaref
 from tosaref.compare.device_outputs import check_outputs
+from tosaref.dialects.tosa.accuracy import ulps
+from tosaref.dialects.tosa.registry import operator
+from tosaref.dialects.tosa.shapes import same_shape
+from tosaref.dialects.tosa.signatures import FLOATS
+from tosaref.ir import Approximate
 
 ONE, TWO, TINY = "tensor<1xf32>", "tensor<2xf32>", 2.0**-140
 
@@ -77,3 +82,8 @@ def test_an_element_with_no_bound_is_not_checked_tightly():
     function = tosaref.parse(summed(2, "f16")).function
     report = check_outputs(function, [np.float16([60000, -60000])], [np.float16([7])])
     assert (report.verdict, report.details["tight"]) == ("ok", 0)
+
+
+def test_an_operator_that_computes_cannot_be_declared_without_a_form():
+    with pytest.raises(TypeError, match="must have a Form"):
+        operator("tosa.sqrt", "T -> T", FLOATS, same_shape, effect=Approximate(ulps(1)))(lambda x: x)

@@ -21,6 +21,7 @@ from tosaref.ir import (
     FloatType,
     IllegalError,
     InconclusiveError,
+    Opaque,
     Operation,
     Type,
     UnpredictableError,
@@ -75,7 +76,7 @@ class Enclosure:
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         if op.dialect == "func":
             return kernel
-        if op.dialect != "tosa" or op.name in ("tosa.apply_scale", "tosa.custom"):
+        if op.dialect != "tosa" or isinstance(op.effect, Opaque) or (op.spec and op.spec.lanewise):
             return _converting(op, self.machine.bounded(op, kernel), Range, self._as_marks)
         return _converting(
             op, self._enclosing(op, kernel) if isinstance(op.spec, Operator) else kernel, Poisoned, self._as_range

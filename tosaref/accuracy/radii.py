@@ -1,7 +1,7 @@
 """Gives each element of a lowered value a radius of permitted error.
 
-The radius rides in the element's `Poisoned.causes`, so every operation that moves poison moves it too. Such a *mark*
-has three flags, then the exponent and leading fraction bits of an f64.
+The radius is a shadow, whose handle is called a *mark*. Its table has a row for every `Mark` with a radius of 18
+fraction bits. The rows are computed, since a stored table would grow with each step of a reduction.
 """
 
 from __future__ import annotations
@@ -13,13 +13,32 @@ import numpy as np
 from tosaref.accuracy.ranges import Range, is_float, widened
 from tosaref.dialects.tosa.formats import Format
 from tosaref.ir import Array, InconclusiveError, Type, dtype_of, integer_range, storage_of
-from tosaref.runtime import CAUSE, Poisoned, data_of, tainted
+from tosaref.runtime import Poisoned, data_of, tainted
+from tosaref.runtime.shadows import HANDLE, RADII
 
-_MARK, _NAN, _COMPOUND = (CAUSE.type(2**bit) for bit in (31, 30, 29))
-_RADIUS = CAUSE.type(2**29 - 1)
-_DROPPED_BITS = np.uint64(34)
-_ROUND_UP = np.uint64(2**34 - 1)
+_STRIDE = 2**34
+"""The table has every so-manyth f64 that is not negative."""
+_RADII = 2**63 // _STRIDE
 _EITHER_ZERO = 5e-324
+
+
+class Mark(NamedTuple):
+    """What a handle of the kind `RADII` stands for, as in a `Ball`. The first row is that of an exact element."""
+
+    radius: Array
+    nan: Array
+    compound: Array
+
+    @staticmethod
+    def of(handles: Array) -> Mark:
+        rows = RADII.rows(handles)
+        part = rows // _RADII
+        return Mark(((rows - part * _RADII) * _STRIDE).view(np.float64), part >= 2, (part == 1) | (part == 3))
+
+    def handles(self) -> Array:
+        """Those of the least radii in the table that are no less than these."""
+        steps = (np.abs(self.radius, dtype=np.float64).view(np.int64) + (_STRIDE - 1)) // _STRIDE
+        return RADII.handles((2 * self.nan + self.compound) * _RADII + steps)
 
 
 class Ball(NamedTuple):
@@ -32,15 +51,13 @@ class Ball(NamedTuple):
     radius: Array = np.float64(0)
     nan: Array = np.False_
     compound: Array = np.False_
-    poison: Array = CAUSE.type(0)
+    poison: Array = HANDLE.type(0)
 
     @staticmethod
     def of(value: Any) -> Ball:
         if not is_marked(value):
             return Ball(value.data, poison=value.causes) if type(value) is Poisoned else Ball(value)
-        marks = value.causes * (value.causes >= _MARK)
-        radius = ((marks & _RADIUS).astype(np.uint64) << _DROPPED_BITS).view(np.float64)
-        return Ball(value.data, radius, marks & _NAN != 0, marks & _COMPOUND != 0, value.causes - marks)
+        return Ball(value.data, *Mark.of(value.causes), value.causes * ~RADII.holds(value.causes))
 
     @staticmethod
     def spanning(data: Array, low: Array, high: Array, nan: Array) -> Ball:
@@ -80,13 +97,12 @@ class Ball(NamedTuple):
 
     def marked(self) -> Any:
         """As a value of the lowered evaluator."""
-        bits = (np.asarray(self.radius, np.float64).view(np.uint64) + _ROUND_UP) >> _DROPPED_BITS
-        marks = (bits.astype(CAUSE) | _MARK | self.nan * _NAN | self.compound * _COMPOUND) * self.uncertain
+        marks = Mark(self.radius, self.nan, self.compound).handles() * self.uncertain
         return tainted(self.data, np.where(self.poison != 0, self.poison, marks)[()])
 
 
 def is_marked(value: Any) -> bool:
-    return type(value) is Poisoned and bool((value.causes >= _MARK).any())
+    return type(value) is Poisoned and bool(RADII.holds(value.causes).any())
 
 
 def as_marks(permitted: Range, type_: Type) -> Any:

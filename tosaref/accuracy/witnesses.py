@@ -12,15 +12,12 @@ import numpy as np
 from tosaref.accuracy.ranges import is_float, widened
 from tosaref.dialects.linalg.bodies import has_implied_body
 from tosaref.files import Function
-from tosaref.ir import Array, FloatType, Operation, Value, storage_of
+from tosaref.ir import Array, Controls, FloatType, Operation, ShapedType, Value, storage_of
 from tosaref.runtime import Kernel, MemRef, Poisoned, data_of
 
 _MOST_WITNESSES = 20_000
 _MOST_BYTES = 2**32
 _PROBES = 4
-_TRANSPARENT = ("func.func", "scf.if", "scf.while", "scf.execute_region", "tosa.cond_if", "tosa.while_loop")
-"""Their regions work on whole tensors, and get and give them untouched."""
-_NO_ARITHMETIC = frozenset(f"arith.{name}" for name in ("constant", "extf", "truncf", "bitcast"))
 
 
 @dataclass(eq=False)
@@ -46,7 +43,7 @@ class Recorder:
     """Each run of `machine` after `clear` fills `witnesses`."""
 
     def __init__(self, function: Function) -> None:
-        functions = [op for op in function.reach.body.operations if op.name == "func.func"]
+        functions = [op for op in function.reach.body.operations if isinstance(op.effect, Controls)]
         self._watched = {op for top in functions for op in _whole_tensor_operations(top)}
         self.machine = function.watched(self._observer)
         self.clear()
@@ -93,7 +90,7 @@ class Recorder:
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         if op not in self._watched:
             return kernel
-        captured, work = captured_by(op), _work(op)
+        captured, work, transparent = captured_by(op), _work(op), _is_transparent(op)
 
         def run(*operands: Any) -> Any:
             if len(self.witnesses) >= _MOST_WITNESSES or self._bytes >= _MOST_BYTES:
@@ -105,7 +102,7 @@ class Recorder:
             outcome = kernel(*operands)
             results = [outcome] if len(op.results) == 1 else list(outcome) if op.results else []
             for result in results:
-                if type(result) is not MemRef and not (op.name in _TRANSPARENT and self.of(result)):
+                if type(result) is not MemRef and not (transparent and self.of(result)):
                     self._add(op, result, result, lineage, work)
             if op.regions or not op.results:
                 for buffer in {id(value.allocation): value for value in used if type(value) is MemRef}.values():
@@ -133,10 +130,26 @@ class Recorder:
 
 def _whole_tensor_operations(parent: Operation) -> Iterator[Operation]:
     for op in (op for region in parent.regions for block in region for op in block.operations):
-        if op.name in _TRANSPARENT:
+        if _is_transparent(op):
             yield from _whole_tensor_operations(op)
-        if op.name != "func.call" and not op.successors:
+        if op.dialect != "func" and not op.successors:
             yield op
+
+
+def _is_transparent(op: Operation) -> bool:
+    """Whether its regions work on whole tensors, and get and give them untouched. Others run for each element."""
+    if not isinstance(op.effect, Controls) or not op.regions or not op.regions[0]:
+        return False
+    entry, given = op.regions[0][0], {value.type for value in op.operands}
+    yielded = [
+        value for region in op.regions for block in region for last in block.operations[-1:] for value in last.operands
+    ]
+    takes_whole = all(isinstance(value.type, ShapedType) or value.type in given for value in entry.arguments)
+    return takes_whole and op.dialect != "linalg" and (_any_shaped(yielded) or not _any_shaped(op.results))
+
+
+def _any_shaped(values: Sequence[Value]) -> bool:
+    return any(isinstance(value.type, ShapedType) for value in values)
 
 
 def captured_by(op: Operation) -> Sequence[Value]:
@@ -156,5 +169,7 @@ def _work(op: Operation) -> int:
 
 
 def _is_arithmetic(op: Operation) -> bool:
-    floating = any(isinstance(storage_of(value.type), FloatType) for value in op.operands)
-    return floating and op.dialect in ("arith", "math", "tosa", "vector") and op.name not in _NO_ARITHMETIC
+    given, made = ([storage_of(value.type) for value in values] for values in (op.operands, op.results))
+    floating = any(isinstance(type_, FloatType) for type_ in given)
+    converts = op.dialect == "arith" and len(given) == 1 and given != made and isinstance(made[0], FloatType)
+    return floating and op.dialect in ("arith", "math", "tosa", "vector") and not converts

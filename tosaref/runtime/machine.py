@@ -35,6 +35,7 @@ from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
+from tosaref.runtime.shadows import Causes, Undefined
 from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import CAUSE, MemRef, Poisoned
 
@@ -66,7 +67,7 @@ class Machine:
         self.state: dict[Any, Any] = {}
         """What kernels keep for the length of one run: variables, globals."""
         self.budget = Budget(settings.limits.loop_steps)
-        self._causes: dict[tuple[Operation, str], Array] = {}
+        self._causes = Causes()
         self._functions: dict[Operation, Kernel] = {}
         self.scopes = 0
         """How many scopes of stack allocation are open."""
@@ -214,8 +215,8 @@ class Machine:
             )
 
     def cause(self, op: Operation, what: str) -> Array:
-        """The `CAUSE` scalar for elements that `op` leaves undefined. `what` is like "poison (shift too far)"."""
-        return self._causes.setdefault((op, what), CAUSE.type(len(self._causes) + 1))
+        """The handle for elements that `op` leaves undefined. `what` is like "poison (shift too far)"."""
+        return self._causes.handle(Undefined(op, what))
 
     def joined(self, op: Operation, pieces: Array) -> Array:
         """The causes of elements that `op` puts together from the pieces along the last axis.
@@ -225,13 +226,10 @@ class Machine:
         """
         if pieces.shape[-1] == 1:
             return pieces[..., 0]
-        whole, partly = (np.isin(pieces, self._numbered(what)) for what in (_UNINITIALISED, _PARTLY_UNINITIALISED))
+        whole, partly = (self._causes.are(pieces, what) for what in (_UNINITIALISED, _PARTLY_UNINITIALISED))
         poison = np.where(whole | partly, CAUSE.type(0), pieces).max(axis=-1)
         fresh = np.where(whole.all(axis=-1), pieces[..., 0], self.cause(op, _PARTLY_UNINITIALISED))
         return np.where((poison == 0) & pieces.any(axis=-1), fresh, poison)
-
-    def _numbered(self, what: str) -> list[Array]:
-        return [number for (_, each), number in self._causes.items() if each == what]
 
     def defined(self, value: Any, use: str) -> Any:
         """`value`, which is about to be an output, an index or a condition, and so must hold no poison."""
@@ -240,11 +238,11 @@ class Machine:
         causes = np.asarray(value.causes)
         if not causes.any():
             return value.data
-        certain = (causes != 0) & ~np.isin(causes, self._numbered(_PARTLY_UNINITIALISED))
+        certain = (causes != 0) & ~self._causes.are(causes, _PARTLY_UNINITIALISED)
         if not certain.any():
             raise InconclusiveError(f"{use} comes from {_PARTLY_UNINITIALISED}, and tosaref does not follow its bits")
         first = np.unravel_index(np.argmax(certain), causes.shape)
-        op, what = list(self._causes)[int(causes[first]) - 1]
+        op, what = self._causes[causes[first]]
         element = f"element {list(map(int, first))} of " if first else ""
         others = f" ({count} of {causes.size} elements are)" if (count := np.count_nonzero(causes)) > 1 else ""
         place = f" at {op.location}" if op.location else ""

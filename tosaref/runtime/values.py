@@ -1,7 +1,7 @@
 """Values at run time.
 
 A scalar, vector or tensor is an ndarray (or a NumPy scalar) of `dtype_of` its type, and is never modified. One with
-poison or uninitialised elements is `Poisoned`. A memref is a `MemRef`.
+a shadow, for poison, uninitialised elements or permitted error, is `Poisoned`. A memref is a `MemRef`.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaref.ir import Array, UnpredictableError
+from tosaref.runtime.shadows import HANDLE
 
-CAUSE = np.dtype(np.uint32)
+CAUSE = HANDLE
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Poisoned:
-    """`causes` has the shape of `data`: 0 where an element is defined, else a number from `Machine.cause`."""
+    """`causes` has the shape of `data`: a handle for each element, as `shadows` describes."""
 
     data: Array
     causes: Array
@@ -43,7 +44,7 @@ def tainted(data: Array, causes: Array | None) -> Any:
 
 
 def rearranged(move: Callable[..., Array], *values: Any) -> Any:
-    """Apply a function that only moves, repeats or drops elements, so that each keeps its poison."""
+    """Apply a function that only moves, repeats or drops elements, so that each keeps its shadow."""
     if Poisoned not in map(type, values):
         return move(*values)
     clean = CAUSE.type(0)
@@ -53,7 +54,7 @@ def rearranged(move: Callable[..., Array], *values: Any) -> Any:
 
 @dataclass(slots=True, eq=False)
 class Allocation:
-    """Flat storage, with a cause for each element as in `Poisoned`."""
+    """Flat storage, with a handle for each element as in `Poisoned`."""
 
     data: Array
     causes: Array
