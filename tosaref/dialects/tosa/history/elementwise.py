@@ -165,6 +165,7 @@ MUL = (retired("shift", 19), Evidence(_wide_shift), meaning("as_scale", LAST_OF_
 NEGATE = (Evidence(_no_zero_points), Upgrade(_negate))
 POW = (meaning("any_operands", LAST_BEFORE_1_0),)
 REDUCE_PRODUCT = (Former("tosa.reduce_prod", LAST_BEFORE_1_0),)
+REDUCE_SUM = (meaning("narrow_sum", LAST_BEFORE_1_0),)
 RESCALE = (
     retired("multiplier", LAST_BEFORE_1_0),
     PLAIN_LISTS,

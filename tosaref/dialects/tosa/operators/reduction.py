@@ -127,6 +127,7 @@ def _sum_terms(sample: Sample) -> int:
     {"i32": INT} | FLOATS,
     _reduced,
     effect=Approximate(dot_product(_sum_terms, accumulator=_sum_accumulator), Form.SUM),
+    history=history.REDUCE_SUM,
     shortcuts=[fast.reduce_sum],
 )
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:
