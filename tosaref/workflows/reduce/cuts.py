@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Literal
 
 from tosaref.dialects.linalg.bodies import has_implied_body
+from tosaref.files.functions import is_function
 from tosaref.ir import Array, Error, Operation, TensorType, Value
-from tosaref.workflows.reduce.drafts import FUNCTIONS, Draft, blocks_of, is_data, is_leaf, substitute
+from tosaref.workflows.reduce.drafts import Draft, blocks_of, is_data, is_leaf, substitute
 
 _DEEPEST = 4
 """How many operators deep to cut behind a suspect. A wrong rewrite needs all that it matches."""
@@ -113,7 +114,7 @@ def bypassed(draft: Draft) -> Iterator[Draft]:
 
 def inlined(draft: Draft) -> Iterator[Draft]:
     """A call gives way to the body of a function that calls no other, where it can be cut."""
-    functions = {op.get("sym_name"): op for op in draft.module.walk() if op.name in FUNCTIONS}
+    functions = {op.get("sym_name"): op for op in draft.module.walk() if is_function(op)}
     for index, op in enumerate(draft.body.operations):
         callee = functions.get(op.get("callee", None))
         if callee and len(callee.regions[0]) == 1 and not any("callee" in inner.attributes for inner in callee.walk()):

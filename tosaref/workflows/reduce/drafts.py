@@ -12,6 +12,7 @@ from tosaref.compilers.pipelines import Pass
 from tosaref.dialects import installed
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.files import Program
+from tosaref.files.functions import is_function
 from tosaref.ir import (
     Array,
     Block,
@@ -29,7 +30,6 @@ from tosaref.ir import (
 from tosaref.runtime import Settings
 from tosaref.text import text_of
 
-FUNCTIONS = ("func.func", "builtin.func", "func")
 CONSTANTS = ("tosa.const", "tosa.const_shape", "arith.constant", "std.constant")
 _BLANKS = ("tensor.empty", "linalg.init_tensor")
 _NAME = "before.mlir"
@@ -49,7 +49,7 @@ class Draft:
 
     @cached_property
     def function(self) -> Operation:
-        return next(op for op in self.module.walk() if op.name in FUNCTIONS and op.get("sym_name") == self.entry)
+        return next(op for op in self.module.walk() if is_function(op) and op.get("sym_name") == self.entry)
 
     @property
     def body(self) -> Block:
@@ -126,7 +126,7 @@ class Draft:
     def _drop_symbols(self) -> bool:
         named = {a.name for op in self.module.walk() for a in op.attributes.values() if isinstance(a, Symbol)}
         members = self.module.body.operations
-        idle = [op for op in members if op.name in FUNCTIONS and op.get("sym_name") not in {self.entry, *named}]
+        idle = [op for op in members if is_function(op) and op.get("sym_name") not in {self.entry, *named}]
         self.module.body.operations = [op for op in members if op not in idle]
         return bool(idle)
 

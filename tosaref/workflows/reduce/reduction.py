@@ -20,11 +20,12 @@ from tosaref.compilers import Compiler
 from tosaref.compilers.opt import GENERIC
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
+from tosaref.files.functions import is_function
 from tosaref.ir import Array, Cause, Error, Finding, Source
 from tosaref.text import parse_parts
 from tosaref.workflows.reduce.bench import Bench, Failure
 from tosaref.workflows.reduce.cuts import Cutter, bypassed, fewer_results, inlined
-from tosaref.workflows.reduce.drafts import CONSTANTS, FUNCTIONS, Draft
+from tosaref.workflows.reduce.drafts import CONSTANTS, Draft
 from tosaref.workflows.reduce.modes import constant_parameters, plainer_modes
 from tosaref.workflows.reduce.shapes import simpler_parameters, smaller_shapes, static_shapes
 from tosaref.workflows.reduce.simplifications import fewer_passes, plainer_constants
@@ -103,7 +104,7 @@ def _start(failed: Comparison, passes: Sequence[Pass], bench: Bench) -> Failure 
         if function.errors or (inputs := _defined_inputs(function, given, bench.trial.search)) is None:
             continue
         for part in parts:
-            if any(op.name in FUNCTIONS and op.get("sym_name") == function.name for op in part.walk()):
+            if any(is_function(op) and op.get("sym_name") == function.name for op in part.walk()):
                 whole = Draft(part, function.name, inputs, passes, before.settings, before.release)
                 for draft in (whole.copy().tidied(), whole):
                     failure = bench.failure(draft)
