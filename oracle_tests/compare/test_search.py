@@ -92,7 +92,7 @@ def test_a_saved_case_keeps_its_tolerance(tmp_path):
     record = json.loads((case / "case.json").read_text())
     assert record["flags"] == ["--rtol=0.01", "--atol=1e-30"]
     (case / "fixed.mlir").write_text(scaled(0.501))
-    for flags, status in [(record["flags"], 0), (["--rtol", "0.01"], 0), ([], 1), (["--rtol=nan"], 1), (["--rtol"], 1)]:
+    for flags, status in [(record["flags"], 0), (["--rtol", "0.01"], 0), ([], 1), (["--rtol=nan"], 2), (["--rtol"], 2)]:
         (case / "case.json").write_text(json.dumps({**record, "flags": flags}))
         assert said("replay", case)[0] == status, flags
 
