@@ -28,7 +28,7 @@ OUT_OF_SCOPE = {"llvm": "the LLVM dialect is out of scope: compare the IR before
 
 def verify(machine: Machine, functions: Sequence[Operation]) -> list[Error]:
     """What is wrong with these functions and all that they refer to: illegal IR first, then what tosaref lacks."""
-    errors: list[Error] = []
+    errors = list(_checked_module(machine).errors)
     missing: dict[str, Operation] = {}
     for top in machine.symbols.reachable(functions):
         checked = _checked(top, machine)
@@ -41,6 +41,27 @@ def verify(machine: Machine, functions: Sequence[Operation]) -> list[Error]:
         message = "; ".join([f"tosaref lacks these operations: {', '.join(sorted(missing))}", *sorted(reasons)])
         errors.insert(0, UnsupportedError(message).at(next(iter(missing.values()))))
     return sorted(errors, key=lambda error: not isinstance(error, IllegalError))
+
+
+def _checked_module(machine: Machine) -> Checked:
+    """A fault in the module itself is one of each function in it."""
+    module, checked = machine.module, machine.symbols.checked
+    if module not in checked:
+        checked[module] = Checked(list(_module_faults(module, machine)), [], {})
+    return checked[module]
+
+
+def _module_faults(module: Operation, machine: Machine) -> Iterator[Error]:
+    if module.operands or module.results or module.successors or module.body.arguments:
+        yield IllegalError("can have no operands, results, successors or arguments").at(module)
+    if [len(region) for region in module.regions] != [1]:
+        yield IllegalError("needs one region of one block").at(module)
+    for op in module.body.operations:
+        name, spec = op.attributes.get("sym_name"), machine.registry.get(op.name)
+        if isinstance(name, str) and machine.symbols.get(name, op) is not op:
+            yield IllegalError(f"@{name} is defined twice").at(op)
+        if spec and spec.role is not Role.PLAIN:
+            yield IllegalError("cannot stand at the top of a module").at(op)
 
 
 def _checked(top: Operation, machine: Machine) -> Checked:

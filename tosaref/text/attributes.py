@@ -358,7 +358,7 @@ def _sparse_elements(body: str, type_: Type, shape: tuple[int, ...]) -> Array:
     if prod(shape) > _LARGEST_SPARSE:
         raise ValueError(f"a sparse constant may have at most {_LARGEST_SPARSE:,} elements")
     if not body.strip():
-        return constants.from_literals(["0"], type_).reshape(())
+        return constants.from_literals(["0x0"], type_).reshape(())
     depth = np.cumsum([(character == "[") - (character == "]") for character in body])
     comma = next((at for at, character in enumerate(body) if character == "," and not depth[at]), 0)
     literals, written = constants.nested(body[:comma])

@@ -20,6 +20,8 @@ def number(text: str, type_: Type) -> int | float:
     """A literal of this type. A hexadecimal one gives the bits of a float."""
     storage = storage_of(type_)
     if isinstance(storage, FloatType):
+        if text.removeprefix("-").isdigit():
+            raise ValueError(f"{text[:40]} is an integer; a value of {storage} needs a decimal point")
         if "x" not in text:
             return float(text)
         dtype, bits = dtype_of(storage), int(text, 16)

@@ -14,6 +14,7 @@ from tosaref.ir import (
     FunctionType,
     IntegerType,
     MemRefType,
+    Number,
     OpaqueType,
     QuantizedType,
     ShapeType,
@@ -127,7 +128,7 @@ class TypeReader(Scanner, ABC):
             if kind == "memref" and isinstance(attribute, Strided | AffineMap):
                 identity = isinstance(attribute, AffineMap) and attribute == AffineMap.of(len(sizes), range(len(sizes)))
                 layout = None if identity else attribute
-            else:
+            elif not (kind == "memref" and isinstance(attribute, Number) and attribute.value == 0):  # The default.
                 extra = self.text[at : self.pos].strip()
         self.expect(">")
         if any(size[0] == "[" for size in sizes):

@@ -77,6 +77,7 @@ def _verify_function(op: Operation, machine: Machine) -> None:
             raise IllegalError("each block of a function must end in a return or a branch")
         if last.name == "func.return":
             try:
+                expect_counts(last, None, 0)
                 expect_types(last.operands, signature.results, f"the values that @{name} returns")
             except IllegalError as error:
                 raise error.at(last) from None

@@ -186,6 +186,7 @@ def _verify_execute_region(op: Operation, machine: Machine) -> None:
     for block in op.regions[0]:
         last = block.operations[-1] if block.operations else None
         if last and last.name == "scf.yield":
+            expect(not last.regions, "its scf.yield can have no regions")
             expect_types(last.operands, types_of(op.results), "the values that its region yields")
         else:
             branches = last and machine.registry[last.name].role is Role.BRANCH
