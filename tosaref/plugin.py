@@ -1,5 +1,6 @@
 """What a plug-in needs to declare a dialect, which it offers through the entry point group `tosaref.dialects`."""
 
+from tosaref.dialects.arith.accuracy import Ulps, Variation
 from tosaref.ir import (
     CONTROLS,
     DIVISOR,
@@ -73,11 +74,13 @@ __all__ = [
     "Syntax",
     "TensorType",
     "Type",
+    "Ulps",
     "UnpredictableError",
     "UnsupportedError",
     "Upgrade",
     "Use",
     "Value",
+    "Variation",
     "VectorType",
     "data_of",
     "dtype_of",
