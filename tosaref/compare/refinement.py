@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from tosaref.accuracy.enclosure import Enclosure, MaybeUndefinedError
 from tosaref.accuracy.lowered_bounds import is_exact
-from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.accuracy.ranges import Range
 from tosaref.accuracy.witnesses import Recorder, Witness
+from tosaref.accuracy.zero_signs import opposite_zeros
 from tosaref.compare.inquiry import Inquiry
 from tosaref.compare.outputs import (
     Criteria,
@@ -34,14 +33,6 @@ def compiled_finding(error: Error) -> Finding:
     """An error that is the compiler's doing."""
     kinds = {IllegalError: "invalid-ir", UnpredictableError: "undefined-behavior"}
     return Finding.of(error, kinds.get(type(error)))
-
-
-def _other_zeros(output: Output) -> Array:
-    """Where a zero has the other sign."""
-    if not is_float(output.expected):
-        return np.False_
-    expected, actual = widened(output.expected), widened(output.actual)
-    return (expected == 0) & (actual == 0) & (np.signbit(expected) != np.signbit(actual))
 
 
 def _exactly(outputs: Sequence[Output], wrongs: Sequence[Array], inputs: dict[str, Array]) -> Judgement:
@@ -113,7 +104,7 @@ class Pair:
 
     def _wrong_bits(self, inputs: Sequence[Array], outputs: Sequence[Output]) -> list[Array]:
         """Every difference from an exact source. From another, the zeros that differ in a sign which it fixes."""
-        zeros = list(map(_other_zeros, outputs))
+        zeros = [opposite_zeros(output.expected, output.actual) for output in outputs]
         if self._is_exact:
             return [output.differs | other for output, other in zip(outputs, zeros)]
         try:
