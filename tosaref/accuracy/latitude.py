@@ -11,7 +11,7 @@ import numpy as np
 
 from tosaref.accuracy.radii import Ball, is_marked
 from tosaref.accuracy.ranges import is_float, widened
-from tosaref.dialects.arith.accuracy import FEW_ULPS, Algebra, AnyRounding, Breaks, EitherZero, Ulps, Variation
+from tosaref.dialects.arith.accuracy import FEW_ULPS, Algebra, AnyRounding, Breaks, EitherZero, Rule, Ulps, Variation
 from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.tosa.formats import Format
 from tosaref.ir import Approximate, Array, Effect, Exact, Operation, storage_of
@@ -32,7 +32,10 @@ def variation_of(op: Operation) -> Variation | None:
     """None unless the operation computes element by element."""
     if not op.spec or not op.operands or not isinstance(effect := op.spec.effect, Exact | Approximate):
         return None
-    return effect.form if isinstance(effect.form, Variation) else _GENERAL if op.spec.lanewise else None
+    if isinstance(effect.form, Variation):
+        return effect.form
+    general = isinstance(effect.rule, Rule) if isinstance(effect, Approximate) else op.spec.lanewise
+    return _GENERAL if general else None
 
 
 def algebra_of(op: Operation) -> Algebra | None:
@@ -40,8 +43,11 @@ def algebra_of(op: Operation) -> Algebra | None:
 
 
 def has_latitude(op: Operation) -> bool:
-    """Whether this is an elementwise operation with more than one right result for exact operands."""
-    return bool(variation_of(op) and (isinstance(effect_of(op), Approximate) or FastMath.of(op).fastmath - PROMISES))
+    """Whether a lowered operation has more than one right result for exact operands."""
+    approximate = isinstance(effect_of(op), Approximate)
+    if not variation_of(op):
+        return approximate and op.dialect != "tosa"
+    return approximate or bool(FastMath.of(op).fastmath - PROMISES)
 
 
 class Pointwise:

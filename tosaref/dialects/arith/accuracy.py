@@ -36,6 +36,9 @@ class AnyRounding:
     inexact: Callable[[Operation], Kernel]
 
 
+Rule = Ulps | EitherZero | AnyRounding
+
+
 class Algebra(Enum):
     """What reductions and fast-math flags may rearrange."""
 
