@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 
 from tosaref.ir import (
     FLOAT_DTYPES,
+    I64,
     INDEX,
     AffineMap,
     Attribute,
@@ -126,9 +127,15 @@ class TypeReader(Scanner, ABC):
             at = self.pos
             attribute = self.layout_of_offset_and_strides() if self.peek("offset") else self.alone()
             if kind == "memref" and isinstance(attribute, Strided | AffineMap):
+                if unranked or len(sizes) != (
+                    len(attribute.strides) if isinstance(attribute, Strided) else attribute.dims
+                ):
+                    self.fail("the layout must have the memref's rank", at)
                 identity = isinstance(attribute, AffineMap) and attribute == AffineMap.of(len(sizes), range(len(sizes)))
                 layout = None if identity else attribute
-            elif not (kind == "memref" and isinstance(attribute, Number) and attribute.value == 0):  # The default.
+            elif kind == "memref" and isinstance(attribute, Number) and attribute.type == I64:
+                extra = str(attribute.value) if attribute.value else None  # Space 0 is the default.
+            else:
                 extra = self.text[at : self.pos].strip()
         self.expect(">")
         if any(size[0] == "[" for size in sizes):

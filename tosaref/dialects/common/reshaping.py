@@ -71,7 +71,7 @@ def _expect_same_count(before: Sequence[int], after: Sequence[int]) -> None:
         raise UnpredictableError(f"the shapes {list(before)} and {list(after)} hold different numbers of elements")
 
 
-def verify_collapse(op: Operation, machine: Machine) -> None:
+def verify_collapse(op: Operation, machine: Machine | None = None) -> None:
     expect_counts(op, 1, 1)
     _verify_groups(op, own_type(op, op.results[0]), own_type(op, op.operands[0]))
 
@@ -88,7 +88,7 @@ def collapsing(op: Operation, machine: Machine) -> Reshaping:
     return collapse
 
 
-def verify_expand(op: Operation, machine: Machine) -> None:
+def verify_expand(op: Operation, machine: Machine | None = None) -> None:
     expect_operands(op, 1, 1)
     result = own_type(op, op.results[0])
     _verify_groups(op, own_type(op, op.operands[0]), result)

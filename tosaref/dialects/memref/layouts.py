@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any
 
-from tosaref.dialects.common.shaped import expect_shape, ranked
+from tosaref.dialects.common.shaped import expect_shape, of_kind, ranked
 from tosaref.ir import (
     AffineExpr,
     AffineMap,
     Dim,
     MemRefType,
+    Operation,
     ShapedType,
     Strided,
     Sym,
@@ -60,11 +62,18 @@ def layout_of(type_: Type) -> Strided | None:
             strides.insert(0, times(strides[0], size or None))
         return Strided(tuple(strides[1:]))
     if isinstance(layout, Strided):
-        expect(len(layout.strides) == rank, f"{type_} needs one stride for each dimension")
         return layout
     if isinstance(layout, AffineMap) and len(layout.results) == 1 and (terms := _terms(layout.results[0])):
         return Strided(tuple(terms.get(axis, 0) for axis in range(rank)), terms.get(None, 0))
     return None
+
+
+def symbols_of(type_: Type) -> int:
+    """A strided layout has a symbol for each dynamic stride or offset."""
+    layout = getattr(type_, "layout", None)
+    return (
+        (layout.offset, *layout.strides).count(None) if isinstance(layout, Strided) else layout.symbols if layout else 0
+    )
 
 
 def strided_layout_of(type_: Type) -> Strided:
@@ -114,3 +123,26 @@ def buffer_holding(value: Any, type_: Type, machine: Machine) -> MemRef:
         raise UnsupportedError(f"tosaref cannot allocate {type_}, which has elements before its start")
     machine.reserve([offset + extent], data_of(value).dtype)
     return MemRef.holding(value, strides, offset)
+
+
+def result_view(op: Operation, source: MemRef, offset: int, shape: Sequence[int], strides: Sequence[int]) -> MemRef:
+    return conforming(source.viewed(offset, shape, strides), op.results[0].type)
+
+
+def source_and_view(op: Operation) -> tuple[MemRefType, MemRefType]:
+    source, result = (of_kind(values[0], MemRefType) for values in (op.operands, op.results))
+    expect(source.space == result.space, f"{source} and {result} are in different memory spaces")
+    return source, result
+
+
+def expect_inferred(op: Operation, offset: int | None, strides: Sequence[int | None]) -> None:
+    """State that the result's type knows just what follows from the source's. The stride of a size of 1 is free."""
+    result = op.results[0].type
+    if layout := layout_of(result):
+        same = all(size == 1 or a == b for size, a, b in zip(ranked(result), strides, layout.strides))
+        inferred = Strided(tuple(strides), offset)
+        expect(same and offset == layout.offset, f"the view has the layout {inferred}, which is not that of {result}")
+
+
+def split_strides(stride: int, sizes: Sequence[int]) -> list[int]:
+    return [stride * prod(sizes[axis + 1 :]) for axis in range(len(sizes))]

@@ -8,15 +8,20 @@ import numpy as np
 
 from tosaref.dialects.common import shaped
 from tosaref.dialects.common.control import as_results, expect_region, types_of
-from tosaref.dialects.common.indexing import checked, expect_access, expect_indices
+from tosaref.dialects.common.indexing import Access, Aligned, checked, expect_access, expect_alignment, expect_indices
 from tosaref.dialects.common.shaped import own_type
-from tosaref.dialects.legacy import handler, operation, terminator
-from tosaref.dialects.memref.layouts import buffer_holding, layout_of
+from tosaref.dialects.common.syntax import EXTRACT, MEASURE
+from tosaref.dialects.memref import DIALECT, syntax
+from tosaref.dialects.memref.layouts import buffer_holding, symbols_of
 from tosaref.ir import (
+    CONTROLS,
+    MOVES,
+    Attributes,
     Dense,
     IllegalError,
     MemRefType,
     Operation,
+    OpSpec,
     Symbol,
     Unit,
     UnpredictableError,
@@ -24,6 +29,7 @@ from tosaref.ir import (
     static_shape,
     storage_of,
 )
+from tosaref.ir.registry import Traits
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
 
 
@@ -31,26 +37,41 @@ def _verify_alloc(op: Operation, machine: Machine) -> None:
     expect_counts(op, None, 1)
     sizes, symbols = op.segments(2)
     shaped.expect_dynamic_sizes(own_type(op, op.results[0]), sizes)
-    layout_of(op.results[0].type)
+    expect((Aligned.of(op).alignment or 0) >= 0, "the alignment must not be negative")
+    wanted = symbols_of(op.results[0].type)
+    expect(len(symbols) == wanted, f"the layout of {op.results[0].type} needs {wanted} symbols, not {len(symbols)}")
     if symbols:
         raise UnsupportedError("tosaref cannot allocate a layout that has symbols")
 
 
-@operation("memref.alloc", "memref.alloca", verify=_verify_alloc, vector_elements=True)
-def _alloc(op: Operation, machine: Machine) -> Kernel:
-    contents, type_ = shaped.uninitialised(op, machine), shaped.unnested(op.results[0].type)
-    unfreeable = "is on the stack" if op.name == "memref.alloca" else None
+_ALLOCATION: Traits = {
+    "effect": MOVES,
+    "verify": _verify_alloc,
+    "attributes": Aligned,
+    "syntax": syntax.ALLOC,
+    "vector_elements": True,
+}
 
-    def run(*sizes: Any) -> MemRef:
-        memref = buffer_holding(contents(*sizes), type_, machine)
-        memref.allocation.unfreeable = unfreeable
-        memref.allocation.scope = machine.scopes if unfreeable else 0
+
+@DIALECT.operation("memref.alloca", **_ALLOCATION)
+def _alloca(op: Operation, machine: Machine) -> Kernel:
+    allocate = _alloc(op, machine)
+
+    def run(*sizes: Any) -> Any:
+        memref = allocate(*sizes)
+        memref.allocation.unfreeable, memref.allocation.scope = "is on the stack", machine.scopes
         return memref
 
     return run
 
 
-terminator("memref.alloca_scope.return")
+@DIALECT.operation("memref.alloc", **_ALLOCATION)
+def _alloc(op: Operation, machine: Machine) -> Kernel:
+    contents, type_ = shaped.uninitialised(op, machine), shaped.unnested(op.results[0].type)
+    return lambda *sizes: buffer_holding(contents(*sizes), type_, machine)
+
+
+DIALECT.terminator("memref.alloca_scope.return", syntax=syntax.RETURN)
 
 
 def _verify_alloca_scope(op: Operation, machine: Machine) -> None:
@@ -58,7 +79,7 @@ def _verify_alloca_scope(op: Operation, machine: Machine) -> None:
     expect_region(op.regions[0], (), "memref.alloca_scope.return", types_of(op.results), "its region")
 
 
-@operation("memref.alloca_scope", verify=_verify_alloca_scope)
+@DIALECT.operation("memref.alloca_scope", effect=CONTROLS, verify=_verify_alloca_scope, syntax=syntax.ALLOCA_SCOPE)
 def _alloca_scope(op: Operation, machine: Machine) -> Kernel:
     body = machine.region(op.regions[0])
     return as_results(op, lambda: machine.in_scope(op, body))
@@ -69,7 +90,7 @@ def _verify_dealloc(op: Operation, machine: Machine) -> None:
     own_type(op, op.operands[0])
 
 
-@operation("memref.dealloc", verify=_verify_dealloc, vector_elements=True)
+@DIALECT.operation("memref.dealloc", effect=MOVES, verify=_verify_dealloc, syntax=syntax.DEALLOC, vector_elements=True)
 def freeing(op: Operation, machine: Machine) -> Kernel:
     """A function that frees a buffer in the name of `op`."""
     freed = f"was freed by {op.spelled}" + (f" at {op.location}" if op.location else "")
@@ -85,20 +106,32 @@ def freeing(op: Operation, machine: Machine) -> Kernel:
 
 def _verify_load(op: Operation, machine: Machine) -> None:
     shaped.expect_operands(op, 1, 1)
+    expect_alignment(op)
     expect_access(own_type(op, op.operands[0]), op.operands[1:], op.results[0].type)
 
 
-@operation("memref.load", verify=_verify_load, lanewise=True, vector_elements=True)
+@DIALECT.operation(
+    "memref.load",
+    effect=MOVES,
+    verify=_verify_load,
+    syntax=EXTRACT,
+    attributes=Access,
+    lanewise=True,
+    vector_elements=True,
+)
 def _load(op: Operation, machine: Machine) -> Kernel:
     return lambda memref, *indices: memref.read(checked(indices, memref.shape, machine))
 
 
 def _verify_store(op: Operation, machine: Machine) -> None:
     shaped.expect_operands(op, 2, 0)
+    expect_alignment(op)
     expect_access(own_type(op, op.operands[1]), op.operands[2:], op.operands[0].type)
 
 
-@operation("memref.store", verify=_verify_store, vector_elements=True)
+@DIALECT.operation(
+    "memref.store", effect=MOVES, verify=_verify_store, syntax=syntax.STORE, attributes=Access, vector_elements=True
+)
 def _store(op: Operation, machine: Machine) -> Kernel:
     return lambda value, memref, *indices: memref.write(value, checked(indices, memref.shape, machine))
 
@@ -113,7 +146,7 @@ def expect_same_shape(source: Any, target: Any) -> None:
         raise UnpredictableError(f"copies a value of shape {list(source.shape)} to one of shape {list(target.shape)}")
 
 
-@operation("memref.copy", verify=_verify_copy)
+@DIALECT.operation("memref.copy", effect=MOVES, verify=_verify_copy, syntax=syntax.COPY)
 def _copy(op: Operation, machine: Machine) -> Kernel:
     def run(source: MemRef, target: MemRef) -> None:
         expect_same_shape(source, target)
@@ -122,43 +155,58 @@ def _copy(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
+class Global(Aligned):
+    sym_name: str
+    type: MemRefType
+    initial_value: Dense | Unit | None = None
+    constant: bool = False
+    without_effect = ("sym_visibility",)
+
+
+class GetGlobal(Attributes):
+    name: Symbol
+
+
 def _verify_global(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 0)
-    type_, initial = op.get("type"), op.attributes.get("initial_value")
-    if not isinstance(type_, MemRefType) or static_shape(type_) is None:
+    expect_alignment(op)
+    declared = Global.of(op)
+    type_, initial = declared.type, declared.initial_value
+    if static_shape(type_) is None:
         raise IllegalError(f"needs a memref type of static shape, but has {type_}")
-    layout_of(type_)
     if isinstance(initial, Dense):
         fits = static_shape(initial.type) == type_.shape and storage_of(initial.type) == storage_of(type_)
         expect(fits, f"its initial value has type {initial.type}, which is not that of {type_}")
     elif not isinstance(initial, Unit):
-        raise UnsupportedError(f"the contents of @{op.get('sym_name')} are not in the file")
+        raise UnsupportedError(f"the contents of @{declared.sym_name} are not in the file")
 
 
-handler("memref.global", _verify_global)
+DIALECT.add(OpSpec(name="memref.global", effect=MOVES, verify=_verify_global, attributes=Global, syntax=syntax.GLOBAL))
 
 
 def _verify_get_global(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 1)
-    expect(isinstance(op.attributes.get("name"), Symbol), "needs the name of a memref.global")
-    name, result = op.get("name"), op.results[0].type
+    name, result = GetGlobal.of(op).name.name, op.results[0].type
     definition = machine.symbols.get(name)
     if definition is None or definition.name != "memref.global":
         raise IllegalError(f"there is no memref.global @{name}")
-    declared = definition.attributes.get("type")
+    declared = Global.of(definition).type
     expect(declared == result, f"@{name} has type {declared}, not {result}")
 
 
-@operation("memref.get_global", verify=_verify_get_global)
+@DIALECT.operation(
+    "memref.get_global", effect=MOVES, verify=_verify_get_global, syntax=syntax.GET_GLOBAL, attributes=GetGlobal
+)
 def _get_global(op: Operation, machine: Machine) -> Kernel:
-    definition = machine.symbols[op.get("name")]
-    initial = definition.attributes["initial_value"]
+    definition = machine.symbols[GetGlobal.of(op).name.name]
+    declared = Global.of(definition)
+    initial = declared.initial_value
     contents = initial.array if isinstance(initial, Dense) else shaped.uninitialised(op, machine)()
 
     def run() -> Any:
         if definition not in machine.state:
             memref = machine.state[definition] = buffer_holding(contents, op.results[0].type, machine)
-            memref.allocation.constant = "constant" in definition.attributes
+            memref.allocation.constant = declared.constant
             memref.allocation.unfreeable = "is a global"
         return machine.state[definition]
 
@@ -171,7 +219,9 @@ def _verify_pointer(op: Operation, machine: Machine) -> None:
     expect_indices(op.results, "results")
 
 
-@operation("memref.extract_aligned_pointer_as_index", verify=_verify_pointer)
+@DIALECT.operation(
+    "memref.extract_aligned_pointer_as_index", effect=MOVES, verify=_verify_pointer, syntax=syntax.METADATA
+)
 def _pointer(op: Operation, machine: Machine) -> Kernel:
     """Addresses are aligned, far apart and the same in each run. Deallocation compares them to find aliases."""
 
@@ -181,3 +231,12 @@ def _pointer(op: Operation, machine: Machine) -> Kernel:
         return np.int64(address + (memref.lens.start if memref.lens else 0))
 
     return run
+
+
+def _verify_dim(op: Operation, machine: Machine) -> None:
+    shaped.verify_dim(op, machine)
+    expect(own_type(op, op.operands[0]).shape != (), f"{op.operands[0].type} has no dimensions")
+
+
+DIALECT.operation("memref.dim", effect=MOVES, verify=_verify_dim, syntax=MEASURE, lanewise=True)(shaped.dim)
+DIALECT.operation("memref.rank", effect=MOVES, verify=shaped.verify_rank, syntax=MEASURE, lanewise=True)(shaped.rank)

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from tosaref.dialects.common.syntax import closing_type, read_flags, second_type
 from tosaref.dialects.func.syntax import read_terminator
-from tosaref.ir import I32, AffineMap, Dim, Operation, Symbol, TensorType, Type, Unit, element_of, shape_of
-from tosaref.text.legacy_syntax import syntax
+from tosaref.ir import I32, AffineMap, Dim, Operation, Symbol, Syntax, TensorType, Type, Unit, element_of, shape_of
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
 from tosaref.text.properties import read_attributes
@@ -17,36 +16,31 @@ def tensor_like(type_: Type) -> TensorType:
     return TensorType(shape_of(type_), element_of(type_))
 
 
-@syntax("memref.alloc", "memref.alloca")
 def _alloc(p: Parser, op: Operation) -> Sequence[Type]:
     set_segments(op, p.listed(p.operand), p.listed(p.operand, "[]") if p.peek("[") else [])
     return [closing_type(p, op)]
 
 
-@syntax("memref.dealloc", "bufferization.dealloc_tensor")
 def _dealloc(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     closing_type(p, op, *op.operands)
     return ()
 
 
-@syntax("memref.store", "memref.tensor_store")
 def _store(p: Parser, op: Operation) -> Sequence[Type]:
     value = p.operand()
     p.expect(",")
-    op.operands = [value, p.operand(), *(p.listed(p.operand, "[]") if op.name == "memref.store" else ())]
+    op.operands = [value, p.operand(), *p.listed(p.operand, "[]")]
     closing_type(p, op, op.operands[1])
     return ()
 
 
-@syntax("memref.copy")
 def _copy(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = p.separated(p.operand)
     p.declare(op, op.operands[1:], [second_type(p, op)])
     return ()
 
 
-@syntax("memref.reinterpret_cast")
 def _reinterpret_cast(p: Parser, op: Operation) -> Sequence[Type]:
     groups = [[p.operand()]]
     for lead, keyword in (("to", "offset"), (",", "sizes"), (",", "strides")):
@@ -56,7 +50,6 @@ def _reinterpret_cast(p: Parser, op: Operation) -> Sequence[Type]:
     return [second_type(p, op)]
 
 
-@syntax("memref.extract_strided_metadata", "memref.extract_aligned_pointer_as_index")
 def _metadata(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     closing_type(p, op, *op.operands)
@@ -66,7 +59,6 @@ def _metadata(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
-@syntax("memref.transpose")
 def _transpose(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     names = p.listed(p.word)
@@ -78,7 +70,6 @@ def _transpose(p: Parser, op: Operation) -> Sequence[Type]:
     return [second_type(p, op)]
 
 
-@syntax("memref.assume_alignment")
 def _assume_alignment(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand()]
     p.expect(",")
@@ -89,7 +80,6 @@ def _assume_alignment(p: Parser, op: Operation) -> Sequence[Type]:
     return [type_] if p.text[max(0, start - 80) : start].rstrip().endswith("=") else []
 
 
-@syntax("memref.global")
 def _global(p: Parser, op: Operation) -> Sequence[Type]:
     if p.peek('"'):
         op.attributes["sym_visibility"] = p.string()
@@ -102,7 +92,6 @@ def _global(p: Parser, op: Operation) -> Sequence[Type]:
     return ()
 
 
-@syntax("memref.get_global")
 def _get_global(p: Parser, op: Operation) -> Sequence[Type]:
     op.attributes["name"] = Symbol(p.symbol())
     type_ = closing_type(p, op)
@@ -110,16 +99,11 @@ def _get_global(p: Parser, op: Operation) -> Sequence[Type]:
     return [type_]
 
 
-@syntax("memref.view")
 def _view(p: Parser, op: Operation) -> Sequence[Type]:
     op.operands = [p.operand(), *p.listed(p.operand, "[]"), *p.listed(p.operand, "[]")]
     return [second_type(p, op)]
 
 
-syntax("memref.alloca_scope.return")(read_terminator)
-
-
-@syntax("memref.alloca_scope")
 def _alloca_scope(p: Parser, op: Operation) -> Sequence[Type]:
     types = p.result_types()
     op.regions = [p.region([])]
@@ -128,3 +112,18 @@ def _alloca_scope(p: Parser, op: Operation) -> Sequence[Type]:
         body.append(Operation.build("memref.alloca_scope.return", (), location=op.location))
     p.attribute_dict(op.attributes)
     return types
+
+
+ALLOC = Syntax(_alloc)
+DEALLOC = Syntax(_dealloc)
+STORE = Syntax(_store)
+COPY = Syntax(_copy)
+REINTERPRET_CAST = Syntax(_reinterpret_cast)
+METADATA = Syntax(_metadata)
+TRANSPOSE = Syntax(_transpose)
+ASSUME_ALIGNMENT = Syntax(_assume_alignment)
+GLOBAL = Syntax(_global)
+GET_GLOBAL = Syntax(_get_global)
+VIEW = Syntax(_view)
+ALLOCA_SCOPE = Syntax(_alloca_scope)
+RETURN = Syntax(read_terminator)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tosaref.dialects.common.indexing import Access, Aligned, expect_alignment
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
+from tosaref.dialects.memref.layouts import layout_of
 from tosaref.dialects.vector import DIALECT, syntax
 from tosaref.dialects.vector.rules import Sizes, expect_base, expect_mask, expect_type, sizes_of, vector
 from tosaref.dialects.vector.shapes import poison
@@ -45,9 +46,16 @@ def _reshaped(value: Any, shape: Sizes) -> Any:
     return value if value.shape == shape else rearranged(lambda x: x.reshape(shape), value)
 
 
+def _expect_unit_stride(base: Value, moved: Value) -> None:
+    layout = layout_of(base.type)
+    unit = layout is not None and layout.strides[-1:] in ((), (1,))
+    expect(unit or set(sizes_of(moved)) <= {1}, f"the last dimension of {base.type} must have a stride of 1")
+
+
 def _verify_load(op: Operation, machine: Machine) -> None:
     expect_operands(op, 1, 1)
     _verify_access(op, op.operands[0], op.operands[1:], op.results[0])
+    _expect_unit_stride(op.operands[0], op.results[0])
 
 
 @DIALECT.operation("vector.load", effect=MOVES, verify=_verify_load, syntax=syntax.LOAD, attributes=Access)
@@ -61,6 +69,7 @@ def _load(op: Operation, machine: Machine) -> Kernel:
 def _verify_store(op: Operation, machine: Machine) -> None:
     expect_operands(op, 2, 0)
     _verify_access(op, op.operands[1], op.operands[2:], op.operands[0])
+    _expect_unit_stride(op.operands[1], op.operands[0])
 
 
 @DIALECT.operation("vector.store", effect=MOVES, verify=_verify_store, syntax=syntax.STORE, attributes=Access)
