@@ -80,3 +80,10 @@ def test_a_read_that_may_not_leave_its_tensor_names_the_index(at, promise, index
 def test_a_broadcast_cannot_lower_the_rank():
     (error,) = program(READ + "%r = vector.broadcast %x : vector<2x3xi32> to", "vector<3xi32>").verify()
     assert "cannot broadcast vector<2x3xi32> to vector<3xi32>" in str(error)
+
+
+def test_an_empty_mask_may_pass_a_scalar_through():
+    body = """%x = tensor.extract %t[%c1, %c1] : tensor<2x3xi32>
+      %m = vector.create_mask %c0 : vector<1xi1>
+      %r = vector.mask %m, %pad { vector.yield %x : i32 } : vector<1xi1> ->"""
+    assert program(body, "i32").run(X)[0] == 9

@@ -12,7 +12,7 @@ import numpy as np
 from tosaref.dialects.common.indexing import expect_indices
 from tosaref.dialects.common.shaped import expect_operands
 from tosaref.dialects.vector import DIALECT, history, syntax
-from tosaref.dialects.vector.rules import Sizes, expect_mask, expect_type, sizes_of, vector
+from tosaref.dialects.vector.rules import Sizes, expect_mask, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.ir import CONTROLS, I1, MOVES, Array, Attributes, Error, IllegalError, Operation, Prepare, VectorType
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
@@ -126,7 +126,7 @@ def _verify_mask(op: Operation, machine: Machine) -> None:
         expect(len(op.results) == 1, "needs exactly one result to take a pass-through value")
         expect_type(op.operands[1], op.results[0].type, "the pass-through value")
     if len(body) == 1:
-        expect_mask(mask, vector(op.operands[-1], "an operand"))
+        expect_mask(mask, vector_or_scalar(op.operands[-1], "an operand"))
         return
     inner = body[0]
     masked = _maskable(inner, machine)
