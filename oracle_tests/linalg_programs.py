@@ -10,7 +10,7 @@ from tosaref.dialects.linalg.named import NAMED
 _INTEGER_STEPS = ["addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
 _FLOAT_STEPS = ["addf", "subf", "mulf", "maximumf", "minimumf"]
 OLD_NAMES = {f"linalg.{old}": (name, 13) for name, row in NAMED.items() for old in row.formerly.split()} | {
-    name: (name, 13) for name, row in NAMED.items() if row.history and row.loops
+    name: (name, 13) for name, row in NAMED.items() if row.history and row.loops and "pooling" not in name
 }
 _OF_FLOATS = {*(name for name, arity in ARITY.items() if arity == 1), "powf"}
 APPROXIMATE = {"exp", "log", "rsqrt", "tanh", "erf", "powf"}

@@ -10,6 +10,7 @@ from tosaref.dialects.linalg.bodies import PRODUCT, Cast, Formula, implied_body
 from tosaref.dialects.linalg.nest import Nest, Structured, elementwise_maps
 from tosaref.dialects.linalg.structured import one_output, structured
 from tosaref.ir import (
+    I64,
     AffineExpr,
     AffineMap,
     Binary,
@@ -17,7 +18,6 @@ from tosaref.ir import (
     Dim,
     Former,
     History,
-    IntegerType,
     Operation,
     ShapedType,
     Upgrade,
@@ -137,6 +137,6 @@ def _verify_user_maps(maps: Sequence[AffineMap], defaults: Sequence[AffineMap]) 
 def _steps(name: str, steps: Dense | None, count: int) -> list[int]:
     if steps is None:
         return [1] * count
-    fits = shape_of(steps.type) == (count,) and isinstance(element_of(steps.type), IntegerType)
-    expect(fits, f"{name} must be a dense constant of {count} integers")
+    fits = shape_of(steps.type) == (count,) and element_of(steps.type) == I64
+    expect(fits and all(steps.listed()), f"{name} must be a dense constant of {count} i64 integers, none of them 0")
     return list(steps.listed())

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tosaref.ir import (
     I32,
     AffineMap,
     DenseArray,
     DialectAttribute,
     Evidence,
+    FloatType,
     History,
+    IllegalError,
+    MemRefType,
     Operation,
+    Type,
     Upgrade,
     Value,
     element_of,
     shape_of,
 )
 
-SPARE_TILES = "spare tiles"
+LOOSE_TILES = "loose tiles"
 
 
 def iterator_types(op: Operation, release: int) -> None:
@@ -57,7 +63,34 @@ def output_argument(op: Operation, release: int) -> None:
         op.body.arguments.append(Value(element_of(op.operands[-1].type)))
 
 
-def spare_tiles(op: Operation, release: int) -> None:
-    """Before release 22 a packed value could have whole tiles of padding."""
+def legal_until(last: int, test: Callable[[Operation], bool], complaint: str) -> History:
+    """What `test` finds is evidence of an older release, and illegal in a newer one."""
+
+    def reject(op: Operation, release: int) -> None:
+        if release > last and test(op):
+            raise IllegalError(f"{complaint} after release {last}")
+
+    return Evidence(lambda op: last if test(op) else None), Upgrade(reject)
+
+
+def _elements(op: Operation) -> list[Type]:
+    return [element_of(value.type) for value in op.operands]
+
+
+CASTING_FILL = legal_until(21, lambda op: len(set(_elements(op))) > 1, "cannot cast its value")
+UNSIGNED_FLOATS = legal_until(
+    21,
+    lambda op: any(isinstance(type_, FloatType) for type_ in _elements(op)[-1:]),
+    "cannot compare floats as unsigned",
+)
+
+
+def loose_tiles(op: Operation, release: int) -> None:
+    """Before release 22 a packed value could have whole tiles of padding, and a looser type than its tiles."""
     if release < 22:
-        op.older |= {SPARE_TILES}
+        op.older |= {LOOSE_TILES}
+
+
+def packed_buffers(op: Operation, release: int) -> None:
+    if release < 23 and any(isinstance(value.type, MemRefType) for value in op.operands):
+        raise IllegalError("takes only tensors before release 23")

@@ -37,7 +37,7 @@ def _typed(name: str) -> str:
 
 
 _ROWS = {
-    "fill": Named("", "->...", ("cast", 0), history=history.POSITIONAL),
+    "fill": Named("", "->...", ("cast", 0), history=[*history.POSITIONAL, *history.CASTING_FILL]),
     "copy": Named(
         "", "...->...", ("cast", 0), casts=True, history=[*history.POSITIONAL, Upgrade(history.permuted_copy)]
     ),
@@ -113,7 +113,9 @@ _ROWS = {
     "conv_2d_input_nchw_filter_hwcf": Named("nfhwHWc", "nchw,HWcf->nfhw", history=_ONLY_IN_13),
     "conv_3d_input_ncdhw_filter_dhwcf": Named("nfdhwDHWc", "ncdhw,DHWcf->nfdhw", history=_ONLY_IN_13),
     **{
-        f"pooling_{layout}_{kind}": Named(loops, subscripts, _POOLED[kind])
+        f"pooling_{layout}_{kind}": Named(
+            loops, subscripts, _POOLED[kind], history=history.UNSIGNED_FLOATS if "unsigned" in kind else ()
+        )
         for layout, (loops, subscripts, kinds) in _POOLINGS.items()
         for kind in kinds.split()
     },

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+from tosaref.dialects.common.shaped import ranked, shown
 from tosaref.dialects.linalg import DIALECT, history, syntax
 from tosaref.dialects.linalg.bodies import PRODUCT, Formula, chosen_body, implied_body
 from tosaref.dialects.linalg.definition import Casting, Mapped
@@ -12,7 +13,7 @@ from tosaref.dialects.linalg.evaluation import INDICES
 from tosaref.dialects.linalg.indexing import loops_of
 from tosaref.dialects.linalg.nest import Index, Nest, Structured, elementwise_maps, is_structured, rank_of
 from tosaref.dialects.linalg.structured import one_output, structured
-from tosaref.ir import F64, I32, INDEX, MOVES, AffineMap, Dim, Number, Operation, Upgrade
+from tosaref.ir import F64, I32, INDEX, MOVES, AffineExpr, AffineMap, Dim, IllegalError, Number, Operation, Upgrade
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 
 _STRAY = "stray linalg.index"
@@ -65,7 +66,6 @@ def contract(op: Operation) -> Nest:
         picks = all(isinstance(expr, Dim) for expr in map_.results) and len(loops_of(map_)) == len(map_.results)
         expect(picks, f"the indexing map {map_} must be a projected permutation")
     left, right, kept = map(loops_of, maps)
-    expect(kept <= left | right, "each loop of its output must be one of an input")
     expect((left | right) - kept == (left & right) - kept != set(), "must contract some loops, each in both inputs")
     return Nest(op, 2, maps, tuple(loop in kept for loop in range(maps[-1].dims)))
 
@@ -112,7 +112,9 @@ def elemwise(op: Operation) -> Nest:
 def map_(op: Operation) -> Nest:
     expect(op.operands, "needs an output")
     rank = rank_of(op.operands[-1])
-    return Nest(op, len(op.operands) - 1, (AffineMap.of(rank, range(rank)),) * len(op.operands), (True,) * rank)
+    return _strict(
+        Nest(op, len(op.operands) - 1, (AffineMap.of(rank, range(rank)),) * len(op.operands), (True,) * rank)
+    )
 
 
 class Dimensions(Structured):
@@ -128,7 +130,7 @@ def reduce(op: Operation) -> Nest:
     kept = _other_axes(listed, rank)
     expect(list(listed) == sorted(listed), f"dimensions {list(listed)} must be in rising order")
     maps = (AffineMap.of(rank, range(rank)),) * inputs + (AffineMap.of(rank, kept),) * inputs
-    return Nest(op, inputs, maps, tuple(loop in kept for loop in range(rank)))
+    return _strict(Nest(op, inputs, maps, tuple(loop in kept for loop in range(rank))))
 
 
 @structured("linalg.broadcast", attributes=Dimensions, syntax=syntax.BROADCAST, history=[implied_body(0)])
@@ -136,7 +138,7 @@ def broadcast(op: Operation) -> Nest:
     expect_counts(op, 2, None, 1)
     rank = rank_of(op.operands[1])
     source = AffineMap.of(rank, _other_axes(Dimensions.of(op).dimensions, rank))
-    return Nest(op, 1, (source, AffineMap.of(rank, range(rank))), (True,) * rank)
+    return _strict(Nest(op, 1, (source, AffineMap.of(rank, range(rank))), (True,) * rank))
 
 
 class Transpose(Structured):
@@ -149,7 +151,7 @@ def transpose(op: Operation) -> Nest:
     rank, permutation = rank_of(op.operands[1]), Transpose.of(op).permutation
     expect(sorted(permutation) == list(range(rank)), f"{list(permutation)} is not a permutation of {rank} dimensions")
     source = AffineMap.of(rank, map(permutation.index, range(rank)))
-    return Nest(op, 1, (source, AffineMap.of(rank, range(rank))), (True,) * rank)
+    return _strict(Nest(op, 1, (source, AffineMap.of(rank, range(rank))), (True,) * rank))
 
 
 def _verify_index(op: Operation, machine: Machine) -> None:
@@ -176,6 +178,16 @@ def _stray_indices(op: Operation, machine: Machine) -> Iterator[Operation]:
 def index(op: Operation, machine: Machine) -> Kernel:
     loop = Index.of(op).dim
     return lambda: machine.state[INDICES][loop]
+
+
+def _strict(nest: Nest) -> Nest:
+    """Unlike a generic, these operations need a loop's size to be written alike in all operands."""
+    sizes: dict[AffineExpr, int | None] = {}
+    for map_, value in zip(nest.maps, nest.op.operands):
+        for loop, size in zip(map_.results, ranked(value.type)):
+            if sizes.setdefault(loop, size) != size:
+                raise IllegalError(f"its operands give loop {loop} the sizes {shown([sizes[loop], size])}")
+    return nest
 
 
 def _other_axes(listed: Sequence[int], rank: int) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.shaped import Mixed, expect_operands, expect_same_element, mixed, ranked, resolved, shown
+from tosaref.dialects.common.shaped import Mixed, expect_operands, mixed, ranked, resolved, shown
 from tosaref.dialects.linalg import DIALECT, history, syntax
 from tosaref.dialects.linalg.nest import verify_results
 from tosaref.ir import (
@@ -23,6 +23,7 @@ from tosaref.ir import (
     Shape,
     TensorType,
     UnpredictableError,
+    UnsupportedError,
     Upgrade,
     element_of,
 )
@@ -77,7 +78,6 @@ def _tiling(op: Operation, packs: bool) -> Tiling:
         expect(len(sources) == len(destinations) == 1 >= len(padding), "needs one source and one destination")
     for value in padding:
         expect(value.type == element_of(source.type), f"cannot pad {source.type} with a value of type {value.type}")
-    expect_same_element(source.type, destination.type)
     verify_results(op, [destination])
     plain, packed = (ranked(value.type) for value in (source, destination)[:: 1 if packs else -1])
     axes, layout = range(len(plain)), Layout.of(op)
@@ -87,8 +87,12 @@ def _tiling(op: Operation, packs: bool) -> Tiling:
     expect(len(set(inner) & set(axes)) == len(inner), f"{list(inner)} must be distinct and below the rank, {len(axes)}")
     expect(len(tiles) == len(inner), f"has {len(tiles)} tiles for {len(inner)} dimensions")
     expect(len(packed) == len(plain) + len(inner), f"{shown(packed)} cannot be {shown(plain)} with {len(inner)} tiles")
-    tiling = Tiling(outer, inner, tiles, bool(padding) or not packs, history.SPARE_TILES in op.older)
+    tiling = Tiling(outer, inner, tiles, bool(padding) or not packs, history.LOOSE_TILES in op.older)
     tiling.check(plain, packed, tiles, IllegalError)
+    alike = history.LOOSE_TILES in op.older or packed[len(plain) :] == tiles
+    expect(alike, f"the packed shape {shown(packed)} must be static just where the tiles {shown(tiles)} are")
+    if element_of(source.type) != element_of(destination.type):
+        raise UnsupportedError(f"MLIR does not say how {source.type} becomes {destination.type}")
     return tiling
 
 
@@ -131,5 +135,5 @@ for _name, _packs, _syntax in (("pack", True, syntax.PACK), ("unpack", False, sy
         verify=partial(_verify, _packs),
         attributes=Layout,
         syntax=_syntax,
-        history=[Former(f"tensor.{_name}", 20), Upgrade(history.spare_tiles)],
+        history=[Former(f"tensor.{_name}", 20), Upgrade(history.loose_tiles), Upgrade(history.packed_buffers)],
     )(partial(_repack, _packs))
