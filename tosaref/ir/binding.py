@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields, is_dataclass
+from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import (
@@ -67,7 +67,8 @@ class Attributes:
     @cache
     def _fields(cls) -> list[tuple[str, str, Reader, bool]]:
         """A trailing underscore keeps a field apart from a keyword of Python."""
-        hints, declared = get_type_hints(cls, include_extras=True), fields(cls) if is_dataclass(cls) else ()
+        hints = get_type_hints(cls, include_extras=True)
+        declared: tuple[Field[Any], ...] = fields(cls) if is_dataclass(cls) else ()
         return [(f.name, f.name.removesuffix("_"), reader_of(hints[f.name]), f.default is MISSING) for f in declared]
 
     @classmethod
