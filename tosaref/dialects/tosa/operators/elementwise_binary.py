@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.dialects.tosa import uses
-from tosaref.dialects.tosa.accuracy import EITHER_ZERO, exponential_base, function_of, ulps
+from tosaref.dialects.tosa.accuracy import EITHER_ZERO, Accuracy, Sample, exponential_base, function_of, ulps
 from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, lenient, require
-from tosaref.dialects.tosa.formats import Format
+from tosaref.dialects.tosa.formats import Format, Interval
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import (
@@ -18,6 +18,7 @@ from tosaref.dialects.tosa.numerics import (
     fits,
     is_float,
     reinterpreted,
+    rounded,
     width_of,
     within,
 )
@@ -247,6 +248,17 @@ def power(x: Array, y: Array, *, any_operands: Older = False) -> Array:
     return np.power(np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x), y)
 
 
+def _products(sample: Sample) -> Interval | None:
+    """Half an ulp. An f64 holds any product of narrower floats, and no precision changes one that the result holds."""
+    ends, product = ulps(0.5).permitted(sample), sample.reference
+    if not ends or sample.format.bits == 64:
+        return ends
+    out = sample.keywords["out"]
+    held = np.logical_and.reduce(np.broadcast_arrays(*(rounded(x, out) == x for x in (*sample.operands[:2], product))))
+    exact = held & (np.abs(product) >= sample.format.normal_min)
+    return np.where(exact, product, ends[0]), np.where(exact, product, ends[1])
+
+
 def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | None:
     check_scalar(shift)
     for factor in (x, y):
@@ -260,7 +272,7 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     "in ~in i8! -> out",
     {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
     _mul_rules,
-    effect=Approximate(ulps(0.5), Form.MULTIPLICATION),
+    effect=Approximate(Accuracy(_products), Form.MULTIPLICATION),
     floats=Floats.NATIVE,
     operands={2: uses.PRODUCT_SHIFT},
     broadcasts=True,
