@@ -21,10 +21,7 @@ def installed() -> Registry:
 @cache
 def _installed(path: tuple[str, ...]) -> Registry:
     packages = (import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__) if module.ispkg)
-    registry = Registry([package.DIALECT for package in packages if hasattr(package, "DIALECT")], _plugins)
-    for dialect in registry._dialects.values():  # Until the legacy tables are gone.
-        _ = dialect.specs
-    return registry
+    return Registry([package.DIALECT for package in packages if hasattr(package, "DIALECT")], _plugins)
 
 
 def _plugins() -> Iterator[Dialect]:

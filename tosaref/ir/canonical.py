@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from tosaref.ir.attributes import Dense, DenseArray
 from tosaref.ir.errors import IllegalError
-from tosaref.ir.legacy_history import EVIDENCE, RENAMED, UPGRADES
 from tosaref.ir.operations import Operation
 from tosaref.ir.registry import Registry
 from tosaref.ir.spec import NEWEST, Evidence, Upgrade
@@ -17,10 +16,6 @@ def newest_fitting(module: Operation, registry: Registry) -> int:
     """The newest release that could have written this module."""
     release = NEWEST
     for op in module.walk():
-        if op.name in RENAMED:
-            release = min(release, RENAMED[op.name][1])
-        for test in EVIDENCE.get(op.name, ()):
-            release = min(release, test(op) or NEWEST)
         if (spec := registry.declaration(op.name)) and spec.history:
             lasts = [entry.last(op) for entry in spec.history if isinstance(entry, Evidence)]
             lasts += [spec.formers[op.name].last] if op.name in spec.formers else []
@@ -37,8 +32,6 @@ def canonical(module: Operation, release: int, registry: Registry) -> Operation:
 
 
 def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Operation]:
-    if op.name in RENAMED:
-        op.old_name, op.name = op.spelled, RENAMED[op.name][0]
     spec = registry.declaration(op.name)
     if spec and spec.name != op.name:
         op.old_name, op.name = op.spelled, spec.name
@@ -51,9 +44,8 @@ def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Opera
         for block in region:
             block.operations = [new for old in block.operations for new in _upgraded(old, release, registry)]
     try:
-        own = [entry.rewrite for entry in spec.history if isinstance(entry, Upgrade)] if spec else []
-        for rewrite in (*own, *UPGRADES.get(op.name, ())):
-            if (replacement := rewrite(op, release)) is not None:
+        for entry in spec.history if spec else ():
+            if isinstance(entry, Upgrade) and (replacement := entry.rewrite(op, release)) is not None:
                 return replacement
     except IllegalError as error:
         op.fault = op.fault or error.message

@@ -22,7 +22,6 @@ from tosaref.ir import (
 )
 from tosaref.text.affine import affine_expression
 from tosaref.text.attributes import AttributeReader
-from tosaref.text.legacy_syntax import SYNTAX
 from tosaref.text.scanner import SPACE, STRING, SUFFIX, WORD, token
 
 _USE = token(f"%{SUFFIX}(?:#[0-9]+)?")
@@ -195,7 +194,7 @@ class Parser(AttributeReader):
             name = self.optional_word() or self.fail("expected an operation")
             op = Operation(name if "." in name else _BARE_NAMES.get(name) or f"std.{name}", location=location)
             syntax = self.registry.syntax(op.name)
-            read = syntax.read if syntax else SYNTAX.get(op.name) or SYNTAX.get(f"{op.dialect}.*")
+            read = syntax.read if syntax else None
             if not read and "." not in name and not self.depth:
                 self.fail(f"expected an operation, not '{name}'", location.offset)
             types = read(self, op) if read else self._unread(op, len(names))

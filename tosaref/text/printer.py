@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 
 from tosaref.ir import Attribute, Block, FunctionType, Operation, Region, Registry, Value
-from tosaref.text.legacy_syntax import PRINTERS
 from tosaref.text.spelling import attribute_text, dictionary_text, quoted
 
 _PLAIN_NAME = re.compile(r"%(?:[0-9]+|[A-Za-z_$.][A-Za-z0-9_$.\-]*)")
@@ -72,8 +71,6 @@ class Printer:
     def operation(self, op: Operation) -> str:
         syntax = self.registry.syntax(op.name) if self.registry else None
         write = syntax.write if syntax else None
-        if self.registry and not syntax:
-            write = PRINTERS.get(op.name) or PRINTERS.get(f"{op.dialect}.*")
         results = self._results(op)
         text = op.unread or (write and write(self, op)) or self._generic(op)
         return results + text + (f" loc({op.origin})" if op.origin else "")
