@@ -131,8 +131,11 @@ def uniform(source: Source, rng: np.random.Generator, count: int) -> Array:
 
 
 def small(source: Source, rng: np.random.Generator, count: int) -> Array:
-    """Few values, so that they repeat; floats are halves, so that they tie."""
-    return rng.integers(-6, 7, count) / 2 if source.floating else rng.integers(-3, 4, count)
+    """Few values, so that they repeat. Floats are halves, which tie, or finer steps, which tie once they are scaled."""
+    if not source.floating:
+        return rng.integers(-3, 4, count)
+    steps = rng.integers(-6, 7, count)
+    return steps / int(np.take((2, 2, 2, 4, 8, 16), steps.sum(), mode="wrap"))
 
 
 def positive(source: Source, rng: np.random.Generator, count: int) -> Array:
