@@ -80,7 +80,7 @@ class Campaign:
         if now >= self.deadline:
             return
         if item := self._next_item(now):
-            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now)
+            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now, bool(item.known))
             self._running[workers.submit(work)] = _Job(now, item)
         elif now < self.last_hunt:
             name = self.ledger.start_job(self.seed, {job.hunt for job in self._running.values()})

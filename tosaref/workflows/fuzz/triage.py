@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tosaref.compare.comparison import Comparison, Compilation, compare
 from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
-from tosaref.compilers.confinement import expect_confined, expect_confined_script
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
@@ -26,7 +25,7 @@ from tosaref.workflows.fuzz.targets import Target
 from tosaref.workflows.reduce.bug_report import write_case
 from tosaref.workflows.reduce.reduction import Reduced, reduce
 from tosaref.workflows.reduce.symptoms import sign_of
-from tosaref.workflows.replay import recorded
+from tosaref.workflows.replay import confined, recorded
 
 _REDUCING_SECONDS = 15.0
 _CANONICALIZE = Pass("canonicalize", anchors=("func.func",))
@@ -41,11 +40,15 @@ class Triaged:
     settled: bool = True
 
 
-def triage(target: Target, parcel: Parcel, seconds: float) -> Triaged:
+def triage(target: Target, parcel: Parcel, seconds: float, received: bool = False) -> Triaged:
+    """A `received` case may have come from anyone, so its passes are confined to a copy of its folder."""
     deadline = time.monotonic() + seconds
     try:
-        with unpacked(parcel) as folder:
-            triaged = _triaged(target.compiler(deadline).within(folder), folder)
+        with unpacked(parcel) as folder, ExitStack() as stack:
+            compiler = target.compiler(deadline)
+            if received:
+                compiler = stack.enter_context(confined(compiler, Case.read(folder).pipeline, folder))
+            triaged = _triaged(compiler, folder)
     except Error as error:
         triaged = Triaged(settled=not isinstance(error, OutOfTimeError))
     # Half a reduction would give a cause that explains nothing, and so a second folder for the same bug.
@@ -55,9 +58,6 @@ def triage(target: Target, parcel: Parcel, seconds: float) -> Triaged:
 def _triaged(compiler: Compiler, folder: Path) -> Triaged:
     case = Case.read(folder)
     before, trial = recorded(folder, replace(case, release=compiler.release or case.release), Settings())
-    expect_confined(case.pipeline or "", "the case's pipeline")
-    for path in folder.iterdir():
-        expect_confined_script(path.read_text("utf-8", "replace"), path.name)
     passes = compiler.passes(case.pipeline and rooted(case.pipeline, folder))
     best = _reduced(before, compiler, passes, trial)
     if best is None:
