@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 from mutations import FAULTS, mutants
 
-from tosaref.accuracy.ranges import widened
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
 from tosaref.compare.search import is_wrong
@@ -29,7 +28,7 @@ from tosaref.generate.inputs import Inputs
 from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.builder import Builder
 from tosaref.generate.programs.families import FAMILIES
-from tosaref.ir import Error
+from tosaref.ir import Error, widened
 from tosaref.report.differences import unequal
 
 RELEASE = 22

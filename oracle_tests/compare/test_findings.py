@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 from command import reported, written
+from tosaref.workflows.fuzz.shadow import Cause
 
 import tosaref
 from tosaref.compare.trial import Trial
@@ -12,7 +13,6 @@ from tosaref.compilers import CompilerError
 from tosaref.files.case_folder import Case
 from tosaref.ir import Finding
 from tosaref.report import Report
-from tosaref.workflows.fuzz.causes import Cause
 from tosaref.workflows.reduce.symptoms import sign_of
 
 

@@ -16,7 +16,7 @@ from tosaref.dialects import installed
 from tosaref.dialects.linalg.bodies import ARITY
 from tosaref.dialects.linalg.named import NAMED
 from tosaref.ir import IllegalError
-from tosaref.runtime import Poisoned, data_of
+from tosaref.runtime import Shadowed, data_of
 
 SEED = 0
 GONE_BY_22 = re.compile(r"_transpose_[ab]$|matmul_unsigned")
@@ -59,7 +59,7 @@ def differing(ours, theirs, ulps=0):
         a, b = (x.view(f"u{x.itemsize}") for x in (data, theirs))
         with np.errstate(invalid="ignore"):
             wrong = np.where(np.isnan(data), ~np.isnan(theirs), np.maximum(a, b) - np.minimum(a, b) > ulps)
-    return wrong & (ours.causes == 0) if type(ours) is Poisoned else wrong
+    return wrong & (ours.shadow == 0) if type(ours) is Shadowed else wrong
 
 
 def assert_agree(pairs, compiled=None, ulps=0):
@@ -67,7 +67,7 @@ def assert_agree(pairs, compiled=None, ulps=0):
     natives = run_all_natively([(text, inputs) for text, (_, inputs) in zip(compiled, pairs)] if compiled else pairs)
     for (text, inputs), outputs in zip(pairs, natives, strict=True):
         for ours, theirs in zip(evaluated(text, inputs), outputs, strict=True):
-            assert type(ours) is not Poisoned or "quant." in text, text
+            assert type(ours) is not Shadowed or "quant." in text, text
             wrong = differing(ours, theirs, ulps)
             assert not wrong.any(), f"{text}\ngives {np.asarray(data_of(ours))[wrong]}, not {theirs[wrong]}"
 

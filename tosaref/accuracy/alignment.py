@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float, widened
 from tosaref.accuracy.witnesses import Recorder, Witness, captured_by
 from tosaref.dialects.tosa.formats import Format
 from tosaref.files import Function
-from tosaref.ir import Array, Operation
+from tosaref.ir import Array, Operation, is_float, widened
 from tosaref.report.differences import unequal
 from tosaref.runtime import Kernel
 

@@ -17,12 +17,12 @@ from typing import Any
 import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.accuracy.ranges import NOWHERE, Range, widened
+from tosaref.accuracy.ranges import NOWHERE, Range
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.numerics import stored
 from tosaref.dialects.tosa.operator import operator_of
-from tosaref.ir import Array, Operation, Type, dtype_of, storage_of
+from tosaref.ir import Array, Operation, Type, dtype_of, storage_of, widened
 
 _MOST_MATCHES, _MOST_SUSPECTS = 8, 4
 _NEAR, _NEAR_SHARE = 1 / 16, 0.9

@@ -28,7 +28,7 @@ from tosaref.ir import (
     dtype_of,
     storage_of,
 )
-from tosaref.runtime import Kernel, Poisoned
+from tosaref.runtime import Kernel, Shadowed
 
 Review: TypeAlias = Callable[[Operation, Sequence[Any], list[Any]], list[Any]]
 """Sees a TOSA operation with its operands and results, and gives the results to go on with."""
@@ -79,7 +79,7 @@ class Enclosure:
         if op.dialect != "tosa" or isinstance(op.effect, Opaque) or (op.spec and op.spec.lanewise):
             return _converting(op, self.machine.bounded(op, kernel), Range, self._as_marks)
         return _converting(
-            op, self._enclosing(op, kernel) if isinstance(op.spec, Operator) else kernel, Poisoned, self._as_range
+            op, self._enclosing(op, kernel) if isinstance(op.spec, Operator) else kernel, Shadowed, self._as_range
         )
 
     def _as_marks(self, value: Range, type_: Type) -> Any:

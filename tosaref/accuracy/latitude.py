@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from tosaref.accuracy.radii import Ball, is_marked
-from tosaref.accuracy.ranges import is_float, widened
 from tosaref.dialects.arith.accuracy import FEW_ULPS, Algebra, AnyRounding, Breaks, EitherZero, Rule, Ulps, Variation
 from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Approximate, Array, Effect, Exact, Operation, storage_of
-from tosaref.runtime import Kernel, data_of, tainted
+from tosaref.ir import Approximate, Array, Effect, Exact, Operation, is_float, storage_of, widened
+from tosaref.runtime import Kernel, data_of, shadowed
 
 EITHER_SIGN = 5e-324
 """The radius of a zero whose sign is open."""
@@ -73,7 +72,7 @@ class Pointwise:
         return results[0] if self.count == 1 else results
 
     def _results(self, operands: Sequence[Ball], corner: Sequence[Array]) -> Sequence[Any]:
-        results = self.kernel(*(tainted(data, ball.poison) for data, ball in zip(corner, operands)))
+        results = self.kernel(*(shadowed(data, ball.poison) for data, ball in zip(corner, operands)))
         return [results] if self.count == 1 else list(results)
 
     def _corners(self, operands: Sequence[Ball]) -> list[list[Array]]:

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaref.accuracy.ranges import NOWHERE, Range, widened
+from tosaref.accuracy.ranges import NOWHERE, Range
 from tosaref.dialects.tosa.accuracy import Sample
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.numerics import stored
 from tosaref.dialects.tosa.operator import operator_of
-from tosaref.ir import Array, FloatType, Operation, dtype_of, storage_of
+from tosaref.ir import Array, FloatType, Operation, dtype_of, storage_of, widened
 from tosaref.runtime import Kernel
 
 _OWN_SHARE = 4

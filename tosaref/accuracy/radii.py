@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.accuracy.ranges import Range
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array, InconclusiveError, Type, dtype_of, integer_range, storage_of
-from tosaref.runtime import Poisoned, data_of, tainted
+from tosaref.ir import Array, InconclusiveError, Type, dtype_of, integer_range, is_float, storage_of, widened
+from tosaref.runtime import Shadowed, data_of, shadowed
 from tosaref.runtime.shadows import HANDLE, RADII
 
 _STRIDE = 2**34
@@ -56,8 +56,8 @@ class Ball(NamedTuple):
     @staticmethod
     def of(value: Any) -> Ball:
         if not is_marked(value):
-            return Ball(value.data, poison=value.causes) if type(value) is Poisoned else Ball(value)
-        return Ball(value.data, *Mark.of(value.causes), value.causes * ~RADII.holds(value.causes))
+            return Ball(value.data, poison=value.shadow) if type(value) is Shadowed else Ball(value)
+        return Ball(value.data, *Mark.of(value.shadow), value.shadow * ~RADII.holds(value.shadow))
 
     @staticmethod
     def spanning(data: Array, low: Array, high: Array, nan: Array) -> Ball:
@@ -98,11 +98,11 @@ class Ball(NamedTuple):
     def marked(self) -> Any:
         """As a value of the lowered evaluator."""
         marks = Mark(self.radius, self.nan, self.compound).handles() * self.uncertain
-        return tainted(self.data, np.where(self.poison != 0, self.poison, marks)[()])
+        return shadowed(self.data, np.where(self.poison != 0, self.poison, marks)[()])
 
 
 def is_marked(value: Any) -> bool:
-    return type(value) is Poisoned and bool(RADII.holds(value.causes).any())
+    return type(value) is Shadowed and bool(RADII.holds(value.shadow).any())
 
 
 def as_marks(permitted: Range, type_: Type) -> Any:

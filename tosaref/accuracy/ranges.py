@@ -10,9 +10,16 @@ import numpy as np
 
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.numerics import stored
-from tosaref.ir import Array, InconclusiveError, IntegerType, Type, dtype_of, integer_range, storage_of
-from tosaref.ir import is_float as is_float
-from tosaref.ir import widened as widened
+from tosaref.ir import (
+    Array,
+    InconclusiveError,
+    IntegerType,
+    Type,
+    dtype_of,
+    integer_range,
+    storage_of,
+    widened,
+)
 
 NOWHERE = np.False_
 _SAME_ULPS = 2

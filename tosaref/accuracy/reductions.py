@@ -11,12 +11,11 @@ import numpy as np
 
 from tosaref.accuracy.latitude import EITHER_SIGN, algebra_of, effect_of, overflowed
 from tosaref.accuracy.radii import Ball, is_marked
-from tosaref.accuracy.ranges import widened
 from tosaref.dialects.arith.accuracy import Algebra
 from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array, Block, Operation, Reduces, Value
-from tosaref.runtime import Kernel, data_of, tainted
+from tosaref.ir import Array, Block, Operation, Reduces, Value, widened
+from tosaref.runtime import Kernel, data_of, shadowed
 
 _COMBINERS = (Algebra.SUM, Algebra.DIFFERENCE, Algebra.PRODUCT, Algebra.FUSED)
 _SIGN_ONLY = 1e-310
@@ -103,7 +102,7 @@ def summing(kernel: Kernel, pointwise: Kernel, position: int, tally: Callable[[]
         if not (count := tally().terms * width):
             return pointwise(*values)
         operands = list(map(Ball.of, values))
-        result = Ball.of(kernel(*(tainted(x.data, x.poison) for x in operands)))
+        result = Ball.of(kernel(*(shadowed(x.data, x.poison) for x in operands)))
         total, *factors = operands[position], *operands[:position], *operands[position + 1 :]
         format_, weight = Format.of(result.data.dtype), count + 1
         sizes = [_finite_size(x.data) for x in factors]

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float, widened
 from tosaref.dialects.linalg.bodies import has_implied_body
 from tosaref.files import Function
-from tosaref.ir import Array, Controls, FloatType, Operation, ShapedType, Value, storage_of
-from tosaref.runtime import Kernel, MemRef, Poisoned, data_of
+from tosaref.ir import Array, Controls, FloatType, Operation, ShapedType, Value, is_float, storage_of, widened
+from tosaref.runtime import Kernel, MemRef, Shadowed, data_of
 
 _MOST_WITNESSES = 20_000
 _MOST_BYTES = 2**32
@@ -119,7 +118,7 @@ class Recorder:
             self._add(op, buffer.allocation, state, lineage, work)
 
     def _add(self, op: Operation, key: Any, value: Any, lineage: int, work: int) -> None:
-        bit, values = 1 << len(self.witnesses), None if type(value) is Poisoned else np.asarray(value)
+        bit, values = 1 << len(self.witnesses), None if type(value) is Shadowed else np.asarray(value)
         witness = Witness(op, values, bit, lineage | bit, work)
         self.witnesses.append(witness)
         self._latest[id(key)] = key, witness

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.ranges import NOWHERE, is_float, widened
+from tosaref.accuracy.ranges import NOWHERE
 from tosaref.dialects.tosa.operator import Operator, operator_of
 from tosaref.files import Function
-from tosaref.ir import Array, Operation, Value
+from tosaref.ir import Array, Operation, Value, is_float, widened
 from tosaref.runtime import Kernel
 
 

@@ -15,11 +15,11 @@ import numpy as np
 
 from tosaref.accuracy.chains import Chain, Link, Plan, descends
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.accuracy.ranges import Range, widened
+from tosaref.accuracy.ranges import Range
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.compare.outputs import Output
 from tosaref.dialects.tosa.operator import Operator
-from tosaref.ir import Array, Error, Operation, Type, dtype_of
+from tosaref.ir import Array, Error, Operation, Type, dtype_of, widened
 from tosaref.report.differences import unequal
 from tosaref.runtime import Kernel
 

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float
 from tosaref.files import Function
-from tosaref.ir import Array
+from tosaref.ir import Array, is_float
 from tosaref.report import Report
 from tosaref.report.differences import element_text
 

@@ -14,10 +14,9 @@ from itertools import islice
 import numpy as np
 
 from tosaref.accuracy.alignment import Flow, apart, distance, equals_of, is_uniform, layouts, lineage_of
-from tosaref.accuracy.ranges import is_float
 from tosaref.accuracy.witnesses import Witness
 from tosaref.compare.refinement import Pair
-from tosaref.ir import Array, Cause, Error, Finding, Operation
+from tosaref.ir import Array, Cause, Error, Finding, Operation, is_float
 from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import count_text, element_table
 from tosaref.report.verdicts import STATUS, WRONG

@@ -9,12 +9,24 @@ from typing import Any
 import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.accuracy.ranges import NOWHERE, Range, is_float, widened
+from tosaref.accuracy.ranges import NOWHERE, Range
 from tosaref.accuracy.zero_signs import fixed_outputs, opposite_zeros
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.files import Function
-from tosaref.ir import Array, Cause, Finding, InconclusiveError, MemRefType, Operation, Role, Type, dtype_of
+from tosaref.ir import (
+    Array,
+    Cause,
+    Finding,
+    InconclusiveError,
+    MemRefType,
+    Operation,
+    Role,
+    Type,
+    dtype_of,
+    is_float,
+    widened,
+)
 from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import count_text, element_table, element_text, unequal
 

@@ -8,10 +8,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float
 from tosaref.files import Function
 from tosaref.generate.domains import domains
-from tosaref.ir import Array, Domain, shape_of
+from tosaref.ir import Array, Domain, is_float, shape_of
 
 _MOST_SINGLES = 8
 """Elements are made smaller one by one only in an argument that has no more than this many left."""

@@ -26,7 +26,7 @@ from tosaref.ir import (
     static_shape,
     storage_of,
 )
-from tosaref.runtime import Machine, Poisoned
+from tosaref.runtime import Machine, Shadowed
 
 
 class SignatureError(Error):
@@ -97,7 +97,7 @@ class Correspondence:
         cause = machine.cause(self.after.op, "an out-parameter that is never written")
         for result, type_ in zip(self.replaced, self.added):
             shape = static_shape(type_) or expected[result].shape
-            arguments.append(Poisoned(np.zeros(shape, dtype_of(type_)), np.broadcast_to(cause, shape)))
+            arguments.append(Shadowed(np.zeros(shape, dtype_of(type_)), np.broadcast_to(cause, shape)))
         return arguments
 
     def as_source_output(self, value: Array, position: int) -> Array:

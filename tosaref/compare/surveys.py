@@ -12,12 +12,12 @@ import numpy as np
 from tosaref.accuracy.alignment import Flow, distance, equals_of, layouts, lineage_of
 from tosaref.accuracy.chains import Chain, Link, Plan
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.accuracy.ranges import Range, is_float
+from tosaref.accuracy.ranges import Range
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.compare.outputs import Criteria, Output
 from tosaref.compare.refinement import Pair
 from tosaref.files import Function
-from tosaref.ir import Array, Finding, InconclusiveError, Operation
+from tosaref.ir import Array, Finding, InconclusiveError, Operation, is_float
 from tosaref.ir.deviations import Deviation
 from tosaref.report.differences import unequal
 from tosaref.report.surveys import Layer, Survey
@@ -117,7 +117,7 @@ def _differences(pair: Pair, inputs: Sequence[Array], faults: dict[Operation, De
     source, compiled = Flow(pair.before), Flow(pair.after)
     source.run(inputs)
     compiled.run(pair.correspondence.arguments(inputs, pair.before.run(inputs), compiled.machine))
-    varying, tainted = lineage_of(list(source.arguments)), 0
+    varying, shadowed = lineage_of(list(source.arguments)), 0
     behind: dict[Witness, int] = {}
     """The bits of a layer's counterpart, or of those that it comes from if it has none."""
     for layer in source.witnesses:
@@ -127,11 +127,11 @@ def _differences(pair: Pair, inputs: Sequence[Array], faults: dict[Operation, De
             continue
         found: list[tuple[Witness, Array]] = []
         if (fault := faults.get(layer.op)) and fault.actual.shape == values.shape:
-            tainted |= layer.bit
+            shadowed |= layer.bit
             found = [(witness, fault.actual) for witness in _holding(compiled, fault.actual)[:1]]
         elif equals := equals_of(layer, compiled, 0):
             found = [(next((w for w in equals if w.lineage & behind[layer]), equals[0]), values)]
-        elif layer.lineage & tainted or (pair.criteria.tolerant and is_float(values)):
+        elif layer.lineage & shadowed or (pair.criteria.tolerant and is_float(values)):
             found = _following(compiled, behind[layer], values)
         if not found:
             yield Layer(layer.op)

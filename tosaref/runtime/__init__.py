@@ -7,11 +7,11 @@ from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
 from tosaref.runtime.stack import deep_stack
 from tosaref.runtime.symbols import Symbols
-from tosaref.runtime.values import CAUSE, Allocation, Lens, MemRef, Poisoned, data_of, rearranged, tainted
+from tosaref.runtime.values import HANDLE, Allocation, Lens, MemRef, Shadowed, data_of, rearranged, shadowed
 from tosaref.runtime.verification import verify
 
 __all__ = [
-    "CAUSE",
+    "HANDLE",
     "Allocation",
     "Jump",
     "Kernel",
@@ -19,9 +19,9 @@ __all__ = [
     "Limits",
     "Machine",
     "MemRef",
-    "Poisoned",
     "Role",
     "Settings",
+    "Shadowed",
     "Symbols",
     "building",
     "data_of",
@@ -29,6 +29,6 @@ __all__ = [
     "expect",
     "expect_counts",
     "rearranged",
-    "tainted",
+    "shadowed",
     "verify",
 ]

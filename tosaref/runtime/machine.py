@@ -37,7 +37,7 @@ from tosaref.runtime.kernels import Jump
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.shadows import Causes, Undefined
 from tosaref.runtime.symbols import Symbols
-from tosaref.runtime.values import CAUSE, MemRef, Poisoned
+from tosaref.runtime.values import HANDLE, MemRef, Shadowed
 
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
@@ -227,15 +227,15 @@ class Machine:
         if pieces.shape[-1] == 1:
             return pieces[..., 0]
         whole, partly = (self._causes.are(pieces, what) for what in (_UNINITIALISED, _PARTLY_UNINITIALISED))
-        poison = np.where(whole | partly, CAUSE.type(0), pieces).max(axis=-1)
+        poison = np.where(whole | partly, HANDLE.type(0), pieces).max(axis=-1)
         fresh = np.where(whole.all(axis=-1), pieces[..., 0], self.cause(op, _PARTLY_UNINITIALISED))
         return np.where((poison == 0) & pieces.any(axis=-1), fresh, poison)
 
     def defined(self, value: Any, use: str) -> Any:
         """`value`, which is about to be an output, an index or a condition, and so must hold no poison."""
-        if type(value) is not Poisoned:
+        if type(value) is not Shadowed:
             return value
-        causes = np.asarray(value.causes)
+        causes = np.asarray(value.shadow)
         if not causes.any():
             return value.data
         certain = (causes != 0) & ~self._causes.are(causes, _PARTLY_UNINITIALISED)

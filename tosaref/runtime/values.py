@@ -1,7 +1,7 @@
 """Values at run time.
 
 A scalar, vector or tensor is an ndarray (or a NumPy scalar) of `dtype_of` its type, and is never modified. One with
-a shadow, for poison, uninitialised elements or permitted error, is `Poisoned`. A memref is a `MemRef`.
+a shadow, for poison, uninitialised elements or permitted error, is `Shadowed`. A memref is a `MemRef`.
 """
 
 from __future__ import annotations
@@ -16,15 +16,13 @@ import numpy as np
 from tosaref.ir import Array, UnpredictableError
 from tosaref.runtime.shadows import HANDLE
 
-CAUSE = HANDLE
-
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Poisoned:
-    """`causes` has the shape of `data`: a handle for each element, as `shadows` describes."""
+class Shadowed:
+    """`shadow` has the shape of `data`: a handle for each element, as `shadows` describes."""
 
     data: Array
-    causes: Array
+    shadow: Array
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -33,31 +31,31 @@ class Poisoned:
 
 def data_of(value: Any) -> Array:
     """The elements of a value, which are arbitrary where it is poison."""
-    return value.data if type(value) is Poisoned else value
+    return value.data if type(value) is Shadowed else value
 
 
-def tainted(data: Array, causes: Array | None) -> Any:
-    """`data`, as `Poisoned` if any of `causes` is set. The two broadcast together."""
-    if causes is None or not causes.any():
+def shadowed(data: Array, shadow: Array | None) -> Any:
+    """`data`, as `Shadowed` if any of `shadow` is set. The two broadcast together."""
+    if shadow is None or not shadow.any():
         return data
-    return Poisoned(data, causes) if data.shape == causes.shape else Poisoned(*np.broadcast_arrays(data, causes))
+    return Shadowed(data, shadow) if data.shape == shadow.shape else Shadowed(*np.broadcast_arrays(data, shadow))
 
 
 def rearranged(move: Callable[..., Array], *values: Any) -> Any:
     """Apply a function that only moves, repeats or drops elements, so that each keeps its shadow."""
-    if Poisoned not in map(type, values):
+    if Shadowed not in map(type, values):
         return move(*values)
-    clean = CAUSE.type(0)
-    causes = (value.causes if type(value) is Poisoned else np.broadcast_to(clean, value.shape) for value in values)
-    return tainted(move(*map(data_of, values)), move(*causes))
+    clean = HANDLE.type(0)
+    shadow = (value.shadow if type(value) is Shadowed else np.broadcast_to(clean, value.shape) for value in values)
+    return shadowed(move(*map(data_of, values)), move(*shadow))
 
 
 @dataclass(slots=True, eq=False)
 class Allocation:
-    """Flat storage, with a handle for each element as in `Poisoned`."""
+    """Flat storage, with a handle for each element as in `Shadowed`."""
 
     data: Array
-    causes: Array
+    shadow: Array
     forbidden: str | None = None
     """Why it may no longer be accessed."""
     constant: bool = False
@@ -75,13 +73,13 @@ class Lens(NamedTuple):
 
 
 class MemRef:
-    """A strided view of an allocation. `data` and `causes` are NumPy views of it; offset and strides count elements.
+    """A strided view of an allocation. `data` and `shadow` are NumPy views of it; offset and strides count elements.
 
-    Through a `lens`, `causes` has one more axis, for the bytes of an element. A view that `overhangs` its allocation
-    is legal until an element outside is accessed; its `data` and `causes` are the flat storage.
+    Through a `lens`, `shadow` has one more axis, for the bytes of an element. A view that `overhangs` its allocation
+    is legal until an element outside is accessed; its `data` and `shadow` are the flat storage.
     """
 
-    __slots__ = ("allocation", "causes", "data", "lens", "offset", "overhangs", "shape", "strides")
+    __slots__ = ("allocation", "data", "lens", "offset", "overhangs", "shadow", "shape", "strides")
 
     def __init__(
         self,
@@ -93,15 +91,15 @@ class MemRef:
     ) -> None:
         self.allocation, self.offset, self.shape, self.strides = allocation, offset, tuple(shape), tuple(strides)
         self.lens = lens
-        data, causes = allocation.data, allocation.causes
+        data, shadow = allocation.data, allocation.shadow
         if lens:
             width = lens.dtype.itemsize
             whole = slice(lens.start, data.size - (data.size - lens.start) % width)
-            data, causes = data[whole].view(lens.dtype), causes[whole].reshape(-1, width)
+            data, shadow = data[whole].view(lens.dtype), shadow[whole].reshape(-1, width)
         try:
-            self.data, self.causes, self.overhangs = self._view(data), self._view(causes), False
+            self.data, self.shadow, self.overhangs = self._view(data), self._view(shadow), False
         except (ValueError, TypeError, OverflowError):
-            self.data, self.causes, self.overhangs = data, causes, True
+            self.data, self.shadow, self.overhangs = data, shadow, True
 
     def _positions(self, index: Any) -> Any:
         """Where the elements at a NumPy index lie in the flat storage."""
@@ -133,7 +131,7 @@ class MemRef:
         if strides is None:
             strides = [prod(shape[axis + 1 :]) for axis in range(len(shape))]
         count = 0 if 0 in shape else offset + 1 + sum((size - 1) * abs(step) for size, step in zip(shape, strides))
-        allocation = Allocation(np.zeros(count, data_of(value).dtype), np.zeros(count, CAUSE))
+        allocation = Allocation(np.zeros(count, data_of(value).dtype), np.zeros(count, HANDLE))
         memref = MemRef(allocation, offset, shape, strides)
         memref.write(value)
         return memref
@@ -154,10 +152,10 @@ class MemRef:
         if self.overhangs:
             index = self._positions(index)
         data = self.data[index]
-        causes = self.causes[_with_bytes(index)].max(axis=-1) if self.lens else self.causes[index]
-        if type(causes) is not np.ndarray:
-            return Poisoned(data, causes) if causes else data
-        return Poisoned(data.copy(), causes.copy()) if np.count_nonzero(causes) else data.copy()
+        shadow = self.shadow[_with_bytes(index)].max(axis=-1) if self.lens else self.shadow[index]
+        if type(shadow) is not np.ndarray:
+            return Shadowed(data, shadow) if shadow else data
+        return Shadowed(data.copy(), shadow.copy()) if np.count_nonzero(shadow) else data.copy()
 
     def write(self, value: Any, index: Any = ...) -> None:
         """Store at a NumPy index, which the caller has checked to be in bounds."""
@@ -166,12 +164,12 @@ class MemRef:
         if self.overhangs:
             index = self._positions(index)
         if self.lens:
-            causes = value.causes[..., None] if type(value) is Poisoned else 0
-            self.data[index], self.causes[_with_bytes(index)] = data_of(value), causes
-        elif type(value) is Poisoned:
-            self.data[index], self.causes[index] = value.data, value.causes
+            shadow = value.shadow[..., None] if type(value) is Shadowed else 0
+            self.data[index], self.shadow[_with_bytes(index)] = data_of(value), shadow
+        elif type(value) is Shadowed:
+            self.data[index], self.shadow[index] = value.data, value.shadow
         else:
-            self.data[index], self.causes[index] = value, 0
+            self.data[index], self.shadow[index] = value, 0
 
 
 def _with_bytes(index: Any) -> tuple[Any, ...]:

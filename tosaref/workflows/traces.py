@@ -18,7 +18,7 @@ from tosaref.files.folders import Owner, expect_writable
 from tosaref.ir import Array, Block, Error, Finding, FunctionType, Operation, ShapeType, TensorType, UsageError, Value
 from tosaref.report.differences import element_text
 from tosaref.report.verdicts import finding_json
-from tosaref.runtime import Kernel, Poisoned, data_of
+from tosaref.runtime import Kernel, Shadowed, data_of
 
 FORMAT = 1
 INDEX = "index.json"
@@ -141,7 +141,7 @@ class Tracer:
         files, entries = _file_names(self.sites.values(), folder), []
         for definition, value in self.values.items():
             site, op, array = self.sites[definition], definition.owner, np.asarray(data_of(value))
-            defined = array[np.asarray(value.causes) == 0] if type(value) is Poisoned else array
+            defined = array[np.asarray(value.shadow) == 0] if type(value) is Shadowed else array
             write_array(folder / files[site.key], array)
             entries.append(
                 {

@@ -26,7 +26,7 @@ from tosaref.ir import (
     Value,
     element_of,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
+from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, shadowed
 
 
 class Applied(Attributes):
@@ -48,8 +48,8 @@ def expect_operands(map_: AffineMap, operands: Sequence[Value]) -> None:
 def _poisoned(value: Any, broken: Any, op: Operation, machine: Machine, why: str) -> Any:
     if broken is False or not np.any(broken):
         return value
-    earlier = value.causes if type(value) is Poisoned else 0
-    return tainted(data_of(value), np.where(broken, machine.cause(op, f"poison ({why})"), earlier))
+    earlier = value.shadow if type(value) is Shadowed else 0
+    return shadowed(data_of(value), np.where(broken, machine.cause(op, f"poison ({why})"), earlier))
 
 
 def _computing(map_: AffineMap, choose: Kernel, op: Operation, machine: Machine) -> Kernel:
@@ -58,14 +58,14 @@ def _computing(map_: AffineMap, choose: Kernel, op: Operation, machine: Machine)
 
     def run(*operands: Any) -> Any:
         causes = []
-        if Poisoned in map(type, operands):
-            causes = [operands[n].causes for n in positions if type(operands[n]) is Poisoned]
+        if Shadowed in map(type, operands):
+            causes = [operands[n].shadow for n in positions if type(operands[n]) is Shadowed]
             operands = tuple(map(data_of, operands))
         result = reduce(choose, evaluate(*operands))
         if type(result) is int:
             result = np.int64(result)
         if causes:
-            result = tainted(result, reduce(np.maximum, causes))
+            result = shadowed(result, reduce(np.maximum, causes))
         return _poisoned(result, overflows(operands), op, machine, "signed overflow")
 
     return run
@@ -158,9 +158,9 @@ def _delinearize(op: Operation, machine: Machine) -> Kernel:
             parts.append(part)
         if promises and outer is not None:
             broken = broken | _past_outer_bound(rest, outer) | (data_of(outer) > (2**63 - 1) // np.maximum(total, 1))
-        causes = linear.causes if type(linear) is Poisoned else None
+        causes = linear.shadow if type(linear) is Shadowed else None
         why = "an index past the outer bound, or a basis that overflows"
-        return [_poisoned(tainted(part, causes), broken, op, machine, why) for part in (rest, *reversed(parts))]
+        return [_poisoned(shadowed(part, causes), broken, op, machine, why) for part in (rest, *reversed(parts))]
 
     return as_results(op, run)
 

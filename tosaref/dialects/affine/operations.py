@@ -53,7 +53,7 @@ from tosaref.ir import (
     dtype_of,
     integer_range,
 )
-from tosaref.runtime import Kernel, Machine, MemRef, Poisoned, data_of, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, MemRef, Shadowed, data_of, expect, expect_counts
 from tosaref.runtime.budget import steps_of
 
 DIALECT.terminator("affine.yield", syntax=TERMINATOR)
@@ -93,7 +93,7 @@ def _strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[
     computes = any(isinstance(expr, Binary) for expr in map_.results)
 
     def run(*operands: Any) -> tuple[int, ...]:
-        if Poisoned in map(type, operands):
+        if Shadowed in map(type, operands):
             for position in positions:
                 machine.defined(operands[position], use)
             operands = tuple(map(data_of, operands))

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaref.ir import Array, Operation, UnpredictableError, shape_of, shapes_agree, static_shape
-from tosaref.runtime import CAUSE, Kernel, Machine, Poisoned, data_of, tainted
+from tosaref.runtime import HANDLE, Kernel, Machine, Shadowed, data_of, shadowed
 
-DEFINED = CAUSE.type(0)
+DEFINED = HANDLE.type(0)
 
 
 class Condition(NamedTuple):
@@ -26,8 +26,8 @@ def anywhere(mask: Array) -> Any:
     return np.count_nonzero(mask) if type(mask) is np.ndarray else mask
 
 
-def causes_of(value: Any) -> Array:
-    return value.causes if type(value) is Poisoned else DEFINED
+def shadow_of(value: Any) -> Array:
+    return value.shadow if type(value) is Shadowed else DEFINED
 
 
 def first_cause(earlier: Array, later: Array) -> Array:
@@ -43,12 +43,12 @@ def partial(op: Operation, kernel: Kernel, faults: Sequence[Condition]) -> Kerne
     """`kernel`, with undefined behaviour where one of `faults` holds for defined operands."""
 
     def run(*operands: Any) -> Any:
-        poisoned = Poisoned in map(type, operands)
+        poisoned = Shadowed in map(type, operands)
         data = tuple(map(data_of, operands)) if poisoned else operands
         for what, test in faults:
             wrong = test(*data)
             if poisoned:
-                wrong = wrong & (reduce(first_cause, map(causes_of, operands)) == 0)
+                wrong = wrong & (reduce(first_cause, map(shadow_of, operands)) == 0)
             if anywhere(wrong):
                 raise UnpredictableError(_first_fault(what, wrong, data))
         return kernel(*operands)
@@ -90,7 +90,7 @@ def _poisoning(op: Operation, machine: Machine, compute: Kernel, poisons: Sequen
             if anywhere(wrong := test(result, *operands)):
                 found = np.where(wrong, machine.cause(op, f"poison ({what})"), DEFINED)
                 causes = found if causes is None else first_cause(causes, found)
-        return result if causes is None else tainted(result, causes)
+        return result if causes is None else shadowed(result, causes)
 
     return run
 
@@ -98,13 +98,13 @@ def _poisoning(op: Operation, machine: Machine, compute: Kernel, poisons: Sequen
 def _propagating(compute: Kernel, arity: int) -> Kernel:
     def general(*operands: Any) -> Any:
         result = compute(*map(data_of, operands))
-        causes = [value.causes for value in (*operands, result) if type(value) is Poisoned]
-        return tainted(data_of(result), reduce(first_cause, causes)) if causes else result
+        causes = [value.shadow for value in (*operands, result) if type(value) is Shadowed]
+        return shadowed(data_of(result), reduce(first_cause, causes)) if causes else result
 
     def unary(a: Any) -> Any:
-        return general(a) if type(a) is Poisoned else compute(a)
+        return general(a) if type(a) is Shadowed else compute(a)
 
     def binary(a: Any, b: Any) -> Any:
-        return general(a, b) if type(a) is Poisoned or type(b) is Poisoned else compute(a, b)
+        return general(a, b) if type(a) is Shadowed or type(b) is Shadowed else compute(a, b)
 
     return unary if arity == 1 else binary if arity == 2 else general

@@ -8,11 +8,11 @@ import numpy as np
 
 from tosaref.dialects.arith import DIALECT
 from tosaref.dialects.arith.accuracy import ZEROS, Breaks, Variation
-from tosaref.dialects.arith.poison import causes_of, first_cause, shape_checked
+from tosaref.dialects.arith.poison import first_cause, shadow_of, shape_checked
 from tosaref.dialects.arith.signatures import expect_same_element, expect_same_shape
 from tosaref.dialects.arith.syntax import SELECT
 from tosaref.ir import I1, Array, Exact, Former, MemRefType, Operation, element_of, shape_of, shapes_agree
-from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
+from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, shadowed
 
 MANY_LANES = 2**12
 """From here on, the branches that `np.where` mispredicts cost more than three passes without any."""
@@ -48,14 +48,14 @@ def _by_element(condition: Any, a: Any, b: Any) -> Any:
     """The poison of the arm not taken is dropped."""
     if type(condition) is np.bool_:
         return a if condition else b
-    if type(condition) is not Poisoned and type(a) is not Poisoned and type(b) is not Poisoned:
+    if type(condition) is not Shadowed and type(a) is not Shadowed and type(b) is not Shadowed:
         return _chosen(condition, a, b) if condition.ndim else a if condition else b
     mask = data_of(condition)
     if not mask.ndim and a.shape != b.shape:
         # One condition may choose between tensors of different dynamic sizes.
         a = b = a if mask else b
-    causes = first_cause(causes_of(condition), np.where(mask, causes_of(a), causes_of(b)))
-    return tainted(np.where(mask, data_of(a), data_of(b)), causes)
+    causes = first_cause(shadow_of(condition), np.where(mask, shadow_of(a), shadow_of(b)))
+    return shadowed(np.where(mask, data_of(a), data_of(b)), causes)
 
 
 def _chosen(condition: Array, a: Array, b: Array) -> Array:

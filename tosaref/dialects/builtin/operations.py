@@ -24,7 +24,7 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, expect_counts
+from tosaref.runtime import Kernel, Machine, Shadowed, expect_counts
 
 
 def _container(type_: Type) -> type[Type] | None:
@@ -57,7 +57,7 @@ def _reinterpretation(source: Type, target: Type) -> Kernel:
     def run(value: Any) -> Any:
         if resized and not shapes_agree(value.shape, shape):
             raise UnpredictableError(f"a value of shape {list(value.shape)} is no {target}")
-        return Poisoned(convert(value.data), value.causes) if type(value) is Poisoned else convert(value)
+        return Shadowed(convert(value.data), value.shadow) if type(value) is Shadowed else convert(value)
 
     return run
 

@@ -19,7 +19,7 @@ from tosaref.ir import (
     element_of,
     shape_of,
 )
-from tosaref.runtime import Machine, MemRef, Poisoned, expect, rearranged
+from tosaref.runtime import Machine, MemRef, Shadowed, expect, rearranged
 
 MANY_LANES = 2**10
 
@@ -78,7 +78,7 @@ def _checked_lanes(indices: Sequence[Any], shape: Sequence[int], machine: Machin
 
 def part_of(whole: Any, index: Any) -> Any:
     """The elements at a NumPy index that is in bounds, with their poison."""
-    return rearranged(lambda x: x[index], whole) if type(whole) is Poisoned else whole[index]
+    return rearranged(lambda x: x[index], whole) if type(whole) is Shadowed else whole[index]
 
 
 def elements_at(whole: Any, indices: Sequence[Any]) -> Any:

@@ -28,7 +28,7 @@ from tosaref.ir import (
     shape_of,
     shapes_agree,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 
 Mixed: TypeAlias = tuple[int | None, ...]
 """Integers, with None for each that an operand gives."""
@@ -141,7 +141,7 @@ def uninitialised(op: Operation, machine: Machine) -> Kernel:
     @lru_cache(maxsize=1)
     def of_shape(shape: tuple[int, ...]) -> Any:
         data = np.broadcast_to(zero, shape)
-        return Poisoned(data, np.broadcast_to(cause, shape)) if data.size else data
+        return Shadowed(data, np.broadcast_to(cause, shape)) if data.size else data
 
     if None in ranked(type_):
         return lambda *sizes: of_shape(new_shape(type_, sizes, machine))

@@ -28,7 +28,7 @@ from tosaref.ir import (
     shapes_agree,
     static_shape,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 
 
 class Global(Named):
@@ -95,7 +95,7 @@ def _initial(target: Operation, machine: Machine) -> Any:
     if shape is None:
         raise UnsupportedError(f"@{declared.sym_name} is read before it has a value, so its shape is unknown")
     cause = machine.cause(target, "an uninitialised value")
-    return Poisoned(np.zeros(shape, dtype_of(type_)), np.broadcast_to(cause, shape))
+    return Shadowed(np.zeros(shape, dtype_of(type_)), np.broadcast_to(cause, shape))
 
 
 @DIALECT.operation("ml_program.global_load", effect=MOVES, verify=_verify_load, attributes=Access, syntax=syntax.LOAD)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tosaref.dialects.common.control import count_of, countable, points
 from tosaref.ir import INDEX, Attributes, Operation, ShapedType
-from tosaref.runtime import Machine, Poisoned
+from tosaref.runtime import Machine, Shadowed
 from tosaref.runtime.budget import steps_over_lanes
 
 FEWEST_LANES = 8
@@ -47,7 +47,7 @@ def over_lanes(outermost: Operation, machine: Machine) -> Callable[[], bool] | N
     def run() -> bool:
         values = machine.values
         bounds = [[values[bound] for bound in loop.operands] for loop in loops]
-        if any(Poisoned in map(type, triple) or triple[2] <= 0 or triple[1] <= triple[0] for triple in bounds):
+        if any(Shadowed in map(type, triple) or triple[2] <= 0 or triple[1] <= triple[0] for triple in bounds):
             return False
         ranges = [countable(range(*map(int, triple))) for triple in bounds]
         count = count_of([ranges[axis] for axis in lanes])

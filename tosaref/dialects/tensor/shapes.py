@@ -23,7 +23,7 @@ from tosaref.ir import (
     element_of,
     shapes_agree,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged
+from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, rearranged
 
 DIALECT.operation(
     "tensor.dim",
@@ -72,7 +72,7 @@ def _bitcast(op: Operation, machine: Machine) -> Kernel:
         data = np.asarray(data_of(source)).view(dtype)
         if spare:
             data = data << spare >> spare  # Extends the sign, or zeros, as the result's type says.
-        return Poisoned(data, source.causes) if type(source) is Poisoned else data
+        return Shadowed(data, source.shadow) if type(source) is Shadowed else data
 
     return run
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaref.ir import Array, IllegalError, InconclusiveError, Operation, UnpredictableError
-from tosaref.runtime import Machine, Poisoned
+from tosaref.runtime import Machine, Shadowed
 
 
 class Context(NamedTuple):
@@ -84,5 +84,5 @@ def reserve(shape: Sequence[int], dtype: np.dtype[Any]) -> None:
 def refuse_poison(values: Sequence[Any]) -> None:
     """TOSA has no poison, so it does not say what becomes of any that lowered operations hand to it."""
     for position, value in enumerate(values):
-        if type(value) is Poisoned:
+        if type(value) is Shadowed:
             raise InconclusiveError(f"operand {position} has undefined elements, to which TOSA gives no meaning")

@@ -19,7 +19,7 @@ from tosaref.ir import (
     dtype_of,
     static_shape,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, Role, expect_counts
+from tosaref.runtime import Kernel, Machine, Role, Shadowed, expect_counts
 
 _WHOLLY = DialectAttribute("ub.poison")
 
@@ -43,7 +43,7 @@ def _verify_poison(op: Operation, machine: Machine) -> None:
 def poison(op: Operation, machine: Machine) -> Kernel:
     result = op.results[0].type
     elements = np.zeros((), dtype_of(result)), machine.cause(op, "poison")
-    value = Poisoned(*(np.broadcast_to(element, static_shape(result) or ())[()] for element in elements))
+    value = Shadowed(*(np.broadcast_to(element, static_shape(result) or ())[()] for element in elements))
     return lambda: value
 
 

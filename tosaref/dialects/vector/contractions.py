@@ -28,7 +28,7 @@ from tosaref.ir import (
     dtype_of,
     element_of,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts, rearranged
+from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts, rearranged
 
 ROLES = ("the left operand", "the right operand", "the accumulator")
 
@@ -138,7 +138,7 @@ def _contract(op: Operation, machine: Machine) -> Kernel:
         left, right = promote_left(left), promote_right(right)
         if mask is not None and mask.all():
             mask = None
-        if subscripts and mask is None and Poisoned not in (type(left), type(right)):
+        if subscripts and mask is None and Shadowed not in (type(left), type(right)):
             return combine(total, np.einsum(subscripts, left, right))
         left, right, mask = align_left(left), align_right(right), None if mask is None else align_mask(mask)
         for point in np.ndindex(*[space[dim] for dim in reduced]):

@@ -20,7 +20,7 @@ from tosaref.ir import (
     Upgrade,
     Value,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 
 
 class Position(Attributes):
@@ -54,7 +54,7 @@ def _verify_position(op: Operation, whole: Value, part: Value, dynamic: Sequence
     expect_shape(part, (1,) if lone else rest, whole, f"the part at {len(position)} indices")
 
 
-def _locator(op: Operation, machine: Machine, shape: Sizes) -> Callable[[Sequence[Any]], Sizes | Poisoned]:
+def _locator(op: Operation, machine: Machine, shape: Sizes) -> Callable[[Sequence[Any]], Sizes | Shadowed]:
     """From the dynamic indices to the position; or to the result, which is poison for a position out of bounds."""
     static = Position.of(op).static_position
     outside = poison(machine, op, f"poison (a position outside the shape {list(shape)})", sizes_of(op.results[0]))
@@ -62,7 +62,7 @@ def _locator(op: Operation, machine: Machine, shape: Sizes) -> Callable[[Sequenc
         fixed = outside if POISON_INDEX in static else static
         return lambda dynamic: fixed
 
-    def locate(dynamic: Sequence[Any]) -> Sizes | Poisoned:
+    def locate(dynamic: Sequence[Any]) -> Sizes | Shadowed:
         rest = iter(dynamic)
         position = tuple(int(machine.defined(next(rest), "the position")) if i == DYNAMIC else i for i in static)
         return position if all(0 <= index < size for index, size in zip(position, shape)) else outside
@@ -90,7 +90,7 @@ def _extract(op: Operation, machine: Machine) -> Kernel:
 
     def extract(source: Any, *dynamic: Any) -> Any:
         position = locate(dynamic)
-        return position if isinstance(position, Poisoned) else part_of(source, position + new_axes)
+        return position if isinstance(position, Shadowed) else part_of(source, position + new_axes)
 
     return extract
 
@@ -118,7 +118,7 @@ def _insert(op: Operation, machine: Machine) -> Kernel:
 
     def insert(part: Any, whole: Any, *dynamic: Any) -> Any:
         position = locate(dynamic)
-        return position if isinstance(position, Poisoned) else with_part(whole, (*position, ...), part)
+        return position if isinstance(position, Shadowed) else with_part(whole, (*position, ...), part)
 
     return insert
 

@@ -24,7 +24,7 @@ from tosaref.ir import (
     element_of,
     integer_range,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, rearranged, tainted
+from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, rearranged, shadowed
 
 POISON_INDEX = -1
 
@@ -127,9 +127,9 @@ def _bitcast(op: Operation, machine: Machine) -> Kernel:
         pieces = (flat.view(f"u{flat.itemsize}").astype(np.uint64)[:, None] >> old_places) & unit_mask
         words = np.bitwise_or.reduce(pieces.reshape(-1, new // unit) << new_places, axis=1)
         data = ((words ^ sign) - sign).astype(f"u{dtype.itemsize}").view(dtype).reshape(shape)
-        if type(value) is not Poisoned:
+        if type(value) is not Shadowed:
             return data
-        return tainted(data, machine.joined(op, np.repeat(value.causes, old // unit).reshape(*shape, -1)))
+        return shadowed(data, machine.joined(op, np.repeat(value.shadow, old // unit).reshape(*shape, -1)))
 
     return bitcast
 
@@ -171,10 +171,10 @@ def _shuffle(op: Operation, machine: Machine) -> Kernel:
     return lambda a, b: rearranged(shuffled, a, b, *extra)
 
 
-def poison(machine: Machine, op: Operation, what: str, shape: Sizes) -> Poisoned:
+def poison(machine: Machine, op: Operation, what: str, shape: Sizes) -> Shadowed:
     """A vector of `op`'s element type that is all poison."""
     zero = np.zeros((), dtype_of(op.results[0].type))
-    return Poisoned(np.broadcast_to(zero, shape), np.broadcast_to(machine.cause(op, what), shape))
+    return Shadowed(np.broadcast_to(zero, shape), np.broadcast_to(machine.cause(op, what), shape))
 
 
 def _verify_interleave(op: Operation, machine: Machine) -> None:
@@ -245,8 +245,8 @@ def _from_elements(op: Operation, machine: Machine) -> Kernel:
 def _to_elements(op: Operation, machine: Machine) -> Kernel:
     def to_elements(source: Any) -> Any:
         elements = list(np.ravel(data_of(source)))
-        if type(source) is Poisoned:
-            elements = list(map(tainted, elements, np.ravel(source.causes)))
+        if type(source) is Shadowed:
+            elements = list(map(shadowed, elements, np.ravel(source.shadow)))
         return elements if len(elements) > 1 else elements[0]
 
     return to_elements

@@ -11,7 +11,7 @@ from tosaref.dialects.common.indexing import part_of, with_part
 from tosaref.dialects.vector.masks import chosen
 from tosaref.dialects.vector.shapes import repeated
 from tosaref.ir import Array, UnpredictableError
-from tosaref.runtime import Machine, MemRef, Poisoned, rearranged
+from tosaref.runtime import Machine, MemRef, Shadowed, rearranged
 
 
 def fetched(base: Any, index: Any) -> Any:
@@ -19,7 +19,7 @@ def fetched(base: Any, index: Any) -> Any:
 
 
 def starts_of(machine: Machine, indices: Sequence[Any]) -> list[int]:
-    return [int(machine.defined(index, "the index") if type(index) is Poisoned else index) for index in indices]
+    return [int(machine.defined(index, "the index") if type(index) is Shadowed else index) for index in indices]
 
 
 def out_of_bounds(verb: str, index: Sequence[int], shape: Sequence[int]) -> UnpredictableError:

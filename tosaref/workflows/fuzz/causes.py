@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float
 from tosaref.compare.comparison import Comparison
-from tosaref.ir import I1, Array, Dense, Error, FloatType, Operation, static_shape, storage_of
+from tosaref.ir import I1, Array, Dense, Error, FloatType, Operation, is_float, static_shape, storage_of
 from tosaref.workflows.reduce.drafts import is_leaf
 from tosaref.workflows.reduce.modes import late_parameters, special_modes
 

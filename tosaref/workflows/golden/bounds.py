@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure
-from tosaref.accuracy.ranges import Range, is_float, widened
+from tosaref.accuracy.ranges import Range
 from tosaref.compare.outputs import Criteria
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array, Type, dtype_of
+from tosaref.ir import Array, Type, dtype_of, is_float, widened
 from tosaref.workflows.golden.vectors import Bounds, Expected
 
 

@@ -7,11 +7,20 @@ from itertools import count, islice
 
 import numpy as np
 
-from tosaref.accuracy.ranges import is_float, widened
 from tosaref.files import Function
 from tosaref.generate import values
 from tosaref.generate.inputs import Inputs, none_usable
-from tosaref.ir import Array, Error, IllegalError, InconclusiveError, Type, UnpredictableError, integer_range
+from tosaref.ir import (
+    Array,
+    Error,
+    IllegalError,
+    InconclusiveError,
+    Type,
+    UnpredictableError,
+    integer_range,
+    is_float,
+    widened,
+)
 from tosaref.runtime.budget import BudgetError
 from tosaref.workflows.golden.vectors import Expected
 

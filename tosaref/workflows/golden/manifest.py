@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from tosaref import __version__
-from tosaref.accuracy.ranges import is_float
 from tosaref.compare.outputs import producer
 from tosaref.files import Program
 from tosaref.files.arrays import read_array, write_array
@@ -30,6 +29,7 @@ from tosaref.ir import (
     UsageError,
     dtype_of,
     element_of,
+    is_float,
 )
 from tosaref.runtime import Limits
 from tosaref.text import parse_type

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tosaref.accuracy.ranges import Range, widened
+from tosaref.accuracy.ranges import Range
 from tosaref.compare.outputs import Criteria, Output, by_ranges, without_rules
 from tosaref.compare.surveys import unfaulted
 from tosaref.files import Program
 from tosaref.files.given import given_outputs
-from tosaref.ir import Operation, ShapedType, UsageError
+from tosaref.ir import Operation, ShapedType, UsageError, widened
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
 from tosaref.workflows.golden.manifest import Manifest, digest

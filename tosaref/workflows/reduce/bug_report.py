@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from tosaref import __version__
-from tosaref.accuracy.ranges import is_float
 from tosaref.compare.comparison import Comparison
 from tosaref.compare.compilation import output_program
 from tosaref.compare.trial import Trial
@@ -22,7 +21,7 @@ from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.files.case_folder import CASE, CASE_FILES, Case
 from tosaref.files.folders import staged, write_numbered
-from tosaref.ir import Array, Error, FloatType, storage_of
+from tosaref.ir import Array, Error, FloatType, is_float, storage_of
 from tosaref.report.differences import element_text
 from tosaref.workflows.failures import case_of
 from tosaref.workflows.reduce.drafts import is_leaf

@@ -20,7 +20,7 @@ from tosaref.dialects.linalg.shortcuts.planning import Plan, narrowed
 from tosaref.dialects.linalg.shortcuts.tabulation import tabulated
 from tosaref.dialects.linalg.shortcuts.tiling import assembled, if_defined
 from tosaref.ir import Array, MemRefType, ShapedType
-from tosaref.runtime import MemRef, Poisoned, rearranged
+from tosaref.runtime import MemRef, Shadowed, rearranged
 
 TERMS_PER_STEP = 2**15
 """Of a sum that runs over whole arrays."""
@@ -96,7 +96,7 @@ class Lanes:
     def _mapped(self, plan: Plan, views: Sequence[Any]) -> Sequence[Any]:
         """A nest with no steps."""
         indices = grid(plan.sizes, plan.lanes) if self.indexed else []
-        large = self.tileable and prod(plan.sizes) > TILE and Poisoned not in map(type, views)
+        large = self.tileable and prod(plan.sizes) > TILE and Shadowed not in map(type, views)
         if large and (quick := self._from_table(views) or self._in_tiles(plan, views, indices)):
             return quick
         self.machine.state[INDICES] = indices

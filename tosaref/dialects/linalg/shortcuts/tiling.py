@@ -9,7 +9,7 @@ import numpy as np
 
 from tosaref.dialects.linalg.indexing import tiles
 from tosaref.ir import Array, UnpredictableError
-from tosaref.runtime import Kernel, Poisoned
+from tosaref.runtime import Kernel, Shadowed
 
 
 def assembled(shape: tuple[int, ...], limit: int, on_tile: Kernel) -> list[Array] | None:
@@ -29,4 +29,4 @@ def if_defined(compute: Kernel, *arguments: Any) -> Sequence[Array] | None:
         results: Sequence[Any] = compute(*arguments)
     except UnpredictableError:
         return None
-    return None if Poisoned in map(type, results) else results
+    return None if Shadowed in map(type, results) else results

@@ -30,7 +30,7 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
-from tosaref.runtime import Kernel, Machine, Poisoned, data_of, expect, expect_counts, tainted
+from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, shadowed
 
 
 class Scaling(Attributes):
@@ -88,8 +88,8 @@ def _prepare(op: Operation, machine: Machine) -> Kernel:
             rules.append((holds | (shift == 0), overflow))
         if wide and peak(value) * peak(multiplier) >= 2**63:
             rules.append((np.abs(value.astype(np.float64) * multiplier) < 2.0**63, overflow))
-        causes = [operand.causes for operand in operands if type(operand) is Poisoned]
+        causes = [operand.shadow for operand in operands if type(operand) is Shadowed]
         causes += [~holds * cause for holds, cause in rules if holds is not True]
-        return tainted(wrapped(result, out), reduce(lambda a, b: np.where(a, a, b), causes) if causes else None)
+        return shadowed(wrapped(result, out), reduce(lambda a, b: np.where(a, a, b), causes) if causes else None)
 
     return kernel
