@@ -5,9 +5,10 @@ from tosaref.runtime.collector import building
 from tosaref.runtime.kernels import Jump, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
+from tosaref.runtime.shadows import HANDLE
 from tosaref.runtime.stack import deep_stack
 from tosaref.runtime.symbols import Symbols
-from tosaref.runtime.values import HANDLE, Allocation, Lens, MemRef, Shadowed, data_of, rearranged, shadowed
+from tosaref.runtime.values import Allocation, Lens, MemRef, Shadowed, data_of, rearranged, shadowed
 from tosaref.runtime.verification import verify
 
 __all__ = [

@@ -35,9 +35,9 @@ from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
-from tosaref.runtime.shadows import Causes, Undefined
+from tosaref.runtime.shadows import HANDLE, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
-from tosaref.runtime.values import HANDLE, MemRef, Shadowed
+from tosaref.runtime.values import MemRef, Shadowed
 
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
