@@ -43,8 +43,15 @@ class Inputs:
     It holds every possible input set, once, if they are few or no more than `runs`.
     """
 
-    def __init__(self, function: Function, seed: int, finite: bool = False, runs: int | None = None) -> None:
-        self.function, self.seed = function.verified(), seed
+    def __init__(
+        self,
+        function: Function,
+        seed: int,
+        finite: bool = False,
+        runs: int | None = None,
+        after: Function | None = None,
+    ) -> None:
+        self.function, self.seed, self.after = function.verified(), seed, after
         numbers = constants(function.op)
         types = function.signature.inputs
         # A negative base has a natural result, which is commonly why unpredictable results are allowed.
