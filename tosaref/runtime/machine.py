@@ -34,6 +34,7 @@ from tosaref.ir import (
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
 from tosaref.runtime.kernels import Jump
+from tosaref.runtime.observations import Observation, snapshot
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.shadows import HANDLE, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
@@ -66,6 +67,10 @@ class Machine:
         """The values of the function that is running."""
         self.state: dict[Any, Any] = {}
         """What kernels keep for the length of one run: variables, globals."""
+        self.observations: list[Observation] = []
+        """What the last run has shown, in order."""
+        self.parallel = 0
+        """How many parallel loops are open."""
         self.budget = Budget(settings.limits.loop_steps)
         self._causes = Causes()
         self._functions: dict[Operation, Kernel] = {}
@@ -78,13 +83,17 @@ class Machine:
         """Tell the user something, once."""
         self.notes[text] = None
 
+    def observe(self, op: Operation, label: str, values: Sequence[Any]) -> None:
+        """Record that `op` shows these values, which are its operands, to the outside."""
+        self.observations.append(Observation(op, label, tuple(map(snapshot, values)), not self.parallel))
+
     def defer(self, error: Error) -> None:
         """Raise `error` at the end of this run, unless another ends it first."""
         self._deferred = self._deferred or error
 
     def run(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
         """Call a function from a fresh state."""
-        self.state, self._deferred = {}, None
+        self.state, self._deferred, self.observations, self.parallel = {}, None, [], 0
         with np.errstate(all="ignore"), self.budget:
             results = self.call(function, arguments)
         if self._deferred:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tosaref.dialects.common.control import as_results, expect_types
 from tosaref.dialects.func import DIALECT, history, syntax
+from tosaref.dialects.func.library import LIBRARY
 from tosaref.ir import (
     CONTROLS,
     Attributes,
@@ -115,6 +116,8 @@ def _verify_call(op: Operation, machine: Machine) -> None:
 )
 def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[Call.of(op).callee.name]
+    if not callee.regions[0] and (known := LIBRARY.get(Call.of(op).callee.name)):
+        return as_results(op, known(op, machine))
     cost = STEPS_PER_CALL + sum(map(steps_of, callee.regions[0][:1]))
 
     def call(*arguments: Any) -> Any:
