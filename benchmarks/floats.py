@@ -3,7 +3,8 @@
     python benchmarks/floats.py [--programs 1000] [--keep DIR]
 
 Release 22 compiles each program with and without elementwise fusion. Each compilation is judged on normally distributed
-inputs, on inputs in one of the search's harsher styles, and with one planted fault on the first inputs.
+inputs, on inputs in one of the search's harsher styles, and with one planted fault on the first inputs. The faults that
+`permitted.py` excuses are counted apart.
 """
 
 import argparse
@@ -11,12 +12,14 @@ import random
 import subprocess
 import time
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
 from mutations import FAULTS, mutants
+from permitted import change, differ, excuse, opened
 
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
@@ -29,7 +32,6 @@ from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.builder import Builder
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.ir import Error, widened
-from tosaref.report.differences import unequal
 
 RELEASE = 22
 OPERATORS = """abs add argmax avg_pool2d cast ceil clamp concat conv2d cos depthwise_conv2d equal erf exp floor greater
@@ -45,6 +47,7 @@ TOLERANCES = (1e-3, 1e-5)
 BATCH, MOST_PLANTINGS = 50, 4
 SEPARATOR = "// -----\n"
 CORRECT = ("normal inputs", "harsh inputs")
+EXCUSES = ("in bounds", "masked")
 
 
 class StaticBuilder(Builder):
@@ -105,15 +108,25 @@ class Case:
             np.save(folder / f"input_{n}.npy", array)
 
 
+def excuse_for(case, source, actual, kind, fault, open_text):
+    """Looks for the same fault in the compilation that returns everything, and asks whether it is permitted there."""
+    for _, text in mutants(open_text, random.Random(0), {kind: FAULTS[kind]}):
+        if change(open_text, text) == fault:
+            values = outputs_of(function_of(text), case.inputs)
+            if values and not differ(values, actual):
+                with suppress(Error):
+                    return excuse(source, case.inputs, actual, values[len(actual) :])
+    return None
+
+
 class Tally:
     def __init__(self, keep):
         self.keep, self.programs, self.rows, self.left_out = keep, 0, defaultdict(Counter), Counter()
 
-    def program(self, seed, text, compilations):
+    def program(self, seed, text, source, open_text, compilations):
         if not all(output.strip() for output in compilations.values()):
             self.left_out["programs that the compiler refused or crashed on"] += 1
             return
-        source = function_of(text)
         stream = Inputs(source, seed)
         drawn = (stream.in_style(style, 0) for style in (values.realistic, HARSH[seed // len(RECIPES) % len(HARSH)]))
         trials = {row: (inputs, outputs_of(source, inputs)) for row, inputs in zip(CORRECT, drawn)}
@@ -130,15 +143,16 @@ class Tally:
                 case, actual = Case(f"{seed}-{pipeline}", text, output, inputs), outputs_of(after, inputs)
                 verdict = self.judge(row, case, Pair(source, after, Criteria()), expected, actual)
                 if row == CORRECT[0] and verdict != "alarm" and actual:
-                    self.plant(case, source, expected, actual)
+                    self.plant(case, source, open_text, expected, actual)
 
-    def plant(self, case, source, expected, unharmed):
+    def plant(self, case, source, open_text, expected, unharmed):
         for kind, text in islice(mutants(case.after, random.Random(case.name)), MOST_PLANTINGS):
             mutant = function_of(text)
             actual = outputs_of(mutant, case.inputs)
-            if actual is None or any(unequal(a, b).any() for a, b in zip(unharmed, actual)):
+            if actual is None or differ(unharmed, actual):
                 faulty = Case(case.name, case.before, text, case.inputs)
-                self.judge(kind, faulty, Pair(source, mutant, Criteria()), expected, actual)
+                excused = actual and excuse_for(case, source, actual, kind, change(case.after, text), open_text)
+                self.judge(excused or kind, faulty, Pair(source, mutant, Criteria()), expected, actual)
                 return
             self.left_out["faults that changed no output"] += 1
 
@@ -146,15 +160,16 @@ class Tally:
         findings = pair.judge(case.inputs).findings
         verdict = "alarm" if is_wrong(findings) else "inconclusive" if findings else "ok"
         self.rows[row].update(["cases", verdict, *(t for t in TOLERANCES if not is_close(expected, actual, t))])
-        if self.keep and verdict != ("ok" if row in CORRECT else "alarm"):
+        if self.keep and verdict != ("alarm" if row in FAULTS else "ok"):
             case.save(self.keep / f"{row.replace(' ', '-')}-{verdict}", findings)
         return verdict
 
     def show(self):
         faults = {kind: self.rows[kind] for kind in FAULTS}
         faults["all"] = sum(faults.values(), Counter())
-        correct = {row: self.rows[row] for row in CORRECT}
-        show_table("unharmed", correct, {"ok": "ok", "inconclusive": "inconclusive", "alarm": "alarm"})
+        for title, rows in (("unharmed", CORRECT), ("permitted fault", EXCUSES)):
+            verdicts = {verdict: verdict for verdict in ("ok", "inconclusive", "alarm")}
+            show_table(title, {row: self.rows[row] for row in rows}, verdicts)
         show_table("fault", faults, {"alarm": "caught", "inconclusive": "inconclusive", "ok": "missed"})
         for reason, number in sorted(self.left_out.items()):
             print(f"left out: {number} {reason}")
@@ -188,8 +203,10 @@ def main():
         batch = list(islice(seeds, wanted))
         texts = list(map(generated, batch))
         outputs = [compiled(options.opt, passes, texts) for passes in PIPELINES.values()]
-        for seed, text, *compilations in zip(batch, texts, *outputs):
-            tally.program(seed, text, dict(zip(PIPELINES, compilations)))
+        sources = list(map(function_of, texts))
+        open_texts = compiled(options.opt, PIPELINES["plain"], list(map(opened, texts, sources)))
+        for seed, text, source, open_text, *compilations in zip(batch, texts, sources, open_texts, *outputs):
+            tally.program(seed, text, source, open_text, dict(zip(PIPELINES, compilations)))
         if not tally.programs and batch[-1] >= options.seed + BATCH:
             parser.error(f"{options.opt} compiled none of the programs")
     tally.show()
