@@ -33,7 +33,7 @@ def opened(text, function):
 
 def change(original, mutant):
     """The lines that a fault takes out and puts in, in a form that is the same in another compilation."""
-    old, new = (Counter(text.splitlines()) for text in (original, mutant))
+    old, new = (Counter(text.strip().splitlines()) for text in (original, mutant))
     return [sorted(_SSA_NAME.sub("%", line).strip() for line in lines) for lines in (old - new, new - old)]
 
 

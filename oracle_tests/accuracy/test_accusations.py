@@ -83,6 +83,16 @@ def test_a_near_value_that_nothing_treats_as_the_result_is_no_counterpart(monkey
     assert judged(before, after).verdict == "mismatch"
 
 
+def test_a_value_that_was_not_computed_from_the_operands_is_no_counterpart(monkeypatch):
+    before = program("e = exp x", "d = add e e", "g = exp d", "out = sin g", returned="out e")
+    detour = ("t = transpose x", "u = exp t", "v = add u u", "d = transpose v")
+    steps = ("c = 1.0e-5", "s = add d c", "g = exp s", "out = sin g")
+    after = program("e = exp x", *detour, *steps, returned="out e")
+    assert judged(before, after).verdict == "ok"
+    drop(monkeypatch, accusations.comes_from_the_operands)
+    assert judged(before, after).verdict == "mismatch"
+
+
 def test_three_operators_in_a_row_at_half_precision_are_a_mismatch(monkeypatch):
     half = "tensor<8x8xf16>"
     before = program("a = exp x", "b = tanh a", "c = sigmoid b", "out = cos c")

@@ -66,6 +66,23 @@ def test_a_sum_that_every_order_gives_exactly_has_no_latitude(tmp_path, unit):
     assert status(tmp_path, total(512), total(511), terms, operand="tensor<512xf32>", result="tensor<f32>") == MISMATCH
 
 
+def test_whole_numbers_of_both_signs_add_up_exactly(tmp_path):
+    terms = np.float32([1000, -999] * 255 + [-7, 1])
+    assert status(tmp_path, total(512), total(511), terms, operand="tensor<512xf32>", result="tensor<f32>") == MISMATCH
+
+
+@pytest.mark.parametrize(("large", "last"), [(2**23, 1), (2**10, 2**-10)])
+def test_terms_that_cancelled_still_count_towards_what_another_order_may_lose(tmp_path, large, last):
+    """With the positive terms first, the last one is rounded away."""
+    terms = np.float32([large, -large] * 255 + [0, last])
+    assert status(tmp_path, total(512), total(511), terms, operand="tensor<512xf32>", result="tensor<f32>") == OK
+
+
+def test_a_source_without_tosa_may_not_flush_a_subnormal(tmp_path):
+    before, after = f"%r = math.exp %x : {T}", f"%r = arith.constant dense<0.0> : {T}"
+    assert status(tmp_path, before, after, ZEROS - 88) == MISMATCH
+
+
 def test_terms_that_added_exactly_may_still_be_lost_in_another_order(tmp_path):
     """With the large term first, each of the ones is rounded away."""
     terms = np.float32([1] * 511 + [2**24])

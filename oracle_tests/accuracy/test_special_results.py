@@ -66,6 +66,24 @@ def test_a_subnormal_that_is_only_moved_may_stand_beside_a_flushed_one():
     assert verdict(text, [[TINY]], np.float32([0, TINY])) == "ok"
 
 
+@pytest.mark.parametrize(
+    ("name", "x", "y", "expected"),
+    [
+        ("add", 0.5, 0.5, "mismatch"),
+        ("sub", 1.5, 0.5, "mismatch"),
+        ("add", 1, -(2.0**-80), "ok"),
+        ("sub", 1, 2.0**-80, "ok"),
+    ],
+)
+def test_a_sum_that_the_type_holds_is_not_rounded(name, x, y, expected):
+    """At a higher precision, what lies just below 1 has the floor 0."""
+    text = f"""func.func @main(%x: {ONE}, %y: {ONE}) -> {ONE} {{
+      %0 = tosa.{name} %x, %y : ({ONE}, {ONE}) -> {ONE}
+      %1 = tosa.floor %0 : ({ONE}) -> {ONE}
+      return %1 : {ONE} }}"""
+    assert verdict(text, [[x], [y]], np.float32([0])) == expected
+
+
 def summed(size, element):
     return f"""func.func @main(%x: tensor<{size}x{element}>) -> tensor<1x{element}> {{
       %0 = "tosa.reduce_sum"(%x) {{axis = 0 : i32}} : (tensor<{size}x{element}>) -> tensor<1x{element}>

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -48,6 +49,7 @@ class Enclosure:
         self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
         coarsest = max((Format.of(dtype_of(type_)).epsilon for type_ in self.floats), default=0)
         self.vagueness = min(max(_VAGUE_SHARE, _VAGUE_EPSILONS * coarsest), _MOST_VAGUE_SHARE)
+        self._has_tosa = any(op.dialect == "tosa" for op in function.reach.walk())
         self._flushing: Collection[Type] = ()
         self._review: Review | None = None
 
@@ -63,11 +65,12 @@ class Enclosure:
             raise MaybeUndefinedError(message, error.location, error.op) from None
         finally:
             self._review = None
-        return [Range.of(self._as_range(*pair)) for pair in zip(outputs, self.function.output_types)]
+        ranges = [Range.of(self._as_range(*pair)) for pair in zip(outputs, self.function.output_types)]
+        return ranges if self._has_tosa else [replace(each, flushable=False) for each in ranges]
 
     def flushings(self) -> Iterator[Collection[Type]]:
         """Each choice of types whose subnormals an implementation may flush. It flushes all of a type's, or none."""
-        if not any(op.dialect == "tosa" for op in self.function.reach.walk()):
+        if not self._has_tosa:
             return
         types = [type_ for type_ in self.floats if Format.of(dtype_of(type_)).may_flush]
         for count in range(len(types), 0, -1):

@@ -42,7 +42,9 @@ class Range:
     depth: int = 0
     basis: frozenset[Any] = frozenset()
     gap: int = 0
-    """The last two are for a `Chain`, as in its `Link`."""
+    """These two are for a `Chain`, as in its `Link`."""
+    flushable: bool = True
+    """Only TOSA lets a subnormal result be flushed."""
 
     @staticmethod
     def of(value: Any) -> Range:
@@ -91,7 +93,7 @@ class Range:
     def accepts(self, values: Array, type_: Type) -> Array:
         """Which elements of a result of this type are permitted. A subnormal one may have been flushed to zero."""
         inside = self.holds(widened(values))
-        if self.floating and (format_ := Format.of(dtype_of(type_))).may_flush:
+        if self.floating and self.flushable and (format_ := Format.of(dtype_of(type_))).may_flush:
             inside = inside | (values == 0) & (self.low < format_.normal_min) & (self.high > -format_.normal_min)
         return np.asarray(inside)
 

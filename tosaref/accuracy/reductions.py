@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -37,6 +37,11 @@ class Tally:
 
     terms: int
     grain: float = np.inf
+    cancelled: Array = field(default_factory=lambda: np.zeros(()))
+    """For each total that is still exact, at least how far Σ|term| exceeds its magnitude."""
+
+    def cancelled_in(self, shape: tuple[int, ...]) -> Array:
+        return self.cancelled if self.cancelled.shape == shape else self.cancelled.max(initial=0)
 
     def take(self, factors: Sequence[Array]) -> None:
         """Note a term, which is the unrounded product of these."""
@@ -94,7 +99,7 @@ def summing(kernel: Kernel, pointwise: Kernel, position: int, tally: Callable[[]
     the initial value is a term too. That value is at most any partial sum plus the other terms, so the two orders
     differ by at most 2u·Σ|partial sum| + 2n·u·Σ|other term|, and each step can add its own share.
 
-    Terms of one sign add up exactly in every order, while the type holds each multiple of their grain up to the total.
+    Terms add up exactly in every order, while the type holds each multiple of their grain up to Σ|term|.
     Their share falls due at the first step that is not exact.
     """
 
@@ -112,13 +117,16 @@ def summing(kernel: Kernel, pointwise: Kernel, position: int, tally: Callable[[]
         own = format_.epsilon * (partial + weight * size + format_.normal_min)
         tally().take([x.data for x in factors])
         settled = _is_settled(total)
-        radius = total.radius * (1 + format_.epsilon) + inherited + own + settled * format_.epsilon * weight * partial
+        cancelled = tally().cancelled_in(np.shape(result.data))
+        due = settled * format_.epsilon * weight * (partial + cancelled)
+        radius = total.radius * (1 + format_.epsilon) + inherited + own + due
         if tally().grain:
             tally().take([np.where(settled, total.data, 0).astype(total.data.dtype)])
             reach = partial + prod(sizes)
-            exact = settled & (np.abs(widened(result.data)) == reach) & (reach * format_.epsilon < 2 * tally().grain)
+            exact = settled & np.isfinite(result.data) & ((reach + cancelled) * format_.epsilon < 2 * tally().grain)
             for x in factors:
                 exact = exact & _is_settled(x)
+            tally().cancelled = cancelled + np.where(exact, reach - _finite_size(result.data), 0)
             radius = np.where(exact, (reach == 0) * EITHER_SIGN, radius)
         # Some order may overflow once the magnitudes add up to the largest number.
         free = ~(radius < format_.normal_max / 4 * min(weight * format_.epsilon, 4)) | (

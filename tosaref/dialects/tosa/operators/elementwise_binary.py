@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tosaref.dialects.tosa import uses
@@ -46,12 +48,35 @@ from tosaref.ir import (
 BITS = INTEGERS | {"i1": NO_PROFILE}
 
 
+def _half_ulp(is_exact: Callable[[Array, Array, Array], Array]) -> Accuracy:
+    """Half an ulp, but no precision changes a result that the type holds.
+
+    `is_exact(x, y, reference)` tells where the f64 reference, of narrower floats, has not been rounded itself.
+    """
+
+    def permitted(sample: Sample) -> Interval | None:
+        ends, result = ulps(0.5).permitted(sample), sample.reference
+        if not ends or sample.format.bits == 64:
+            return ends
+        (x, y), out = sample.operands[:2], sample.keywords["out"]
+        held = (rounded(x, out) == x) & (rounded(y, out) == y) & (rounded(result, out) == result)
+        exact = held & is_exact(x, y, result) & (np.abs(result) >= sample.format.normal_min)
+        return np.where(exact, result, ends[0]), np.where(exact, result, ends[1])
+
+    return Accuracy(permitted)
+
+
+def _is_sum(x: Array, y: Array, total: Array) -> Array:
+    """Taking away the larger term is exact, so it shows what was lost of the other."""
+    return np.asarray((total - x == y) & (total - y == x))
+
+
 @operator(
     "tosa.add",
     "T T -> T",
     {"i32": EITHER} | FLOATS,
     broadcast,
-    effect=Approximate(ulps(0.5), Form.MONOTONE),
+    effect=Approximate(_half_ulp(_is_sum), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
 )
@@ -65,7 +90,7 @@ def add(x: Array, y: Array, *, out: Type) -> Array:
     "T T -> T",
     {"i32": EITHER} | FLOATS,
     broadcast,
-    effect=Approximate(ulps(0.5), Form.MONOTONE),
+    effect=Approximate(_half_ulp(lambda x, y, difference: _is_sum(x, -y, difference)), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
 )
@@ -248,17 +273,6 @@ def power(x: Array, y: Array, *, any_operands: Older = False) -> Array:
     return np.power(np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x), y)
 
 
-def _products(sample: Sample) -> Interval | None:
-    """Half an ulp. An f64 holds any product of narrower floats, and no precision changes one that the result holds."""
-    ends, product = ulps(0.5).permitted(sample), sample.reference
-    if not ends or sample.format.bits == 64:
-        return ends
-    out = sample.keywords["out"]
-    held = np.logical_and.reduce(np.broadcast_arrays(*(rounded(x, out) == x for x in (*sample.operands[:2], product))))
-    exact = held & (np.abs(product) >= sample.format.normal_min)
-    return np.where(exact, product, ends[0]), np.where(exact, product, ends[1])
-
-
 def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | None:
     check_scalar(shift)
     for factor in (x, y):
@@ -272,7 +286,7 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     "in ~in i8! -> out",
     {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
     _mul_rules,
-    effect=Approximate(Accuracy(_products), Form.MULTIPLICATION),
+    effect=Approximate(_half_ulp(lambda *_: np.True_), Form.MULTIPLICATION),
     floats=Floats.NATIVE,
     operands={2: uses.PRODUCT_SHIFT},
     broadcasts=True,
