@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tosaref.compare.arrangements import Arrangements
 from tosaref.compare.compilation import MOST_ERRORS, compiled, explained, prepared, read_compilation
 from tosaref.compare.counterexamples import show
 from tosaref.compare.first_difference import first_difference
@@ -187,11 +188,15 @@ def _outcome(
         inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
         if counterpart.errors:
             return Outcome([compiled_finding(error) for error in counterpart.errors[:MOST_ERRORS]], inputs)
-        pair = pairs[function] = Pair(function, counterpart, trial.criteria)
+        pairs[function] = Pair(function, counterpart, trial.criteria)
+        arranged = Arrangements(pairs[function], trial.search.alias)
         if inputs is None:
-            return search(function, pair.judge, trial.search)
-        outcome = Outcome(inputs=inputs, tried=1)
-        outcome.findings = outcome.noting(pair.judge(inputs))
+            outcome = search(function, arranged.judge, trial.search, counterpart)
+        else:
+            outcome = Outcome(inputs=inputs, tried=1)
+            outcome.findings = outcome.noting(arranged.judge(inputs))
+        pairs[function] = arranged.pair
+        outcome.notes.update(dict.fromkeys(arranged.assumptions))
         return outcome
     except UsageError:
         raise

@@ -43,6 +43,7 @@ class Search:
     runs: int | None = None
     seconds: float | None = None
     finite: bool = False
+    alias: bool = False
     shrink: bool = True
     progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
@@ -84,9 +85,11 @@ def is_wrong(findings: list[Finding]) -> bool:
     return any(STATUS[finding.kind] == WRONG for finding in findings)
 
 
-def search(function: Function, judge: Callable[[list[Array]], Judgement], options: Search) -> Outcome:
+def search(
+    function: Function, judge: Callable[[list[Array]], Judgement], options: Search, after: Function | None = None
+) -> Outcome:
     """Judge inputs on which `function` is defined, until some are wrong."""
-    stream = Inputs(function, options.seed, options.finite, options.runs)
+    stream = Inputs(function, options.seed, options.finite, options.runs, after)
     runs = options.runs or (None if options.seconds else stream.total or _DEFAULT_RUNS)
     floor = (stream.total or _SMALL_RUNS) if _work(function) <= _SMALL_WORK else 0
     clock = time.monotonic if options.seconds else time.thread_time

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     runs: int | None
     time: float | None
     finite: bool
+    alias: bool
     rtol: float | None
     atol: float | None
     ignore_types: bool
@@ -30,7 +31,7 @@ class Options(TypedDict, total=False):
 
 _FIELDS = {"time": "seconds"}
 """The field of an option, where it has another name."""
-_RECORDED = {"ignore_types": Case.has, "finite": Case.has, "rtol": Case.number, "atol": Case.number}
+_RECORDED = {"ignore_types": Case.has, "alias": Case.has, "finite": Case.has, "rtol": Case.number, "atol": Case.number}
 """The options that a case needs to fail again, and how each is read from its flags."""
 
 

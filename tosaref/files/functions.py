@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from tosaref.dialects import installed
 from tosaref.dialects.memref.layouts import buffer_holding
 from tosaref.files.arrays import decoded
+from tosaref.files.placements import Placement
 from tosaref.ir import (
     Array,
     Block,
@@ -41,7 +43,14 @@ class Function:
     def __init__(self, module: Operation, op: Operation, settings: Settings, symbols: Symbols) -> None:
         self.module, self.op, self.settings = module, op, settings
         self.name: str = op.get("sym_name")
+        self.placement = Placement(())
         self.machine = Machine(module, installed(), settings, symbols=symbols)
+
+    def placed(self, placement: Placement) -> Function:
+        """The same function, called with its memref arguments in these places."""
+        other = copy(self)
+        other.placement = placement
+        return other
 
     @cached_property
     def reach(self) -> Operation:
@@ -94,11 +103,11 @@ class Function:
 
     def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None, read: bool = True) -> list[Any]:
         """The outputs, with any poison that they hold. A memref stays one if it is freed, or without `read`."""
-        arguments = [
-            _argument(value, type_, machine or self.machine)
-            for value, type_ in zip(inputs, self.verified().signature.inputs)
-        ]
-        results = (machine or self.machine).run(self.op, arguments)
+        machine, types = machine or self.machine, self.verified().signature.inputs
+        views = self.placement.views(inputs, types, machine)
+        arguments = [views.get(n) or _argument(*given, machine) for n, given in enumerate(zip(inputs, types))]
+        with self.placement.guarding(views, self.op):
+            results = machine.run(self.op, arguments)
         outputs = [*results, *(argument for argument in arguments if type(argument) is MemRef)]
         return [
             value.read() if read and type(value) is MemRef and not value.allocation.forbidden else value

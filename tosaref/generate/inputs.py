@@ -10,6 +10,7 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.generate import values
+from tosaref.generate.directed import Directions, reduces
 from tosaref.generate.domains import constants, domains, static_sizes
 from tosaref.generate.values import Source, Style
 from tosaref.ir import Array, Domain, Error, InconclusiveError, shape_of, static_shape
@@ -70,8 +71,23 @@ class Inputs:
 
     def __iter__(self) -> Iterator[list[Array]]:
         if self.total is not None:
-            yield from self._all()
-            return
+            return self._all()
+        if self.after and any(reduces(op) for function in (self.function, self.after) for op in function.reach.walk()):
+            return self._with_aims(Directions(self.sources, (self.function.op, self.after.op), self.seed))
+        return self._ordinary()
+
+    def _with_aims(self, directions: Directions) -> Iterator[list[Array]]:
+        """An aimed set has the sizes and scalars of the ordinary one before it, on which the function was defined."""
+        aims, refusals = directions.schedule(), self._refusals
+        for inputs in self._ordinary():
+            yield inputs
+            defined, refusals = self._refusals == refusals, self._refusals
+            if defined and directions.targets(inputs) and (aim := next(aims)):
+                yield directions.aimed(aim, inputs)
+                # That an aimed set was refused says nothing about how tame the ordinary ones should be.
+                self._refusals = refusals
+
+    def _ordinary(self) -> Iterator[list[Array]]:
         swept, pairs, caution = [0] * len(self.sources), iter(_EDGE_PAIRS), 0.0
         walk = self._constant_walk()
         quantized = any(source.zero_point is not None for source in self.sources)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -106,21 +107,41 @@ def conforming(memref: MemRef, type_: Type) -> MemRef:
     return memref if strides == memref.strides else memref.viewed(memref.offset, memref.shape, strides)
 
 
-def buffer_holding(value: Any, type_: Type, machine: Machine) -> MemRef:
-    """A new buffer of this type with a copy of `value`. Where the layout leaves a choice, it is row-major."""
-    layout = layout_of(type_)
-    if layout is None or getattr(type_, "layout", None) is None:
-        return MemRef.holding(value)
-    known = [(size, stride) for size, stride in zip(value.shape, layout.strides) if stride is not None and size]
-    extent = 1 + sum((size - 1) * abs(stride) for size, stride in known)
-    strides: list[int] = []
-    for size, stride in zip(reversed(value.shape), reversed(layout.strides)):
-        strides.insert(0, extent if stride is None else stride)
-        extent *= size if stride is None else 1
+@dataclass(frozen=True)
+class Spacing:
+    """Fills in what a layout leaves open: `gap` elements follow each row, and neighbours are `step` apart."""
+
+    offset: int = 0
+    gap: int = 0
+    step: int = 1
+    transposed: bool = False
+
+
+DENSE = Spacing()
+
+
+def strides_for(shape: Sequence[int], type_: Type, spacing: Spacing) -> Strided:
+    """A layout of this type in which no dynamic stride makes two elements meet."""
+    layout = strided_layout_of(type_)
+    known = [(size, stride) for size, stride in zip(shape, layout.strides) if stride is not None and size]
+    extent = (1 + sum((size - 1) * abs(stride) for size, stride in known)) * spacing.step + spacing.gap * bool(known)
+    strides = list(layout.strides)
+    for axis in range(len(shape))[:: 1 if spacing.transposed else -1]:
+        if strides[axis] is None:
+            strides[axis], extent = extent, extent * shape[axis] + spacing.gap
     below = sum((size - 1) * -stride for size, stride in known if stride < 0)
-    offset = below if layout.offset is None else layout.offset
-    if offset < below:
+    if layout.offset is not None and layout.offset < below:
         raise UnsupportedError(f"tosaref cannot allocate {type_}, which has elements before its start")
+    return Strided(tuple(strides), below + spacing.offset if layout.offset is None else layout.offset)
+
+
+def buffer_holding(value: Any, type_: Type, machine: Machine, spacing: Spacing = DENSE) -> MemRef:
+    """A new buffer of this type with a copy of `value`. Where the layout leaves a choice, `spacing` makes it."""
+    if layout_of(type_) is None or getattr(type_, "layout", None) is None:
+        return MemRef.holding(value)
+    layout = strides_for(value.shape, type_, spacing)
+    strides, offset = [stride or 0 for stride in layout.strides], layout.offset or 0
+    extent = 1 + sum((size - 1) * abs(stride) for size, stride in zip(value.shape, strides) if size)
     machine.reserve([offset + extent], data_of(value).dtype)
     return MemRef.holding(value, strides, offset)
 

@@ -97,7 +97,7 @@ def _operators(comparison: Comparison) -> list[str]:
 def _expected(comparison: Comparison) -> list[Array]:
     with suppress(Error):
         if comparison.function and comparison.inputs is not None:
-            return comparison.function.run(comparison.inputs)
+            return (comparison.pair.before if comparison.pair else comparison.function).run(comparison.inputs)
     return []
 
 
@@ -108,7 +108,8 @@ def _values(comparison: Comparison, compiler: Compiler) -> list[str]:
     with suppress(Error):
         program = output_program(comparison.before, compiler, comparison.after or "")
         for function in (f for _, f in program.functions if f.name == comparison.function.name):
-            actual = function.run(function.inputs(inputs))
+            placed = function.placed(comparison.pair.after.placement) if comparison.pair else function
+            actual = placed.run(function.inputs(inputs))
     groups = {"input": inputs, "expected": _expected(comparison), "actual": actual}
     lines = [_array(f"{name} {n} = ", array) for name, arrays in groups.items() for n, array in enumerate(arrays)]
     return ["## Expected and actual values", _fenced("\n".join(lines))]

@@ -149,4 +149,4 @@ class Lanes:
 
 
 def _overlap(a: MemRef, b: Any) -> bool:
-    return type(b) is MemRef and a.allocation is b.allocation and np.shares_memory(a.data, b.data)
+    return type(b) is MemRef and np.shares_memory(a.data, b.data)
