@@ -44,6 +44,7 @@ class BoundingMachine(Machine):
     """Its observer passes each lowered operation to `bounded`."""
 
     stepwise = True
+    weight = 12
 
     def __init__(self, function: Function, observer: Observer) -> None:
         plain = function.machine

@@ -98,7 +98,7 @@ class Function:
     def watched(self, observer: Observer) -> Machine:
         """A machine for `evaluate` that shows each operation to `observer`."""
         machine = Machine(self.module, self.machine.registry, self.settings, observer, self.machine.symbols)
-        machine.notes = self.machine.notes
+        machine.notes, machine.coverage = self.machine.notes, self.machine.coverage
         return machine
 
     def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None, read: bool = True) -> list[Any]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import Any
 
 from tosaref.ir import Block, InconclusiveError, Operation, ShapedType, shape_of
+from tosaref.runtime.work import METER
 
 STEPS_BETWEEN_UPDATES = 500_000
 STEPS_OF_GRACE = 2_000_000
@@ -55,18 +56,27 @@ class BudgetError(InconclusiveError):
     """A run was stopped. It may have been endless, or only long."""
 
 
+class ShareError(BudgetError):
+    """A run has used its share of a search's budget."""
+
+
 class Budget:
-    """Counts the steps that loops take in one run. Entering it starts a run."""
+    """Counts the steps that loops take in one run, and all of its work. Entering it starts a run."""
 
     def __init__(self, limit: int) -> None:
         self.limit = self._end = limit
         self.spent = self._next_look = 0
+        self.work, self.share = 0, inf
+        self.weight = 1
+        """How many times the work of a plain run this machine takes."""
         self._bar: Any = None
 
     def __enter__(self) -> None:
         self.spent, self._end, self._next_look = 0, self.limit, min(self.limit, STEPS_BETWEEN_UPDATES)
 
     def __exit__(self, *_: object) -> None:
+        METER.done += self.work * self.weight
+        self.work, self.share = 0, inf
         if self._bar is not None:
             self._bar.close()
             self._bar = None
@@ -76,6 +86,16 @@ class Budget:
         self.spent += steps
         if self.spent > self._next_look:
             self._look()
+
+    def charge(self, work: int) -> None:
+        self.work += work
+        if self.work > self.share:
+            self.afford(0)
+
+    def afford(self, work: int) -> None:
+        """Stop the run if its share does not cover this much more."""
+        if self.work + work > self.share:
+            raise ShareError("stopped a run that takes more than its share of the search")
 
     def foresee(self, ranges: Sequence[range], steps: int) -> None:
         """A loop calls this before it starts. One that cannot finish gets only a short time to show a fault."""

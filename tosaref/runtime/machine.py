@@ -33,6 +33,8 @@ from tosaref.ir import (
 )
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
+from tosaref.runtime.coverage import Coverage, is_comparison
+from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.observations import Observation, snapshot
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
@@ -49,6 +51,8 @@ _UNINITIALISED, _PARTLY_UNINITIALISED = "uninitialised data", "partly uninitiali
 class Machine:
     """Runs the functions of one verified module. Operations are prepared on first use and kept for later runs."""
 
+    weight = 1
+    """How many times the work of a plain run one of its runs takes."""
     stepwise = False
     """Whether a reduction must go through the kernels of its body at each step."""
 
@@ -72,6 +76,8 @@ class Machine:
         self.parallel = 0
         """How many parallel loops are open."""
         self.budget = Budget(settings.limits.loop_steps)
+        self.budget.weight = self.weight
+        self.coverage = Coverage()
         self._causes = Causes()
         self._functions: dict[Operation, Kernel] = {}
         self.scopes = 0
@@ -94,6 +100,7 @@ class Machine:
     def run(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
         """Call a function from a fresh state."""
         self.state, self._deferred, self.observations, self.parallel = {}, None, [], 0
+        self.budget.share = share_of(function)
         with np.errstate(all="ignore"), self.budget:
             results = self.call(function, arguments)
         if self._deferred:
@@ -156,6 +163,7 @@ class Machine:
 
     def region(self, region: Region) -> Kernel:
         """Prepare a region: a function from its arguments to the operands of the terminator that ends it."""
+        self.coverage.blocks.update(dict.fromkeys(region))
         if len(region) == 1 and not (region[0].operations and region[0].operations[-1].successors):
             return self.block(region[0])
         shared = {value for block in region for value in _used_from_outside(block)}
@@ -180,12 +188,14 @@ class Machine:
         finish = _fetcher(last.operands if last else [])
         dead = _last_uses(block, shared)
         steps = [
-            (op, self.kernel(op), _fetcher(op.operands), op.results[0] if len(op.results) == 1 else None, dead.get(op))
+            (op, self._counted(op), _fetcher(op.operands), op.results[0] if len(op.results) == 1 else None, dead.get(op))
             for op in operations
         ]
-        parameters = block.arguments
+        parameters, passes, charge, work = block.arguments, self.coverage.passes, self.budget.charge, work_of(block)
 
         def run(*arguments: Any) -> Any:
+            passes[block] += 1
+            charge(work)
             values = self.values
             values.update(zip(parameters, arguments))
             op = None
@@ -209,6 +219,12 @@ class Machine:
 
         return run
 
+    def _counted(self, op: Operation) -> Kernel:
+        kernel = self.kernel(op)
+        if is_comparison(op):
+            kernel = self.coverage.probed(op, kernel)
+        return measured(op, kernel, self.budget.charge) if is_measured(op) else kernel
+
     def reserve(self, shape: Sequence[int], dtype: np.dtype[Any]) -> None:
         """Refuse an array beyond the limit, before it is allocated. Results of static shape are checked already."""
         if len(shape) > HIGHEST_RANK:
@@ -222,6 +238,7 @@ class Machine:
                 f"a tensor of shape {list(map(int, shape))} takes {size:,} bytes, more than the limit of {limit:,}; "
                 "raise it with --max-tensor-bytes"
             )
+        self.budget.afford(size // ELEMENTS_PER_UNIT)
 
     def cause(self, op: Operation, what: str) -> Array:
         """The handle for elements that `op` leaves undefined. `what` is like "poison (shift too far)"."""

@@ -74,6 +74,7 @@ def sequential(op: Operation, machine: Machine) -> Kernel:
     body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, steps_of(op.body)
     single, in_place = len(op.results) == 1, updated_in_place(op)
     short = machine.budget.limit // cost
+    machine.coverage.loops.add(op.body)
 
     def loop(span: range, held: Callable[[int], Any], carried: Sequence[Any]) -> Any:
         if span.stop - span.start > short:

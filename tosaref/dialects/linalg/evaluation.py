@@ -55,6 +55,7 @@ class Evaluation:
         self.machine.budget.foresee([range(sizes[loop]) for loop in steps], cost)
         for point in points([sizes[loop] for loop in steps]):
             self.machine.budget.spend(cost)
+            self.machine.budget.charge(cost)
             if indexed:
                 for loop, index in zip(steps, point):
                     indices[loop] = np.int64(index)

@@ -57,10 +57,13 @@ def over_lanes(outermost: Operation, machine: Machine) -> Callable[[], bool] | N
             return False
         for axis, lane in zip(lanes, np.ix_(*(ranges[axis] for axis in lanes))):
             values[variables[axis]] = lane
+        for depth, loop in enumerate(loops):
+            machine.coverage.passes[loop.body] += count_of(ranges[: depth + 1])
         cost = steps_over_lanes(len(inner), count)
         machine.budget.foresee([ranges[axis] for axis in steps], cost)
         for point in points([ranges[axis] for axis in steps]):
             machine.budget.spend(cost)
+            machine.budget.charge(cost)
             for axis, index in zip(steps, point):
                 values[variables[axis]] = np.int64(index)
             body(values[variables[-1]])

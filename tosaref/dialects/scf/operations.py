@@ -167,6 +167,7 @@ def _verify_while(op: Operation, machine: Machine) -> None:
 @DIALECT.operation("scf.while", verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE)
 def _while(op: Operation, machine: Machine) -> Kernel:
     before, after = arms(op, machine)
+    machine.coverage.loops.add(op.regions[1][0])
     cost = sum(steps_of(region[0]) for region in op.regions)
 
     def run(*carried: Any) -> Any:

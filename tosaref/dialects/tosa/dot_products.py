@@ -10,6 +10,7 @@ import numpy as np
 from tosaref.dialects.tosa.blocks import BLOCK, blocks
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak
+from tosaref.runtime.work import METER, PRODUCTS_PER_UNIT
 from tosaref.ir import Array, Type, UnsupportedError, integer_range
 
 _F64: np.dtype[Any] = np.dtype(np.float64)
@@ -71,6 +72,7 @@ class Contraction:
         sums = np.empty((*positions, columns), self.result)
         sound = np.ones(sums.shape if self.risky else (), bool)
         stacked = self.matrix.ndim == 3
+        METER.done += rows.size * columns // PRODUCTS_PER_UNIT
         for index in blocks(positions, rows_at_once(terms, columns)):
             matrix = self.matrix[index[0]] if stacked else self.matrix
             block = rows[index].astype(self.carrier, order="C", copy=False).reshape(*matrix.shape[:-2], -1, terms)
