@@ -62,10 +62,11 @@ def test_time_ends_the_search_before_runs_does():
     assert compared(MAXIMUM, MAXIMUM, runs=1000, time=1e-9).json()["inputs"]["tried"] == 1
 
 
-def test_a_slow_machine_still_tries_a_small_program_many_times(monkeypatch):
-    ticks = count()
-    monkeypatch.setattr("time.thread_time", lambda: next(ticks) * 0.02)
-    assert compared(MAXIMUM, MAXIMUM).json()["inputs"]["tried"] == 64
+def test_a_slow_machine_gives_the_same_report(monkeypatch):
+    usual, ticks = compared(MAXIMUM, MAXIMUM).json(), count()
+    for clock in ("thread_time", "process_time", "monotonic", "perf_counter"):
+        monkeypatch.setattr(f"time.{clock}", lambda: next(ticks))
+    assert compared(MAXIMUM, MAXIMUM).json() == usual
 
 
 @pytest.mark.parametrize("flag", ["--time", "--rtol", "--atol", "--runs", "--timeout"])

@@ -10,6 +10,7 @@ from pathlib import Path
 from tosaref.compare.arrangements import Arrangements
 from tosaref.compare.compilation import MOST_ERRORS, compiled, explained, prepared, read_compilation
 from tosaref.compare.counterexamples import show
+from tosaref.compare.extent import listed
 from tosaref.compare.first_difference import first_difference
 from tosaref.compare.idle_passes import mind_idleness
 from tosaref.compare.refinement import Pair, compiled_finding
@@ -23,6 +24,8 @@ from tosaref.files.given import given_inputs
 from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnsupportedError, UsageError
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
+
+_ASSUMPTIONS = ("--finite", "--range", "--shape")
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
         findings += map(Finding.of, (*before.faults, *after.faults))
     report = Report.of(findings, [*before.notes, *after.notes])
     _count(report, [outcome for _, outcome in outcomes], trial)
+    _name_uncompared(report, before, [function for _, function in chosen])
     function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
     runs = 0
     if trial.inputs is None and outcome.inputs:
@@ -191,7 +195,7 @@ def _outcome(
         pairs[function] = Pair(function, counterpart, trial.criteria)
         arranged = Arrangements(pairs[function], trial.search.alias)
         if inputs is None:
-            outcome = search(function, arranged.judge, trial.search, counterpart)
+            outcome = search(function, arranged.judge, trial.search, pairs[function])
         else:
             outcome = Outcome(inputs=inputs, tried=1)
             outcome.findings = outcome.noting(arranged.judge(inputs))
@@ -202,6 +206,15 @@ def _outcome(
         raise
     except Error as error:
         return Outcome([Finding.of(error)], inputs)
+
+
+def _name_uncompared(report: Report, before: Program, chosen: Sequence[Function]) -> None:
+    """Name the functions that have a body, and that were neither chosen nor are called by one that was."""
+    others = [function for _, function in before.functions if function not in chosen and function.op.regions[0]]
+    reached = {op for function in chosen if others for op in function.reach.body.operations}
+    if names := [function.name for function in others if function.op not in reached]:
+        report.details["not_compared"] = names
+        report.notes.append(f"not compared: {listed(f'@{name}' for name in names)}")
 
 
 def _count(report: Report, outcomes: Sequence[Outcome], trial: Trial) -> None:
@@ -219,10 +232,15 @@ def _count(report: Report, outcomes: Sequence[Outcome], trial: Trial) -> None:
     every = "all " if all(outcome.exhaustive for outcome in outcomes) and compared > 1 else ""
     kind = "possible" if every else "generated"
     report.summary = f"the outputs{functions} agree on {every}{compared:,} {kind} input set{'s' * (compared != 1)}"
-    if skipped:
-        report.notes.append(
-            f"skipped {skipped:,} of {tried:,} generated input sets, on which the source is not defined"
-        )
+    oversized = sum(outcome.oversized for outcome in outcomes)
+    reasons = {"on which the source is not defined": skipped - oversized, "too large or long to run": oversized}
+    report.notes += [f"skipped {n:,} of {tried:,} generated input sets, {why}" for why, n in reasons.items() if n]
+    extents = [outcome.extent for outcome in outcomes if outcome.extent and not outcome.findings]
+    report.notes += [note for extent in extents for note in extent.notes()]
+    report.details["coverage"] = [extent.json() for extent in extents]
+    assumed = report.details["assumed"] = [flag for flag in trial.flags if flag.partition("=")[0] in _ASSUMPTIONS]
+    if stated := [flag for flag in assumed if flag != "--finite"]:
+        report.notes.append(f"assumed {' '.join(stated)}")
     if trial.search.finite:
         report.notes.append("generated inputs held no NaN or infinity")
     if undecided and compared:

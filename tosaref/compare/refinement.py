@@ -53,6 +53,8 @@ class Pair:
             raise InconclusiveError(f"@{before.name} has no results and no memref arguments to compare").at(before.op)
         positions = self.correspondence.positions
         self.producers = [(producer(before, n), producer(after, position)) for n, position in enumerate(positions)]
+        self.expected: Sequence[Array] = ()
+        """The source's outputs on the latest inputs."""
         self._recorder: Recorder | None = None
         """Made when outputs first differ, since recording costs time and memory."""
 
@@ -77,7 +79,7 @@ class Pair:
 
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
-        expected = self.before.run(inputs)
+        expected = self.expected = self.before.run(inputs)
         try:
             outputs, finals = self.outputs(inputs, expected, self._recorder)
         except Error as error:

@@ -3,36 +3,52 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from math import prod
+from itertools import count, islice
+from typing import TypeVar
 
+from tosaref.compare.effort import Effort
+from tosaref.compare.extent import Extent
 from tosaref.compare.outputs import Judgement
+from tosaref.compare.refinement import Pair
 from tosaref.compare.shrinker import shrunk
 from tosaref.files import Function
 from tosaref.generate.inputs import Inputs, none_usable
-from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnpredictableError, shape_of
+from tosaref.generate.steering import Steering
+from tosaref.ir import (
+    Array,
+    Error,
+    Finding,
+    IllegalError,
+    InconclusiveError,
+    LimitError,
+    UnpredictableError,
+    UnsupportedError,
+    UsageError,
+)
 from tosaref.report import STATUS, WRONG
+from tosaref.runtime.budget import ShareError
+from tosaref.runtime.coverage import Coverage
+from tosaref.runtime.work import SECOND
 
-# The default budget is in the thread's CPU time, so that a loaded machine tries as much as an idle one.
 _DEFAULT_RUNS = 512
-_DEFAULT_SECONDS = 0.5
+_DEFAULT_WORK = 0.7 * SECOND
 _FEWEST_RUNS = 3
-_PATIENT_SECONDS = 8.0
-"""By default, a slow program still gets `_FEWEST_RUNS` comparisons, unless they take longer than this."""
-_SMALL_WORK = 64
-_SMALL_RUNS = 64
-_SMALL_SECONDS = 4.0
-"""A program of no more than `_SMALL_WORK` gets `_SMALL_RUNS` on a slow machine too, unless they take this long."""
+_PATIENT_WORK = 3 * SECOND
+"""By default, a slow program still gets `_FEWEST_RUNS` comparisons, unless they take more than this."""
+_UNCONVINCED_WORK = 6 * SECOND
+_UNCOVERED_SCALE = 1.75
+"""The budget grows by this while some compiled code has not run, or a loop has not run twice."""
 _CONVINCING_RUNS = 16
 """So many comparisons make an `ok`, even if more input sets could not be judged."""
-_ELEMENTS_PER_OPERATION = 2000
-_SHRINKING_WORK = 20_000
+_UNSTEERED_RUNS = 24
 _SHRINKING_TRIES = 300
-_SHRINKING_SECONDS = 3.0
-"""A backstop for loops and float judgements, whose cost `_work` does not see."""
-_FEWEST_SHRINKS = 8
+_SHRINKING_WORK = 1.5 * SECOND
+_FEWEST_SHRINKS = 4
+
+Judge = Callable[[list[Array]], Judgement]
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,8 @@ class Search:
     finite: bool = False
     alias: bool = False
     shrink: bool = True
+    scale: float = 1
+    """Multiplies the default budget."""
     progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
 
@@ -56,7 +74,10 @@ class Outcome:
     inputs: list[Array] | None = None
     tried: int = 0
     skipped: int = 0
+    oversized: int = 0
+    """Those of the skipped that passed a limit or their share of the budget, or that tosaref cannot run."""
     undecided: int = 0
+    extent: Extent | None = None
     exhaustive: bool = False
     notes: dict[str, None] = field(default_factory=dict)
     tight: float | None = None
@@ -85,78 +106,158 @@ def is_wrong(findings: list[Finding]) -> bool:
     return any(STATUS[finding.kind] == WRONG for finding in findings)
 
 
-def search(
-    function: Function, judge: Callable[[list[Array]], Judgement], options: Search, after: Function | None = None
-) -> Outcome:
-    """Judge inputs on which `function` is defined, until some are wrong."""
-    stream = Inputs(function, options.seed, options.finite, options.runs, after)
-    runs = options.runs or (None if options.seconds else stream.total or _DEFAULT_RUNS)
-    floor = (stream.total or _SMALL_RUNS) if _work(function) <= _SMALL_WORK else 0
-    clock = time.monotonic if options.seconds else time.thread_time
-    outcome, refusal, started = Outcome(), None, clock()
-    for inputs in islice(stream, runs):
-        outcome.tried += 1
-        if options.progress:
-            options.progress(f"@{function.name}: input set {outcome.tried:,}")
-        judging = time.thread_time()
+def search(function: Function, judge: Judge, options: Search, pair: Pair | None = None) -> Outcome:
+    """Judge inputs on which `function` is defined, until some are wrong. With the `pair`, its coverage leads."""
+    searcher = _Searcher(function, judge, options, pair)
+    try:
+        return searcher.outcome_of_all()
+    finally:
+        searcher.coverage.meetings = None
+
+
+class _Searcher:
+    def __init__(self, function: Function, judge: Judge, options: Search, pair: Pair | None) -> None:
+        self.function, self.judge, self.options, self.pair = function, judge, options, pair
+        after = pair.after if pair else None
+        self.stream = Inputs(function, options.seed, options.finite, options.runs, after)
+        self.steering, self.effort = Steering(self.stream.sources), Effort(function, after)
+        self.coverage = after.machine.coverage if after else Coverage()
+        self.extent = Extent(function, after)
+        self.outcome = Outcome(extent=self.extent)
+        self.refusals: list[Error] = []
+        """The first few that differ."""
+        self.started = time.monotonic() if options.seconds else 0
+
+    def outcome_of_all(self) -> Outcome:
+        outcome, options = self.outcome, self.options
+        for inputs, steered in islice(self._input_sets(), options.runs):
+            outcome.tried += 1
+            if options.progress:
+                options.progress(f"@{self.function.name}: input set {outcome.tried:,}")
+            judgement = self._judgement(inputs, steered)
+            if judgement and is_wrong(judgement.findings):
+                outcome.unshrunk, self.coverage.meetings = inputs, None
+                if options.shrink and self.effort.latest * _FEWEST_SHRINKS < _SHRINKING_WORK:
+                    inputs, judgement = _simplest(self.function, self.judge, inputs, judgement, self.effort)
+                outcome.findings, outcome.inputs = outcome.noting(judgement), inputs
+                return outcome
+            self._count(inputs, judgement)
+            if self._is_spent():
+                break
+        outcome.exhaustive = outcome.tried == self.stream.total and not outcome.undecided + outcome.oversized
+        outcome.findings = self._doubts()
+        return outcome
+
+    def _input_sets(self) -> Iterator[tuple[list[Array], bool]]:
+        """Each set, and whether it is a mutant. Their order does not depend on the budget."""
+        for number, inputs in enumerate(_drawn(self.stream), 1):
+            yield inputs, False
+            if number >= _UNSTEERED_RUNS and self.stream.total is None and (mutant := next(self.steering.mutants)):
+                yield mutant, True
+
+    def _judgement(self, inputs: list[Array], steered: bool) -> Judgement | None:
+        """None for a set that is skipped."""
+        self.coverage.passes.clear()
+        self.coverage.meetings = {}
         try:
-            judgement = judge(inputs)
-        except (IllegalError, UnpredictableError, InconclusiveError) as error:
+            with self.effort.on(inputs, last=self.outcome.tried in (self.options.runs, self.stream.total)):
+                judgement = _within_memory(self.judge, inputs)
+            if usage := next((each for each in judgement.findings if each.kind == UsageError.verdict), None):
+                raise LimitError(usage.detail, usage.location)
+        except Error as error:
             if not inputs:
                 raise
-            stream.refused()
-            judgement = Judgement([Finding.of(error)] if isinstance(error, InconclusiveError) else [])
-            if not judgement.findings:
-                outcome.skipped += 1
-                refusal = refusal or error
-        if is_wrong(judgement.findings):
-            outcome.unshrunk = inputs
-            if options.shrink and (time.thread_time() - judging) * _FEWEST_SHRINKS < _SHRINKING_SECONDS:
-                inputs, judgement = _simplest(function, judge, inputs, judgement)
-            outcome.findings, outcome.inputs = outcome.noting(judgement), inputs
-            return outcome
-        if findings := outcome.noting(judgement):
+            if not steered:
+                self.stream.refused()
+            self.steering.saw(inputs, {})
+            if isinstance(error, InconclusiveError) and not isinstance(error, ShareError):
+                return Judgement([Finding.of(error)])
+            self.outcome.oversized += not isinstance(error, IllegalError | UnpredictableError)
+            _remember(self.refusals, error)
+            return None
+        self.steering.saw(inputs, self.coverage.meetings)
+        return judgement
+
+    def _count(self, inputs: list[Array], judgement: Judgement | None) -> None:
+        outcome, pair = self.outcome, self.pair
+        if judgement and not outcome.noting(judgement):
+            self.effort.finished()
+            self.extent.add(inputs, pair.expected if pair and not pair.before.machine.observations else None)
+            return
+        self.effort.unfinished()
+        if judgement:
             outcome.undecided += 1
-            outcome.findings = outcome.findings or findings
-        if _spent(options, outcome, clock() - started, floor):
-            break
-    outcome.exhaustive = outcome.tried == stream.total and not outcome.undecided
-    if outcome.convincing:
-        outcome.findings = []
-    elif refusal and not outcome.findings:
-        outcome.findings = [Finding.of(_never_defined(function, outcome.tried, refusal))]
-    return outcome
+            outcome.findings = outcome.findings or judgement.findings
+        else:
+            outcome.skipped += 1
+
+    def _is_spent(self) -> bool:
+        options, outcome = self.options, self.outcome
+        if options.runs or options.seconds:
+            return options.seconds is not None and time.monotonic() - self.started >= options.seconds
+        runs = 0 if self.stream.total else outcome.tried / (_DEFAULT_RUNS * options.scale)
+        work = self.effort.spent / options.scale
+        if outcome.compared < _FEWEST_RUNS or not outcome.convincing:
+            return runs >= 1 or work >= (_PATIENT_WORK if outcome.convincing else _UNCONVINCED_WORK)
+        used = max(runs, work / _DEFAULT_WORK)
+        if not 1 <= used < _UNCOVERED_SCALE:
+            return used >= 1
+        return not (self.stream.total or self.extent.never_ran or self.extent.never_repeated)
+
+    def _doubts(self) -> list[Finding]:
+        """Why a search that found no fault is still no `ok`."""
+        outcome, function = self.outcome, self.function
+        if not outcome.convincing:
+            return outcome.findings or [Finding.of(_never_defined(function, outcome.tried, self.refusals))]
+        if not outcome.exhaustive and (why := self.extent.hollowness(bool(outcome.skipped))):
+            return [Finding.of(InconclusiveError(f"{why}; give inputs with -i, --shape or --range").at(function.op))]
+        return []
 
 
-def _spent(options: Search, outcome: Outcome, seconds: float, floor: int) -> bool:
-    if options.runs or options.seconds:
-        return options.seconds is not None and seconds >= options.seconds
-    if outcome.compared < _FEWEST_RUNS or not outcome.convincing:
-        return seconds >= _PATIENT_SECONDS
-    return seconds >= (_SMALL_SECONDS if outcome.tried < floor else _DEFAULT_SECONDS)
+def _drawn(stream: Inputs) -> Iterator[list[Array]]:
+    """The stream. Where a size that it chose passes a limit, it starts again from another seed."""
+    for attempt in count():
+        drawn = 0
+        try:
+            for inputs in stream:
+                drawn += 1
+                yield inputs
+            return
+        except LimitError:
+            if not drawn + attempt:
+                raise
+            if not drawn:
+                return
+            stream.seed += 1
 
 
-def _work(function: Function) -> int:
-    """Roughly what a run costs, in operations on small tensors. Unlike a time, it is the same on every machine."""
-    ops = list(function.op.walk())
-    values = [*function.op.body.arguments, *(value for op in ops for value in op.results)]
-    elements = sum(prod(size or 1 for size in shape_of(value.type) or ()) for value in values)
-    return len(ops) + elements // _ELEMENTS_PER_OPERATION
+def _within_memory(run: Callable[[list[Array]], Result], inputs: list[Array]) -> Result:
+    try:
+        return run(inputs)
+    except MemoryError:
+        raise LimitError("a run needs more memory than there is") from None
+
+
+def _remember(refusals: list[Error], error: Error) -> None:
+    if len(refusals) < _FEWEST_RUNS and all(error.message != other.message for other in refusals):
+        refusals.append(error)
 
 
 def _simplest(
-    function: Function, judge: Callable[[list[Array]], Judgement], inputs: list[Array], judgement: Judgement
+    function: Function, judge: Judge, inputs: list[Array], judgement: Judgement, effort: Effort
 ) -> tuple[list[Array], Judgement]:
     """Simpler inputs that show the same kind of fault in the same place, and their judgement."""
     fault = next((each.kind, each.location) for each in judgement.findings if is_wrong([each]))
-    deadline = time.thread_time() + _SHRINKING_SECONDS
+    effort.finished()
+    end = effort.spent + _SHRINKING_WORK
 
     def fails(candidate: list[Array]) -> bool:
         nonlocal judgement
-        if time.thread_time() > deadline:
+        if effort.spent > end:
             return False
         try:
-            latest = judge(candidate)
+            with effort.on(candidate):
+                latest = _within_memory(judge, candidate)
         except Error:
             return False
         if same := any((each.kind, each.location) == fault for each in latest.findings):
@@ -164,7 +265,7 @@ def _simplest(
         return same
 
     found = judgement
-    simplest = shrunk(function, inputs, fails, min(_SHRINKING_TRIES, _SHRINKING_WORK // _work(function)))
+    simplest = shrunk(function, inputs, fails, _SHRINKING_TRIES)
     if judgement is not found:
         judgement.findings = [as_found(finding, found.findings) for finding in judgement.findings]
     return simplest, judgement
@@ -177,26 +278,34 @@ def as_found(finding: Finding, originals: Sequence[Finding]) -> Finding:
     return replace(finding, deviation=twin and replace(twin, unshrunk=True))
 
 
-def _never_defined(function: Function, tried: int, first: Error) -> InconclusiveError:
+def _never_defined(function: Function, tried: int, refusals: Sequence[Error]) -> Error:
+    """A limit that every input passes in just the same way is the program's own, and is raised."""
+    first = refusals[0]
+    if len(refusals) == 1 and isinstance(first, UsageError):
+        raise first
+    if len(refusals) == 1 and isinstance(first, UnsupportedError):
+        return first
     return none_usable(f"@{function.name} gave no result on any of {tried} generated inputs", first)
 
 
 def defined_inputs(function: Function, seed: int, run: Callable[[list[Array]], object]) -> list[Array]:
     """The first generated inputs on which `run` finds the function defined."""
-    refusal, tried, started = None, 0, time.monotonic()
+    refusals: list[Error] = []
+    tried, effort = 0, Effort(function)
     stream = Inputs(function, seed, finite=True)
-    for inputs in islice(stream, _DEFAULT_RUNS):
+    for inputs in islice(_drawn(stream), _DEFAULT_RUNS):
         tried += 1
         try:
-            run(inputs)
-        except (IllegalError, UnpredictableError) as error:
+            with effort.on(inputs, last=tried == stream.total):
+                _within_memory(run, inputs)
+        except (IllegalError, UnpredictableError, LimitError, UnsupportedError, ShareError) as error:
             if not inputs:
                 raise
             stream.refused()
-            refusal = refusal or error
+            effort.unfinished()
+            _remember(refusals, error)
         else:
             return inputs
-        if time.monotonic() - started > _PATIENT_SECONDS and tried >= 2 * _FEWEST_RUNS:
+        if effort.spent > _UNCONVINCED_WORK and tried >= 2 * _FEWEST_RUNS:
             break
-    assert refusal
-    raise _never_defined(function, tried, refusal)
+    raise _never_defined(function, tried, refusals)

@@ -34,13 +34,13 @@ from tosaref.ir import (
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
 from tosaref.runtime.coverage import Coverage, is_comparison
-from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.observations import Observation, snapshot
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.shadows import HANDLE, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import MemRef, Shadowed
+from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
 
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
@@ -188,7 +188,13 @@ class Machine:
         finish = _fetcher(last.operands if last else [])
         dead = _last_uses(block, shared)
         steps = [
-            (op, self._counted(op), _fetcher(op.operands), op.results[0] if len(op.results) == 1 else None, dead.get(op))
+            (
+                op,
+                self._counted(op),
+                _fetcher(op.operands),
+                op.results[0] if len(op.results) == 1 else None,
+                dead.get(op),
+            )
             for op in operations
         ]
         parameters, passes, charge, work = block.arguments, self.coverage.passes, self.budget.charge, work_of(block)

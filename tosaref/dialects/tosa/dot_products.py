@@ -10,8 +10,8 @@ import numpy as np
 from tosaref.dialects.tosa.blocks import BLOCK, blocks
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak
-from tosaref.runtime.work import METER, PRODUCTS_PER_UNIT
 from tosaref.ir import Array, Type, UnsupportedError, integer_range
+from tosaref.runtime.work import METER, PRODUCTS_PER_UNIT
 
 _F64: np.dtype[Any] = np.dtype(np.float64)
 _CARRIERS = ((2**24, np.float32), (2**53, np.float64), (2**63 - 1, np.int64))
