@@ -30,13 +30,17 @@ class Steering:
         self._sources = sources
         self._results: dict[Operation, set[bool]] = defaultdict(set)
         self._nearest: dict[Operation, tuple[float, list[Array]]] = {}
+        self._mutant: list[Array] | None = None
         self._latest: dict[Operation, float] = {}
+        """The distances on that mutant."""
         self._climbs = Counter[Operation]()
         self.mutants = self._mutants()
         """None while there is nothing to aim at."""
 
     def saw(self, inputs: list[Array], meetings: Mapping[Operation, Sequence[tuple[Any, Any, Any]]]) -> None:
-        self._latest = {}
+        latest: dict[Operation, float] = {}
+        if inputs is self._mutant:
+            self._latest = latest
         for op, met in meetings.items():
             if len(self._results[op]) == 2:
                 continue
@@ -44,7 +48,7 @@ class Steering:
             for _, _, result in plain:
                 self._results[op] |= {bool(result.any()), bool(result.all())}
             if gaps := [gap for left, right, _ in plain if isfinite(gap := _gap(left, right))]:
-                gap = self._latest[op] = min(gaps, key=abs)
+                gap = latest[op] = min(gaps, key=abs)
                 if op not in self._nearest or abs(gap) < abs(self._nearest[op][0]):
                     self._nearest[op] = gap, inputs
 
@@ -79,6 +83,7 @@ class Steering:
             with np.errstate(all="ignore"):
                 held = np.array([x], np.float64) if source.floating else np.array([(int(x) + 2**63) % 2**64 - 2**63])
                 mutant[position].flat[part] = source.fitted(held)[0]
+            self._mutant = mutant
             yield mutant
             if (gap := self._latest.get(op)) is not None:
                 tried[x] = gap
