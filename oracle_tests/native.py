@@ -45,10 +45,7 @@ def run_natively(text, inputs, **options):
 
 def run_all_natively(pairs, optimization=0, timeout=300):
     """`run_natively` for each pair of a text and its inputs, with one start of each tool."""
-    runner = Path(tool("mlir-runner-22")).resolve()
-    libraries = [next((runner.parents[1] / "lib").glob(pattern), None) for pattern in _LIBRARIES]
-    if None in libraries:
-        pytest.skip("mlir-runner's libraries are not installed")
+    runner, libraries = _runner()
     drivers = [_Driver(text, inputs) for text, inputs in pairs]
     if not drivers:
         return []
@@ -64,6 +61,22 @@ def run_all_natively(pairs, optimization=0, timeout=300):
         command += [f"--shared-libs={library}" for library in libraries]
         stream = io.BytesIO(_call(command, b"".join(driver.bytes for driver in drivers), timeout))
     return [[_decoded(stream, type_) for type_ in driver.outputs] for driver in drivers]
+
+
+def printed_natively(text):
+    """What @main prints."""
+    runner, libraries = _runner()
+    lowered = _call([mlir_opt(22), f"--pass-pipeline=builtin.module({','.join(PASSES)})"], text.encode(), 300)
+    command = [runner, "--entry-point-result=void", *(f"--shared-libs={library}" for library in libraries)]
+    return _call(command, lowered, 300).decode()
+
+
+def _runner():
+    runner = Path(tool("mlir-runner-22")).resolve()
+    libraries = [next((runner.parents[1] / "lib").glob(pattern), None) for pattern in _LIBRARIES]
+    if None in libraries:
+        pytest.skip("mlir-runner's libraries are not installed")
+    return runner, libraries
 
 
 def _call(command, given, timeout):

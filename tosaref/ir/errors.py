@@ -21,6 +21,8 @@ class Cause(StrEnum):
     """The number or the kind of the arguments or results."""
     POISON = auto()
     """An undefined element is used."""
+    RACE = auto()
+    """Two iterations of a parallel loop touch one element, and one changes it."""
     UNREADABLE = auto()
     """A compiler cannot read its own output."""
 

@@ -69,6 +69,8 @@ class Report:
     body: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     again: str = ""
+    printed: str = ""
+    """What the program printed. It comes first, so that FileCheck finds nothing before it."""
     survey: Callable[[], Survey] | None = field(default=None, repr=False, compare=False)
     """Measures what a plot shows, where the findings do not hold it all."""
 
@@ -95,7 +97,8 @@ class Report:
         head = [text for finding in self.findings for text in (str(finding), _pattern_text(finding.deviation))]
         head = head or [": ".join(filter(None, (self.verdict, self.summary)))]
         notes = "\n".join(f"note: {note}" for note in self.notes)
-        return "\n\n".join(filter(None, (*head, self.body, notes, self.again and f"again: {self.again}")))
+        parts = (self.printed.removesuffix("\n"), *head, self.body, notes, self.again and f"again: {self.again}")
+        return "\n\n".join(filter(None, parts))
 
 
 def table(rows: Iterable[Sequence[object]], headers: Sequence[str], numbers_from: int | None = None) -> str:

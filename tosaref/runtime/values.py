@@ -7,13 +7,14 @@ a shadow, for poison, uninitialised elements or permitted error, is `Shadowed`. 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tosaref.ir import Array, UnpredictableError
+from tosaref.runtime.races import MARKS, ParallelLoop
 from tosaref.runtime.shadows import HANDLE
 
 
@@ -63,6 +64,15 @@ class Allocation:
     """Why it may not be deallocated."""
     scope: int = 0
     """If it is on the stack, `Machine.scopes` at the time that it was made."""
+    loops: dict[ParallelLoop, Array] = field(default_factory=dict)
+    """The open parallel loops whose iterations share it, each with its marks."""
+    marks: list[Array] = field(default_factory=list)
+    """One array for each depth of those loops. It is kept, so that entering a loop costs the same for any size."""
+
+    def watch(self, loop: ParallelLoop) -> None:
+        if len(self.marks) == len(self.loops):
+            self.marks.append(np.zeros((len(self.data), MARKS), np.int64))
+        self.loops[loop] = self.marks[len(self.loops)]
 
 
 class Lens(NamedTuple):
@@ -70,6 +80,11 @@ class Lens(NamedTuple):
 
     start: int
     dtype: np.dtype[Any]
+
+    def grouped(self, flat: Array) -> Array:
+        """A view of what is kept for each byte, with an axis for the elements and one for their bytes."""
+        width = self.dtype.itemsize
+        return flat[self.start : len(flat) - (len(flat) - self.start) % width].reshape(-1, width, *flat.shape[1:])
 
 
 class MemRef:
@@ -93,9 +108,7 @@ class MemRef:
         self.lens = lens
         data, shadow = allocation.data, allocation.shadow
         if lens:
-            width = lens.dtype.itemsize
-            whole = slice(lens.start, data.size - (data.size - lens.start) % width)
-            data, shadow = data[whole].view(lens.dtype), shadow[whole].reshape(-1, width)
+            data, shadow = lens.grouped(data).reshape(-1).view(lens.dtype), lens.grouped(shadow)
         try:
             self.data, self.shadow, self.overhangs = self._view(data), self._view(shadow), False
         except (ValueError, TypeError, OverflowError):
@@ -145,12 +158,35 @@ class MemRef:
             reach += stride * (size - 1)
         return False
 
-    def read(self, index: Any = ...) -> Any:
-        """A copy of the elements at a NumPy index, which the caller has checked to be in bounds."""
+    def _mark(self, index: Any, changes: Any = None) -> None:
+        """Tell the open parallel loops of a read or, with `changes`, of a write."""
+        index = _with_bytes(_with_bytes(index) if self.lens else index)
+        for loop, flat in self.allocation.loops.items():
+            marks = self.lens.grouped(flat) if self.lens else flat
+            marks = marks if self.overhangs else self._view(marks)
+            marks[index] = loop.reads(marks[index]) if changes is None else loop.writes(marks[index], changes)
+
+    def _changes(self, value: Any, index: Any) -> Any:
+        """Which elements a write gives other bits. What is undefined before and after it does not change."""
+        old = np.asarray(self.data[index])
+        new, bits = np.asarray(data_of(value), old.dtype), f"u{old.itemsize}"
+        differs, fresh = old.view(bits) != new.view(bits), value.shadow == 0 if type(value) is Shadowed else True
+        if self.lens:
+            return np.where(self.shadow[_with_bytes(index)] != 0, np.expand_dims(fresh, -1), differs[..., None])
+        return np.where(self.shadow[index] != 0, fresh, differs)
+
+    def read(self, index: Any = None) -> Any:
+        """A copy of the elements at a NumPy index, which the caller has checked to be in bounds.
+
+        With no index it is a look at them all, which unlike the program's own `read(...)` takes part in no race.
+        """
+        racing, index = (None, ...) if index is None else (self.allocation.loops, index)
         if self.allocation.forbidden:
             raise UnpredictableError(f"reads a buffer that {self.allocation.forbidden}")
         if self.overhangs:
             index = self._positions(index)
+        if racing:
+            self._mark(index)
         data = self.data[index]
         shadow = self.shadow[_with_bytes(index)].max(axis=-1) if self.lens else self.shadow[index]
         if type(shadow) is not np.ndarray:
@@ -163,6 +199,8 @@ class MemRef:
             raise UnpredictableError(f"writes to a buffer that {self.allocation.forbidden or 'is constant'}")
         if self.overhangs:
             index = self._positions(index)
+        if self.allocation.loops:
+            self._mark(index, self._changes(value, index))
         if self.lens:
             shadow = value.shadow[..., None] if type(value) is Shadowed else 0
             self.data[index], self.shadow[_with_bytes(index)] = data_of(value), shadow

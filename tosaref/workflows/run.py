@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaref.compare.search import defined_inputs
+from tosaref.dialects.common.printout import printout
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, staged, write_numbered
 from tosaref.files.given import given_files, given_inputs
@@ -40,6 +41,7 @@ def run(
         expect_traceable(trace)
     spared = given_files(given)
     tracer = Tracer(function, sites(whole) if trace else [site] if site else []) if trace or site else None
+    machine = (tracer or function).machine
     outputs: list[Array] = []
     first: list[list[Array]] = []
 
@@ -52,6 +54,10 @@ def run(
         if given:
             attempt(given_inputs(function, given))
     except Error as error:
+        # With generated inputs, the error may be about another run than the last.
+        printed = printout(machine) if given or not function.signature.inputs else ""
+        if printed and not trace:
+            return _after(printed, Report.of([Finding.of(error)], program.notes))
         if not (trace and tracer and first):
             raise
         if not given and isinstance(tracer.failure, IllegalError | UnpredictableError):
@@ -59,7 +65,8 @@ def run(
                 tracer.run(first[0])
         with staged(trace, RUN, spared) as stage:
             tracer.fill(stage)
-        return Report.of([Finding.of(error)], [*program.notes, f"the trace up to the failure is in {trace}"])
+        notes = [*program.notes, f"the trace up to the failure is in {trace}"]
+        return _after(printed, Report.of([Finding.of(error)], notes))
     report = Report(
         notes=program.notes, summary=f"@{function.name} gave {len(outputs)} output{'s' * (len(outputs) != 1)}"
     )
@@ -84,6 +91,11 @@ def run(
     rows = [[d["name"], d["type"], d["min"], d["max"], _leading(array)] for d, array in zip(described, outputs)]
     report.details["outputs"] = described
     report.body = table(rows, ["output", "type", "min", "max", "elements"]) if rows else ""
+    return _after(printout(machine), report)
+
+
+def _after(printed: str, report: Report) -> Report:
+    report.printed = report.details["printed"] = printed
     return report
 
 

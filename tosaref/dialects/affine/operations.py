@@ -22,12 +22,12 @@ from tosaref.dialects.common.control import (
     expect_arms,
     expect_region,
     expect_types,
-    points,
     sequential,
     types_of,
 )
 from tosaref.dialects.common.in_place import Loop
 from tosaref.dialects.common.indexing import checked
+from tosaref.dialects.common.parallel import iterations
 from tosaref.dialects.func.syntax import TERMINATOR
 from tosaref.ir import (
     CONTROLS,
@@ -290,18 +290,17 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     loop = Parallel.of(op)
     ranges_at = _ranges(loop, lambda map_: _strict(map_, machine, "a bound"))
-    body, cost = machine.region(op.regions[0]), steps_of(op.body)
+    body, parallel = machine.region(op.regions[0]), iterations(op, machine, steps_of(op.body))
     kinds = list(zip(loop.reductions, types_of(op.results)))
     reductions = [machine.borrow(op, _REDUCTIONS[kind][0], [type_, type_], type_) for kind, type_ in kinds]
     identities = [_identity(kind, type_) for kind, type_ in kinds]
 
     def run(*operands: Any) -> Sequence[Any]:
-        ranges, totals = ranges_at(operands), identities
-        machine.budget.foresee(ranges, cost)
-        for point in points(ranges):
-            machine.budget.spend(cost)
-            parts = body(*map(np.int64, point))
-            totals = [combine(total, part) for combine, total, part in zip(reductions, totals, parts)]
+        totals = identities
+        with parallel(ranges_at(operands)) as points:
+            for point in points:
+                parts = body(*map(np.int64, point))
+                totals = [combine(total, part) for combine, total, part in zip(reductions, totals, parts)]
         return totals
 
     return as_results(op, run)

@@ -121,7 +121,7 @@ def _repack(packs: bool, op: Operation, machine: Machine) -> Kernel:
         def unpack(array: Array) -> Array:
             return array.transpose(tiling.axes).reshape(whole)[inside]
 
-        value = source.read() if type(source) is MemRef else source
+        value = source.read(...) if type(source) is MemRef else source
         value = rearranged(pack, value, *rest[:paddings]) if packs else rearranged(unpack, value)
         return value if isinstance(op.operands[1].type, TensorType) else destination.write(value)
 

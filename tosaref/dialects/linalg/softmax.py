@@ -59,7 +59,7 @@ def softmax(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any, output: Any) -> Any:
         if source.shape != output.shape:
             raise UnpredictableError(f"the operands' shapes differ: {shown(source.shape)} and {shown(output.shape)}")
-        value = source.read() if type(source) is MemRef else source
+        value = source.read(...) if type(source) is MemRef else source
         if 0 not in value.shape:
             powers = exp(subtract(value, folded(greater, value)))
             value = divide(powers, folded(add, powers))

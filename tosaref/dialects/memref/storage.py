@@ -9,6 +9,7 @@ import numpy as np
 from tosaref.dialects.common import shaped
 from tosaref.dialects.common.control import as_results, expect_region, types_of
 from tosaref.dialects.common.indexing import Access, Aligned, checked, expect_access, expect_alignment, expect_indices
+from tosaref.dialects.common.parallel import share
 from tosaref.dialects.common.shaped import own_type
 from tosaref.dialects.common.syntax import EXTRACT, MEASURE
 from tosaref.dialects.memref import DIALECT, syntax
@@ -150,7 +151,7 @@ def expect_same_shape(source: Any, target: Any) -> None:
 def _copy(op: Operation, machine: Machine) -> Kernel:
     def run(source: MemRef, target: MemRef) -> None:
         expect_same_shape(source, target)
-        target.write(source.read())
+        target.write(source.read(...))
 
     return run
 
@@ -208,6 +209,7 @@ def _get_global(op: Operation, machine: Machine) -> Kernel:
             memref = machine.state[definition] = buffer_holding(contents, op.results[0].type, machine)
             memref.allocation.constant = declared.constant
             memref.allocation.unfreeable = "is a global"
+        share(machine.state[definition], machine)
         return machine.state[definition]
 
     return run

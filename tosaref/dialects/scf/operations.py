@@ -16,11 +16,11 @@ from tosaref.dialects.common.control import (
     expect_region,
     expect_types,
     only_block,
-    points,
     sequential,
     types_of,
 )
 from tosaref.dialects.common.in_place import Loop
+from tosaref.dialects.common.parallel import iterations
 from tosaref.dialects.func.syntax import TERMINATOR
 from tosaref.dialects.scf import DIALECT, history, syntax
 from tosaref.dialects.scf.loop_nests import Counted, over_lanes
@@ -252,17 +252,16 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
 )
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     body, reductions = machine.region(op.regions[0]), arms(op.body.operations[-1], machine)
-    rank, cost, (span, held) = len(op.body.arguments), steps_of(op.body), _counter(op)
+    rank, (span, held) = len(op.body.arguments), _counter(op)
+    parallel = iterations(op, machine, steps_of(op.body))
 
     def run(*operands: Any) -> Sequence[Any]:
         bounds, totals = _bounds(machine, operands[: 3 * rank]), operands[3 * rank :]
-        ranges = [span(*bounds[axis::rank]) for axis in range(rank)]
-        machine.budget.foresee(ranges, cost)
-        for point in points(ranges):
-            machine.budget.spend(cost)
-            parts = body(*map(held, point))
-            if reductions:
-                totals = tuple(reduce(total, part)[0] for reduce, total, part in zip(reductions, totals, parts))
+        with parallel([span(*bounds[axis::rank]) for axis in range(rank)]) as points:
+            for point in points:
+                parts = body(*map(held, point))
+                if reductions:
+                    totals = tuple(reduce(total, part)[0] for reduce, total, part in zip(reductions, totals, parts))
         return totals
 
     return as_results(op, run)
@@ -322,7 +321,7 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
 def _forall(op: Operation, machine: Machine) -> Kernel:
     static = [bound for bounds in Forall.of(op).bounds.values() for bound in bounds]
     rank, dynamic = len(static) // 3, static.count(DYNAMIC)
-    cost = steps_of(op.body) + steps_of(op.body.operations[-1].body)
+    parallel = iterations(op, machine, steps_of(op.body) + steps_of(op.body.operations[-1].body))
     body, outputs = machine.region(op.regions[0]), op.body.arguments[rank:]
     insertions = [
         _insertion(insert, outputs.index(insert.operands[1]), machine)
@@ -333,14 +332,12 @@ def _forall(op: Operation, machine: Machine) -> Kernel:
         given, shared = iter(_bounds(machine, operands[:dynamic])), operands[dynamic:]
         bounds = [next(given) if bound == DYNAMIC else bound for bound in static]
         results = [MemRef.holding(output) for output in shared]
-        ranges = [_range(*bounds[axis::rank]) for axis in range(rank)]
-        machine.budget.foresee(ranges, cost)
-        for point in points(ranges):
-            machine.budget.spend(cost)
-            # No thread may count on seeing what another has inserted, so each gets the outputs as they began.
-            body(*map(np.int64, point), *shared)
-            for insertion in insertions:
-                insertion(results)
+        with parallel([_range(*bounds[axis::rank]) for axis in range(rank)], results) as points:
+            for point in points:
+                # No thread may count on seeing what another has inserted, so each gets the outputs as they began.
+                body(*map(np.int64, point), *shared)
+                for insertion in insertions:
+                    insertion(results)
         return [result.read() for result in results]
 
     return as_results(op, run)

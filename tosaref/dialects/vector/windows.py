@@ -44,7 +44,7 @@ class Window:
         if (index := self._whole(base.shape, starts)) is not None:
             if mask is None or mask.all():
                 return fetched(base, index)
-            if mask.any() and not (type(base) is MemRef and base.overhangs):
+            if mask.any() and not (type(base) is MemRef and (base.overhangs or base.allocation.loops)):
                 return chosen(mask, fetched(base, index), padding)
         result = rearranged(lambda x: repeated(x, self.shape).reshape(self._box), padding)
         if overlap := self._overlap("reads", base.shape, starts, mask):

@@ -19,7 +19,7 @@ from tosaref.dialects.linalg.shortcuts.accumulation import recognise
 from tosaref.dialects.linalg.shortcuts.planning import Plan, narrowed
 from tosaref.dialects.linalg.shortcuts.tabulation import tabulated
 from tosaref.dialects.linalg.shortcuts.tiling import assembled, if_defined
-from tosaref.ir import Array, MemRefType, ShapedType
+from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType
 from tosaref.runtime import MemRef, Shadowed, rearranged
 
 TERMS_PER_STEP = 2**15
@@ -34,6 +34,7 @@ class Lanes:
         self.plain, self.nest, self.machine, self.body = plain, nest, machine, plain.body
         inner = [op for top in nest.op.body.operations for op in top.walk()]
         self.shaped = [isinstance(value.type, ShapedType) for value in nest.op.operands]
+        self.covered = [_covers(map_) for map_ in nest.maps]
         self.indexed = any(index_operations(nest.op.body))
         self.lanewise = all(
             machine.registry[op.name].lanewise
@@ -80,8 +81,8 @@ class Lanes:
     def _as_values(self, plan: Plan, operands: Sequence[Any]) -> Sequence[Any] | None:
         """The lanes of each output, or None if only loads at every step keep within memory."""
         values: list[Any] = [
-            None if not read else value.read() if type(value) is MemRef else value
-            for value, read in zip(operands, self.plain.reads)
+            None if not read else value.read(... if whole else None) if type(value) is MemRef else value
+            for value, read, whole in zip(operands, self.plain.reads, self.covered)
         ]
         if not plan.steps:
             return self._mapped(plan, self._viewed(plan, values))
@@ -150,3 +151,8 @@ class Lanes:
 
 def _overlap(a: MemRef, b: Any) -> bool:
     return type(b) is MemRef and np.shares_memory(a.data, b.data)
+
+
+def _covers(map_: AffineMap) -> bool:
+    """Whether the loops visit every element of an operand."""
+    return all(isinstance(expr, Dim) for expr in map_.results) and len(set(map_.results)) == len(map_.results)
