@@ -29,7 +29,11 @@ def guarded(operation, key, target, taken="%k"):
 
 @pytest.mark.parametrize(
     ("operation", "key", "target", "x"),
-    [("muli", 37, 456772, 12345), ("xori", 1234567, (1234567 ^ 987654) + 7, 987654)],
+    [
+        ("muli", 37, 456772, 12345),
+        ("muli", 1103515245, (1103515245 * 99999 + 7) % 2**32, 99999),
+        ("xori", 1234567, (1234567 ^ 987654) + 7, 987654),
+    ],
 )
 def test_a_branch_behind_arithmetic_is_reached(operation, key, target, x):
     report = compared("func.func @main(%x: i32) -> i32 { return %x : i32 }", guarded(operation, key, target))

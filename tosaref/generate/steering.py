@@ -110,9 +110,15 @@ class Steering:
         x = best()
         for step in (1, -1):
             yield from at(x + step * (max(abs(x), 1) / 128 if source.floating else 1))
-        for bit in () if source.floating else reversed(range(8 * base[position].itemsize)):
-            if tried[best()]:
-                yield from at(int(best()) ^ 1 << bit)
+        # Sums, products and bitwise operations carry only upwards, so the low bits can be settled first.
+        for bit in () if source.floating else range(8 * base[position].itemsize):
+            flipped = int(x) ^ 1 << bit
+            if tried[x] and (gap := (yield from at(flipped))) is not None and _low_zeros(gap) > _low_zeros(tried[x]):
+                x = flipped
+
+
+def _low_zeros(gap: float) -> int:
+    return (int(gap) & -int(gap)).bit_length() or 2**16
 
 
 def _number(element: Any) -> float:
