@@ -311,7 +311,7 @@ def gather_and_scatter(s):
     shape, lanes = [*s.shape(0, 1), 6], [s.randint(1, 6)]
     base, starts = s.array("memref", shape), [s.randrange(size) for size in shape]
     origin = int(np.ravel_multi_index(starts, shape))
-    steps = [s.randrange(prod(shape)) - origin for _ in range(lanes[0])]
+    steps = [position - origin for position in s.sample(range(prod(shape)), lanes[0])]
     offsets, mask, value = s.vector(lanes, s.choice(["i8", "i32", "index"]), steps), s.mask(lanes), s.vector(lanes)
     operands = f"{base}[{s.indices(starts)}] [{offsets}], {mask}, {value} : {types(base, offsets, mask, value)}"
     s.show(s.op(f"vector.gather {operands} into $", value.type))

@@ -59,3 +59,16 @@ def test_poison_spreads_through_a_bitcast_but_uninitialised_bits_do_not(rest, by
     }}""")
     with pytest.raises(error):
         program.run(np.int8(1))
+
+
+def test_a_scatter_is_undefined_where_two_live_lanes_meet():
+    program = tosaref.parse("""func.func @main(%b: memref<3xi8>, %m: vector<3xi1>) {
+      %zero = arith.constant 0 : index
+      %offsets = arith.constant dense<[2, 2, 0]> : vector<3xi32>
+      %v = arith.constant dense<[7, 8, 9]> : vector<3xi8>
+      vector.scatter %b[%zero][%offsets], %m, %v : memref<3xi8>, vector<3xi32>, vector<3xi1>, vector<3xi8>
+      return
+    }""")
+    assert program.run(np.zeros(3), [True, False, True])[0].tolist() == [9, 0, 7]
+    with pytest.raises(UnpredictableError, match="same offset"):
+        program.run(np.zeros(3), [True, True, True])

@@ -25,6 +25,7 @@ from tosaref.ir import (
     IndexType,
     IntegerType,
     Operation,
+    UnpredictableError,
     element_of,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, expect
@@ -102,7 +103,6 @@ def _gather(op: Operation, machine: Machine) -> Kernel:
 )
 @maskable(_lanes)
 def _scatter(op: Operation, machine: Machine) -> Kernel:
-    """Of lanes with the same offset the last one stays, as in LLVM's masked scatter."""
     shape = _lanes(op)
 
     def scatter(outer: Array | None, base: Any, *rest: Any) -> Any:
@@ -111,7 +111,8 @@ def _scatter(op: Operation, machine: Machine) -> Kernel:
         if not mask.any():
             return base
         positions = _positions(machine, "writes", base, indices, offsets, mask)
-        positions, from_end = np.unique(positions[::-1], return_index=True)
-        return with_part(base, _index(positions, base.shape), part_of(part_of(value, mask), -1 - from_end))
+        if np.unique(positions).size < positions.size:
+            raise UnpredictableError("two lanes that are on have the same offset")
+        return with_part(base, _index(positions, base.shape), part_of(value, mask))
 
     return scatter
