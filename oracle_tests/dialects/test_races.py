@@ -89,3 +89,16 @@ def test_a_race_is_a_fault_only_in_the_compiled_program(tmp_path):
     ordered, racy = written(tmp_path, ordered=ordered, racy=racy)
     assert reported("diff", ordered, racy)[0] == 1
     assert reported("diff", racy, ordered)[0] == 4
+
+
+@pytest.mark.parametrize(("iterator", "status"), [("reduction", 1), ("parallel", 4)])
+def test_a_race_that_linalg_asked_for_is_not_the_compiler_s(iterator, status, tmp_path):
+    total = f"""linalg.generic {{indexing_maps = [affine_map<(d) -> (d)>, affine_map<(d) -> ()>],
+                                 iterator_types = ["{iterator}"]}} ins(%g : {ROW}) outs(%first : memref<i32>) {{
+      ^bb0(%x: i32, %total: i32):
+        %y = arith.addi %total, %one : i32
+        linalg.yield %y : i32
+    }}"""
+    views = f"%g = memref.get_global @g : {ROW}\n%first = memref.subview %m[0] [1] [1] : {ROW} to memref<i32>\n"
+    before, after = program("affine.for %i = 0 to 1", views + total), program(LOOPS[0], RACES["sum"])
+    assert reported("diff", *written(tmp_path, before=before, after=after))[0] == status

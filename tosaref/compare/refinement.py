@@ -25,8 +25,19 @@ from tosaref.compare.outputs import (
 )
 from tosaref.compare.signatures import Correspondence
 from tosaref.files import Function
-from tosaref.ir import Array, Error, Finding, FloatType, IllegalError, InconclusiveError, UnpredictableError, storage_of
+from tosaref.ir import (
+    Array,
+    Cause,
+    Error,
+    Finding,
+    FloatType,
+    IllegalError,
+    InconclusiveError,
+    UnpredictableError,
+    storage_of,
+)
 from tosaref.runtime import Machine
+from tosaref.runtime.races import UNWATCHED
 
 
 def compiled_finding(error: Error) -> Finding:
@@ -135,6 +146,8 @@ class Pair:
     def _failure(self, error: Error, inputs: Sequence[Array]) -> Finding:
         """Undefined behaviour is no fault if permitted rounding could have left the source undefined too."""
         finding = compiled_finding(error)
+        if error.cause is Cause.RACE and (op := self.before.machine.state.get(UNWATCHED)):
+            raise UnpredictableError("its parallel iterations share an element", cause=Cause.RACE).at(op)
         if isinstance(error, UnpredictableError) and not self._is_exact:
             try:
                 self.enclosure.run(inputs)

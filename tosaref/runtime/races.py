@@ -15,6 +15,8 @@ from tosaref.ir import Array, Cause, Operation, UnpredictableError
 
 MARKS = 3
 """For each element, the numbers of the first iteration to touch it, the last to write it, and the last to change it."""
+UNWATCHED = "unwatched race"
+"""The key, in a machine's state, of an operation that calls its iterations parallel though they share an element."""
 
 
 @dataclass(slots=True, eq=False)

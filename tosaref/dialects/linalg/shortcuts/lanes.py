@@ -21,6 +21,7 @@ from tosaref.dialects.linalg.shortcuts.tabulation import tabulated
 from tosaref.dialects.linalg.shortcuts.tiling import assembled, if_defined
 from tosaref.ir import AffineMap, Array, Dim, MemRefType, ShapedType
 from tosaref.runtime import MemRef, Shadowed, rearranged
+from tosaref.runtime.races import UNWATCHED
 
 TERMS_PER_STEP = 2**15
 """Of a sum that runs over whole arrays."""
@@ -35,6 +36,9 @@ class Lanes:
         inner = [op for top in nest.op.body.operations for op in top.walk()]
         self.shaped = [isinstance(value.type, ShapedType) for value in nest.op.operands]
         self.covered = [_covers(map_) for map_ in nest.maps]
+        self.parallel = [loop for loop, parallel in enumerate(nest.parallel) if parallel]
+        written = [map_.results for map_ in nest.maps[nest.inputs :]]
+        self.colliding = [loop for loop in self.parallel if any(Dim(loop) not in results for results in written)]
         self.indexed = any(index_operations(nest.op.body))
         self.lanewise = all(
             machine.registry[op.name].lanewise
@@ -50,7 +54,10 @@ class Lanes:
 
     def outputs(self, plan: Plan, operands: Sequence[Any]) -> Sequence[Any] | None:
         """What `Evaluation.outputs` gives, or None if the points must be taken one by one."""
-        if not self.lanewise or (self.writes_buffers and self._entangled(plan, operands)):
+        entangled = self.writes_buffers and self._entangled(plan, operands)
+        if any(plan.sizes[loop] > 1 for loop in (self.parallel if entangled else self.colliding)):
+            self.machine.state[UNWATCHED] = self.nest.op
+        if entangled or not self.lanewise:
             return None
         if plan.placements is None or (lanes := self._as_values(plan, operands)) is None:
             return self.plain.outputs(plan.sizes, operands, plan.lanes)
