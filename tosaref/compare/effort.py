@@ -15,7 +15,7 @@ _COMPILED_SHARES = 8
 """Lowered code takes more steps for the same job."""
 _GROWTH = 4
 _CUTS_BEFORE_GROWTH = 2
-_PER_SET, _PER_ARGUMENT = 150, 80
+_PER_SET, _PER_ARGUMENT = 250, 100
 _GENERATED_PER_UNIT = 25
 _MOST_COUNTS = 4
 """An argument of so few elements may well be a count of turns."""
