@@ -33,7 +33,9 @@ def reduces(op: Operation) -> bool:
         return effect.borrows or any(effect.totals(op))
     if isinstance(effect, Exact | Approximate):
         return effect.form in _REDUCING
-    return isinstance(effect, Controls) and any(block.arguments for region in op.regions for block in region)
+    # A function's entry block is no loop, though it has arguments.
+    blocks = [block for region in op.regions for block in region]["sym_name" in op.attributes :]
+    return isinstance(effect, Controls) and any(block.arguments for block in blocks)
 
 
 class Directions:

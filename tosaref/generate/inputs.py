@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import count, product
+from itertools import chain, count, islice, product
 from math import ceil, prod
 
 import numpy as np
@@ -13,6 +13,7 @@ from tosaref.generate import values
 from tosaref.generate.directed import Directions, reduces
 from tosaref.generate.domains import constants, domains, static_sizes
 from tosaref.generate.values import Source, Style
+from tosaref.generate.wide_runs import picks
 from tosaref.ir import Array, Domain, Error, InconclusiveError, shape_of, static_shape
 
 _ALWAYS_EXHAUSTIVE = 1024
@@ -74,7 +75,9 @@ class Inputs:
             return self._all()
         if self.after and any(reduces(op) for function in (self.function, self.after) for op in function.reach.walk()):
             return self._with_aims(Directions(self.sources, (self.function.op, self.after.op), self.seed))
-        return self._ordinary()
+        ordinary = self._ordinary()
+        picked = picks(self.function, self.after, self.sources, self.seed) if self.after else ()
+        return chain(islice(ordinary, len(_OPENING)), picked, ordinary)
 
     def _with_aims(self, directions: Directions) -> Iterator[list[Array]]:
         """An aimed set has the sizes and scalars of the ordinary one before it, on which the function was defined."""
