@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import StrEnum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from tosaref.ir.locations import Location
 
@@ -27,10 +28,31 @@ class Cause(StrEnum):
     """A compiler cannot read its own output."""
 
 
+class Misfit(NamedTuple):
+    """A size or an index that is above its limit or, if it must be `exact`, differs from it."""
+
+    found: int
+    limit: int
+    exact: bool = False
+
+
+def unequal(found: Iterable[int | None], wanted: Iterable[int | None]) -> list[Misfit]:
+    """The sizes that differ. None agrees with any."""
+    return [Misfit(int(a), int(b), True) for a, b in zip(found, wanted) if a is not None and b is not None and a != b]
+
+
+def outside(indices: Iterable[int], shape: Iterable[int]) -> list[Misfit]:
+    """The indices that are out of bounds, each as the size that it needs or as how far it is below 0."""
+    pairs = zip(map(int, indices), map(int, shape))
+    return [Misfit(-index, 0) if index < 0 else Misfit(index + 1, size) for index, size in pairs if not 0 <= index < size]
+
+
 class Error(Exception):
     """A diagnostic. `verdict` is what it means when it concerns the program under test, not a compiler's output."""
 
     verdict = "usage"
+    misfits: tuple[Misfit, ...] = ()
+    """The numbers that did not fit, by which generated inputs are repaired."""
 
     def __init__(
         self,
@@ -60,6 +82,10 @@ class Error(Exception):
         """Attribute this error to `op`, unless it has a place already."""
         if self.location is None and self.op is None:
             self.location, self.op = op.location, op.spelled
+        return self
+
+    def about(self, misfits: Iterable[Misfit]) -> Self:
+        self.misfits = tuple(misfits)
         return self
 
     def __reduce__(self) -> tuple[object, ...]:

@@ -65,7 +65,8 @@ def shape_checked(op: Operation, kernel: Kernel) -> Kernel:
     def run(*operands: Any) -> Any:
         shapes = [operand.shape for operand in operands]
         if len(set(shapes)) > 1:
-            raise UnpredictableError(f"the operands' shapes differ: {' and '.join(str(list(s)) for s in shapes)}")
+            error = UnpredictableError(f"the operands' shapes differ: {' and '.join(str(list(s)) for s in shapes)}")
+            raise error.about(misfit for shape in shapes for misfit in unequal(shape, shapes[0]))
         if not shapes_agree(shapes[0], declared[0]):
             raise UnpredictableError(f"operands of shape {list(shapes[0])} cannot give a {op.results[0].type}")
         return kernel(*operands)

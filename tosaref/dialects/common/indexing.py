@@ -69,10 +69,12 @@ def _checked_lanes(indices: Sequence[Any], shape: Sequence[int], machine: Machin
     # Read as unsigned, a negative index is beyond every size.
     if any(lane.size and lane.view(np.uint64).max() >= size for lane, size in zip(lanes, shape)):
         lanes = list(np.broadcast_arrays(*lanes))
-        outside = np.any([(lane < 0) | (lane >= size) for lane, size in zip(lanes, shape)], axis=0)
-        if outside.any():
-            first = [int(lane.flat[outside.argmax()]) for lane in lanes]
-            raise UnpredictableError(f"index {first} is out of bounds for shape {list(map(int, shape))}")
+        beyond = np.any([(lane < 0) | (lane >= size) for lane, size in zip(lanes, shape)], axis=0)
+        if beyond.any():
+            first = [int(lane.flat[beyond.argmax()]) for lane in lanes]
+            furthest = [lane.min() if lane.min() < 0 else lane.max() for lane in lanes]
+            error = UnpredictableError(f"index {first} is out of bounds for shape {list(map(int, shape))}")
+            raise error.about(outside(furthest, shape))
     return tuple(lanes)
 
 

@@ -68,7 +68,8 @@ def _merged(shape: Sequence[int], groups: Sequence[Sequence[int]]) -> tuple[int,
 
 def _expect_same_count(before: Sequence[int], after: Sequence[int]) -> None:
     if prod(before) != prod(after):
-        raise UnpredictableError(f"the shapes {list(before)} and {list(after)} hold different numbers of elements")
+        error = UnpredictableError(f"the shapes {list(before)} and {list(after)} hold different numbers of elements")
+        raise error.about(unequal([prod(before)], [prod(after)]))
 
 
 def verify_collapse(op: Operation, machine: Machine | None = None) -> None:
@@ -102,9 +103,10 @@ def expanding(op: Operation, machine: Machine) -> Reshaping:
 
     def expand(source: Sequence[int], *operands: Any) -> Sequence[int]:
         shape = resolved(sizes, iter(operands), machine)
+        if (merged := _merged(shape, groups)) != tuple(source):
+            error = UnpredictableError(f"the output shape {shape} does not collapse to the source's {list(source)}")
+            raise error.about(unequal(source, merged))
         _expect_same_count(source, shape)
-        if _merged(shape, groups) != tuple(source):
-            raise UnpredictableError(f"the output shape {shape} does not collapse to the source's {list(source)}")
         expect_size(shape, type_, machine)
         expect_shape(shape, type_)
         return shape

@@ -108,7 +108,8 @@ def resolved(items: Mixed, operands: Iterator[Any], machine: Machine) -> list[in
 def expect_size(sizes: Sequence[int], type_: Type, machine: Machine) -> None:
     """Refuse sizes that no new value can have."""
     if any(size < 0 for size in sizes):
-        raise UnpredictableError(f"the sizes {list(sizes)} include a negative one")
+        error = UnpredictableError(f"the sizes {list(sizes)} include a negative one")
+        raise error.about(Misfit(-int(size), 0) for size in sizes if size < 0)
     # NumPy cannot describe even an empty array whose other sizes overflow.
     machine.reserve([size or 1 for size in sizes], dtype_of(type_))
 
@@ -123,7 +124,8 @@ def new_shape(type_: Type, sizes: Sequence[Any], machine: Machine) -> tuple[int,
 def expect_shape(shape: Sequence[int], type_: Type) -> None:
     """A static size in a type is a promise about the value."""
     if not shapes_agree(tuple(shape), shape_of(type_)):
-        raise UnpredictableError(f"a value of shape {list(shape)} cannot have the type {type_}")
+        error = UnpredictableError(f"a value of shape {list(shape)} cannot have the type {type_}")
+        raise error.about(unequal(shape, shape_of(type_) or ()))
 
 
 def unnested(type_: Type) -> Type:

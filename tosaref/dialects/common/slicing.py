@@ -56,7 +56,13 @@ class Window(NamedTuple):
                 raise UnpredictableError(
                     f"the slice with offsets {self.offsets}, sizes {self.sizes} and strides {self.strides} "
                     f"is out of bounds for shape {list(shape)}"
-                )
+                ).about(self._misfits(shape))
+
+    def _misfits(self, shape: Sequence[int]) -> Iterator[Misfit]:
+        for offset, size, stride, extent in zip(self.offsets, self.sizes, self.strides, shape):
+            if not _is_within(offset, size, stride, extent):
+                ends = [offset + max(size - 1, 0) * stride, offset]
+                yield Misfit(-size, 0) if size < 0 else max(outside(ends, [extent, extent]))
 
     def selection(self) -> tuple[Any, ...]:
         """The NumPy index of a window that is in bounds and not empty."""

@@ -144,7 +144,8 @@ def _verify_copy(op: Operation, machine: Machine) -> None:
 
 def expect_same_shape(source: Any, target: Any) -> None:
     if source.shape != target.shape:
-        raise UnpredictableError(f"copies a value of shape {list(source.shape)} to one of shape {list(target.shape)}")
+        error = UnpredictableError(f"copies a value of shape {list(source.shape)} to one of shape {list(target.shape)}")
+        raise error.about(unequal(source.shape, target.shape))
 
 
 @DIALECT.operation("memref.copy", effect=MOVES, verify=_verify_copy, syntax=syntax.COPY)

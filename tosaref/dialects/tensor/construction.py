@@ -118,7 +118,9 @@ def _concat(op: Operation, machine: Machine) -> Kernel:
     def run(*parts: Any) -> Any:
         shapes = [list(part.shape) for part in parts]
         if len({(*shape[:axis], *shape[axis + 1 :]) for shape in shapes}) > 1:
-            raise UnpredictableError(f"the shapes {shapes} differ outside dimension {axis}")
+            wanted = [None if n == axis else size for n, size in enumerate(shapes[0])]
+            error = UnpredictableError(f"the shapes {shapes} differ outside dimension {axis}")
+            raise error.about(misfit for shape in shapes for misfit in unequal(shape, wanted))
         joined = [*shapes[0][:axis], sum(shape[axis] for shape in shapes), *shapes[0][axis + 1 :]]
         shaped.expect_size(joined, type_, machine)
         shaped.expect_shape(joined, type_)

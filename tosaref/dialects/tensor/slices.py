@@ -117,7 +117,8 @@ def insert_into(op: Operation, machine: Machine) -> Kernel:
         window = slice_.window(operands, machine)
         window.expect_within(destination.shape)
         if [window.sizes[axis] for axis in kept] != list(source.shape):
-            raise UnpredictableError(f"a source of shape {list(source.shape)} does not fill the sizes {window.sizes}")
+            error = UnpredictableError(f"a source of shape {list(source.shape)} does not fill the sizes {window.sizes}")
+            raise error.about(unequal(source.shape, [window.sizes[axis] for axis in kept]))
         if 0 in window.sizes:
             return destination
         return with_part(destination, window.selection(), rearranged(lambda array: array.reshape(window.sizes), source))

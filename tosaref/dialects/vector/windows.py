@@ -23,7 +23,8 @@ def starts_of(machine: Machine, indices: Sequence[Any]) -> list[int]:
 
 
 def out_of_bounds(verb: str, index: Sequence[int], shape: Sequence[int]) -> UnpredictableError:
-    return UnpredictableError(f"{verb} out of bounds: index {list(map(int, index))} is outside the shape {list(shape)}")
+    message = f"{verb} out of bounds: index {list(map(int, index))} is outside the shape {list(shape)}"
+    return UnpredictableError(message).about(outside(index, shape))
 
 
 class Window:
