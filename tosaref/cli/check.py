@@ -7,6 +7,7 @@ import click
 from tosaref.cli import options
 from tosaref.cli.plot import plotted
 from tosaref.compare.outputs import Criteria
+from tosaref.generate.preconditions import Preconditions
 from tosaref.report import Report
 from tosaref.workflows.check import check
 from tosaref.workflows.golden import stored_check as checking
@@ -22,6 +23,7 @@ from tosaref.workflows.golden import stored_check as checking
 @plotted
 @options.inputs
 @options.seed
+@options.stating
 @options.tolerance
 @options.reading
 def command(
@@ -32,6 +34,7 @@ def command(
     actual: tuple[Path, ...],
     inputs: tuple[Path, ...],
     seed: int,
+    stated: Preconditions,
     rtol: float | None,
     atol: float | None,
 ) -> Report:
@@ -43,4 +46,4 @@ def command(
         return checking.check(golden, number or 0, actual, Criteria(rtol=rtol, atol=atol), source)
     if program is None or number is not None:
         raise click.UsageError("give PROGRAM, or --golden with an optional --set")
-    return check(reader.source(program), inputs, actual, seed, Criteria(rtol=rtol, atol=atol))
+    return check(reader.source(program), inputs, actual, seed, Criteria(rtol=rtol, atol=atol), stated)

@@ -18,6 +18,7 @@ from tosaref.compilers.opt import DEFAULT_TIMEOUT, Compiler
 from tosaref.files import Program
 from tosaref.files.descriptions import is_arm_test
 from tosaref.files.sources import STDIN, read_source
+from tosaref.generate.preconditions import Preconditions
 from tosaref.runtime import Limits, Settings
 
 Command: TypeAlias = Callable[..., Any]
@@ -105,6 +106,24 @@ tolerance = together(
 )
 
 
+preconditions = together(
+    click.option("--shape", metavar="NAME=2x3", multiple=True, help="Generate this argument with these sizes."),
+    click.option(
+        "--range", metavar="NAME=LOW:HIGH", multiple=True, help="Generate its values within these, inclusive."
+    ),
+)
+
+
+def stating(command: Command) -> Command:
+    """The options that narrow generated inputs. They reach the command as `stated`."""
+
+    @wraps(command)
+    def with_stated(**given: Any) -> Any:
+        return command(stated=Preconditions.of(given.pop("shape"), given.pop("range")), **given)
+
+    return preconditions(with_stated)
+
+
 def comparing(command: Command) -> Command:
     """The options of every command that compares two programs. They reach it as `trial`."""
 
@@ -120,6 +139,7 @@ def comparing(command: Command) -> Command:
         click.option("--time", type=SECONDS, metavar="SECONDS", help="Search each function for this long."),
         click.option("--finite", is_flag=True, help="Generate no NaN or infinity."),
         click.option("--alias", is_flag=True, help="Let memref arguments overlap."),
+        preconditions,
         tolerance,
         ignore_types,
     )(with_trial)

@@ -77,7 +77,7 @@ class Comparison:
             return Survey([])
         which = "the failing input as it was found, before any shrinking" if self.unshrunk else ""
         if inputs is None:
-            inputs = defined_inputs(pair.before, search.seed, pair.before.run)
+            inputs = defined_inputs(pair.before, search.seed, pair.before.run, search.stated)
             which = f"the input that `run --seed {search.seed}` generates" if inputs else ""
         if self.inputs is None or self.unshrunk:
             findings = pair.judge(inputs).findings

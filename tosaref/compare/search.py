@@ -15,6 +15,7 @@ from tosaref.compare.refinement import Pair
 from tosaref.compare.shrinker import shrunk
 from tosaref.files import Function
 from tosaref.generate.inputs import Inputs, none_usable
+from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.generate.steering import Steering
 from tosaref.ir import (
     Array,
@@ -60,6 +61,7 @@ class Search:
     seconds: float | None = None
     finite: bool = False
     alias: bool = False
+    stated: Preconditions = NONE
     shrink: bool = True
     scale: float = 1
     """Multiplies the default budget."""
@@ -119,7 +121,7 @@ class _Searcher:
     def __init__(self, function: Function, judge: Judge, options: Search, pair: Pair | None) -> None:
         self.function, self.judge, self.options, self.pair = function, judge, options, pair
         after = pair.after if pair else None
-        self.stream = Inputs(function, options.seed, options.finite, options.runs, after)
+        self.stream = Inputs(function, options.seed, options.finite, options.runs, after, options.stated)
         self.steering, self.effort = Steering(self.stream.sources), Effort(function, after)
         self.coverage = after.machine.coverage if after else Coverage()
         self.extent = Extent(function, after)
@@ -138,7 +140,9 @@ class _Searcher:
             if judgement and is_wrong(judgement.findings):
                 outcome.unshrunk, self.coverage.meetings = inputs, None
                 if options.shrink and self.effort.latest * _FEWEST_SHRINKS < _SHRINKING_WORK:
-                    inputs, judgement = _simplest(self.function, self.judge, inputs, judgement, self.effort)
+                    inputs, judgement = _simplest(
+                        self.function, self.judge, inputs, judgement, self.effort, options.stated
+                    )
                 outcome.findings, outcome.inputs = outcome.noting(judgement), inputs
                 return outcome
             self._count(inputs, judgement)
@@ -244,7 +248,7 @@ def _remember(refusals: list[Error], error: Error) -> None:
 
 
 def _simplest(
-    function: Function, judge: Judge, inputs: list[Array], judgement: Judgement, effort: Effort
+    function: Function, judge: Judge, inputs: list[Array], judgement: Judgement, effort: Effort, stated: Preconditions
 ) -> tuple[list[Array], Judgement]:
     """Simpler inputs that show the same kind of fault in the same place, and their judgement."""
     fault = next((each.kind, each.location) for each in judgement.findings if is_wrong([each]))
@@ -265,7 +269,7 @@ def _simplest(
         return same
 
     found = judgement
-    simplest = shrunk(function, inputs, fails, _SHRINKING_TRIES)
+    simplest = shrunk(function, inputs, fails, _SHRINKING_TRIES, stated)
     if judgement is not found:
         judgement.findings = [as_found(finding, found.findings) for finding in judgement.findings]
     return simplest, judgement
@@ -288,11 +292,13 @@ def _never_defined(function: Function, tried: int, refusals: Sequence[Error]) ->
     return none_usable(f"@{function.name} gave no result on any of {tried} generated inputs", first)
 
 
-def defined_inputs(function: Function, seed: int, run: Callable[[list[Array]], object]) -> list[Array]:
+def defined_inputs(
+    function: Function, seed: int, run: Callable[[list[Array]], object], stated: Preconditions = NONE
+) -> list[Array]:
     """The first generated inputs on which `run` finds the function defined."""
     refusals: list[Error] = []
     tried, effort = 0, Effort(function)
-    stream = Inputs(function, seed, finite=True)
+    stream = Inputs(function, seed, finite=True, stated=stated)
     for inputs in islice(_drawn(stream), _DEFAULT_RUNS):
         tried += 1
         try:

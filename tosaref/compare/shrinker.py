@@ -10,6 +10,7 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.generate.domains import domains
+from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.ir import Array, Domain, is_float, shape_of
 
 _MOST_SINGLES = 8
@@ -21,15 +22,19 @@ class _SpentError(Exception):
 
 
 def shrunk(
-    function: Function, inputs: Sequence[Array], fails: Callable[[list[Array]], bool], tries: int
+    function: Function,
+    inputs: Sequence[Array],
+    fails: Callable[[list[Array]], bool],
+    tries: int,
+    stated: Preconditions = NONE,
 ) -> list[Array]:
     """The last inputs that `fails` accepted in at most `tries` calls, or else the given ones.
 
     Dynamic sizes get smaller, then elements become 0 or 1, then the rest move towards 0. Nothing is random.
     `fails` must refuse inputs on which the function is not defined.
     """
-    shrinker = _Shrinker(list(inputs), fails, tries)
-    plain = [_plain_values(domain) for domain in domains(function.op)]
+    shrinker = _Shrinker(list(inputs), lambda xs: stated.hold(function, xs) and fails(xs), tries)
+    plain = [_plain_values(domain) for domain in stated.narrowed(function, domains(function.op))]
     with suppress(_SpentError), np.errstate(all="ignore"):
         while any(map(shrinker.accepts, _cuts(function, shrinker.best))):
             pass

@@ -15,6 +15,7 @@ from typing import Any, TypedDict, Unpack
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.search import Search
 from tosaref.files.case_folder import Case
+from tosaref.generate.preconditions import Preconditions, Ranges, Shapes
 from tosaref.ir import Array, UsageError
 
 
@@ -24,6 +25,8 @@ class Options(TypedDict, total=False):
     time: float | None
     finite: bool
     alias: bool
+    shape: Shapes
+    range: Ranges
     rtol: float | None
     atol: float | None
     ignore_types: bool
@@ -61,12 +64,13 @@ class Trial:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         given: dict[str, Any] = {_FIELDS.get(name, name): value for name, value in options.items()}
         criteria = Criteria(**{each.name: given.pop(each.name) for each in fields(Criteria) if each.name in given})
-        return Trial(inputs, Search(**given), criteria)
+        stated = Preconditions.of(given.pop("shape", ()), given.pop("range", ()))
+        return Trial(inputs, Search(stated=stated, **given), criteria)
 
     @staticmethod
     def of_case(case: Case, inputs: Sequence[Path] | None, seed: int) -> Trial:
         options: dict[str, Any] = {name: read(case, _flag(name)) for name, read in _RECORDED.items()}
-        return Trial.of(inputs, seed=seed, **options)
+        return Trial.of(inputs, seed=seed, shape=case.values("--shape"), range=case.values("--range"), **options)
 
     @property
     def flags(self) -> list[str]:
@@ -74,7 +78,8 @@ class Trial:
         values = vars(self.search) | vars(self.criteria)
         chosen = {_flag(name): values[_FIELDS.get(name, name)] for name in _RECORDED}
         needed = {flag: value for flag, value in chosen.items() if value is not None and value is not False}
-        return [flag if value is True else f"{flag}={value}" for flag, value in needed.items()]
+        spelled = [flag if value is True else f"{flag}={value}" for flag, value in needed.items()]
+        return spelled + self.search.stated.flags
 
     def searching(self, **changes: Any) -> Trial:
         return replace(self, search=replace(self.search, **changes))

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,12 @@ class Case:
 
     def has(self, flag: str) -> bool:
         return flag in self.flags
+
+    def values(self, flag: str) -> list[str]:
+        """Those of a flag that may be repeated, such as `--range=x=0:9`, which may also be two words."""
+        entries = [str(entry) for entry in self.flags]
+        joined = [entry[len(flag) + 1 :] for entry in entries if entry.startswith((f"{flag}=", f"{flag} "))]
+        return joined + [value for entry, value in pairwise(entries) if entry == flag]
 
     def number(self, flag: str) -> float | None:
         """The value of a flag such as `--rtol=0.01`, which may also be two words."""

@@ -59,7 +59,8 @@ def steering(module: Operation, function: Operation) -> list[int]:
     """The positions of the integer arguments whose values may reach an index, a size or the bound of a loop."""
     ops = list(function.walk())
     pending = [value for op in ops for value in _steering_operands(op)]
-    if not pending and not any(op.successors or op.regions or _steering_operands(op) for op in _others(module)):
+    inner = (op for top in module.body.operations for op in top.walk() if op is not top)
+    if not any(op.successors or op.regions or _steering_operands(op) for op in inner):
         return []
     passed = {
         inner: outer
@@ -73,12 +74,6 @@ def steering(module: Operation, function: Operation) -> list[int]:
             reached.add(value)
             pending += _origins(value, passed)
     return [n for n, value in enumerate(function.body.arguments) if value in reached and _is_counter(value)]
-
-
-def _others(module: Operation) -> Iterator[Operation]:
-    """The operations inside the module's functions."""
-    for top in module.body.operations:
-        yield from (op for op in top.walk() if op is not top)
 
 
 def _steps_of(op: Operation) -> Iterator[int]:

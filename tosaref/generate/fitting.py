@@ -55,7 +55,7 @@ class Attempt:
 
 
 class Fitter:
-    """`work` counts what its runs have cost, roughly in operations on small tensors. It starts none past `allowance`."""
+    """`work` counts the cost of its runs, roughly in operations on small tensors. It starts none past `allowance`."""
 
     def __init__(
         self, function: Function, sources: Sequence[Source], declared: Sequence[Sizes], unknowns: Sequence[Unknown]

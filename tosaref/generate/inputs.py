@@ -11,15 +11,15 @@ import numpy as np
 from tosaref.files import Function
 from tosaref.generate import values
 from tosaref.generate.directed import Directions, reduces
-from tosaref.generate.domains import constants, domains, static_sizes
+from tosaref.generate.domains import constants, domains
+from tosaref.generate.preconditions import NONE, Preconditions
+from tosaref.generate.sizes import SizeChooser
 from tosaref.generate.values import Source, Style
 from tosaref.generate.wide_runs import picks
-from tosaref.ir import Array, Domain, Error, InconclusiveError, shape_of, static_shape
+from tosaref.ir import Array, Domain, Error, InconclusiveError, static_shape
 
 _ALWAYS_EXHAUSTIVE = 1024
 _LARGEST_EXHAUSTIVE = 2**16
-_MOST_ELEMENTS = 2**18
-"""Dynamic sizes do not take an argument past this, where small ones would not."""
 _OPENING_SIZES = (2, 1, 3)
 _EDGE_PAIRS = sorted(product(range(9), range(9)), key=max)
 """Ranks among an argument's edge values, the most extreme first."""
@@ -52,6 +52,7 @@ class Inputs:
         finite: bool = False,
         runs: int | None = None,
         after: Function | None = None,
+        stated: Preconditions = NONE,
     ) -> None:
         self.function, self.seed, self.after = function.verified(), seed, after
         numbers = constants(function.op)
@@ -59,9 +60,9 @@ class Inputs:
         # A negative base has a natural result, which is commonly why unpredictable results are allowed.
         lenient = function.machine.settings.allow_unpredictable
         ranges = [Domain() if lenient and domain.mirrored else domain for domain in domains(function.op)]
+        ranges = stated.narrowed(function, ranges)
         self.sources = [Source(type_, domain, numbers, finite) for type_, domain in zip(types, ranges)]
-        self.dynamic = any(static_shape(type_) is None for type_ in types)
-        self.sizes = static_sizes(function.op) if self.dynamic else []
+        self.sizes = SizeChooser(function, self.sources, stated.shapes_for(function), seed, after)
         self.total = self._total(min(max(runs or 0, _ALWAYS_EXHAUSTIVE), _LARGEST_EXHAUSTIVE))
         """How many input sets there are, if few enough to try them all."""
         self._refusals = 0
@@ -69,6 +70,7 @@ class Inputs:
     def refused(self) -> None:
         """The function is not defined on the latest input set, so later ones should be tamer."""
         self._refusals += 1
+        self.sizes.refused()
 
     def __iter__(self) -> Iterator[list[Array]]:
         if self.total is not None:
@@ -129,12 +131,12 @@ class Inputs:
     def _checkered(self, rng: np.random.Generator, ranks: tuple[int, int]) -> list[Array]:
         """Every other argument has the two values the other way round, so that they meet in a binary operator."""
         arrays = []
-        for position, (source, shape) in enumerate(zip(self.sources, self._shapes(rng))):
+        for position, (source, shape) in enumerate(zip(self.sources, self.sizes.shapes(rng))):
             self.function.machine.reserve(shape, source.dtype)
             with np.errstate(all="ignore"):
                 flat = values.checkered(source, shape, ranks[::-1] if position % 2 else ranks)
                 arrays.append(_distinct(source, rng, source.fitted(flat).reshape(shape)))
-        return arrays
+        return self.sizes.placed(rng, arrays)
 
     def _drawn(
         self,
@@ -147,7 +149,7 @@ class Inputs:
         size: int | None = None,
     ) -> list[Array]:
         arrays = []
-        for position, (source, style, shape) in enumerate(zip(self.sources, styles, self._shapes(rng, size))):
+        for position, (source, style, shape) in enumerate(zip(self.sources, styles, self.sizes.shapes(rng, size))):
             self.function.machine.reserve(shape, source.dtype)
             varied = tuple(n if not in_rows or rng.random() < 0.5 else min(n, 1) for n in shape)
             with np.errstate(all="ignore"):
@@ -160,26 +162,7 @@ class Inputs:
                 flat = values.tamed(source, flat, tameness) if tameness else flat
                 array = np.broadcast_to(source.fitted(flat).reshape(varied), shape).copy()
             arrays.append(_distinct(source, rng, array))
-        return arrays
-
-    def _shapes(self, rng: np.random.Generator, every: int | None = None) -> list[tuple[int, ...]]:
-        """Dynamic sizes must often agree: all of them, those of one axis, or with a static size. A 1 may broadcast."""
-        if not self.dynamic:
-            return [static_shape(source.type) or () for source in self.sources]
-        pool = [every] if every else self.sizes if rng.random() < 0.3 else [1, 2, 3, 4, 5, 8, 13, 17]
-        by_axis = rng.choice(pool, 1 if rng.random() < 0.5 else 8)
-        loose, rank = 0 if every else rng.choice([0, 0.3]), int(rng.integers(1, 5))
-
-        def size(axis: int) -> int:
-            return int(rng.choice([1, 1, rng.choice(pool)]) if rng.random() < loose else by_axis[axis % len(by_axis)])
-
-        declared = (shape_of(source.type) for source in self.sources)
-        ranked = [(None,) * rank if shape is None else shape for shape in declared]
-        shapes = [tuple(size(axis) if n is None else n for axis, n in enumerate(shape)) for shape in ranked]
-        if any(None in shape and prod(sizes) > _MOST_ELEMENTS for shape, sizes in zip(ranked, shapes)):
-            small = every or int(rng.integers(1, 4))
-            return [tuple(small if n is None else n for n in shape) for shape in ranked]
-        return shapes
+        return self.sizes.placed(rng, arrays)
 
     def _total(self, most: int) -> int | None:
         total = 1

@@ -51,15 +51,8 @@ class Preconditions:
 
     @property
     def flags(self) -> list[str]:
-        shapes = [f"--shape={text}" for text in _spelled({name: sizes for name, sizes in self.shapes}, "x")]
+        shapes = [f"--shape={text}" for text in _spelled(dict(self.shapes), "x")]
         return [*shapes, *(f"--range={name}={low}:{high}" for name, (low, high) in self.ranges)]
-
-    def by_position(self, function: Function) -> Preconditions:
-        """The same for this function, in terms that still hold once a compiler has renamed its arguments."""
-        shapes, ranges = _placed("--shape", self.shapes, function), _placed("--range", self.ranges, function)
-        return Preconditions(
-            tuple((str(n), sizes) for n, sizes in shapes.items()), tuple((str(n), ends) for n, ends in ranges.items())
-        )
 
     def shapes_for(self, function: Function) -> list[Sizes | None]:
         """Each argument's declared shape, with the stated sizes filled in."""
@@ -117,7 +110,9 @@ def _spelled(given: Shapes | Ranges, separator: str) -> list[str]:
     if not isinstance(given, Mapping):
         return [given] if isinstance(given, str) else list(map(str, given))
     listed = {name: parts if isinstance(parts, Iterable) else [parts] for name, parts in given.items()}
-    return [f"{name}={parts if isinstance(parts, str) else _joined(parts, separator)}" for name, parts in listed.items()]
+    return [
+        f"{name}={parts if isinstance(parts, str) else _joined(parts, separator)}" for name, parts in listed.items()
+    ]
 
 
 def _shape(text: str) -> tuple[str, Sizes]:

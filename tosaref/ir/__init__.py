@@ -33,11 +33,14 @@ from tosaref.ir.errors import (
     IllegalError,
     InconclusiveError,
     LimitError,
+    Misfit,
     ParseError,
     ToolError,
     UnpredictableError,
     UnsupportedError,
     UsageError,
+    outside,
+    unequal,
 )
 from tosaref.ir.findings import Finding
 from tosaref.ir.locations import Location, Source
@@ -144,6 +147,7 @@ __all__ = [
     "LimitError",
     "Location",
     "MemRefType",
+    "Misfit",
     "Moves",
     "Number",
     "OpSpec",
@@ -184,10 +188,12 @@ __all__ = [
     "integer_range",
     "is_float",
     "leaves",
+    "outside",
     "plain",
     "shape_of",
     "shapes_agree",
     "static_shape",
     "storage_of",
+    "unequal",
     "widened",
 ]

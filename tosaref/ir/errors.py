@@ -44,7 +44,9 @@ def unequal(found: Iterable[int | None], wanted: Iterable[int | None]) -> list[M
 def outside(indices: Iterable[int], shape: Iterable[int]) -> list[Misfit]:
     """The indices that are out of bounds, each as the size that it needs or as how far it is below 0."""
     pairs = zip(map(int, indices), map(int, shape))
-    return [Misfit(-index, 0) if index < 0 else Misfit(index + 1, size) for index, size in pairs if not 0 <= index < size]
+    return [
+        Misfit(-index, 0) if index < 0 else Misfit(index + 1, size) for index, size in pairs if not 0 <= index < size
+    ]
 
 
 class Error(Exception):

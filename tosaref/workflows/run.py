@@ -13,6 +13,7 @@ from tosaref.dialects.common.printout import printout
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, staged, write_numbered
 from tosaref.files.given import given_files, given_inputs
+from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnpredictableError
 from tosaref.report import Report, table
 from tosaref.report.differences import element_text
@@ -28,6 +29,7 @@ def run(
     folder: Path | None,
     trace: Path | None = None,
     value: str | None = None,
+    stated: Preconditions = NONE,
 ) -> Report:
     """Run on the given inputs or, without any, on generated ones. With `value`, that tensor is the only output."""
     whole = program.function
@@ -50,7 +52,7 @@ def run(
         outputs[:] = [_value_at(site, tracer, inputs)] if site and tracer else (tracer or function).run(inputs)
 
     try:
-        generated = [] if given else defined_inputs(function if whole.errors else whole, seed, attempt)
+        generated = [] if given else defined_inputs(function if whole.errors else whole, seed, attempt, stated)
         if given:
             attempt(given_inputs(function, given))
     except Error as error:

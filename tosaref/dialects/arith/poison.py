@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tosaref.ir import Array, Operation, UnpredictableError, shape_of, shapes_agree, static_shape
+from tosaref.ir import Array, Operation, UnpredictableError, shape_of, shapes_agree, static_shape, unequal
 from tosaref.runtime import HANDLE, Kernel, Machine, Shadowed, data_of, shadowed
 
 DEFINED = HANDLE.type(0)

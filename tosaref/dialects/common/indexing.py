@@ -17,6 +17,7 @@ from tosaref.ir import (
     UnpredictableError,
     Value,
     element_of,
+    outside,
     shape_of,
 )
 from tosaref.runtime import Machine, MemRef, Shadowed, expect, rearranged

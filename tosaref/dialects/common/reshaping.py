@@ -26,6 +26,7 @@ from tosaref.ir import (
     Type,
     UnpredictableError,
     shapes_agree,
+    unequal,
 )
 from tosaref.runtime import Machine, expect, expect_counts
 

@@ -15,6 +15,7 @@ from tosaref.ir import (
     IllegalError,
     IntegerType,
     MemRefType,
+    Misfit,
     Operation,
     Shape,
     ShapedType,
@@ -27,6 +28,7 @@ from tosaref.ir import (
     element_of,
     shape_of,
     shapes_agree,
+    unequal,
 )
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tosaref.dialects.common.history import MIXED_LISTS
@@ -11,12 +11,14 @@ from tosaref.ir import (
     Attributes,
     History,
     IllegalError,
+    Misfit,
     Operation,
     Shape,
     Type,
     UnpredictableError,
     UnsupportedError,
     Upgrade,
+    outside,
 )
 from tosaref.runtime import Machine, expect
 

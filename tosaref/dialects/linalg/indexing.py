@@ -12,7 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaref.dialects.affine.maps import evaluator
-from tosaref.ir import AffineExpr, AffineMap, Array, Binary, Dim, Error, Shape, UnpredictableError, leaves
+from tosaref.ir import (
+    AffineExpr,
+    AffineMap,
+    Array,
+    Binary,
+    Dim,
+    Error,
+    Misfit,
+    Shape,
+    UnpredictableError,
+    leaves,
+    outside,
+)
 from tosaref.runtime import Machine
 
 
@@ -61,23 +73,24 @@ def loop_sizes(maps: Sequence[AffineMap], shapes: Sequence[Shape], fault: type[E
         for axis, (expr, size) in enumerate(zip(map_.results, shape))
         if size is not None
     ]
+    misfits: dict[str, Misfit] = {}
     for expr, size, place in axes:
         if isinstance(expr, Dim):
-            if sizes[expr.position] is None:
+            if (first := sizes[expr.position]) is None:
                 sizes[expr.position], sources[expr.position] = size, place
-            elif sizes[expr.position] != size:
-                raise fault(
-                    f"loop {expr} has size {sizes[expr.position]} in {sources[expr.position]}, but {size} in {place}"
-                )
-    if 0 in sizes or None in sizes:
-        return sizes
-    for expr, size, place in axes:
-        if form := linear(expr):
+            elif first != size:
+                complaint = f"loop {expr} has size {first} in {sources[expr.position]}, but {size} in {place}"
+                misfits[complaint] = Misfit(size, first, exact=True)
+    for expr, size, place in () if 0 in sizes or None in sizes else axes:
+        if not isinstance(expr, Dim) and (form := linear(expr)):
             spans = [factor * (sizes[loop] - 1) for loop, factor in form.factors.items()]
             low = form.offset + sum(span for span in spans if span < 0)
             high = form.offset + sum(span for span in spans if span > 0)
             if low < 0 or high >= size:
-                raise fault(f"the index {expr} runs from {low} to {high}, but {place} has size {size}")
+                complaint = f"the index {expr} runs from {low} to {high}, but {place} has size {size}"
+                misfits[complaint] = outside([low, high], [size, size])[-1]
+    if misfits:
+        raise fault(next(iter(misfits))).about(misfits.values())
     return sizes
 
 
@@ -101,7 +114,7 @@ def locator(map_: AffineMap, shape: Sequence[int]) -> Callable[[Sequence[Any]], 
                 if not 0 <= reached < shape[axis]:
                     raise UnpredictableError(
                         f"the index {map_.results[axis]} reaches {reached} in a dimension of size {shape[axis]}"
-                    )
+                    ).about(outside([reached], [shape[axis]]))
         return index
 
     return locate

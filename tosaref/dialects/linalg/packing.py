@@ -19,6 +19,7 @@ from tosaref.ir import (
     Error,
     Former,
     IllegalError,
+    Misfit,
     Operation,
     Shape,
     TensorType,
@@ -26,6 +27,7 @@ from tosaref.ir import (
     UnsupportedError,
     Upgrade,
     element_of,
+    unequal,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, expect, rearranged
 
@@ -59,14 +61,22 @@ class Tiling:
         if any(tile is not None and tile <= 0 for tile in tiles):
             raise fault(f"the tiles {shown(tiles)} must be positive")
         if any(None not in pair and pair[0] != pair[1] for pair in zip(tiles, packed[len(plain) :])):
-            raise fault(f"the packed shape {shown(packed)} does not end in the tiles {shown(tiles)}")
+            error = fault(f"the packed shape {shown(packed)} does not end in the tiles {shown(tiles)}")
+            raise error.about([*unequal(tiles, packed[len(plain) :]), *self._misfits(plain, packed, sizes).values()])
+        if misfits := self._misfits(plain, packed, sizes):
+            raise fault(next(iter(misfits))).about(misfits.values())
+
+    def _misfits(self, plain: Shape, packed: Shape, sizes: dict[int, int | None]) -> dict[str, Misfit]:
+        misfits = {}
         for axis, count in zip(self.outer, packed):
             size, tile = plain[axis], sizes.get(axis, 1)
             if size is None or tile is None or count is None:
                 continue
             excess = count * tile - size
             if excess < 0 or (excess and not self.padded) or (excess >= tile and not self.spare):
-                raise fault(f"{count} tiles of {tile} do not fit dimension {axis} of the shape {shown(plain)}")
+                complaint = f"{count} tiles of {tile} do not fit dimension {axis} of the shape {shown(plain)}"
+                misfits[complaint] = Misfit(int(size), int(count * tile), exact=True)
+        return misfits
 
 
 def _tiling(op: Operation, packs: bool) -> Tiling:

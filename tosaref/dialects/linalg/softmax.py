@@ -18,6 +18,7 @@ from tosaref.ir import (
     UnsupportedError,
     element_of,
     shapes_agree,
+    unequal,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts, rearranged
 
@@ -58,7 +59,8 @@ def softmax(op: Operation, machine: Machine) -> Kernel:
 
     def run(source: Any, output: Any) -> Any:
         if source.shape != output.shape:
-            raise UnpredictableError(f"the operands' shapes differ: {shown(source.shape)} and {shown(output.shape)}")
+            error = UnpredictableError(f"the operands' shapes differ: {shown(source.shape)} and {shown(output.shape)}")
+            raise error.about(unequal(source.shape, output.shape))
         value = source.read(...) if type(source) is MemRef else source
         if 0 not in value.shape:
             powers = exp(subtract(value, folded(greater, value)))

@@ -29,6 +29,7 @@ from tosaref.ir import (
     UnsupportedError,
     static_shape,
     storage_of,
+    unequal,
 )
 from tosaref.ir.registry import Traits
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts

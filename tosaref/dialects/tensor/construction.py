@@ -28,6 +28,7 @@ from tosaref.ir import (
     Value,
     dtype_of,
     static_shape,
+    unequal,
 )
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 

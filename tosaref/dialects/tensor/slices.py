@@ -21,6 +21,7 @@ from tosaref.ir import (
     UnpredictableError,
     Upgrade,
     dtype_of,
+    unequal,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, rearranged
 

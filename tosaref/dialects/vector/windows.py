@@ -10,7 +10,7 @@ import numpy as np
 from tosaref.dialects.common.indexing import part_of, with_part
 from tosaref.dialects.vector.masks import chosen
 from tosaref.dialects.vector.shapes import repeated
-from tosaref.ir import Array, UnpredictableError
+from tosaref.ir import Array, UnpredictableError, outside
 from tosaref.runtime import Machine, MemRef, Shadowed, rearranged
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tosaref.files import Function
 from tosaref.generate import values
 from tosaref.generate.inputs import Inputs, none_usable
+from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.ir import (
     Array,
     Error,
@@ -51,8 +52,10 @@ def saturation(value: Array, type_: Type) -> float:
 
 
 class Chooser:
-    def __init__(self, function: Function, seed: int, finite: bool, evaluate: Evaluate) -> None:
-        self.function, self.stream, self.evaluate = function, Inputs(function, seed, finite), evaluate
+    def __init__(
+        self, function: Function, seed: int, finite: bool, evaluate: Evaluate, stated: Preconditions = NONE
+    ) -> None:
+        self.function, self.stream, self.evaluate = function, Inputs(function, seed, finite, stated=stated), evaluate
         self._numbers = count()
         self._always_vague = False
         """A deep float program has useless bounds however tame its inputs are, so that taming them is a waste."""
@@ -89,6 +92,7 @@ class Chooser:
                 if not inputs:
                     raise
                 errors.append(error)
+                self.stream.refused()
             else:
                 found = True
                 yield label, inputs, outputs

@@ -13,6 +13,7 @@ from tosaref.compare.outputs import Criteria
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, is_vacant, staged
 from tosaref.files.given import given_files, given_inputs
+from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.ir import Array, Finding, InconclusiveError, UsageError
 from tosaref.report import Report, table
 from tosaref.report.differences import unequal
@@ -38,6 +39,7 @@ class Order:
     formats: Sequence[str] = ()
     trace: bool = False
     force: bool = False
+    stated: Preconditions = NONE
 
 
 def make(program: Program, folder: Path, order: Order, show: Callable[[str], object] = lambda doing: None) -> Report:
@@ -99,7 +101,7 @@ def _chosen(enclosure: Enclosure, order: Order) -> Iterator[Chosen]:
         inputs = given_inputs(function, order.given)
         yield "given", inputs, evaluate(inputs)
         return
-    chooser = Chooser(function, order.seed, order.finite, evaluate)
+    chooser = Chooser(function, order.seed, order.finite, evaluate, order.stated)
     yield from map(chooser.chosen, islice(cycle(order.styles), order.count))
 
 

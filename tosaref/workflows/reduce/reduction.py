@@ -168,7 +168,9 @@ class _Reducer:
                     return
 
     def _shrink_inputs(self, draft: Draft) -> None:
-        shrunk(draft.program.function, draft.inputs, lambda xs: self.first([draft.given(xs)]), _INPUT_TRIES)
+        # A draft's arguments are no longer those that a user's preconditions name, so shrinking could break them.
+        if not self.bench.trial.search.stated:
+            shrunk(draft.program.function, draft.inputs, lambda xs: self.first([draft.given(xs)]), _INPUT_TRIES)
 
     def _cut_out(self) -> Iterator[Draft]:
         draft, place = self.best.draft, self.best.suspect
