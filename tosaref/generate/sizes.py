@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from tosaref.files import Function
-from tosaref.generate.domains import static_sizes
+from tosaref.generate import domains
 from tosaref.generate.extents import steering, steps
 from tosaref.generate.fitting import Fitter, Point, Unknown
 from tosaref.generate.preconditions import Sizes
@@ -94,7 +94,7 @@ class SizeChooser:
         """Dynamic sizes must often agree: all of them, those of one axis, or with a static size. A 1 may broadcast."""
         if not self.dynamic:
             return [tuple(size or 0 for size in shape or ()) for shape in self.declared]
-        pool = [every] if every else self._static_sizes if rng.random() < 0.3 else _COMMON_SIZES
+        pool = [every] if every else self.static_sizes if rng.random() < 0.3 else _COMMON_SIZES
         by_axis = rng.choice(pool, 1 if rng.random() < 0.5 else 8)
         loose, rank = 0 if every else rng.choice([0, 0.3]), int(rng.integers(1, 5))
 
@@ -109,9 +109,9 @@ class SizeChooser:
         return shapes
 
     @cached_property
-    def _static_sizes(self) -> list[int]:
+    def static_sizes(self) -> list[int]:
         stated = {size for shape in self.declared for size in shape or () if size}
-        return sorted(stated.union(static_sizes(self.function.op)))
+        return sorted(stated.union(domains.static_sizes(self.function.op)))
 
     @cached_property
     def _steps(self) -> list[int]:
@@ -150,7 +150,7 @@ class SizeChooser:
 
     def _points(self) -> Iterator[Point | None]:
         """Points that fit, with None for each try that came to nothing."""
-        guesses = list(dict.fromkeys([*self._static_sizes, *steps(self.function.reach)]))[:8]
+        guesses = list(dict.fromkeys([*self.static_sizes, *steps(self.function.reach)]))[:8]
         bases: list[Point] = []
         for start in self._starts():
             # No start may use up the work of the others.
@@ -177,7 +177,7 @@ class SizeChooser:
     def _starts(self) -> Iterator[Point]:
         """Points to repair: all sizes different, then alike in ways that commonly fit, then at random."""
         yield self._scattered(self._rng)
-        largest = max(self._static_sizes[-1:] + steps(self.function.reach))
+        largest = max(self.static_sizes[-1:] + steps(self.function.reach))
         for size, index in ((4, 2), (4, 1), (largest, 1), (3, 3), (largest + 1, 0), (1, 1), (1, 0)):
             yield self._within([index if each.axis is None else size for each in self._fitter.unknowns])
         while True:

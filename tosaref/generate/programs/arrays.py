@@ -28,7 +28,7 @@ _LAST_SEED = 2**16 - 1
 
 def arrays(choices: Choices, arguments: Inputs) -> list[Array]:
     """One for each argument. Dynamic sizes must often agree, so all of them are the same."""
-    size = choices.pick(sorted({1, 2, 3, *arguments.sizes})) if arguments.dynamic else 1
+    size = choices.pick(sorted({1, 2, 3, *arguments.sizes.static_sizes})) if arguments.sizes.dynamic else 1
     drawn = []
     for source in arguments.sources:
         declared = shape_of(source.type)
