@@ -30,6 +30,7 @@ from tosaref.ir import (
     storage_of,
 )
 from tosaref.runtime import Kernel, Shadowed
+from tosaref.runtime.values import without_poison
 
 Review: TypeAlias = Callable[[Operation, Sequence[Any], list[Any]], list[Any]]
 """Sees a TOSA operation with its operands and results, and gives the results to go on with."""
@@ -59,14 +60,18 @@ class Enclosure:
         """The permitted outputs, for an implementation that flushes the subnormals of the types in `flushing`."""
         self._flushing, self._review = flushing, review
         try:
-            outputs = self.function.evaluate(inputs, self.machine)
+            outputs = self.typed_outputs(inputs)
         except (UnpredictableError, IllegalError) as error:
             message = f"permitted rounding may leave the source undefined here: {error.message}"
             raise MaybeUndefinedError(message, error.location, error.op) from None
         finally:
             self._review = None
-        ranges = [Range.of(self._as_range(*pair)) for pair in zip(outputs, self.function.output_types)]
+        ranges = [Range.of(self._as_range(without_poison(value), type_)) for value, type_ in outputs]
         return ranges if self._has_tosa else [replace(each, flushable=False) for each in ranges]
+
+    def typed_outputs(self, inputs: Sequence[Array]) -> list[tuple[Any, Type]]:
+        """The values to be enclosed."""
+        return list(zip(self.function.evaluate(inputs, self.machine), self.function.output_types))
 
     def flushings(self) -> Iterator[Collection[Type]]:
         """Each choice of types whose subnormals an implementation may flush. It flushes all of a type's, or none."""

@@ -77,7 +77,7 @@ class Comparison:
             return Survey([])
         which = "the failing input as it was found, before any shrinking" if self.unshrunk else ""
         if inputs is None:
-            inputs = defined_inputs(pair.before, search.seed, pair.before.run, search.stated)
+            inputs = defined_inputs(pair.before, search.seed, pair.source_outputs, search.stated)
             which = f"the input that `run --seed {search.seed}` generates" if inputs else ""
         if self.inputs is None or self.unshrunk:
             findings = pair.judge(inputs).findings
@@ -110,6 +110,8 @@ def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
     report = Report.of(findings, [*before.notes, *after.notes])
     _count(report, [outcome for _, outcome in outcomes], trial)
     _name_uncompared(report, before, [function for _, function in chosen])
+    if report.verdict == "ok" and not any(pair.has_shown for pair in pairs.values()):
+        report.summary = "the source shows nothing, and its compilation has no undefined behaviour where it has none"
     function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
     runs = 0
     if trial.inputs is None and outcome.inputs:

@@ -53,7 +53,7 @@ class _Locator:
         self.source, self.compiled = Flow(pair.before), Flow(pair.after)
         self.results = self.source.run(inputs)
         self._matches: dict[Witness, list[Witness]] = {}
-        arguments = pair.correspondence.arguments(inputs, pair.before.run(inputs), self.compiled.machine)
+        arguments = pair.correspondence.arguments(inputs, pair.source_outputs(inputs), self.compiled.machine)
         try:
             finals = self.compiled.run(arguments)
             self.finals = [finals[position] for position in pair.correspondence.positions]

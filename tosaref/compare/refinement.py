@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure, MaybeUndefinedError
 from tosaref.accuracy.lowered_bounds import is_exact
 from tosaref.accuracy.ranges import Range
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.accuracy.zero_signs import opposite_zeros
+from tosaref.compare.behaviour import Behaviour
 from tosaref.compare.inquiry import Inquiry
+from tosaref.compare.observed import where_defined
 from tosaref.compare.outputs import (
     Criteria,
     Judgement,
@@ -24,6 +29,7 @@ from tosaref.compare.outputs import (
     without_rules,
 )
 from tosaref.compare.signatures import Correspondence
+from tosaref.compare.surroundings import Surroundings
 from tosaref.files import Function
 from tosaref.ir import (
     Array,
@@ -36,8 +42,11 @@ from tosaref.ir import (
     UnpredictableError,
     storage_of,
 )
-from tosaref.runtime import Machine
+from tosaref.report import STATUS, WRONG
+from tosaref.runtime import Machine, MemRef, Shadowed
+from tosaref.runtime.budget import BudgetError
 from tosaref.runtime.races import UNWATCHED
+from tosaref.runtime.values import data_of
 
 
 def compiled_finding(error: Error) -> Finding:
@@ -54,14 +63,21 @@ def _exactly(outputs: Sequence[Output], wrongs: Sequence[Array], inputs: dict[st
     return judgement
 
 
+def _merge(judgement: Judgement, earlier: Judgement) -> None:
+    judgement.findings[:0] = earlier.findings
+    judgement.notes += earlier.notes
+    judgement.tight = min((each.tight for each in (judgement, earlier) if each.tight is not None), default=None)
+
+
 class Pair:
     """A verified function and its verified compilation."""
 
     def __init__(self, before: Function, after: Function, criteria: Criteria) -> None:
         self.before, self.after, self.criteria = before, after, criteria
         self.correspondence = Correspondence(before, after, criteria.ignore_types)
-        if not before.output_types:
-            raise InconclusiveError(f"@{before.name} has no results and no memref arguments to compare").at(before.op)
+        self.surroundings = Surroundings(before, after)
+        self.has_shown = bool(before.output_types)
+        """Whether the source has outputs, or has shown anything on the inputs so far."""
         positions = self.correspondence.positions
         self.producers = [(producer(before, n), producer(after, position)) for n, position in enumerate(positions)]
         self.expected: Sequence[Array] = ()
@@ -88,9 +104,65 @@ class Pair:
         """Whether the source fixes every bit of its outputs, so that even the sign of a zero counts."""
         return not self.has_latitude and is_exact(self.before.reach)
 
+    @cached_property
+    def _behaviour(self) -> Behaviour:
+        return Behaviour(self.correspondence, self.criteria, self._is_exact)
+
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
-        expected = self.expected = self.before.run(inputs)
+        judgements, refusals = [], []
+        for world in self.surroundings.worlds(inputs):
+            self.before.world = self.after.world = world
+            try:
+                judgement = self._in_world(inputs)
+            except (IllegalError, UnpredictableError, InconclusiveError) as error:
+                refusals.append(error)
+                if isinstance(error, BudgetError):
+                    break
+                continue
+            judgement.notes += self.surroundings.notes
+            if any(STATUS[finding.kind] == WRONG for finding in judgement.findings):
+                doubt = self.surroundings.doubt(self._is_exact)
+                return Judgement([Finding.of(doubt)]) if doubt else judgement
+            judgements.append(judgement)
+        if not judgements:
+            raise refusals[0]
+        return min(judgements, key=lambda judgement: len(judgement.findings))
+
+    def source_outputs(self, inputs: Sequence[Array]) -> list[Any]:
+        """The source's outputs, with any undefined elements. It is an error if it shows nothing else."""
+        before, world = self.before, self.before.world
+        steady = len(world.steady) if world else 0
+        values = before.evaluate(inputs)
+        if world and len(world.steady) > steady:
+            return self.source_outputs(inputs)
+        telling = before.machine.observations or any(
+            type(value) is not MemRef and (not value.shadow.all() if type(value) is Shadowed else value.size)
+            for value in values
+        )
+        return [x if telling and type(x) is Shadowed else before.defined(values, n) for n, x in enumerate(values)]
+
+    def _in_world(self, inputs: Sequence[Array]) -> Judgement:
+        expected = self.source_outputs(inputs)
+        self.expected = list(map(np.asarray, map(data_of, expected)))
+        self.has_shown |= bool(self.before.machine.observations)
+        judgement = self._of_outputs(inputs, expected)
+        if any(finding.error for finding in judgement.findings):
+            return judgement
+        if Shadowed in map(type, expected):
+            judgement.notes.append("the source leaves some elements of its outputs undefined, so any value will do")
+        machine = self._recorder.machine if self._recorder else self.after.machine
+        try:
+            _merge(judgement, self._behaviour.of_last_runs(inputs, machine))
+            if not judgement.findings and self._behaviour.has_state(machine):
+                self.has_shown = True
+                arguments = self.correspondence.arguments(inputs, expected, self.after.machine)
+                _merge(judgement, self._behaviour.of_state(inputs, arguments, machine))
+        except Error as error:
+            judgement.findings.append(self._failure(error, inputs))
+        return judgement
+
+    def _of_outputs(self, inputs: Sequence[Array], expected: Sequence[Any]) -> Judgement:
         try:
             outputs, finals = self.outputs(inputs, expected, self._recorder)
         except Error as error:
@@ -137,11 +209,21 @@ class Pair:
         values = after.evaluate(correspondence.arguments(inputs, expected, machine), machine, read=False)
         outputs = []
         for n, position in enumerate(correspondence.positions):
-            actual = correspondence.as_source_output(after.defined(values, position, machine), n)
-            outputs.append(
-                Output(before.output_names[n], before.output_types[n], expected[n], actual, *self.producers[n])
-            )
+            wanted = expected[n]
+            if type(wanted) is Shadowed:
+                wanted, actual = self._where_defined(wanted, values[position], position, machine)
+            else:
+                actual = after.defined(values, position, machine)
+            actual = correspondence.as_source_output(actual, n)
+            outputs.append(Output(before.output_names[n], before.output_types[n], wanted, actual, *self.producers[n]))
         return outputs, [recorder.of(values[position]) if recorder else None for position in correspondence.positions]
+
+    def _where_defined(self, expected: Shadowed, actual: Any, position: int, machine: Machine) -> tuple[Array, Array]:
+        try:
+            actual = actual.read() if type(actual) is MemRef else actual
+            return where_defined(expected, actual, self.after.output_names[position], machine)
+        except Error as error:
+            raise error.at(self.after.op.regions[0][-1].operations[-1]) from None
 
     def _failure(self, error: Error, inputs: Sequence[Array]) -> Finding:
         """Undefined behaviour is no fault if permitted rounding could have left the source undefined too."""

@@ -186,7 +186,7 @@ class _Searcher:
         outcome, pair = self.outcome, self.pair
         if judgement and not outcome.noting(judgement):
             self.effort.finished()
-            self.extent.add(inputs, pair.expected if pair and not pair.before.machine.observations else None)
+            self.extent.add(inputs, pair.expected or None if pair and not pair.before.machine.observations else None)
             return
         self.effort.unfinished()
         if judgement:

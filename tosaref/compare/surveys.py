@@ -42,7 +42,7 @@ def survey_pair(pair: Pair, inputs: Sequence[Array], findings: Sequence[Finding]
     faults = {finding.source: finding.deviation for finding in findings if finding.source and finding.deviation}
     faults = dict(list(faults.items())[-1:])
     recorder = Recorder(pair.after)
-    outputs = pair.outputs(inputs, pair.before.run(inputs), recorder)[0]
+    outputs = pair.outputs(inputs, pair.source_outputs(inputs), recorder)[0]
     if pair.has_latitude and not pair.criteria.tolerant and all(is_float(each.actual) for each in faults.values()):
         with suppress(InconclusiveError), np.errstate(all="ignore"):
             chain = _MeasuringChain(pair.enclosure, recorder, inputs, faults)

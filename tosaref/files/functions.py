@@ -27,8 +27,10 @@ from tosaref.ir import (
     dtype_of,
     shape_of,
 )
+from tosaref.ir.sinks import SINK
 from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
 from tosaref.runtime.machine import Observer
+from tosaref.runtime.world import World
 
 
 def is_function(op: Operation) -> bool:
@@ -45,6 +47,8 @@ class Function:
         self.name: str = op.get("sym_name")
         self.placement = Placement(())
         self.machine = Machine(module, installed(), settings, symbols=symbols)
+        self.world: World | None = None
+        """That of the comparison which last ran it, for each of its machines."""
 
     def placed(self, placement: Placement) -> Function:
         """The same function, called with its memref arguments in these places."""
@@ -64,6 +68,12 @@ class Function:
         if not errors and not self.op.regions[0]:
             return [UnsupportedError(f"@{self.name} is only declared, so it cannot be run").at(self.op)]
         return errors
+
+    def sinks(self) -> list[Error]:
+        """An error for the operations that only a comparison can run, if it has any."""
+        sinks = [op for op in self.reach.walk() if op.name == SINK]
+        names = ", ".join(sorted({op.spelled for op in sinks}))
+        return [UnsupportedError(f"tosaref lacks these operations: {names}").at(op) for op in sinks[:1]]
 
     def verified(self) -> Function:
         if self.errors:
@@ -101,13 +111,16 @@ class Function:
         machine.notes, machine.coverage = self.machine.notes, self.machine.coverage
         return machine
 
-    def evaluate(self, inputs: Sequence[Any], machine: Machine | None = None, read: bool = True) -> list[Any]:
+    def evaluate(
+        self, inputs: Sequence[Any], machine: Machine | None = None, read: bool = True, again: bool = False
+    ) -> list[Any]:
         """The outputs, with any poison that they hold. A memref stays one if it is freed, or without `read`."""
         machine, types = machine or self.machine, self.verified().signature.inputs
         views = self.placement.views(inputs, types, machine)
         arguments = [views.get(n) or _argument(*given, machine) for n, given in enumerate(zip(inputs, types))]
+        machine.world = self.world
         with self.placement.guarding(views, self.op):
-            results = machine.run(self.op, arguments)
+            results = machine.run(self.op, arguments, again)
         outputs = [*results, *(argument for argument in arguments if type(argument) is MemRef)]
         return [
             value.read() if read and type(value) is MemRef and not value.allocation.forbidden else value

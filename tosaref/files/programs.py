@@ -73,6 +73,7 @@ class Program:
     def verify(self) -> list[Error]:
         """What is wrong with any function, or with the chosen one, whatever the inputs are."""
         errors = {str(error): error for function in self.verified_functions for error in function.errors}
+        errors |= {str(error): error for f in self.verified_functions if not f.errors for error in f.sinks()}
         return [*self.faults, *sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))]
 
     @cached_property

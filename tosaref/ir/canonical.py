@@ -8,6 +8,7 @@ from tosaref.ir.attributes import Dense, DenseArray
 from tosaref.ir.errors import IllegalError
 from tosaref.ir.operations import Operation
 from tosaref.ir.registry import Registry
+from tosaref.ir.sinks import SINK, is_sink
 from tosaref.ir.spec import NEWEST, Evidence, Upgrade
 from tosaref.ir.types import element_of, shape_of
 
@@ -43,6 +44,9 @@ def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Opera
     for region in op.regions:
         for block in region:
             block.operations = [new for old in block.operations for new in _upgraded(old, release, registry)]
+            for inner in block.operations[:-1]:
+                if not registry.declaration(inner.name) and is_sink(inner):
+                    inner.old_name, inner.name = inner.name, SINK
     try:
         for entry in spec.history if spec else ():
             if isinstance(entry, Upgrade) and (replacement := entry.rewrite(op, release)) is not None:

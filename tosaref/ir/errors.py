@@ -20,6 +20,10 @@ class Cause(StrEnum):
     TYPE = auto()
     SIGNATURE = auto()
     """The number or the kind of the arguments or results."""
+    SEQUENCE = auto()
+    """A call or a print is missing, is extra, or is another."""
+    ORDER = auto()
+    """The same calls and prints come in another order."""
     POISON = auto()
     """An undefined element is used."""
     RACE = auto()

@@ -12,6 +12,7 @@ from typing import NotRequired, TypedDict, TypeVar, Unpack
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
 from tosaref.ir.errors import UsageError
+from tosaref.ir.sinks import SINK
 from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
 from tosaref.ir.uses import Use
 
@@ -128,6 +129,7 @@ class Registry:
         return self.get(name) is not None
 
     def __iter__(self) -> Iterator[OpSpec]:
-        """Every operation that can be run."""
+        """Every operation that can be run, and that a program can name."""
         tables = (*(dialect.specs for dialect in self._dialects.values()), self._plugged)
-        return iter(dict.fromkeys(spec for table in tables for spec in table.values() if spec.verify))
+        specs = dict.fromkeys(spec for table in tables for spec in table.values())
+        return (spec for spec in specs if spec.verify and spec.name != SINK)

@@ -41,9 +41,13 @@ from tosaref.runtime.shadows import HANDLE, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import MemRef, Shadowed
 from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
+from tosaref.runtime.world import World
 
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
+
+STEPS_PER_OBSERVATION, SHOWN_ELEMENTS_PER_STEP = 20, 4
+"""An observation is kept and compared, so the budget bounds the memory that they take too."""
 
 _UNINITIALISED, _PARTLY_UNINITIALISED = "uninitialised data", "partly uninitialised data"
 
@@ -73,6 +77,8 @@ class Machine:
         """What kernels keep for the length of one run: variables, globals."""
         self.observations: list[Observation] = []
         """What the last run has shown, in order."""
+        self.world: World | None = None
+        """What answers calls to the outside. Only a comparison makes one up."""
         self.parallel = 0
         """How many parallel loops are open."""
         self.budget = Budget(settings.limits.loop_steps)
@@ -91,15 +97,18 @@ class Machine:
 
     def observe(self, op: Operation, label: str, values: Sequence[Any]) -> None:
         """Record that `op` shows these values, which are its operands, to the outside."""
-        self.observations.append(Observation(op, label, tuple(map(snapshot, values)), not self.parallel))
+        shown, types = tuple(map(snapshot, values)), [operand.type for operand in op.operands]
+        self.budget.spend(STEPS_PER_OBSERVATION + sum(prod(x.shape) for x in shown) // SHOWN_ELEMENTS_PER_STEP)
+        self.observations.append(Observation(op, label, shown, types, not self.parallel))
 
     def defer(self, error: Error) -> None:
         """Raise `error` at the end of this run, unless another ends it first."""
         self._deferred = self._deferred or error
 
-    def run(self, function: Operation, arguments: Sequence[Any]) -> Sequence[Any]:
-        """Call a function from a fresh state."""
-        self.state, self._deferred, self.observations, self.parallel = {}, None, [], 0
+    def run(self, function: Operation, arguments: Sequence[Any], again: bool = False) -> Sequence[Any]:
+        """Call a function from a fresh state, or `again` from the state that the last run left."""
+        if not again:
+            self.state, self._deferred, self.observations, self.parallel = {}, None, [], 0
         self.budget.share = share_of(function)
         with np.errstate(all="ignore"), self.budget:
             results = self.call(function, arguments)

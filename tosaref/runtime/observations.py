@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tosaref.ir import Operation, UnpredictableError
+from tosaref.ir import Operation, Type, UnpredictableError
 from tosaref.runtime.values import MemRef, Shadowed
 
 
@@ -18,8 +19,11 @@ class Observation:
     """Who is shown the values, the same in a program and its compilation: `@use`, `vector.print`."""
     values: tuple[Any, ...]
     """Arrays or scalars, with any shadows. A memref is its contents at the time."""
+    types: Sequence[Type]
     ordered: bool = True
     """False in a parallel loop, whose iterations may run in any order."""
+    names: Sequence[str] = ()
+    """Those of the values, if they have better ones than their positions."""
 
 
 def snapshot(value: Any) -> Any:
@@ -30,4 +34,4 @@ def snapshot(value: Any) -> Any:
         value = value.read()
     if type(value) is Shadowed:
         return Shadowed(np.array(value.data), np.array(value.shadow))
-    return np.array(value)
+    return np.array(value) if isinstance(value, np.ndarray | np.generic) else value

@@ -15,7 +15,7 @@ import numpy as np
 
 from tosaref.ir import Array, UnpredictableError
 from tosaref.runtime.races import MARKS, ParallelLoop
-from tosaref.runtime.shadows import HANDLE
+from tosaref.runtime.shadows import HANDLE, UNDEFINED
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +40,11 @@ def shadowed(data: Array, shadow: Array | None) -> Any:
     if shadow is None or not shadow.any():
         return data
     return Shadowed(data, shadow) if data.shape == shadow.shape else Shadowed(*np.broadcast_arrays(data, shadow))
+
+
+def without_poison(value: Any) -> Any:
+    """`value`, with its undefined elements taken for what they happen to hold."""
+    return shadowed(value.data, value.shadow * ~UNDEFINED.holds(value.shadow)) if type(value) is Shadowed else value
 
 
 def rearranged(move: Callable[..., Array], *values: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 
 from tosaref.ir import Attribute, Block, FunctionType, Operation, Region, Registry, Value
+from tosaref.ir.sinks import SINK
 from tosaref.text.spelling import attribute_text, dictionary_text, quoted
 
 _PLAIN_NAME = re.compile(r"%(?:[0-9]+|[A-Za-z_$.][A-Za-z0-9_$.\-]*)")
@@ -89,7 +90,7 @@ class Printer:
         return name
 
     def _generic(self, op: Operation) -> str:
-        text = f"{quoted(op.name)}({self.values(op.operands)})"
+        text = f"{quoted(op.spelled if op.name == SINK else op.name)}({self.values(op.operands)})"
         if op.successors:
             text += f"[{', '.join(self._labels[block] for block in op.successors)}]"
         properties = op.attributes.keys() - op.discardable if op.has_properties else set()

@@ -7,6 +7,7 @@ from typing import Any
 from tosaref.dialects.common.control import as_results, expect_types
 from tosaref.dialects.func import DIALECT, history, syntax
 from tosaref.dialects.func.library import LIBRARY
+from tosaref.dialects.func.outside import outside_call
 from tosaref.ir import (
     CONTROLS,
     Attributes,
@@ -118,6 +119,8 @@ def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[Call.of(op).callee.name]
     if not callee.regions[0] and (known := LIBRARY.get(Call.of(op).callee.name)):
         return as_results(op, known(op, machine))
+    if not callee.regions[0]:
+        return outside_call(op, machine, f"@{Call.of(op).callee.name}")
     cost = STEPS_PER_CALL + sum(map(steps_of, callee.regions[0][:1]))
 
     def call(*arguments: Any) -> Any:

@@ -64,9 +64,11 @@ def _kernel(nest: Nest, machine: Machine) -> Kernel:
 
     def run(*operands: Any) -> Any:
         plan, outer = plan_for(tuple(value.shape for value in operands)), machine.state.get(INDICES)
+        machine.parallel += 1
         outputs = operands[nest.inputs :] if 0 in plan.sizes else lanes.outputs(plan, operands)
         if outputs is None:
             outputs = plain.outputs(plan.sizes, operands)
+        machine.parallel -= 1
         machine.state[INDICES] = outer
         results = [output for output in outputs if type(output) is not MemRef]
         return results[0] if len(results) == 1 else results

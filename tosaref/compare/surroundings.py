@@ -1,0 +1,72 @@
+"""What a source and its compilation call outside themselves, and the worlds in which they are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tosaref.dialects.func.outside import is_pure, outside_calls
+from tosaref.files import Function
+from tosaref.ir import Array, Error, InconclusiveError, MemRefType, Operation, UnsupportedError, element_of, shape_of
+from tosaref.ir.sinks import SINK, is_placeholder
+from tosaref.runtime.world import World, digest
+
+_WORLDS_FOR_FEW_INPUTS = 24
+"""Where there are hardly any input sets, the answers must vary within each."""
+
+
+class Surroundings:
+    def __init__(self, before: Function, after: Function) -> None:
+        self.before, self.after = before, after
+        symbols = before.machine.symbols
+        calls = list(outside_calls(before.reach, symbols))
+        self.old, self.new = dict(calls), dict(outside_calls(after.reach, after.machine.symbols))
+        self.pure = {label for label, op in calls if is_pure(op, symbols)}
+        self.written = {
+            (label, n) for label, op in calls for n, x in enumerate(op.operands) if isinstance(x.type, MemRefType)
+        }
+        self.answers = bool(self.written) or any(op.results for _, op in calls)
+        for label, op in self.new.items():
+            self._expect_known(label, op)
+
+    def _expect_known(self, label: str, op: Operation) -> None:
+        """A compiler may bring in a library call or an operation, whose meaning then matters."""
+        if old := self.old.get(label):
+            if op.name != SINK and not _same_call(old, op):
+                raise InconclusiveError(f"the signature of {label} has changed, so calls cannot be compared").at(op)
+        elif op.name == SINK and all(label != other.spelled for other in self.before.module.walk()):
+            raise UnsupportedError(f"tosaref lacks these operations: {label}").at(op)
+        elif op.name != SINK and getattr(self.before.machine.symbols.get(label[1:]), "regions", None) != [[]]:
+            raise UnsupportedError(f"{label} is only declared, so it cannot be run").at(op)
+
+    def worlds(self, inputs: Sequence[Array]) -> Iterator[World]:
+        """They follow from the inputs, so a saved case needs nothing more."""
+        few = sum(array.size * (1 if array.dtype == bool else 8) for array in inputs) <= 2
+        seed = digest(*map(np.asarray, inputs)) if self.answers else 0
+        for n in range(_WORLDS_FOR_FEW_INPUTS if self.answers and few else 1):
+            yield World(seed + n, self.pure, self.written)
+
+    @property
+    def notes(self) -> list[str]:
+        made_up = f"assumed that {', '.join(self.old)} may do anything, and made up small values for what is given back"
+        return [made_up] if self.answers else []
+
+    def doubt(self, exact: bool) -> Error | None:
+        """Why a difference may be no fault."""
+        for label, op in self.old.items():
+            if op.name == SINK and label not in self.new and (op.results or not is_placeholder(label)):
+                message = f"tosaref lacks these operations: {label}; the compiler removed it, so it may have a meaning"
+                return UnsupportedError(message).at(op)
+            if label in self.pure and op.results and not exact:
+                return InconclusiveError(f"the outputs differ, but rounding may change what {label} is given").at(op)
+        return None
+
+
+def _same_call(old: Operation, new: Operation) -> bool:
+    """Whether they take and give the same, if perhaps in a memref for a tensor."""
+    forms = [
+        [[(element_of(x.type), shape_of(x.type)) for x in values] for values in (op.operands, op.results)]
+        for op in (old, new)
+    ]
+    return forms[0] == forms[1]
