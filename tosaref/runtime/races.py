@@ -17,6 +17,8 @@ MARKS = 3
 """For each element, the numbers of the first iteration to touch it, the last to write it, and the last to change it."""
 UNWATCHED = "unwatched race"
 """The key, in a machine's state, of an operation that calls its iterations parallel though they share an element."""
+_READS = "reads an element that another iteration writes"
+_WRITES = "writes an element that another iteration reads or writes"
 
 
 @dataclass(slots=True, eq=False)
@@ -30,24 +32,33 @@ class ParallelLoop:
 
     def reads(self, marks: Array) -> Array:
         """The marks of some elements, along the last axis, after this iteration has read them."""
-        if marks.ndim == 1:
-            touched, written, changed = marks.tolist()
-            if changed >= self.first and written != self.now:
-                raise self._race("reads an element that another iteration writes")
-            marks[0] = touched if touched >= self.first else self.now
-            return marks
         if ((marks[..., 2] >= self.first) & (marks[..., 1] != self.now)).any():
-            raise self._race("reads an element that another iteration writes")
+            raise self._race(_READS)
         return self._touched(marks)
 
     def writes(self, marks: Array, changes: Any) -> Array:
         """Likewise for a write. `changes` says which of the elements get a new value."""
         marks = self._touched(marks)
         if (changes & (marks[..., 0] != self.now)).any():
-            raise self._race("writes an element that another iteration reads or writes")
+            raise self._race(_WRITES)
         marks[..., 1] = self.now
         np.copyto(marks[..., 2], self.now, where=changes)
         return marks
+
+    def touches(self, marks: Array, position: int, changes: bool | None) -> None:
+        """`reads`, or with `changes` `writes`, for one element of an allocation. It is several times as fast."""
+        touched, written, changed = marks[position].tolist()
+        if touched < self.first:
+            touched = marks[position, 0] = self.now
+        if changes is None:
+            if changed >= self.first and written != self.now:
+                raise self._race(_READS)
+            return
+        marks[position, 1] = self.now
+        if changes:
+            if touched != self.now:
+                raise self._race(_WRITES)
+            marks[position, 2] = self.now
 
     def _touched(self, marks: Array) -> Array:
         np.copyto(marks[..., 0], self.now, where=marks[..., 0] < self.first)

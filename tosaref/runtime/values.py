@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ import numpy as np
 from tosaref.ir import Array, UnpredictableError
 from tosaref.runtime.races import MARKS, ParallelLoop
 from tosaref.runtime.shadows import HANDLE, UNDEFINED
+
+_SCALARS = frozenset((int, np.int64))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -163,8 +166,18 @@ class MemRef:
             reach += stride * (size - 1)
         return False
 
+    def _is_element(self, index: Any) -> bool:
+        """Whether an index names one element of the allocation."""
+        whole = type(index) is tuple and len(index) == len(self.shape) and not self.lens
+        return whole and not self.overhangs and _SCALARS.issuperset(map(type, index))
+
     def _mark(self, index: Any, changes: Any = None) -> None:
         """Tell the open parallel loops of a read or, with `changes`, of a write."""
+        if self._is_element(index):
+            position = self.offset + sum(map(mul, map(int, index), self.strides))
+            for loop, flat in self.allocation.loops.items():
+                loop.touches(flat, position, changes)
+            return
         index = _with_bytes(_with_bytes(index) if self.lens else index)
         for loop, flat in self.allocation.loops.items():
             marks = self.lens.grouped(flat) if self.lens else flat
@@ -173,6 +186,8 @@ class MemRef:
 
     def _changes(self, value: Any, index: Any) -> Any:
         """Which elements a write gives other bits. What is undefined before and after it does not change."""
+        if type(value) is self.data.dtype.type and self._is_element(index):
+            return self.shadow[index] != 0 or self.data[index].tobytes() != value.tobytes()
         old = np.asarray(self.data[index])
         new, bits = np.asarray(data_of(value), old.dtype), f"u{old.itemsize}"
         differs, fresh = old.view(bits) != new.view(bits), value.shadow == 0 if type(value) is Shadowed else True
