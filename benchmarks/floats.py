@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 from mutations import FAULTS, mutants
-from permitted import change, differ, excuse, opened
+from permitted import Reach, change, differ, excuse, opened
 
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.refinement import Pair
@@ -47,7 +47,7 @@ TOLERANCES = (1e-3, 1e-5)
 BATCH, MOST_PLANTINGS = 50, 4
 SEPARATOR = "// -----\n"
 CORRECT = ("normal inputs", "harsh inputs")
-EXCUSES = ("in bounds", "masked")
+EXCUSES = ("in bounds", "masked", "within reach")
 
 
 class StaticBuilder(Builder):
@@ -134,6 +134,7 @@ class Tally:
             self.left_out["programs that are undefined on their normal inputs"] += 1
             return
         self.programs += 1
+        reach = Reach(source, trials[CORRECT[0]][0])
         for pipeline, output in compilations.items():
             after = function_of(output)
             for row, (inputs, expected) in trials.items():
@@ -143,15 +144,16 @@ class Tally:
                 case, actual = Case(f"{seed}-{pipeline}", text, output, inputs), outputs_of(after, inputs)
                 verdict = self.judge(row, case, Pair(source, after, Criteria()), expected, actual)
                 if row == CORRECT[0] and verdict != "alarm" and actual:
-                    self.plant(case, source, open_text, expected, actual)
+                    self.plant(case, source, open_text, reach, expected, actual)
 
-    def plant(self, case, source, open_text, expected, unharmed):
+    def plant(self, case, source, open_text, reach, expected, unharmed):
         for kind, text in islice(mutants(case.after, random.Random(case.name)), MOST_PLANTINGS):
             mutant = function_of(text)
             actual = outputs_of(mutant, case.inputs)
             if actual is None or differ(unharmed, actual):
                 faulty = Case(case.name, case.before, text, case.inputs)
                 excused = actual and excuse_for(case, source, actual, kind, change(case.after, text), open_text)
+                excused = excused or (actual and reach.holds(actual) and "within reach")
                 self.judge(excused or kind, faulty, Pair(source, mutant, Criteria()), expected, actual)
                 return
             self.left_out["faults that changed no output"] += 1

@@ -1,22 +1,25 @@
 """Shows that a fault's outputs are permitted, with nothing from `tosaref.accuracy` or `tosaref.compare`.
 
 The fault is planted again in a compilation that returns every intermediate tensor. The source is then run on those
-tensors, each held to the bound of TOSA 1.0 for its own operands. That is a permitted sequence, so the outputs are
-permitted if it ends in them. The test errs only towards "not permitted": it knows no flushing and no fusing.
+tensors, each held to the bound of TOSA 1.0 for its own operands. That is a permitted sequence, so `excuse` is a proof.
+`Reach` is weaker evidence, since it takes each element by itself. Neither knows flushing or fusing.
 """
 
 import re
 from collections import Counter
+from contextlib import suppress
 from math import ceil, prod
 
 import ml_dtypes
 import numpy as np
 
 from tosaref.dialects.tosa.operator import operator_of
-from tosaref.ir import is_float, widened
+from tosaref.ir import Error, is_float, widened
 from tosaref.report.differences import unequal
 
-_SSA_NAME = re.compile(r"%[\w#]+")
+_INCIDENTAL = re.compile(r"%[\w#]+|dense<|>? : .*")
+"""Names, types, and whether a constant is a splat or a scalar."""
+_RUNS = 16
 
 
 def _computed(function):
@@ -34,7 +37,7 @@ def opened(text, function):
 def change(original, mutant):
     """The lines that a fault takes out and puts in, in a form that is the same in another compilation."""
     old, new = (Counter(text.strip().splitlines()) for text in (original, mutant))
-    return [sorted(_SSA_NAME.sub("%", line).strip() for line in lines) for lines in (old - new, new - old)]
+    return [sorted(_INCIDENTAL.sub("", line).strip() for line in lines) for lines in (old - new, new - old)]
 
 
 class Step:
@@ -62,7 +65,7 @@ class Step:
             sizes[0] = np.full_like(self.x, self.x.max())
         wide = str(self.keywords.get("acc_type")) == "f32" or (self.name == "reduce_sum" and self.eps == 2**-7)
         saved = (self.eps / 2**-23) ** 0.5 if wide else 1
-        return (ceil(terms / saved) + convolves) * self.eps * self.evaluate(*sizes)
+        return (ceil(terms / saved) + convolves) * np.maximum(self.eps * self.evaluate(*sizes), 2 * self.tiny)
 
     def power(self):
         exponent = np.abs(self.operands[1] * np.log(self.x))
@@ -126,6 +129,54 @@ def excuse(source, inputs, outputs, intermediates):
     if differ(source.run(inputs, source.watched(observer)), outputs):
         return None
     return "masked" if any(mended) else "in bounds"
+
+
+def _perturbed(source, inputs, rng, shares):
+    """The outputs when each element of each operator is off by one of these shares of its bound."""
+
+    def observer(op, kernel):
+        def run(*operands):
+            rounded = np.asarray(kernel(*operands))
+            if not is_float(rounded):
+                return rounded
+            step = Step(op, operands, rounded.dtype)
+            limit, result = bound(step), rounded
+            error = limit * rng.choice(shares, rounded.shape)
+            # Rounding may carry the full error past the bound.
+            for part in (0.5, 1):
+                moved = np.asarray(step.reference + part * error).astype(rounded.dtype)
+                result = np.where(
+                    np.isfinite(moved) & (np.abs(widened(moved) - step.reference) <= limit), moved, result
+                )
+            return result.astype(rounded.dtype)
+
+        bound = BOUNDS.get(op.name.removeprefix("tosa."))
+        return run if bound else kernel
+
+    with np.errstate(all="ignore"):
+        return source.run(inputs, source.watched(observer))
+
+
+class Reach:
+    """The outputs of runs in which every operator errs at random within its bound."""
+
+    def __init__(self, source, inputs):
+        rng, runs = np.random.default_rng(0), [source.run(inputs)]
+        for shares in [(-1,), (1,), *[(-1, 1), (-1, -0.3, 0, 0.3, 1)] * (_RUNS // 2 - 1)]:
+            with suppress(Error):
+                runs.append(_perturbed(source, inputs, rng, shares))
+        self.samples = [np.stack(each) for each in zip(*runs)]
+
+    def holds(self, outputs):
+        """Whether each element is that of some run, or is a float between the finite ones of two runs."""
+        for samples, output in zip(self.samples, outputs):
+            reached = ~unequal(samples, np.broadcast_to(output, samples.shape)).all(0)
+            if is_float(output):
+                finite = np.where(np.isfinite(samples), widened(samples), np.nan)
+                reached = reached | (finite <= widened(output)).any(0) & (finite >= widened(output)).any(0)
+            if not reached.all():
+                return False
+        return True
 
 
 def differ(first, second):

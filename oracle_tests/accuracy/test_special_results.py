@@ -84,6 +84,11 @@ def test_a_sum_that_the_type_holds_is_not_rounded(name, x, y, expected):
     assert verdict(text, [[x], [y]], np.float32([0])) == expected
 
 
+@pytest.mark.parametrize(("names", "x"), [("sub", 1), ("tanh", 0), ("erf", 0)])
+def test_an_exact_zero_is_not_below_zero(names, x):
+    assert verdict(chain(ONE, names, "floor"), [[x]], np.float32([-1])) == "mismatch"
+
+
 def summed(size, element):
     return f"""func.func @main(%x: tensor<{size}x{element}>) -> tensor<1x{element}> {{
       %0 = "tosa.reduce_sum"(%x) {{axis = 0 : i32}} : (tensor<{size}x{element}>) -> tensor<1x{element}>

@@ -62,7 +62,13 @@ def for_floats(bound: Callable[[Sample], Array]) -> Accuracy:
     """A bound on the error of a float result. Integer results are exact."""
 
     def permitted(sample: Sample) -> Interval | None:
-        return sample.format.around(sample.reference, bound(sample)) if sample.reference.dtype.kind == "f" else None
+        if sample.reference.dtype.kind != "f":
+            return None
+        error = bound(sample)
+        low, high = sample.format.around(sample.reference, error)
+        # A zero that the rule leaves no room is a zero at every higher precision too.
+        zero = (sample.reference == 0) & (error == 0) & sample.certain
+        return (np.where(zero, 0.0, low), np.where(zero, 0.0, high)) if zero.any() else (low, high)
 
     return Accuracy(permitted)
 
