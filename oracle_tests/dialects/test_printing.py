@@ -5,7 +5,9 @@ import re
 import pytest
 from command import reported, said, written
 from native import printed_natively
+from tools import mlir_opt
 
+LOWERING = "builtin.module(func.func(convert-vector-to-scf))"
 INTERFACE = "attributes {llvm.emit_c_interface}"
 
 
@@ -99,3 +101,39 @@ def test_what_was_printed_comes_before_the_report_of_a_failure(tmp_path):
 def test_an_undefined_element_is_printed_as_a_question_mark(tmp_path):
     text = main("%p = ub.poison : vector<2xi32>\nvector.print %p : vector<2xi32>")
     assert reported("run", *written(tmp_path, program=text))[1]["printed"] == "( ?, ? )\n"
+
+
+def test_a_print_lowered_to_loops_of_scalar_prints_is_the_same_behaviour(tmp_path):
+    status, output = said("diff", *written(tmp_path, program=VECTORS), "--opt", mlir_opt(22), "--pipeline", LOWERING)
+    assert status == 0, output
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        (VECTORS, "[7, -8]", "[7, -7]"),
+        (VECTORS, "1234567.0", "1234567.125"),
+        (VECTORS, "<comma>", "<newline>"),
+        (VECTORS, "a\\tb", "ab"),
+        (TENSORS, "5.0, -6.0e9", "5.5, -6.0e9"),
+        (TENSORS, "4x5xi64", "5x4xi64"),
+        (TENSORS, "[1, 0, 0]", "[1, 2, 0]"),
+    ],
+    ids=["integer", "beyond the digits shown", "punctuation", "string", "element", "shape", "count"],
+)
+def test_another_printout_is_a_mismatch(text, old, new, tmp_path):
+    status, report = reported("diff", *written(tmp_path, before=text, after=text.replace(old, new)))
+    assert (status, report["verdict"]) == (1, "mismatch")
+
+
+def test_where_a_printed_buffer_lies_is_no_behaviour(tmp_path):
+    moved = VIEW.replace("%m[1]", "%m[2]").replace("offset: 1", "offset: 2")
+    assert said("diff", *written(tmp_path, before=VIEW, after=moved))[0] == 0
+
+
+@pytest.mark.parametrize(("printed", "status"), [("2.7182820", 0), ("2.7182817", 0), ("2.72", 1)])
+def test_a_printed_float_may_be_rounded_as_its_operation_permits(printed, status, tmp_path):
+    type_ = "vector<2xf32>"
+    before = main(f"%x = arith.constant dense<1.0> : {type_}\n%e = math.exp %x : {type_}\nvector.print %e : {type_}")
+    after = main(printing(f"dense<{printed}> : {type_}"))
+    assert said("diff", *written(tmp_path, before=before, after=after))[0] == status

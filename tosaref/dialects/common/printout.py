@@ -27,7 +27,6 @@ def printout(machine: Machine) -> str:
 
 def show(machine: Machine, op: Operation, label: str, values: list[Any], text: Callable[..., str]) -> None:
     """Print `values`, which `text` puts into words."""
-    machine.budget.spend(1)
     machine.observe(op, label, values)
     machine.state.setdefault(_PIECES, []).append(partial(text, *machine.observations[-1].values))
 
