@@ -69,6 +69,14 @@ def test_arguments_overlap_only_on_request(tmp_path, stored, loaded, overlap):
     assert (status, overlap in text, "assumed" in text) == (1, True, False)
 
 
+def test_a_structured_operation_sees_its_own_writes_through_a_shifted_argument(tmp_path):
+    start, end = "func.func @main(%a: memref<8xi32>, %b: memref<8xi32>) {\n", "\nreturn\n}"
+    whole = "linalg.copy ins(%a : memref<8xi32>) outs(%b : memref<8xi32>)"
+    loop = "affine.for %i = 0 to 8 { %v = affine.load %a[%i] : memref<8xi32> affine.store %v, %b[%i] : memref<8xi32> }"
+    paths = written(tmp_path, before=start + whole + end, after=start + loop + end)
+    assert said("diff", *paths, "--alias", "--runs=4")[0] == 0
+
+
 def test_an_argument_marked_noalias_stays_alone(tmp_path):
     assert said("diff", *written(tmp_path, **forwarding(0, 0, "{llvm.noalias}")), "--alias", "--runs=9")[0] == 0
 

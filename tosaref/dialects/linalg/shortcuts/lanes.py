@@ -80,7 +80,7 @@ class Lanes:
                 return True
             for other_position, other in enumerate(operands):
                 if other_position != position and _overlap(output, other):
-                    same = (other.offset, other.strides) == (output.offset, output.strides)
+                    same = (other.data.ctypes.data, other.strides) == (output.data.ctypes.data, output.strides)
                     if plan.steps or not same or maps[other_position] != maps[position]:
                         return True
         return False
