@@ -19,11 +19,11 @@ from tosaref.runtime.budget import BudgetError
 Point: TypeAlias = tuple[int, ...]
 """A value for each unknown."""
 
-_PROBE_STEPS = 20_000
+_PROBE_STEPS = 10_000
 _PROBE_BYTES = 2**24
 _MOST_ELEMENTS = 2**21
 _ELEMENTS_PER_WORK = 2000
-_STEPS_PER_WORK = 20
+_STEPS_PER_WORK = 10
 _MOST_REPAIRS = 48
 
 

@@ -24,7 +24,9 @@ _LARGEST_SIZE = 2**20
 _COMMON_SIZES = (1, 2, 3, 4, 5, 8, 13, 17)
 _MOST_STEPS = 6
 _OPENING_WORK = 12_000
-_WORK_PER_SET = 40
+_LATER_WORK = 2_000
+"""What is left of the opening work once a start has fitted."""
+_WORK_PER_SET = 20
 _MOST_STARTS = 2
 
 Change = tuple[Sequence[int], int]
@@ -70,7 +72,7 @@ class SizeChooser:
         """The arrays, with indices that fit. Some sets keep those that were drawn, if a trial shows that they do."""
         if not self.steering:
             return arrays
-        if self._fitted[1:] and self._bad_wild < 4 + self._wild // 2 and rng.random() < 0.4:
+        if self._fitted[1:] and self._bad_wild < 3 + self._wild // 2 and rng.random() < 0.4:
             attempt = self._fitter.run(arrays)
             self._wild += 1
             if attempt.fits and not attempt.cut:
@@ -162,6 +164,7 @@ class SizeChooser:
             bases += [] if point is None else [point]
             if len(bases) == _MOST_STARTS or (bases and point is None):
                 break
+        self._fitter.allowance = min(self._fitter.allowance, self._fitter.work + _LATER_WORK)
         base = max(bases, key=lambda point: (0 not in point, len(set(point))))
         for places, value in self._directed(base):
             yield self._changed(base, places, value)
@@ -214,7 +217,7 @@ class SizeChooser:
     def _changed(self, old: Point, places: Sequence[int], value: int) -> Point | None:
         """A point that fits with this change, unless it is far more work than the old one."""
         fitter = self._fitter
-        most = max(_MOST_ELEMENTS, 2 * fitter.elements(self._fitted[0]))
+        most = max(4 * _FEW_ELEMENTS, 4 * fitter.elements(self._fitted[0]))
         start = fitter.moved(old, places, value)
         point = fitter.repaired(start, places) if fitter.elements(start) <= most else None
         if point is None or fitter.elements(point) > most:
