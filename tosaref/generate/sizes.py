@@ -191,8 +191,9 @@ class SizeChooser:
         unknowns = self._fitter.unknowns
         rank = max(shape.count(None) for shape in self._fitter.declared)
         indices = len(self.steering)
-        sizes = rng.permutation(max(len(unknowns) - indices, 3)) % (8 if rank < 4 else 4) + (4 if indices else 2)
-        values = rng.permutation(max(indices, 3)) % 4 + 1
+        sizes = rng.permutation(max(len(unknowns) - indices, 3)) % (8 if rank < 4 else 4)
+        sizes += 6 if indices and rank < 4 else 2
+        values = rng.permutation(max(indices, 3)) % 4 + 2
         return self._within([*sizes[: len(unknowns) - indices], *values[:indices]])
 
     def _within(self, values: Sequence[int]) -> Point:
@@ -209,7 +210,7 @@ class SizeChooser:
         for value in first:
             if self._fitter.elements(self._within([value] * len(base))) <= _FEW_ELEMENTS:
                 yield [place for place, each in enumerate(self._fitter.unknowns) if each.axis is not None], value
-        for value in dict.fromkeys(chain(first[:2], second[:1], [0, 1], first, second, *later)):
+        for value in dict.fromkeys(chain(first[:2] or [13], second[:1], [0, 1], first, second, *later)):
             yield from ((group, value) for group in groups)
         for place in range(len(base)):
             yield from (([place], value) for value in (1, 2, base[place] + 1))
