@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 from command import reported, written
-from tosaref.workflows.fuzz.shadow import Cause
+from tosaref.workflows.fuzz.causes import Cause
 
 import tosaref
 from tosaref.compare.trial import Trial

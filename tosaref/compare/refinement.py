@@ -49,6 +49,10 @@ from tosaref.runtime.races import UNWATCHED
 from tosaref.runtime.values import data_of
 
 
+_STEPS_FOR_WORLDS = 30_000
+"""A long run is judged in fewer worlds."""
+
+
 def compiled_finding(error: Error) -> Finding:
     """An error that is the compiler's doing."""
     kinds = {IllegalError: "invalid-ir", UnpredictableError: "undefined-behavior"}
@@ -110,8 +114,11 @@ class Pair:
 
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
-        judgements, refusals = [], []
-        for world in self.surroundings.worlds(inputs):
+        judgements: list[Judgement] = []
+        refusals: list[Error] = []
+        for tried, world in enumerate(self.surroundings.worlds(inputs)):
+            if judgements and tried * self.before.machine.budget.spent > _STEPS_FOR_WORLDS:
+                break
             self.before.world = self.after.world = world
             try:
                 judgement = self._in_world(inputs)
