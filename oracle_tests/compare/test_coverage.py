@@ -48,10 +48,12 @@ def test_code_that_never_ran_is_named():
 
 
 def test_an_input_that_runs_for_very_long_is_skipped():
-    text = """func.func @main(%n: i32) -> i32 {
+    text = """func.func @main(%x: f32) -> i32 {
       %zero = arith.constant 0 : i32
       %one = arith.constant 1 : i32
-      %end = arith.muli %n, %n : i32
+      %vast = arith.constant 2000000000 : i32
+      %nan = arith.cmpf uno, %x, %x : f32
+      %end = arith.select %nan, %vast, %one : i32
       %r = scf.for %i = %zero to %end step %one iter_args(%s = %zero) -> i32 : i32 {
         %t = arith.addi %s, %i : i32
         scf.yield %t : i32

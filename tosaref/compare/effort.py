@@ -24,12 +24,18 @@ _MOST_COUNTS = 4
 class Effort:
     def __init__(self, function: Function, after: Function | None = None) -> None:
         self._function, self._after = function, after
-        self.spent = self.latest = 0
+        self.latest = 0
+        self._start = METER.done
         blocks = (block for op in function.reach.walk() for region in op.regions for block in region)
         self._least = _SHARE + _GROWTH * sum(map(work_of, blocks))
         # Where the inputs hardly decide the length of a run, the first tells what is usual.
         self._share = self._least if any(map(_sets_length, function.signature.inputs)) else inf
         self._cuts, self._settled = 0, False
+
+    @property
+    def spent(self) -> int:
+        """All work since the search began, with the runs that fit inputs to the program."""
+        return METER.done - self._start
 
     @contextmanager
     def on(self, inputs: Sequence[Array], last: bool = False) -> Iterator[None]:
@@ -44,8 +50,8 @@ class Effort:
                 yield
         finally:
             making = sum(_PER_ARGUMENT + array.size // _GENERATED_PER_UNIT for array in inputs)
-            self.latest = METER.done - start + _PER_SET + making
-            self.spent += self.latest
+            METER.done += _PER_SET + making
+            self.latest = METER.done - start
 
     def finished(self) -> None:
         """The latest set was compared."""
@@ -54,7 +60,9 @@ class Effort:
 
     def unfinished(self) -> None:
         """The latest set gave no result. If none has, and runs keep being cut off, the program is simply long."""
-        if not self._settled and self.latest >= self._share:
+        if self._share == inf:
+            self._share = self._least
+        elif not self._settled and self.latest >= self._share:
             self._cuts += 1
             self._share *= _GROWTH if self._cuts >= _CUTS_BEFORE_GROWTH else 1
 

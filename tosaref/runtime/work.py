@@ -18,7 +18,7 @@ ELEMENTS_PER_UNIT = 250
 PRODUCTS_PER_UNIT = 10_000
 """Multiply-adds in a matrix product."""
 _TERMS_PER_UNIT = 2_000
-_PER_SCALAR_OPERATION = 1
+_PER_SCALAR_OPERATION = 2
 _PER_ARRAY_OPERATION = 8
 _TO_SET_UP = 30
 """For an operation on arrays that has a body, indexing maps, or the run-time checks of TOSA."""
@@ -55,7 +55,7 @@ def work_of(block: Block) -> int:
 
 def is_measured(op: Operation) -> bool:
     """Whether only the values tell what it costs."""
-    if not op.spec or isinstance(op.effect, Controls):
+    if _only_directs(op):
         return False
     return isinstance(op.effect, Reduces) or any(static_shape(type_) is None for type_ in _handled(op))
 
@@ -77,6 +77,11 @@ def measured(op: Operation, kernel: Kernel, spend: Kernel) -> Kernel:
     return run
 
 
+def _only_directs(op: Operation) -> bool:
+    """Whether its work is that of the blocks that it runs, which pay for themselves."""
+    return not op.spec or isinstance(op.effect, Controls) or (bool(op.regions) and op.dialect in ("scf", "affine"))
+
+
 def _size(value: Any) -> int:
     return int(prod(getattr(value, "shape", ())))
 
@@ -90,8 +95,9 @@ def _handled(op: Operation) -> list[ShapedType]:
 
 
 def _work(op: Operation) -> int:
-    if not op.spec or isinstance(op.effect, Controls) or not (types := _handled(op)):
-        return _PER_SCALAR_OPERATION + any(isinstance(value.type, ShapedType) for value in op.operands)
+    if _only_directs(op) or not (types := _handled(op)):
+        shaped = any(isinstance(value.type, ShapedType) for value in op.operands)
+        return _PER_ARRAY_OPERATION if op.regions else _PER_SCALAR_OPERATION * (2 if shaped else 1)
     if not op.operands and not op.regions:
         return _PER_SCALAR_OPERATION
     inner = sum(1 for _ in op.walk())
