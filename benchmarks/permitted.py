@@ -106,6 +106,8 @@ def _inside(op, operands, rounded, seen):
             step = Step(op, operands, rounded.dtype)
             error = np.abs(widened(seen) - step.reference)
             inside = inside | (np.isfinite(error) & (error <= bound(step)))
+    elif is_float(rounded):
+        inside = inside & ((rounded != 0) | (np.signbit(rounded) == np.signbit(seen)))
     return inside
 
 

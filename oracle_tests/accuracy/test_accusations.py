@@ -116,6 +116,20 @@ def test_coarse_operators_in_a_row_are_each_held_to_their_own_rule(monkeypatch):
     assert judged(before, after, x).verdict == "inconclusive"
 
 
+def test_the_last_step_of_an_operator_may_be_fused_into_a_move():
+    """SIN's bound holds both the sine and the sine with a slip."""
+    before = program("s = sin x", "out = transpose s")
+    fused = f"""%out = linalg.generic {{iterator_types = ["parallel", "parallel"],
+      indexing_maps = [affine_map<(i, j) -> (j, i)>, affine_map<(i, j) -> (i, j)>]}} ins(%s : {T}) outs(%x : {T}) {{
+      ^bb0(%a: f32, %b: f32):
+        %slip = arith.constant 1.0e-5 : f32
+        %sum = arith.addf %a, %slip : f32
+        linalg.yield %sum : f32
+    }} -> {T}"""
+    after = program("s = sin x", fused)
+    assert judged(before, after).verdict == "ok"
+
+
 def test_a_radius_does_not_pass_through_a_bitcast():
     def bits(*steps):
         cast = f"%out = tensor.bitcast %e : {T} to tensor<8x8xi32>"

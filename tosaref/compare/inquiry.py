@@ -71,9 +71,10 @@ class Inquiry(Run):
         """A plan without the witnesses that may not be the operands that `witness` was really computed from.
 
         A witness can be a near-final stage, such as a convolution before a tiny bias, whose last step was fused into
-        the next operation. That is ruled out only if a single operation leads from it to `witness`.
+        the next operation. That is ruled out only if a single operation leads from it to `witness`, or none where the
+        source only moves elements.
         """
-        direct = gap <= 1 and self.recorder.work_between(sum({link.bits for link in basis}), witness) <= 1
+        direct = gap <= 1 and self.recorder.work_between(sum({link.bits for link in basis}), witness) <= gap
         if direct:
             return Plan()
         doubted = reduce(int.__or__, (link.bits for link in basis), 0)
