@@ -5,7 +5,6 @@ import copy
 import numpy as np
 import pytest
 from command import reported, written
-from tosaref.workflows.fuzz.causes import Cause
 
 import tosaref
 from tosaref.compare.trial import Trial
@@ -13,6 +12,7 @@ from tosaref.compilers import CompilerError
 from tosaref.files.case_folder import Case
 from tosaref.ir import Finding
 from tosaref.report import Report
+from tosaref.workflows.fuzz.causes import Cause
 from tosaref.workflows.reduce.symptoms import sign_of
 
 

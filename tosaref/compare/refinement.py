@@ -48,7 +48,6 @@ from tosaref.runtime.budget import BudgetError
 from tosaref.runtime.races import UNWATCHED
 from tosaref.runtime.values import data_of
 
-
 _STEPS_FOR_WORLDS = 30_000
 """A long run is judged in fewer worlds."""
 
