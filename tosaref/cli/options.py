@@ -19,6 +19,7 @@ from tosaref.files import Program
 from tosaref.files.descriptions import is_arm_test
 from tosaref.files.sources import STDIN, read_source
 from tosaref.generate.preconditions import Preconditions
+from tosaref.ir.scaling import MOST_VSCALE
 from tosaref.runtime import Limits, Settings
 
 Command: TypeAlias = Callable[..., Any]
@@ -153,7 +154,7 @@ def reading(command: Command) -> Command:
         if list(given.values()).count(STDIN) > 1:
             raise click.UsageError("only one file can be -, since standard input is read once")
         limits = Limits(given.pop("max_tensor_bytes"), given.pop("max_steps"), given.pop("max_nesting"))
-        settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits)
+        settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits, given.pop("vscale"))
         return command(reader=Reader(settings, given.pop("entry"), given.pop("release")), **given)
 
     def limit(flag: str, default: int, what: str) -> Decorator:
@@ -166,6 +167,7 @@ def reading(command: Command) -> Command:
         ),
         click.option("--strict", is_flag=True, help="Hold the program to the TOSA specification."),
         click.option("--allow-unpredictable", is_flag=True, help="Go on past a failed REQUIRE, and note it."),
+        click.option("--vscale", type=click.IntRange(1, MOST_VSCALE), metavar="N", help="The only vscale to use."),
         limit("--max-tensor-bytes", _LIMITS.tensor_bytes, "The largest tensor."),
         limit("--max-steps", _LIMITS.loop_steps, "Work inside loops in one run, in scalar operations."),
         limit("--max-nesting", _LIMITS.nesting, "The depth of brackets, regions and calls."),

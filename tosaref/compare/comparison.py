@@ -17,6 +17,7 @@ from tosaref.compare.refinement import Pair, compiled_finding
 from tosaref.compare.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
 from tosaref.compare.surveys import survey_pair
 from tosaref.compare.trial import Trial
+from tosaref.compare.vscales import across_vscales, fitted, fitting_vscales
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
@@ -129,7 +130,7 @@ def _with_compiler(before: Program, compiler: Compiler, passes: Sequence[Pass], 
         return _part_by_part(before, compiler, passes, trial)
     if all(function.errors for function in chosen):
         return Comparison(Report.of([Finding.of(e) for f in chosen for e in f.errors[:MOST_ERRORS]]), before)
-    given = None if trial.inputs is None else given_inputs(chosen[0], trial.inputs)
+    given = None if trial.inputs is None else given_inputs(fitted(before, chosen[0], trial.inputs), trial.inputs)
     try:
         before = prepared(before, compiler)
         after = compiled(before, compiler, passes)
@@ -188,9 +189,32 @@ def _outcome(
 ) -> Outcome:
     if function.errors:
         return Outcome([Finding.of(error) for error in function.errors[:MOST_ERRORS]])
-    inputs = None
     try:
         counterpart = _counterpart(function, part, before, after)
+    except UsageError:
+        raise
+    except Error as error:
+        return Outcome([Finding.of(error)])
+    if not (before.is_scalable(function) or after.is_scalable(counterpart)):
+        return _judged(function, counterpart, trial, pairs)
+    vscales = fitting_vscales(before, function, trial.inputs, counterpart)
+    if errors := [error for vscale in vscales[:2] for error in before.at_vscale(function, vscale).errors]:
+        return Outcome([Finding.of(error) for error in errors[:MOST_ERRORS]])
+    share = trial.searching(seconds=trial.search.seconds and trial.search.seconds / len(vscales))
+
+    def outcome_at(vscale: int) -> Outcome:
+        source = before.at_vscale(function, vscale)
+        outcome = _judged(source, after.at_vscale(counterpart, vscale), share, pairs)
+        if source in pairs:
+            pairs[function] = pairs[source]
+        return outcome
+
+    return across_vscales(vscales, outcome_at)
+
+
+def _judged(function: Function, counterpart: Function, trial: Trial, pairs: dict[Function, Pair]) -> Outcome:
+    inputs = None
+    try:
         inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
         if counterpart.errors:
             return Outcome([compiled_finding(error) for error in counterpart.errors[:MOST_ERRORS]], inputs)

@@ -16,6 +16,7 @@ from tosaref.files.functions import Function
 from tosaref.files.sources import read_source
 from tosaref.ir import Array, Error, IllegalError, Operation, ParseError, Source, UnsupportedError, UsageError
 from tosaref.ir.canonical import canonical, newest_fitting
+from tosaref.ir.scaling import specialise, vscales
 from tosaref.runtime import Limits, Settings, Symbols, building, deep_stack
 from tosaref.text import parse_parts, text_of
 from tosaref.text.parts import spans_of_parts
@@ -42,6 +43,8 @@ class Program:
         """Why the other parts cannot be read."""
         self.parts = parts or parse_parts(source, settings.limits.nesting, self.registry, self.faults)
         """A module, as written, for each part of the text."""
+        self._scalable: set[Operation] = set()
+        self._at_vscale: dict[int, Program] = {}
 
     def whole(self) -> Program:
         if self.faults:
@@ -74,6 +77,12 @@ class Program:
         """What is wrong with any function, or with the chosen one, whatever the inputs are."""
         errors = {str(error): error for function in self.verified_functions for error in function.errors}
         errors |= {str(error): error for f in self.verified_functions if not f.errors for error in f.sinks()}
+        # At a vscale of 1 alone, a scalable size passes for the fixed one.
+        for function in self.verified_functions:
+            if not function.errors and self.is_scalable(function):
+                errors |= {
+                    str(error): error for error in self.at_vscale(function, 1 + (function.settings.vscale == 1)).errors
+                }
         return [*self.faults, *sorted(errors.values(), key=lambda error: not isinstance(error, IllegalError))]
 
     @cached_property
@@ -96,6 +105,19 @@ class Program:
         other.faults = [] if parts else self.faults
         return other
 
+    def is_scalable(self, function: Function) -> bool:
+        """Whether one of `functions`, or anything that it calls, depends on vscale."""
+        return bool(self._scalable) and not self._scalable.isdisjoint(function.reach.walk())
+
+    def at_vscale(self, function: Function, vscale: int) -> Function:
+        """One of `functions`, with this value of vscale."""
+        if vscale == function.settings.vscale or not self.is_scalable(function):
+            return function
+        if vscale not in self._at_vscale:
+            self._at_vscale[vscale] = self.variant()
+            self._at_vscale[vscale].settings = replace(self.settings, vscale=vscale)
+        return self._at_vscale[vscale].functions[[f for _, f in self.functions].index(function)][1]
+
     @cached_property
     def release(self) -> int:
         return self.stated_release or min(newest_fitting(part, self.registry) for part in self.parts)
@@ -110,15 +132,17 @@ class Program:
     @building()
     def functions(self) -> list[tuple[int, Function]]:
         """Every function, with the number of its part."""
-        modules = [
-            (n, module)
-            for n, part in enumerate(self.parts)
-            for module in _modules(canonical(part, self.release, self.registry))
-        ]
+        modules, settings = [], []
+        for n, written in enumerate(self.parts):
+            part = canonical(written, self.release, self.registry)
+            vscale = self.settings.vscale or vscales(op for m in _modules(part) for op in m.body.operations)[0]
+            self._scalable |= specialise(part, vscale)
+            settings.append(replace(self.settings, vscale=vscale))
+            modules += [(n, module) for module in _modules(part)]
         members = [(n, module, op) for n, module in modules for op in module.body.operations]
         symbols = {module: Symbols(module) for _, module in modules}
         functions = [
-            (n, Function(module, op, self.settings, symbols[module]))
+            (n, Function(module, op, settings[n], symbols[module]))
             for n, module, op in members
             if op.name == "func.func"
         ]

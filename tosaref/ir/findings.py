@@ -40,6 +40,8 @@ class Finding:
     """Operations without a counterpart, which may be at fault in place of `source`."""
     unshrunk: bool = False
     """Whether it is about the inputs as they were before a search shrank them."""
+    vscale: int | None = field(default=None, compare=False)
+    """The value with which scalable vectors were run."""
     error: Error | None = field(default=None, repr=False, compare=False)
     """The error that it reports, if any."""
 
@@ -61,7 +63,8 @@ class Finding:
         function = f"@{self.function}: " * self.among_several
         when = "before the input was shrunk, " * self.unshrunk
         output = f"{self.output} " if self.output else ""
-        return f"{function}{when}{output}{self.detail}{_doubt(self.suspects)}"
+        scale = f"with vscale {self.vscale}, " if self.vscale else ""
+        return f"{function}{scale}{when}{output}{self.detail}{_doubt(self.suspects)}"
 
     def __str__(self) -> str:
         places = [("from", self.source.spelled, self.source.location)] if self.source else []

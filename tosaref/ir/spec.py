@@ -74,7 +74,18 @@ class Upgrade:
     rewrite: Callable[[Operation, int], Sequence[Operation] | None]
 
 
-History: TypeAlias = Sequence[Former | Evidence | Upgrade]
+@dataclass(frozen=True)
+class Scaling:
+    """A rewrite of the attributes that count scalable lanes, for one value of vscale.
+
+    It sees the canonical form with the types as written, and may raise `IllegalError`. It gives True if the operation
+    depends on vscale even without a scalable result.
+    """
+
+    rewrite: Callable[[Operation, int], bool | None]
+
+
+History: TypeAlias = Sequence[Former | Evidence | Upgrade | Scaling]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

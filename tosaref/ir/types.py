@@ -111,7 +111,15 @@ class MemRefType(ShapedType):
 
 @dataclass(frozen=True, slots=True)
 class VectorType(ShapedType):
+    scalable: tuple[int, ...] = ()
+    """The dimensions whose sizes are multiplied by vscale. Only a module as written has any."""
+
     def __str__(self) -> str:
+        if self.scalable:
+            sizes = (
+                f"[{size}]x" if axis in self.scalable else f"{size}x" for axis, size in enumerate(self.shape or ())
+            )
+            return f"vector<{''.join(sizes)}{self.element}>"
         return self._spelled("vector")
 
 

@@ -23,3 +23,5 @@ class Settings:
     strict: bool = False
     allow_unpredictable: bool = False
     limits: Limits = Limits()
+    vscale: int | None = None
+    """Without it, a run takes the least that the program allows, and a comparison takes several."""

@@ -138,14 +138,15 @@ class TypeReader(Scanner, ABC):
             else:
                 extra = self.text[at : self.pos].strip()
         self.expect(">")
-        if any(size[0] == "[" for size in sizes):
-            return OpaqueType(f"{kind}<{'x'.join(sizes)}x{element}>")
-        shape = None if unranked else tuple(None if size == "?" else int(size) for size in sizes)
+        scalable = tuple(axis for axis, size in enumerate(sizes) if size[0] == "[")
+        if scalable and kind != "vector":
+            self.fail("only a vector can have scalable sizes", start)
+        shape = None if unranked else tuple(None if size == "?" else int(size.strip("[]")) for size in sizes)
         if kind == "vector" and (shape is None or None in shape):
             self.fail("a vector's sizes must be static", start)
         if kind == "memref":
             return MemRefType(shape, element, layout, extra)
-        return TensorType(shape, element, extra) if kind == "tensor" else VectorType(shape, element)
+        return TensorType(shape, element, extra) if kind == "tensor" else VectorType(shape, element, scalable)
 
     def layout_of_offset_and_strides(self) -> Strided:
         """`offset: 0, strides: [4, 1]`, the spelling of releases up to 15."""

@@ -17,6 +17,7 @@ def case_of(comparison: Comparison, pipeline: str | None, trial: Trial) -> Case:
     release = before.stated_release or (before.release if before.release != NEWEST else None)
     entry = comparison.function.name if comparison.function and len(before.public) > 1 else before.entry
     flags = ["--allow-unpredictable"] * before.settings.allow_unpredictable + trial.flags
+    flags += [f"--vscale={before.settings.vscale}"] if before.settings.vscale else []
     return Case(KINDS.get(report.verdict, report.verdict), release, pipeline, report.findings[0].message, entry, flags)
 
 

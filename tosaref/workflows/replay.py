@@ -16,6 +16,7 @@ from tosaref.files.case_folder import Case
 from tosaref.files.folders import numbered
 from tosaref.files.sources import read_source
 from tosaref.ir import Error, Finding, ParseError, UsageError
+from tosaref.ir.scaling import MOST_VSCALE
 from tosaref.report import STATUS, WRONG, Report, table
 from tosaref.runtime import Settings
 
@@ -124,7 +125,12 @@ def _is_in(error: Error, path: Path) -> bool:
 def recorded(folder: Path, case: Case, settings: Settings, seed: int = 0) -> tuple[Program, Trial]:
     """A case's source, and how to compare it."""
     lenient = settings.allow_unpredictable or "--allow-unpredictable" in case.flags
-    settings = replace(settings, allow_unpredictable=lenient)
+    vscale = case.number("--vscale")
+    if vscale is not None and vscale not in range(1, MOST_VSCALE + 1):
+        raise UsageError(f"case.json: --vscale in 'flags' needs a whole number from 1 to {MOST_VSCALE}")
+    settings = replace(
+        settings, allow_unpredictable=lenient, vscale=settings.vscale or (int(vscale) if vscale else None)
+    )
     before = Program(read_source(folder / "before.mlir"), settings, case.entry, case.release)
     inputs = [path.absolute() for path in numbered(folder, "input")] or None
     return before, Trial.of_case(case, inputs, seed).searching(shrink=False)

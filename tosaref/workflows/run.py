@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaref.compare.search import defined_inputs
+from tosaref.compare.vscales import fitted
 from tosaref.dialects.common.printout import printout
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, staged, write_numbered
@@ -32,7 +33,7 @@ def run(
     stated: Preconditions = NONE,
 ) -> Report:
     """Run on the given inputs or, without any, on generated ones. With `value`, that tensor is the only output."""
-    whole = program.function
+    whole = fitted(program, program.function, given or None)
     site = None if value is None else site_named(whole, value)
     function = up_to(whole, site) if site else whole
     if function.errors:
@@ -72,6 +73,8 @@ def run(
     report = Report(
         notes=program.notes, summary=f"@{function.name} gave {len(outputs)} output{'s' * (len(outputs) != 1)}"
     )
+    if program.is_scalable(program.function):
+        report.notes.append(f"ran with vscale {whole.settings.vscale}; --vscale sets another")
     if generated:
         report.notes.append(f"the inputs were generated with seed {seed}" + (", and saved too" if folder else ""))
     if site and tracer:

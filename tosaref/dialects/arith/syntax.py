@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,6 @@ from tosaref.ir import (
     Dense,
     DialectAttribute,
     Number,
-    OpaqueType,
     Operation,
     ShapedType,
     Syntax,
@@ -50,8 +48,6 @@ class Form(NamedTuple):
 
 
 def _booleans(type_: Type) -> Type:
-    if isinstance(type_, OpaqueType) and (scalable := re.match(r"vector<(?:\[?\d+\]?x)+", str(type_))):
-        return OpaqueType(f"{scalable[0]}i1>")
     return replace(type_, element=I1) if isinstance(type_, TensorType | VectorType) else I1
 
 

@@ -12,8 +12,30 @@ import numpy as np
 from tosaref.dialects.common.indexing import expect_indices
 from tosaref.dialects.common.shaped import expect_operands
 from tosaref.dialects.vector import DIALECT, history, syntax
-from tosaref.dialects.vector.rules import Sizes, expect_mask, expect_type, sizes_of, vector, vector_or_scalar
-from tosaref.ir import CONTROLS, I1, MOVES, Array, Attributes, Error, IllegalError, Operation, Prepare, VectorType
+from tosaref.dialects.vector.rules import (
+    Sizes,
+    expect_mask,
+    expect_type,
+    sizes_of,
+    vector,
+    vector_or_scalar,
+    whole_lanes,
+)
+from tosaref.ir import (
+    CONTROLS,
+    I1,
+    MOVES,
+    Array,
+    Attributes,
+    DenseArray,
+    Error,
+    IllegalError,
+    Operation,
+    Prepare,
+    VectorType,
+)
+from tosaref.ir.scaling import is_scalable
+from tosaref.ir.spec import Scaling
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 
@@ -87,6 +109,11 @@ class ConstantMask(Attributes):
     mask_dim_sizes: tuple[int, ...]
 
 
+def _scale_constant_mask(op: Operation, vscale: int) -> None:
+    if op.results and is_scalable(type_ := op.results[0].type):
+        op.attributes["mask_dim_sizes"] = DenseArray(whole_lanes(ConstantMask.of(op).mask_dim_sizes, type_, vscale))
+
+
 def _verify_constant_mask(op: Operation, machine: Machine) -> None:
     expect_counts(op, 0, 1)
     counts = ConstantMask.of(op).mask_dim_sizes
@@ -102,7 +129,7 @@ def _verify_constant_mask(op: Operation, machine: Machine) -> None:
     verify=_verify_constant_mask,
     syntax=syntax.CONSTANT_MASK,
     attributes=ConstantMask,
-    history=[history.integer_list("mask_dim_sizes")],
+    history=[history.integer_list("mask_dim_sizes"), Scaling(_scale_constant_mask)],
 )
 def _constant_mask(op: Operation, machine: Machine) -> Kernel:
     mask = _leading(sizes_of(op.results[0]), ConstantMask.of(op).mask_dim_sizes)

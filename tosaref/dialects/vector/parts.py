@@ -9,17 +9,28 @@ from typing import Any
 from tosaref.dialects.common.indexing import expect_indices, part_of, with_part
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
 from tosaref.dialects.vector import DIALECT, history, syntax
-from tosaref.dialects.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
+from tosaref.dialects.vector.rules import (
+    Sizes,
+    expect_shape,
+    expect_type,
+    sizes_of,
+    vector,
+    vector_or_scalar,
+    whole_lanes,
+)
 from tosaref.dialects.vector.shapes import POISON_INDEX, poison
 from tosaref.ir import (
     DYNAMIC,
     MOVES,
     Attributes,
     Former,
+    Number,
     Operation,
     Upgrade,
     Value,
 )
+from tosaref.ir.scaling import is_scalable
+from tosaref.ir.spec import Scaling
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 
 
@@ -133,6 +144,11 @@ def _expect_slice(op: Operation, whole: Value, offsets: Sizes, sizes: Sizes) -> 
         )
 
 
+def _scale_slice(op: Operation, vscale: int) -> None:
+    if op.operands and is_scalable(type_ := op.operands[0].type):
+        op.attributes["sizes"] = tuple(map(Number, whole_lanes(StridedSlice.of(op).sizes, type_, vscale)))
+
+
 def _verify_extract_slice(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     source = op.operands[0]
@@ -152,6 +168,7 @@ def _verify_extract_slice(op: Operation, machine: Machine) -> None:
     verify=_verify_extract_slice,
     syntax=syntax.CONVERSION,
     attributes=StridedSlice,
+    history=[Scaling(_scale_slice)],
 )
 def _extract_slice(op: Operation, machine: Machine) -> Kernel:
     index = tuple(

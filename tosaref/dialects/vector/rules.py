@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tosaref.dialects.common.indexing import expect_indices
 from tosaref.ir import I1, MemRefType, Operation, TensorType, Type, Value, VectorType, element_of, shape_of
+from tosaref.ir.scaling import scaled
 from tosaref.runtime import expect
 
 Sizes = tuple[int, ...]
@@ -63,6 +64,16 @@ def expect_updated(op: Operation, base: Value) -> None:
     wanted = [base.type] if isinstance(base.type, TensorType) else []
     found = [result.type for result in op.results]
     expect(found == wanted, f"a write to {base.type} must give ({_listed(wanted)}), not ({_listed(found)})")
+
+
+def whole_lanes(sizes: Sizes, type_: Type, vscale: int) -> Sizes:
+    """Sizes for one value of vscale. Along a scalable dimension, a size as written means all of it or none."""
+    if isinstance(type_, VectorType):
+        for axis, (size, full) in enumerate(zip(sizes, type_.shape or ())):
+            expect(
+                axis not in type_.scalable or size in (0, full), f"cannot take a part of dimension {axis} of {type_}"
+            )
+    return scaled(sizes, type_, vscale)
 
 
 def _listed(types: Sequence[Type]) -> str:

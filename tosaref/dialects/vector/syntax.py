@@ -8,9 +8,11 @@ from functools import partial
 from tosaref.dialects.func.syntax import read_terminator
 from tosaref.ir import (
     DYNAMIC,
+    INDEX,
     AffineMap,
     DenseArray,
     DialectAttribute,
+    Number,
     Operation,
     Syntax,
     TensorType,
@@ -107,7 +109,30 @@ def _shuffle(p: Parser, op: Operation) -> Sequence[Type]:
 
 def _outerproduct(p: Parser, op: Operation) -> Sequence[Type]:
     left, right = _pair(p, op, _operands)
-    return [VectorType((shape_of(left) or ()) + (shape_of(right) or ()), element_of(left))]
+    rows = shape_of(left) or ()
+    scalable = _scalable_axes(left, 0) + _scalable_axes(right, len(rows))
+    return [VectorType(rows + (shape_of(right) or ()), element_of(left), scalable)]
+
+
+def _scalable_axes(type_: Type, shift: int) -> tuple[int, ...]:
+    return tuple(axis + shift for axis in type_.scalable if axis + shift >= 0) if isinstance(type_, VectorType) else ()
+
+
+def _vscale(p: Parser, op: Operation) -> Sequence[Type]:
+    read_attributes(p, op)
+    return [INDEX]
+
+
+def _scalable_row(p: Parser, op: Operation, inserts: bool) -> Sequence[Type]:
+    op.operands = p.operands()
+    p.expect("[")
+    op.attributes["pos"] = Number(p.integer())
+    p.expect("]")
+    (part,) = _exactly(p, op, 1)
+    p.expect("into" if inserts else "from")
+    whole = p.type()
+    p.declare(op, op.operands, [part, whole] if inserts else [whole])
+    return [whole if inserts else part]
 
 
 def _position(p: Parser, op: Operation) -> int:
@@ -133,7 +158,7 @@ def _extract(p: Parser, op: Operation) -> Sequence[Type]:
         return [first]
     p.declare(op, op.operands[:1], [first])
     rest = (shape_of(first) or ())[count:]
-    return [VectorType(rest, element_of(first)) if rest else element_of(first)]
+    return [VectorType(rest, element_of(first), _scalable_axes(first, -count)) if rest else element_of(first)]
 
 
 def _insert(p: Parser, op: Operation, one_type: bool = False) -> Sequence[Type]:
@@ -226,4 +251,7 @@ STORE = Syntax(partial(_load_or_store, loads=False))
 MASKED_ACCESS = Syntax(_masked_access)
 MASK = Syntax(_mask)
 YIELD = Syntax(read_terminator)
+VSCALE = Syntax(_vscale)
+SCALABLE_INSERT = Syntax(partial(_scalable_row, inserts=True))
+SCALABLE_EXTRACT = Syntax(partial(_scalable_row, inserts=False))
 PRINT = Syntax(_print)
