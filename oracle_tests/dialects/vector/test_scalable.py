@@ -13,8 +13,6 @@ def returning(type_, body, arguments="", attributes=""):
 ROW = "vector<[4]xindex>"
 STEP = f"%s = vector.step : {ROW}\n"
 NINES = "%n = arith.constant dense<9> : {0}\n%r = vector.scalable.insert %n, %s[2] : {0} into "
-    "%n = arith.constant dense<9> : vector<{0}xindex>\n%r = vector.scalable.insert %n, %s[2] : vector<{0}xindex> into "
-)
 
 
 @pytest.mark.parametrize(
