@@ -26,6 +26,7 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
+from tosaref.ir.types import bit_width
 
 _E5M2 = FLOAT_DTYPES["f8E5M2"]
 _NOT_IN_NUMPY = {dtype for dtype in FLOAT_DTYPES.values() if not issubclass(dtype.type, np.floating)}
@@ -36,7 +37,7 @@ def decoded(array: Array, type_: Type, name: str) -> Array:
     """A user's array as a value of this type. Unsigned integers as wide as a float that NumPy lacks are its bits."""
     array, dtype = np.asarray(array), dtype_of(type_)
     if dtype in _NOT_IN_NUMPY and array.dtype.kind == "u" and array.itemsize == dtype.itemsize:
-        array = array.astype(array.dtype.newbyteorder("="), copy=False).view(dtype)
+        array = array.astype(array.dtype.newbyteorder("="), copy=False).view(f"V{dtype.itemsize}")
     return converted(array, type_, name)
 
 
@@ -45,7 +46,11 @@ def converted(array: Array, type_: Type, name: str) -> Array:
     array, dtype = np.asarray(array), dtype_of(type_)
     if not shapes_agree(array.shape, shape_of(type_)):
         raise UsageError(f"{name} has the shape {list(array.shape)}, but must be {type_}")
-    if array.dtype.type is np.void and not array.dtype.names and array.itemsize == dtype.itemsize and dtype.kind == "V":
+    raw = array.dtype.type is np.void and not array.dtype.names and array.itemsize == dtype.itemsize
+    if dtype in _NOT_IN_NUMPY and (raw or array.dtype == dtype):
+        if bit_width(type_) < 8:
+            bits = array.view(np.uint8)
+            _expect_all(bits < 2 ** bit_width(type_), bits, name, f"which is no bit pattern of {storage_of(type_)}")
         return array.view(dtype)
     if not _is_real(array.dtype):
         raise UsageError(f"{name} has the dtype {array.dtype}, which does not convert to {type_}")

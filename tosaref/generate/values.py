@@ -11,6 +11,8 @@ import ml_dtypes
 import numpy as np
 
 from tosaref.ir import Array, Domain, FloatType, QuantizedType, Type, dtype_of, element_of, storage_of
+from tosaref.ir.float_formats import encoding_of, from_bits, nearest
+from tosaref.ir.types import bit_width
 
 _INT64 = np.iinfo(np.int64)
 TAMEST = 6
@@ -43,7 +45,7 @@ class Source:
     @cached_property
     def size(self) -> int:
         """How many values, or bit patterns, there are."""
-        return 1 << 8 * self.dtype.itemsize if self.floating else self.limits[1] - self.limits[0] + 1
+        return 1 << bit_width(self.type) if self.floating else self.limits[1] - self.limits[0] + 1
 
     @cached_property
     def edges(self) -> Array:
@@ -68,13 +70,13 @@ class Source:
     def fitted(self, values: Array) -> Array:
         """The values in the argument's dtype, brought into its domain."""
         if self.floating:
-            values = np.abs(values) if self.domain.mirrored else values
+            values = np.abs(values) if self.domain.mirrored or not encoding_of(self.dtype).has_sign else values
             if np.isfinite([self.domain.low, self.domain.high]).any():
                 values = np.clip(np.nan_to_num(values), self.domain.low, self.domain.high)
-            rounded = values.astype(self.dtype)
+            rounded = nearest(values, self.dtype)
             spilled = ~np.isfinite(rounded) & (np.isfinite(values) | self.finite)
             largest = np.copysign(float(ml_dtypes.finfo(self.dtype).max), values)
-            return np.where(spilled, largest, values).astype(self.dtype)
+            return nearest(np.where(spilled, largest, values), self.dtype)
         low, high = self.limits
         if high - low < _INT64.max:
             values = np.where((values < low) | (values > high), low + (values - low) % (high - low + 1), values)
@@ -126,7 +128,8 @@ def faint(source: Source, rng: np.random.Generator, count: int) -> Array:
 def uniform(source: Source, rng: np.random.Generator, count: int) -> Array:
     """Any bit pattern."""
     if source.floating:
-        return np.frombuffer(rng.bytes(count * source.dtype.itemsize), source.dtype).astype(np.float64)
+        size = source.dtype.itemsize
+        return from_bits(np.frombuffer(rng.bytes(count * size), f"u{size}"), source.dtype).astype(np.float64)
     return rng.integers(*source.limits, count, endpoint=True)
 
 

@@ -43,6 +43,7 @@ from tosaref.ir.errors import (
     unequal,
 )
 from tosaref.ir.findings import Finding
+from tosaref.ir.float_formats import FLOAT_DTYPES
 from tosaref.ir.locations import Location, Source
 from tosaref.ir.operations import Block, Operation, Region, Value
 from tosaref.ir.registry import Dialect, Registry
@@ -52,7 +53,6 @@ from tosaref.ir.types import (
     F16,
     F32,
     F64,
-    FLOAT_DTYPES,
     I1,
     I8,
     I16,

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from tosaref.ir.attributes import Dense, DenseArray
+from tosaref.ir.attributes import Dense, DenseArray, Symbol
 from tosaref.ir.errors import IllegalError
 from tosaref.ir.operations import Operation
 from tosaref.ir.registry import Registry
 from tosaref.ir.sinks import SINK, is_sink
 from tosaref.ir.spec import NEWEST, Evidence, Upgrade
-from tosaref.ir.types import element_of, shape_of
+from tosaref.ir.types import FunctionType, element_of, shape_of
 
 
 def newest_fitting(module: Operation, registry: Registry) -> int:
@@ -28,8 +28,34 @@ def canonical(module: Operation, release: int, registry: Registry) -> Operation:
     """A copy of the module in canonical form, with the meaning that it had at this release."""
     [module] = _upgraded(module.clone(), release, registry)
     for op in module.walk():
+        if op.name == "builtin.module":
+            _replace_known_calls(op, registry)
+    for op in module.walk():
         op.spec = registry.get(op.name)
     return module
+
+
+def _replace_known_calls(module: Operation, registry: Registry) -> None:
+    """A call to a declared function, such as `expf`, becomes the operation that a dialect says it is."""
+    known = {}
+    for op in (op for region in module.regions for block in region for op in block.operations):
+        name, type_ = op.attributes.get("sym_name"), op.attributes.get("function_type")
+        declared = op.regions == [[]] and isinstance(name, str) and isinstance(type_, FunctionType)
+        if declared and (meaning := registry.meaning(op.get("sym_name"), op.get("function_type"))):
+            known[name, type_] = meaning
+    for op in _own_operations(module) if known else ():
+        if op.name == "func.call" and isinstance(callee := op.attributes.get("callee"), Symbol):
+            called = FunctionType(tuple(x.type for x in op.operands), tuple(x.type for x in op.results))
+            if meaning := known.get((callee.name, called)):
+                op.old_name, op.name, op.attributes = op.spelled, meaning, {}
+
+
+def _own_operations(parent: Operation) -> Iterator[Operation]:
+    """All but those in nested modules, which have symbols of their own."""
+    for op in (op for region in parent.regions for block in region for op in block.operations):
+        if op.name != "builtin.module":
+            yield op
+            yield from _own_operations(op)
 
 
 def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Operation]:

@@ -14,6 +14,7 @@ from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
 from tosaref.ir.errors import UsageError
 from tosaref.ir.sinks import SINK
 from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
+from tosaref.ir.types import FunctionType
 from tosaref.ir.uses import Use
 
 _Prepare = TypeVar("_Prepare", bound=Prepare)
@@ -39,8 +40,12 @@ class Traits(Spelling):
 class Dialect:
     """The operations that the modules of `package` declare. Those modules are imported when one is first looked for."""
 
-    def __init__(self, name: str, package: str | None = None) -> None:
+    def __init__(
+        self, name: str, package: str | None = None, functions: Mapping[tuple[str, FunctionType], str] | None = None
+    ) -> None:
         self.name, self._package = name, package
+        self.functions = functions or {}
+        """For the name and type of a function that a program only declares, the operation that a call to it means."""
         self.syntax: Syntax | None = None
         """That of every operation with this prefix that declares none, be it known or not."""
         self._specs: dict[str, OpSpec] = {}
@@ -109,6 +114,10 @@ class Registry:
                 if specs.setdefault(name, spec) is not spec or any(name in d.specs for d in self._dialects.values()):
                     raise UsageError(f"the plug-in for {plugin.name} declares {name}, which is declared already")
         return specs
+
+    def meaning(self, function: str, type_: FunctionType) -> str | None:
+        """The operation that a call to this declared function stands for."""
+        return next(filter(None, (d.functions.get((function, type_)) for d in self._dialects.values())), None)
 
     def syntax(self, name: str) -> Syntax | None:
         spec, dialect = self.declaration(name), self._dialects.get(name.partition(".")[0])

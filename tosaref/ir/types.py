@@ -5,23 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
+
+from tosaref.ir.float_formats import FLOAT_DTYPES, encoding_of
 
 Array: TypeAlias = Any
 """An ndarray or a NumPy scalar. NumPy's stubs cannot follow dtypes that are chosen at run time."""
 
 Shape: TypeAlias = tuple[int | None, ...]
 """Sizes, with None for a dynamic one."""
-
-FLOAT_DTYPES: dict[str, np.dtype[Any]] = {
-    "f16": np.dtype(np.float16),
-    "f32": np.dtype(np.float32),
-    "f64": np.dtype(np.float64),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f8E4M3FN": np.dtype(ml_dtypes.float8_e4m3fn),
-    "f8E5M2": np.dtype(ml_dtypes.float8_e5m2),
-}
 
 
 class Type:
@@ -213,6 +205,14 @@ def dtype_of(type_: Type) -> np.dtype[Any]:
     if isinstance(storage, IntegerType):
         return _INTEGER_DTYPES[storage.width, storage.sign == "u"]
     return np.dtype(np.int64)
+
+
+def bit_width(type_: Type) -> int:
+    """Of an element. It may be less than that of its dtype."""
+    storage = storage_of(type_)
+    if isinstance(storage, FloatType):
+        return encoding_of(dtype_of(storage)).width
+    return storage.width if isinstance(storage, IntegerType) else 8 * dtype_of(storage).itemsize
 
 
 def integer_range(type_: Type) -> tuple[int, int]:

@@ -9,6 +9,8 @@ from math import prod
 import numpy as np
 
 from tosaref.ir import Array, FloatType, IntegerType, Type, dtype_of, storage_of
+from tosaref.ir.float_formats import from_bits, nearest
+from tosaref.ir.types import bit_width
 
 _PIECE = re.compile(r"[\[\],]|[^\[\],\s]+")
 _COMMENT = re.compile(r"//[^\n]*")
@@ -25,7 +27,7 @@ def number(text: str, type_: Type) -> int | float:
         if "x" not in text:
             return float(text)
         dtype, bits = dtype_of(storage), int(text, 16)
-        if not 0 <= bits < 256**dtype.itemsize:
+        if not 0 <= bits < 2 ** bit_width(storage):
             raise ValueError(f"{text} is not a bit pattern of {storage}")
         return float(np.array(bits, f"u{dtype.itemsize}").view(dtype))
     text = _TRUTH.get(text, text)
@@ -44,7 +46,7 @@ def from_literals(texts: Sequence[str], type_: Type) -> Array:
     values = [number(text, type_) for text in texts]
     if isinstance(storage_of(type_), FloatType):
         with np.errstate(all="ignore"):
-            return np.array(values, np.float64).astype(dtype_of(type_))
+            return nearest(np.array(values, np.float64), dtype_of(type_))
     return extended(np.array([int(value) % 2**64 for value in values], np.uint64), type_)
 
 
@@ -105,6 +107,8 @@ def from_hex(text: str, start: int, end: int, type_: Type, shape: Sequence[int])
         flat = (np.unpackbits(raw, count=count, bitorder="little") if packed else raw).astype(bool)
     elif isinstance(storage, IntegerType) and storage.width != 8 * dtype.itemsize:
         flat = extended(np.pad(raw.reshape(-1, size), ((0, 0), (0, 8 - size))).view("<u8"), type_)
+    elif bit_width(type_) < 8:
+        flat = from_bits(raw, dtype)
     else:
         flat = raw.view(dtype)
     return flat.reshape(shape if flat.size == count else ())

@@ -12,11 +12,11 @@ from tosaref.dialects.arith.accuracy import CHOOSES, ERRATIC, MONOTONE, ZEROS, A
 from tosaref.dialects.arith.bits import Bits, unchanged
 from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.flags import Exactness, FastMath, Overflow, Rounded, Sign
-from tosaref.dialects.arith.floating import fastmath_poisons
+from tosaref.dialects.arith.floating import from_f64, unrepresentable
 from tosaref.dialects.arith.integer import SIGNED, UNSIGNED, overflow_flags
 from tosaref.dialects.arith.poison import Condition, elementwise
-from tosaref.dialects.arith.rounding import rounded_by, rounded_integer, widened
-from tosaref.dialects.arith.signatures import FIXED, FLOAT, INTEGER, Kind, signature, width_of
+from tosaref.dialects.arith.rounding import rounded_integer, widened
+from tosaref.dialects.arith.signatures import FIXED, FLOAT, INTEGER, Kind, signature
 from tosaref.dialects.arith.syntax import CAST
 from tosaref.ir import (
     EXACT,
@@ -33,6 +33,8 @@ from tosaref.ir import (
     dtype_of,
     element_of,
 )
+from tosaref.ir.float_formats import from_bits
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine
 
 
@@ -43,9 +45,9 @@ class Relation(NamedTuple):
     holds: Callable[[Type, Type], bool]
 
 
-_WIDER = Relation("the result must be wider", lambda source, target: width_of(source) < width_of(target))
-_NARROWER = Relation("the result must be narrower", lambda source, target: width_of(source) > width_of(target))
-_AS_WIDE = Relation("the widths must be equal", lambda source, target: width_of(source) == width_of(target))
+_WIDER = Relation("the result must be wider", lambda source, target: bit_width(source) < bit_width(target))
+_NARROWER = Relation("the result must be narrower", lambda source, target: bit_width(source) > bit_width(target))
+_AS_WIDE = Relation("the widths must be equal", lambda source, target: bit_width(source) == bit_width(target))
 _ONE_INDEX = Relation("exactly one must be index", lambda source, target: (source == INDEX) != (target == INDEX))
 _BITS = Kind("signless integers or floats", lambda element: FIXED.holds(element) or FLOAT.holds(element))
 
@@ -96,7 +98,8 @@ def _resize(signed: bool, op: Operation, machine: Machine) -> Kernel:
 def _to_float(signed: bool, op: Operation, machine: Machine) -> Kernel:
     source, target = _types(op)
     read, dtype = Bits.of(source).reader(signed), dtype_of(target)
-    return elementwise(op, machine, lambda x: rounded_integer(read(x), dtype), _sign_poisons(op))
+    poisons = _sign_poisons(op) + unrepresentable(op, read)
+    return elementwise(op, machine, lambda x: rounded_integer(read(x), dtype), poisons)
 
 
 def _to_integer(signed: bool, op: Operation, machine: Machine) -> Kernel:
@@ -114,12 +117,17 @@ def _to_integer(signed: bool, op: Operation, machine: Machine) -> Kernel:
 
 
 def _round(op: Operation, machine: Machine) -> Kernel:
-    mode, dtype = Rounded.of(op).mode, dtype_of(op.results[0].type)
-    return elementwise(op, machine, lambda x: rounded_by(mode, widened(x), dtype), fastmath_poisons(op))
+    return from_f64(op, machine, unchanged)
 
 
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
-    dtype = dtype_of(op.results[0].type)
+    source, target = map(element_of, _types(op))
+    dtype = dtype_of(target)
+    if source == target:
+        return elementwise(op, machine, unchanged)
+    if bit_width(target) < 8 * dtype.itemsize:
+        convert = partial(from_bits, dtype=dtype) if FLOAT.holds(target) else Bits.of(target).wrap
+        return elementwise(op, machine, lambda x: convert(np.asarray(x).view(np.uint8))[()])
     return elementwise(op, machine, lambda x: np.asarray(x).view(dtype)[()])
 
 

@@ -4,16 +4,30 @@ from __future__ import annotations
 
 import operator
 
+import ml_dtypes
 import numpy as np
 
 from tosaref.dialects.arith.accuracy import CHOICE, CHOOSES, ERRATIC, ZEROS, Algebra, EitherZero, Variation
+from tosaref.dialects.arith.bits import unchanged
 from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.flags import FastMath, FloatPredicate, Rounded
 from tosaref.dialects.arith.poison import Condition, anywhere, elementwise
-from tosaref.dialects.arith.rounding import Mode
+from tosaref.dialects.arith.rounding import Mode, rounded_by, widened
 from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, signature, uniform
 from tosaref.dialects.arith.syntax import CMPF
-from tosaref.ir import Approximate, Array, Exact, Former, Operation, Prepare, UnsupportedError, Verify, element_of
+from tosaref.ir import (
+    Approximate,
+    Array,
+    Exact,
+    Former,
+    Operation,
+    Prepare,
+    UnsupportedError,
+    Verify,
+    dtype_of,
+    element_of,
+)
+from tosaref.ir.float_formats import encoding_of
 from tosaref.runtime import Kernel, Machine
 
 
@@ -92,9 +106,44 @@ def rounding_to_nearest(verify_signature: Verify) -> Verify:
     return verify
 
 
+def from_f64(op: Operation, machine: Machine, function: Kernel, *poisons: Condition) -> Kernel:
+    """For a function that takes floats as f64 and gives an f64, which is then rounded to the operation's type."""
+    mode, dtype = Rounded.of(op).mode, dtype_of(op.results[0].type)
+    readers = [widened if FLOAT.holds(element_of(value.type)) else unchanged for value in op.operands]
+
+    def exact(*operands: Array) -> Array:
+        return function(*[read(x) for read, x in zip(readers, operands)])
+
+    conditions = [*fastmath_poisons(op), *poisons, *unrepresentable(op, exact)]
+    return elementwise(op, machine, lambda *operands: rounded_by(mode, exact(*operands), dtype), conditions)
+
+
+def unrepresentable(op: Operation, exact: Kernel) -> list[Condition]:
+    """APFloat has no result for a NaN or a negative number in a type that has none."""
+    element = element_of(op.results[0].type)
+    encoding = encoding_of(dtype_of(element))
+    if not encoding.has_nan:
+        return [Condition(f"NaN, which {element} lacks", lambda result, *operands: np.isnan(exact(*operands)))]
+    negative = Condition(f"a negative number, which {element} lacks", lambda result, *operands: exact(*operands) < 0)
+    return [] if encoding.has_sign else [negative]
+
+
 def native(function: Kernel) -> Prepare:
-    """For a function that takes arrays of the operation's own dtype."""
-    return lambda op, machine: elementwise(op, machine, function, fastmath_poisons(op))
+    """For a function that takes arrays of the operation's own dtype, or of f64 if that lacks NaN or -0."""
+
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        if FLOAT.holds(element := element_of(op.results[0].type)):
+            encoding = encoding_of(dtype_of(element))
+            if not (encoding.has_nan and encoding.has_negative_zero):
+                return from_f64(op, machine, lambda *operands: widened(function(*operands)))
+        return elementwise(op, machine, function, fastmath_poisons(op))
+
+    return prepare
+
+
+def _flushed(op: Operation, machine: Machine) -> Kernel:
+    least = float(ml_dtypes.finfo(dtype_of(op.results[0].type)).smallest_normal)
+    return from_f64(op, machine, lambda x: np.where(abs(x) < least, np.copysign(0.0, x), x)[()])
 
 
 def cmpf(op: Operation, machine: Machine) -> Kernel:
@@ -118,4 +167,7 @@ declare("arith.maximumf", native(maximum), CHOOSES, _BINARY, FastMath, Former("a
 declare("arith.minimumf", native(minimum), CHOOSES, _BINARY, FastMath, Former("arith.minf", 17))
 declare("arith.maxnumf", native(_ignoring_nan(maximum)), Approximate(EitherZero(), CHOICE), _BINARY, FastMath)
 declare("arith.minnumf", native(_ignoring_nan(minimum)), Approximate(EitherZero(), CHOICE), _BINARY, FastMath)
+declare("arith.maximumnumf", native(_ignoring_nan(maximum)), CHOOSES, _BINARY, FastMath)
+declare("arith.minimumnumf", native(_ignoring_nan(minimum)), CHOOSES, _BINARY, FastMath)
+declare("arith.flush_denormals", _flushed, CHOOSES, _UNARY, FastMath)
 declare("arith.cmpf", cmpf, Exact(Variation(compares=True)), _WITH_BOOLEAN, Comparison, std("cmpf"), syntax=CMPF)

@@ -169,6 +169,10 @@ def _with_carry(op: Operation, machine: Machine) -> Kernel:
     return _with_low_half(op, machine, operator.add, Binary(lambda a, b: a > largest - b, UNSIGNED).reading(_bits(op)))
 
 
+def _with_borrow(op: Operation, machine: Machine) -> Kernel:
+    return _with_low_half(op, machine, operator.sub, PREDICATES["ult"].reading(_bits(op)))
+
+
 def _full_product(signed: bool) -> Prepare:
     return lambda op, machine: _with_low_half(op, machine, operator.mul, _high_half(_bits(op), signed))
 
@@ -217,5 +221,6 @@ _division("arith.remsi", Binary(np.fmod, SIGNED), Attributes, std("remi_signed")
 _division("arith.remui", Binary(operator.mod, UNSIGNED), Attributes, std("remi_unsigned"))
 declare("arith.cmpi", _cmpi, EXACT, _WITH_BOOLEAN, Comparison, std("cmpi"), syntax=CMPI)
 declare("arith.addui_extended", _with_carry, EXACT, signature([INTEGER] * 2, [INTEGER, BOOLEAN]), syntax=CARRY)
+declare("arith.subui_extended", _with_borrow, EXACT, signature([INTEGER] * 2, [INTEGER, BOOLEAN]), syntax=CARRY)
 declare("arith.mulsi_extended", _full_product(SIGNED), EXACT, signature([INTEGER] * 2, [INTEGER] * 2), syntax=TWICE)
 declare("arith.mului_extended", _full_product(UNSIGNED), EXACT, signature([INTEGER] * 2, [INTEGER] * 2), syntax=TWICE)

@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 
 from tosaref.ir import Array
+from tosaref.ir.float_formats import nearest
 
 _SPLITTER = 2.0**27 + 1
 _MODERATE = 2.0**300
@@ -36,11 +37,11 @@ def widened(x: Array) -> Array:
 
 
 def rounded(x: Array, dtype: np.dtype[Any]) -> Array:
-    """An f64 to nearest, ties to even."""
+    """An f64 to nearest, ties to even. What overflows is infinite, else NaN, else the largest, as the type allows."""
     if not issubclass(dtype.type, np.floating):
         # ml_dtypes converts by way of f32.
         single = x.astype(np.float32)
-        return _to_odd(single, x - single).astype(dtype)
+        return nearest(_to_odd(single, x - single), dtype)
     return x.astype(dtype, copy=False) if type(x) is np.ndarray else dtype.type(x)
 
 
@@ -51,12 +52,12 @@ def rounded_by(mode: Mode, x: Array, dtype: np.dtype[Any]) -> Array:
     if mode is Mode.TO_NEAREST_AWAY:
         # Setting the last bit moves a tie outward, and nothing else across one.
         return rounded(np.where(np.isfinite(x), (x.view(np.int64) | 1).view(np.float64), x), dtype)
-    largest = float(ml_dtypes.finfo(dtype).max)
-    near = rounded(np.clip(x, -largest, largest), dtype)
+    info = ml_dtypes.finfo(dtype)
+    step = np.ldexp(float(info.eps) / 2, np.frexp(np.maximum(abs(x), float(info.smallest_normal)))[1])
     outward = {Mode.DOWNWARD: x < 0, Mode.UPWARD: x > 0, Mode.TOWARD_ZERO: np.False_}[mode]
-    excess = abs(widened(near)) - abs(x)
-    bits = near.view(f"u{dtype.itemsize}") + (outward & (excess < 0)) - (~outward & (excess > 0))
-    return np.where(np.isfinite(x), bits.view(dtype), rounded(x, dtype))
+    inner = np.trunc(x / step) * step
+    size = np.where(outward, abs(inner) + step * (inner != x), np.minimum(abs(inner), float(info.max)))
+    return rounded(np.where(np.isfinite(x), np.copysign(size, x), x)[()], dtype)
 
 
 def rounded_integer(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -18,7 +18,6 @@ from tosaref.ir import (
     Type,
     Value,
     Verify,
-    dtype_of,
     element_of,
     shape_of,
     shapes_agree,
@@ -37,11 +36,6 @@ FLOAT = Kind("floats", lambda element: isinstance(element, FloatType))
 FIXED = Kind("signless integers", lambda element: isinstance(element, IntegerType) and not element.sign)
 INTEGER = Kind("signless integers or indices", lambda element: FIXED.holds(element) or isinstance(element, IndexType))
 BOOLEAN = Kind("i1", lambda element: element == I1)
-
-
-def width_of(type_: Type) -> int:
-    element = element_of(type_)
-    return element.width if isinstance(element, IntegerType) else 8 * dtype_of(element).itemsize
 
 
 def expect_same_shape(values: Sequence[Value]) -> None:

@@ -85,7 +85,10 @@ def _elementwise(form: Form, p: Parser, op: Operation) -> Types:
         p.attribute_dict(op.attributes)
         p.expect(":")
     types = [p.type()]
-    if 2 in form.counts and (1 not in form.counts or p.peek(form.separator)):
+    if 3 in form.counts:
+        p.expect(",")
+        types.append(p.type())
+    if max(form.counts) > 1 and (1 not in form.counts or p.peek(form.separator)):
         p.expect(form.separator)
         types.append(p.type())
     operands, results = form.expand(types, len(op.operands))
@@ -126,7 +129,9 @@ def _print_elementwise(form: Form, out: Printer, op: Operation) -> str | None:
         if not (predicate := _case_text(op, "predicate", predicates, I64)):
             return None
         operands, said["predicate"] = f"{predicate}, {operands}", predicate
-    spelled = (" to " if form.separator == "to" else ", ").join(map(str, types))
+    spelled = ", ".join(map(str, types))
+    if form.separator == "to":
+        spelled = f"{', '.join(map(str, types[:-1]))} to {types[-1]}"
     return f"{op.name} {operands}{modifiers}{out.attribute_dict(op.attributes, said)} : {spelled}"
 
 
@@ -171,6 +176,7 @@ TWICE = _syntax(Form(",", (1,), lambda t, n: ([t[0]] * n, [t[0]] * 2), lambda in
 CARRY = _syntax(Form(",", (2,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs))
 EACH = _syntax(Form(",", (2,), lambda t, n: (t, t[:1]), lambda ins, outs: ins))
 CAST = _syntax(Form("to", (2,), lambda t, n: (t[:1], t[1:]), lambda ins, outs: [*ins, *outs]))
+SCALED = _syntax(Form("to", (3,), lambda t, n: (t[:2], t[2:]), lambda ins, outs: [*ins, *outs]))
 SELECT = _syntax(
     Form(
         ",",

@@ -13,7 +13,6 @@ from tosaref.dialects.common.indexing import expect_indices
 from tosaref.ir import (
     DYNAMIC,
     IllegalError,
-    IntegerType,
     MemRefType,
     Misfit,
     Operation,
@@ -57,11 +56,6 @@ def ranked(type_: Type) -> Shape:
     if shape is None:
         raise IllegalError(f"needs a known rank, but has {type_}")
     return shape
-
-
-def bit_width(type_: Type) -> int:
-    element = element_of(type_)
-    return element.width if isinstance(element, IntegerType) else 8 * dtype_of(element).itemsize
 
 
 def shown(shape: Sequence[int | None]) -> str:

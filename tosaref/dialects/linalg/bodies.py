@@ -22,9 +22,9 @@ from tosaref.ir import (
     Type,
     Upgrade,
     Value,
-    dtype_of,
     element_of,
 )
+from tosaref.ir.types import bit_width
 
 Formula: TypeAlias = int | Number | tuple[Any, ...]
 """An operand's position (-1 is the output), a constant, or a function's name and its arguments.
@@ -143,8 +143,8 @@ def _conversion(source: Type, target: Type, unsigned: bool, release: int) -> str
     match source, target:
         case IntegerType(width=old), IntegerType(width=new) if old != new:
             return "trunci" if old > new else f"ext{sign}i"
-        case FloatType(), FloatType() if dtype_of(source).itemsize != dtype_of(target).itemsize:
-            return "truncf" if dtype_of(source).itemsize > dtype_of(target).itemsize else "extf"
+        case FloatType(), FloatType() if bit_width(source) != bit_width(target):
+            return "truncf" if bit_width(source) > bit_width(target) else "extf"
         case FloatType(), FloatType() if source != target and release > 22:
             return "convertf"
         case IntegerType(), FloatType():

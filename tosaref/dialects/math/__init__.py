@@ -1,5 +1,6 @@
 """The math dialect."""
 
+from tosaref.dialects.math.libm import FUNCTIONS
 from tosaref.ir import Dialect
 
-DIALECT = Dialect("math", __name__)
+DIALECT = Dialect("math", __name__, FUNCTIONS)

@@ -13,7 +13,7 @@ from tosaref.dialects.arith.accuracy import CHOOSES, ZEROS, Algebra, Breaks, Ulp
 from tosaref.dialects.arith.bits import Bits
 from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.flags import FastMath, Rounded
-from tosaref.dialects.arith.floating import fastmath_poisons, maximum, minimum, native, rounding_to_nearest
+from tosaref.dialects.arith.floating import fastmath_poisons, from_f64, maximum, minimum, native, rounding_to_nearest
 from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import fused_multiply_add, rounded, widened
 from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, INTEGER, signature, uniform
@@ -65,12 +65,7 @@ def _trailing_zeros(x: Array, width: int) -> Array:
 
 def by_way_of_f64(function: Kernel) -> Prepare:
     """For a function that takes and gives f64, which is then rounded to the operation's type."""
-
-    def prepare(op: Operation, machine: Machine) -> Kernel:
-        dtype = dtype_of(op.results[0].type)
-        return native(lambda *operands: rounded(function(*map(widened, operands)), dtype))(op, machine)
-
-    return prepare
+    return lambda op, machine: from_f64(op, machine, function)
 
 
 def _sincos(op: Operation, machine: Machine) -> Kernel:

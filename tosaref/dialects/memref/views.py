@@ -47,6 +47,7 @@ from tosaref.ir import (
     dtype_of,
     shapes_agree,
 )
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Lens, Machine, MemRef, expect, expect_counts
 
 
@@ -243,7 +244,7 @@ def _verify_view(op: Operation, machine: Machine) -> None:
     expect_row_major(result)
     expect_indices(op.operands[1:2], "offsets")
     shaped.expect_dynamic_sizes(result, op.operands[2:])
-    if shaped.bit_width(result) != 8 * dtype_of(result).itemsize:
+    if bit_width(result) != 8 * dtype_of(result).itemsize:
         raise UnsupportedError(f"MLIR does not say how the elements of {result} lie in bytes")
 
 

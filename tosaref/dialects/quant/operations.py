@@ -14,7 +14,7 @@ from tosaref.dialects.arith.accuracy import CHOICE, MONOTONE, AnyRounding
 from tosaref.dialects.arith.bits import Bits
 from tosaref.dialects.arith.poison import elementwise
 from tosaref.dialects.arith.rounding import rounded, rounded_integer, widened
-from tosaref.dialects.arith.signatures import expect_same_shape, width_of
+from tosaref.dialects.arith.signatures import expect_same_shape
 from tosaref.dialects.quant import DIALECT
 from tosaref.dialects.quant.syntax import CAST
 from tosaref.ir import (
@@ -35,6 +35,7 @@ from tosaref.ir import (
     element_of,
     shape_of,
 )
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, expect, expect_counts
 
 
@@ -65,7 +66,7 @@ def _verify_scast(op: Operation, machine: Machine) -> None:
     source, target = _types(op)
     stored, plain = (target, source) if isinstance(element_of(target), QuantizedType) else (source, target)
     storage, other = _quantized(op, stored).storage, element_of(plain)
-    fits = isinstance(other, IntegerType) and other.width == width_of(storage)
+    fits = isinstance(other, IntegerType) and other.width == bit_width(storage)
     expect(fits, f"{stored} is stored as {storage}, not as {other}")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tosaref.dialects.common import history as common_history
 from tosaref.dialects.common import reshaping, shaped
 from tosaref.dialects.common import syntax as common_syntax
-from tosaref.dialects.common.shaped import bit_width, expect_compatible, expect_shape, own_type
+from tosaref.dialects.common.shaped import expect_compatible, expect_shape, own_type
 from tosaref.dialects.tensor import DIALECT
 from tosaref.ir import (
     MOVES,
@@ -23,6 +23,8 @@ from tosaref.ir import (
     element_of,
     shapes_agree,
 )
+from tosaref.ir.float_formats import from_bits
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, rearranged
 
 DIALECT.operation(
@@ -70,7 +72,9 @@ def _bitcast(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any) -> Any:
         expect_shape(source.shape, type_)
         data = np.asarray(data_of(source)).view(dtype)
-        if spare:
+        if dtype.kind == "V":
+            data = from_bits(data.view(f"u{dtype.itemsize}"), dtype)
+        elif spare:
             data = data << spare >> spare  # Extends the sign, or zeros, as the result's type says.
         return Shadowed(data, source.shadow) if type(source) is Shadowed else data
 

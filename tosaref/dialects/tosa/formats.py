@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from tosaref.ir import Array
+from tosaref.ir.float_formats import encoding_of
 
 Interval: TypeAlias = tuple[Array, Array]
 """The least and the greatest permitted value of each element. Both are NaN where only NaN is permitted."""
@@ -24,12 +25,13 @@ class Format:
     normal_min: float
     normal_max: float
     bits: int
+    has_infinity: bool
 
     @staticmethod
     @cache
     def of(dtype: np.dtype[Any]) -> Format:
-        info = ml_dtypes.finfo(dtype)
-        return Format(int(info.nmant), float(info.smallest_normal), float(info.max), 8 * dtype.itemsize)
+        info, (width, has_infinity, *_) = ml_dtypes.finfo(dtype), encoding_of(dtype)
+        return Format(int(info.nmant), float(info.smallest_normal), float(info.max), width, has_infinity)
 
     @property
     def epsilon(self) -> float:
@@ -39,10 +41,6 @@ class Format:
     def may_flush(self) -> bool:
         """Whether subnormals may become zero. The fp8 formats must keep them."""
         return self.bits > 8
-
-    @property
-    def has_infinity(self) -> bool:
-        return (self.bits, self.fraction) != (8, 3)
 
     def spacing(self, x: Array) -> Array:
         """The distance between the values of this format around f64 numbers."""

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from tosaref.dialects.arith.flags import FastMath
-from tosaref.dialects.common.shaped import bit_width
 from tosaref.ir import I1, Array, Attribute, Attributes, DialectAttribute, FloatType, Operation, Type, dtype_of
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, expect
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.common.indexing import part_of
-from tosaref.dialects.common.shaped import bit_width, expect_operands, expect_same_element
+from tosaref.dialects.common.shaped import expect_operands, expect_same_element
 from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.combining import Combining, FlaggedCombining, combiner, expect_kind
 from tosaref.dialects.vector.masks import chosen, maskable
@@ -28,6 +28,7 @@ from tosaref.ir import (
     dtype_of,
     element_of,
 )
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts, rearranged
 
 ROLES = ("the left operand", "the right operand", "the accumulator")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.shaped import bit_width, expect_same_element
+from tosaref.dialects.common.shaped import expect_same_element
 from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.rules import Sizes, expect_shape, expect_type, sizes_of, vector, vector_or_scalar
 from tosaref.ir import (
@@ -24,6 +24,7 @@ from tosaref.ir import (
     element_of,
     integer_range,
 )
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, rearranged, shadowed
 
 POISON_INDEX = -1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from tosaref.dialects.common.shaped import bit_width
 from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.masks import active_lanes, maskable
 from tosaref.dialects.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
@@ -24,6 +23,7 @@ from tosaref.ir import (
     VectorType,
     element_of,
 )
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
 
 
