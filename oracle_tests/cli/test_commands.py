@@ -98,8 +98,8 @@ def test_every_public_function_of_every_part_is_compared(tmp_path):
 
 
 def test_nothing_to_compare_is_not_ok(tmp_path):
-    [program] = written(tmp_path, program="func.func @main(%x: i32) { return }")
-    assert reported("diff", program, program)[1]["verdict"] == "inconclusive"
+    [program] = written(tmp_path, program="func.func private @main(i32) -> i32")
+    assert reported("diff", program, program)[1]["verdict"] == "unsupported"
 
 
 def test_a_usage_error_is_one_json_object_too():

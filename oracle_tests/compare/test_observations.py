@@ -114,7 +114,7 @@ def test_a_tensor_argument_of_a_call_may_become_a_memref(diff):
     assert diff(calling("tensor<3xi8>"), calling("memref<3xi8>"))[0] == 0
 
 
-@pytest.mark.parametrize("name", ["gpu.thread_id", "iree_gpu.thing", "test.with_bounds", "npu.lowered_away"])
+@pytest.mark.parametrize("name", ["gpu.thread_id", "iree_gpu.thing", "test.increment", "npu.lowered_away"])
 def test_an_operation_with_a_meaning_of_its_own_is_unsupported(diff, name):
     status, text = diff(f'%r = "{name}"() : () -> index', "%r = arith.constant 77 : index", result="index")
     assert status == 5 and name in text

@@ -24,6 +24,7 @@ class Behaviour:
     def __init__(self, correspondence: Correspondence, criteria: Criteria, exact: bool) -> None:
         self.before, self.after = correspondence.before, correspondence.after
         self.criteria, self.exact = criteria, exact
+        self._second_calls = (True, False) if correspondence.is_direct else (False,)
         self._old = Calls(self.before, self.before, range(len(correspondence.positions)))
         self._new = Calls(self.after, self.before, correspondence.positions)
 
@@ -42,7 +43,7 @@ class Behaviour:
     def of_state(self, inputs: Sequence[Array], arguments: Sequence[Any], machine: Machine) -> Judgement:
         """A private global may change its form, so a second call shows it, if the source is defined on one."""
         public = public_globals(self.before.machine, machine)
-        for twice in (True, False):
+        for twice in self._second_calls:
             calls = replace(self._old, public=public, twice=twice)
             try:
                 old = calls.observations(inputs, self.before.machine)

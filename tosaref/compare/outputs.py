@@ -41,6 +41,8 @@ class Criteria:
     ignore_types: bool = False
     rtol: float | None = None
     atol: float | None = None
+    any_signature: bool = False
+    """A changed signature is no fault. It is compared by the bits where the mapping is plain, or else not at all."""
 
     @property
     def tolerant(self) -> bool:

@@ -15,6 +15,7 @@ from tosaref.accuracy.ranges import Range
 from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.accuracy.zero_signs import opposite_zeros
 from tosaref.compare.behaviour import Behaviour
+from tosaref.compare.dead_values import DEAD_RESULTS
 from tosaref.compare.inquiry import Inquiry
 from tosaref.compare.observed import where_defined
 from tosaref.compare.outputs import (
@@ -29,7 +30,7 @@ from tosaref.compare.outputs import (
     without_rules,
 )
 from tosaref.compare.signatures import Correspondence
-from tosaref.compare.surroundings import Surroundings
+from tosaref.compare.surroundings import Surroundings, slack_of
 from tosaref.files import Function
 from tosaref.ir import (
     Array,
@@ -77,9 +78,10 @@ class Pair:
 
     def __init__(self, before: Function, after: Function, criteria: Criteria) -> None:
         self.before, self.after, self.criteria = before, after, criteria
-        self.correspondence = Correspondence(before, after, criteria.ignore_types)
+        self.correspondence = Correspondence(before, after, criteria)
         self.surroundings = Surroundings(before, after)
-        self.has_shown = bool(before.output_types)
+        self._has_outputs = len(before.output_types) > before.op.get(DEAD_RESULTS, 0)
+        self.has_shown = self._has_outputs
         """Whether the source has outputs, or has shown anything on the inputs so far."""
         positions = self.correspondence.positions
         self.producers = [(producer(before, n), producer(after, position)) for n, position in enumerate(positions)]
@@ -146,12 +148,13 @@ class Pair:
             type(value) is not MemRef and (not value.shadow.all() if type(value) is Shadowed else value.size)
             for value in values
         )
-        return [x if telling and type(x) is Shadowed else before.defined(values, n) for n, x in enumerate(values)]
+        self.has_shown |= bool(telling)
+        excused = telling or not self._has_outputs
+        return [x if excused and type(x) is Shadowed else before.defined(values, n) for n, x in enumerate(values)]
 
     def _in_world(self, inputs: Sequence[Array]) -> Judgement:
         expected = self.source_outputs(inputs)
         self.expected = list(map(np.asarray, map(data_of, expected)))
-        self.has_shown |= bool(self.before.machine.observations)
         judgement = self._of_outputs(inputs, expected)
         if any(finding.error for finding in judgement.findings):
             return judgement
@@ -213,6 +216,7 @@ class Pair:
         if recorder:
             recorder.clear()
         values = after.evaluate(correspondence.arguments(inputs, expected, machine), machine, read=False)
+        values = correspondence.aligned(values, expected)
         outputs = []
         for n, position in enumerate(correspondence.positions):
             wanted = expected[n]
@@ -221,6 +225,8 @@ class Pair:
             else:
                 actual = after.defined(values, position, machine)
             actual = correspondence.as_source_output(actual, n)
+            if (slack := slack_of(self.producers[n][0])) and slack * (int(actual) - int(wanted)) > 0:
+                actual = wanted
             outputs.append(Output(before.output_names[n], before.output_types[n], wanted, actual, *self.producers[n]))
         return outputs, [recorder.of(values[position]) if recorder else None for position in correspondence.positions]
 

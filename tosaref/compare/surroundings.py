@@ -26,7 +26,8 @@ class Surroundings:
         self.written = {
             (label, n) for label, op in calls for n, x in enumerate(op.operands) if isinstance(x.type, MemRefType)
         }
-        self.answers = bool(self.written) or any(op.results for _, op in calls)
+        self._given = bool(self.written) or any(op.results for _, op in calls)
+        self.answers = self._given or any(op.spec and op.spec.made_up for op in before.reach.walk())
         for label, op in self.new.items():
             self._expect_known(label, op)
 
@@ -50,7 +51,7 @@ class Surroundings:
     @property
     def notes(self) -> list[str]:
         made_up = f"assumed that {', '.join(self.old)} may do anything, and made up small values for what is given back"
-        return [made_up] if self.answers else []
+        return [made_up] if self._given else []
 
     def doubt(self, exact: bool) -> Error | None:
         """Why a difference may be no fault."""
@@ -60,7 +61,15 @@ class Surroundings:
                 return UnsupportedError(message).at(op)
             if label in self.pure and op.results and not exact:
                 return InconclusiveError(f"the outputs differ, but rounding may change what {label} is given").at(op)
+        last = self.before.op.regions[0][-1].operations[-1]
+        for op in (x.owner for user in self.before.reach.walk() if user is not last for x in user.operands):
+            if op and slack_of(op):
+                return InconclusiveError("the programs differ, but a looser bound would be right too").at(op)
         return None
+
+
+def slack_of(op: Operation) -> int:
+    return op.spec.slack(op) if op.spec and op.spec.slack else 0
 
 
 def _same_call(old: Operation, new: Operation) -> bool:

@@ -12,6 +12,7 @@ from typing import NotRequired, TypedDict, TypeVar, Unpack
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
 from tosaref.ir.errors import UsageError
+from tosaref.ir.operations import Operation
 from tosaref.ir.sinks import SINK
 from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
 from tosaref.ir.types import FunctionType
@@ -34,6 +35,8 @@ class Traits(Spelling):
     operands: NotRequired[Mapping[int, Use]]
     role: NotRequired[Role]
     lanewise: NotRequired[bool]
+    made_up: NotRequired[bool]
+    slack: NotRequired[Callable[[Operation], int]]
     vector_elements: NotRequired[bool]
 
 

@@ -106,6 +106,10 @@ class OpSpec:
     lanewise: bool = False
     """Where the IR has scalars, the kernel also takes arrays of them that broadcast together, one lane for each
     point of an iteration space. A body of such operations can run once over whole arrays."""
+    made_up: bool = False
+    """Its result is one of many, which the world of a comparison chooses."""
+    slack: Callable[[Operation], int] | None = None
+    """Gives 1 if any greater result is right too, -1 if any smaller one is, or else 0."""
     vector_elements: bool = False
     """It takes memrefs of vectors, which are held with the vector's dimensions after their own."""
 

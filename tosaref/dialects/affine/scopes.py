@@ -27,7 +27,8 @@ def _is_induction(argument: Value, home: Operation) -> bool:
 
 def _expect_invariant(value: Value, machine: Machine, fault: str) -> None:
     for source in _sources(value, machine, lambda op: not op.name.endswith(".dim")):
-        if source.owner is None:
+        # An operation that tosaref does not know may be an affine scope, in which all that is around it is a symbol.
+        if source.owner is None and all(op.spec or not op.regions for op in machine.symbols.homes[source].walk()):
             raise IllegalError(f"{fault}: it varies with {source.name}")
 
 

@@ -1,0 +1,91 @@
+"""Changed signatures, dead values, and the operations with which MLIR tests its analyses."""
+
+import pytest
+
+from tosaref.compare.comparison import compare
+from tosaref.compare.dead_values import with_dead_values
+from tosaref.compare.outputs import Criteria
+from tosaref.compare.trial import Trial
+from tosaref.files import Program
+from tosaref.ir import Source
+from tosaref.runtime import Settings
+
+
+def function(arguments, results, body):
+    return f"func.func @f({arguments}) -> ({results}) {{\n{body}\n}}"
+
+
+def verdict(before, after, **criteria):
+    programs = (Program(Source("text", text), Settings()) for text in (before, after))
+    return compare(*programs, Trial(criteria=Criteria(**criteria))).report.verdict
+
+
+def identity(type_):
+    return function(f"%x: {type_}", type_, f"return %x : {type_}")
+
+
+@pytest.mark.parametrize(("half", "expected"), [(0, "ok"), (1, "mismatch")])
+def test_the_low_half_of_a_split_integer_comes_first(half, expected):
+    before = function("%x: i64", "i32", "%r = arith.trunci %x : i64 to i32\nreturn %r : i32")
+    after = function("%x: vector<2xi32>", "i32", f"%r = vector.extract %x[{half}] : i32 from vector<2xi32>\nreturn %r : i32")
+    assert verdict(before, after, any_signature=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "expected"),
+    [
+        ("i64", "vector<2xi32>", "ok"),
+        ("vector<2x3xf32>", "vector<6xf32>", "ok"),
+        ("ui8", "i8", "ok"),
+        ("i4", "i8", "inconclusive"),
+        ("tensor<4xi8>", "tensor<2xi8>", "inconclusive"),
+    ],
+)
+def test_a_changed_signature_is_a_fault_only_by_default(was, now, expected):
+    assert verdict(identity(was), identity(now), any_signature=True) == expected
+    assert verdict(identity(was), identity(now)) == "mismatch"
+
+
+@pytest.mark.parametrize(("index", "expected"), [(1, "ok"), (0, "mismatch")])
+def test_a_dropped_result_must_be_in_an_argument(index, expected):
+    before = "%i = arith.constant 1 : index\n%r = tensor.insert %v into %b[%i] : tensor<2xi8>\nreturn %r : tensor<2xi8>"
+    after = f"%i = arith.constant {index} : index\nmemref.store %v, %b[%i] : memref<2xi8>\nreturn"
+    arguments = "%a: {0}<2xi8>, %b: {0}<2xi8>, %v: i8"
+    programs = function(arguments.format("tensor"), "tensor<2xi8>", before), function(arguments.format("memref"), "", after)
+    assert verdict(*programs) == expected
+
+
+def made_live(text):
+    return with_dead_values(Source("text", text)).text
+
+
+def test_a_dead_value_beside_a_result_is_compared():
+    old, new = (function("%x: i8", "i8", f"%d = arith.{op} %x, %x : i8\nreturn %x : i8") for op in ("addi", "muli"))
+    assert verdict(made_live(old), made_live(new)) == "mismatch"
+
+
+def test_an_undefined_dead_value_is_no_fault_of_the_source():
+    text = made_live(function("%x: i8", "", "%p = ub.poison : i8\n%d = arith.addi %x, %p : i8\nreturn"))
+    assert verdict(text, text) == "ok"
+
+
+def bounded(claim):
+    source = "%x = test.with_bounds {smin = -3 : i8, smax = 5 : i8, umin = 0 : i8, umax = 255 : i8} : i8"
+    return function("", "i8", f'{source}\n%r = "test.reflect_bounds"(%x) {claim} : (i8) -> i8\nreturn %r : i8')
+
+
+@pytest.mark.parametrize(("low", "high", "right"), [(-3, 5, True), (-9, 9, True), (-2, 5, False), (-3, 4, False)])
+def test_reflected_bounds_must_hold_every_value(low, high, right):
+    found = verdict(bounded(""), bounded(f"{{smin = {low} : si8, smax = {high} : si8}}"))
+    assert found == ("ok" if right else "undefined-behavior")
+
+
+@pytest.mark.parametrize(
+    ("kind", "bound", "expected"),
+    [("LB", 2, "ok"), ("LB", 3, "mismatch"), ("UB", 9, "ok"), ("UB", 7, "mismatch"), ("EQ", 2, "mismatch")],
+)
+def test_any_right_bound_may_be_reified(kind, bound, expected):
+    source = "%x = test.value_with_bounds {min = 2 : index, max = 7 : index}"
+    reified = f'%r = "test.reify_bound"(%x) {{type = "{kind}"}} : (index) -> index'
+    before = function("", "index", f"{source}\n{reified}\nreturn %r : index")
+    assert verdict(before, function("", "index", f"%r = arith.constant {bound} : index\nreturn %r : index")) == expected
