@@ -27,7 +27,9 @@ def identity(type_):
 @pytest.mark.parametrize(("half", "expected"), [(0, "ok"), (1, "mismatch")])
 def test_the_low_half_of_a_split_integer_comes_first(half, expected):
     before = function("%x: i64", "i32", "%r = arith.trunci %x : i64 to i32\nreturn %r : i32")
-    after = function("%x: vector<2xi32>", "i32", f"%r = vector.extract %x[{half}] : i32 from vector<2xi32>\nreturn %r : i32")
+    after = function(
+        "%x: vector<2xi32>", "i32", f"%r = vector.extract %x[{half}] : i32 from vector<2xi32>\nreturn %r : i32"
+    )
     assert verdict(before, after, any_signature=True) == expected
 
 
@@ -51,7 +53,10 @@ def test_a_dropped_result_must_be_in_an_argument(index, expected):
     before = "%i = arith.constant 1 : index\n%r = tensor.insert %v into %b[%i] : tensor<2xi8>\nreturn %r : tensor<2xi8>"
     after = f"%i = arith.constant {index} : index\nmemref.store %v, %b[%i] : memref<2xi8>\nreturn"
     arguments = "%a: {0}<2xi8>, %b: {0}<2xi8>, %v: i8"
-    programs = function(arguments.format("tensor"), "tensor<2xi8>", before), function(arguments.format("memref"), "", after)
+    programs = (
+        function(arguments.format("tensor"), "tensor<2xi8>", before),
+        function(arguments.format("memref"), "", after),
+    )
     assert verdict(*programs) == expected
 
 

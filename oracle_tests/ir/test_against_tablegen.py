@@ -56,7 +56,8 @@ def test_every_attribute_that_mlir_defines_is_declared(dialect):
 
 
 def test_every_dialect_of_mlir_is_held_to_its_definitions():
-    assert {spec.name.partition(".")[0] for spec in installed()} - {"tosaref"} == set(DEFINITIONS)
+    # MLIR does not install the definitions of its test dialect.
+    assert {spec.name.partition(".")[0] for spec in installed()} - {"tosaref", "test"} == set(DEFINITIONS)
 
 
 def test_the_definitions_are_read_whole():

@@ -14,7 +14,7 @@ from tosaref.runtime import Shadowed
 
 @dataclass(frozen=True)
 class Recoding:
-    """A vector is flattened, or each integer is split along a last axis into halves of `half` bits, the low one first."""
+    """A vector is flattened, or each integer is split along a last axis into `half` bits each, the low ones first."""
 
     was: Type
     now: Type

@@ -62,9 +62,9 @@ class Surroundings:
             if label in self.pure and op.results and not exact:
                 return InconclusiveError(f"the outputs differ, but rounding may change what {label} is given").at(op)
         last = self.before.op.regions[0][-1].operations[-1]
-        for op in (x.owner for user in self.before.reach.walk() if user is not last for x in user.operands):
-            if op and slack_of(op):
-                return InconclusiveError("the programs differ, but a looser bound would be right too").at(op)
+        for bound in (x.owner for user in self.before.reach.walk() if user is not last for x in user.operands):
+            if bound and slack_of(bound):
+                return InconclusiveError("the programs differ, but a looser bound would be right too").at(bound)
         return None
 
 

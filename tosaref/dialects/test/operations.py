@@ -187,7 +187,10 @@ def reify_bound(op: Operation, machine: Machine) -> Kernel:
 
 
 @DIALECT.operation(
-    "test.compare", effect=CONTROLS, verify=lambda op, machine: expect(not op.results, "has no results"), attributes=Compare
+    "test.compare",
+    effect=CONTROLS,
+    verify=lambda op, machine: expect(not op.results, "has no results"),
+    attributes=Compare,
 )
 def compare(op: Operation, machine: Machine) -> Kernel:
     """It asks an analysis a question, which is answered in a diagnostic."""
