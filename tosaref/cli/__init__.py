@@ -19,7 +19,7 @@ from tosaref.ir import Error, Finding, LimitError, ToolError
 from tosaref.report import WRONG, Report
 from tosaref.runtime import deep_stack
 
-COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz")
+COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz", "suite")
 _GIT_SKIP, _GIT_STOP = 125, 128
 
 

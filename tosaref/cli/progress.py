@@ -31,3 +31,18 @@ def ticker() -> Iterator[Callable[[str], None]]:
             bar.update()
 
         yield show
+
+
+@contextmanager
+def progress_bar(unit: str) -> Iterator[Callable[[float, int], None]]:
+    """A function that shows how many of how many are done."""
+    from tqdm import tqdm
+
+    form = f"{{percentage:3.0f}}% |{{bar}}| {{n:.0f}} of {{total}} {unit} [{{elapsed}}, {{remaining}} left]"
+    with tqdm(file=sys.stderr, total=1, bar_format=form, leave=False, disable=None, miniters=0) as bar:
+
+        def show(done: float, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show

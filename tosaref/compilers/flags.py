@@ -40,13 +40,17 @@ def flag_name(word: str) -> str:
     return word.lstrip("-").partition("=")[0] if word.startswith("-") else ""
 
 
+def is_ours(name: str) -> bool:
+    return bool(_OURS.fullmatch(name))
+
+
 def sorted_out(words: Sequence[str], is_pass: Callable[[str], bool]) -> Flags:
     flags, rest = Flags(), iter(words)
     for word in rest:
         name, (_, equals, value) = flag_name(word), word.partition("=")
         if name in _VALUED and not equals:
             value = next(rest, "")
-        if _OURS.fullmatch(name):
+        if is_ours(name):
             continue
         if name in _VALUED:
             flags.passes = joined(flags.passes, parse_pipeline(value))

@@ -105,7 +105,7 @@ class Compiler:
         start = next((n for n, word in enumerate(words) if flag_name(word)), len(words))
         scripts = [str(Path(word).absolute()) if Path(word).is_file() else word for word in words[:start]]
         self.command = [str(Path(found).absolute()), *scripts, *words[start:]]
-        own = self._sorted_out(words[start:])
+        own = self.sorted_out(words[start:])
         self.command[1 + start :], self._own_passes = own.settings, own.passes
 
     def within(self, folder: Path) -> Compiler:
@@ -137,13 +137,13 @@ class Compiler:
         # A name that fills its column runs into the dash before its description.
         return {part.split()[0].rstrip("-"): re.findall(r"^ {8}--([\w-]*\w)", part, re.MULTILINE) for part in sections}
 
-    def _sorted_out(self, words: Sequence[str]) -> Flags:
+    def sorted_out(self, words: Sequence[str]) -> Flags:
         return sorted_out(words, lambda name: not name.startswith("mlir-") and name in self.flags)
 
     def _read(self, pipeline: str) -> Flags:
         if not pipeline.lstrip().startswith("-"):
             return Flags(parse_pipeline(pipeline))
-        flags = self._sorted_out(words_of(pipeline))
+        flags = self.sorted_out(words_of(pipeline))
         if flags.passes is None:
             raise ToolError(f"{self.name} has no pass among these flags: {pipeline}")
         return flags

@@ -5,13 +5,13 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from tosaref.ir import Error, UsageError
+from tosaref.workflows.signals import serve_parent
 
 _T = TypeVar("_T")
 _CONNECTING_SECONDS = 15
@@ -58,7 +58,7 @@ class Processes(Workers):
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _serve)
+        return ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), serve_parent)
 
     @property
     def count(self) -> int:
@@ -79,18 +79,6 @@ class Processes(Workers):
         for child in children:
             child.join(_PARTING_SECONDS)
             child.kill()
-
-
-def _serve() -> None:
-    """A worker leaves Ctrl-C to the campaign, and does not outlive it."""
-
-    def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow_parent, daemon=True).start()
 
 
 def _in_child(job: Callable[[], _T]) -> _T | str:

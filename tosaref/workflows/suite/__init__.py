@@ -1,0 +1,1 @@
+"""Judges what a compiler does in its own lit tests."""

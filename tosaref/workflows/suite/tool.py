@@ -1,0 +1,91 @@
+"""Takes the parts of a test through the tool, in as few calls as it can, in a scratch folder."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit
+from tosaref.ir import Error, InconclusiveError, Source
+from tosaref.workflows.suite.runs import MARKER, Run
+from tosaref.workflows.suite.scripts import TEMPORARY
+
+_OUTPUT = "output.mlir"
+_BETWEEN = re.compile(f"^{MARKER}\n", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The tool gave nothing for `text`, which is a part or what earlier calls made of it."""
+
+    text: str
+    flags: Sequence[str]
+    hang: InconclusiveError | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    compiler: Compiler
+    run: Run
+
+    def sources(self, texts: Sequence[str], *more: str) -> list[str | Failure]:
+        """Each text in generic form."""
+        return self._each(texts, [*self.compiler.sorted_out(self.run.stages[0]).settings, GENERIC, *more])
+
+    def outputs(self, texts: Sequence[str]) -> list[str | Failure]:
+        """What the run makes of each text, in generic form."""
+        results: list[str | Failure] = list(texts)
+        for flags in (*self.run.stages[:-1], (*self.run.stages[-1], GENERIC)):
+            made = iter(self._each([text for text in results if isinstance(text, str)], flags))
+            results = [next(made) if isinstance(text, str) else text for text in results]
+        return results
+
+    def explained(self, failure: Failure) -> Error:
+        """Whether the tool refused, crashed, hung or made invalid IR."""
+        try:
+            if failure.hang:
+                return failure.hang
+            self.compiler.compile(Source("<part>", failure.text), [], failure.flags)
+        except (CompilerError, InconclusiveError) as error:
+            return error
+        return InconclusiveError(f"{self.compiler.name} prints no IR")
+
+    def _each(self, texts: Sequence[str], flags: Sequence[str]) -> list[str | Failure]:
+        if not texts:
+            return []
+        hang, splitting = None, ["--split-input-file"] * (len(texts) > 1)
+        try:
+            done = self._call([*flags, *splitting], f"\n{MARKER}\n".join(texts))
+            self.compiler.expect_accepted(done)
+            outputs = _BETWEEN.split(done.out)
+            if not done.crashed and len(outputs) == len(texts):
+                return [output if output.strip() else Failure(text, flags) for text, output in zip(texts, outputs)]
+        except InconclusiveError as error:
+            hang = error
+        if len(texts) == 1:
+            return [Failure(texts[0], flags, hang)]
+        # Halving would wait for a hang again at each step.
+        size = 1 if hang else (len(texts) + 1) // 2
+        return [each for start in range(0, len(texts), size) for each in self._each(texts[start : start + size], flags)]
+
+    def _call(self, flags: Sequence[str], text: str) -> Exit:
+        """Passes print to standard output, so the IR goes to a file. If a part fails, the tool deletes that file,
+        and only a handle that is already open can read the other parts."""
+        assert self.compiler.folder
+        with (self.compiler.folder / _OUTPUT).open("w+", encoding="utf-8", errors="replace") as output:
+            done = self.compiler.call([*flags, "-o", _OUTPUT], text)
+            return replace(done, out=output.read())
+
+
+@contextmanager
+def tool_for(compiler: Compiler, run: Run) -> Iterator[Tool]:
+    with tempfile.TemporaryDirectory(prefix="tosaref-") as scratch:
+        Path(scratch, TEMPORARY).mkdir()
+        for name, data in run.files.items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).write_bytes(data)
+        yield Tool(compiler.within(Path(scratch)), run)
