@@ -19,19 +19,27 @@ from tosaref.ir import (
     Type,
     UnpredictableError,
     UnsupportedError,
+    VectorType,
     dtype_of,
     shape_of,
     shapes_agree,
     storage_of,
 )
-from tosaref.runtime import Kernel, Machine, Shadowed, expect_counts
+from tosaref.runtime import Kernel, Machine, Shadowed, expect_counts, rearranged
 
 
 def _container(type_: Type) -> type[Type] | None:
     return TensorType if isinstance(type_, ShapeType) else type(type_) if isinstance(type_, ShapedType) else None
 
 
+def _single_lanes(source: Type, target: Type) -> bool:
+    """The lowering to LLVM holds a vector of rank 0 as one of a single lane."""
+    return _container(source) is _container(target) is VectorType and {shape_of(source), shape_of(target)} == {(), (1,)}
+
+
 def _keeps_bits(source: Type, target: Type) -> bool:
+    if _single_lanes(source, target):
+        return storage_of(source) == storage_of(target)
     if _container(source) is not _container(target) or not shapes_agree(shape_of(source), shape_of(target)):
         return False
     before, after = storage_of(source), storage_of(target)
@@ -53,6 +61,8 @@ def _verify(op: Operation, machine: Machine) -> None:
 def _reinterpretation(source: Type, target: Type) -> Kernel:
     convert, shape = unchanged if dtype_of(source) == dtype_of(target) else Bits.of(target).wrap, shape_of(target)
     resized = shape != shape_of(source)
+    if _single_lanes(source, target):
+        return lambda value: rearranged(lambda x: x.reshape(shape), value)
 
     def run(value: Any) -> Any:
         if resized and not shapes_agree(value.shape, shape):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common.indexing import Access, Aligned, expect_alignment
+from tosaref.dialects.common.indexing import Access, Aligned, checked, expect_alignment
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
 from tosaref.dialects.memref.layouts import layout_of
 from tosaref.dialects.vector import DIALECT, syntax
@@ -21,6 +21,8 @@ from tosaref.ir import (
     Operation,
     UnsupportedError,
     Value,
+    VectorType,
+    element_of,
     shape_of,
 )
 from tosaref.runtime import Kernel, Machine, expect, rearranged
@@ -30,6 +32,9 @@ def _verify_access(op: Operation, base: Value, indices: list[Value], moved: Valu
     expect_alignment(op)
     expect(isinstance(base.type, MemRefType), f"the base must be a memref, not {base.type}")
     rank, shape = expect_base(base, indices), vector(moved, "what is moved")
+    if isinstance(element := element_of(base.type), VectorType):
+        expect_type(moved, element, "what is moved")
+        return
     expect_same_element(base.type, moved.type)
     if any(size != 1 for size in shape[: max(len(shape) - rank, 0)]):
         raise UnsupportedError(f"{moved.type} has more dimensions than {base.type}, whose meaning is not defined")
@@ -58,9 +63,13 @@ def _verify_load(op: Operation, machine: Machine) -> None:
     _expect_unit_stride(op.operands[0], op.results[0])
 
 
-@DIALECT.operation("vector.load", effect=MOVES, verify=_verify_load, syntax=syntax.LOAD, attributes=Access)
+@DIALECT.operation(
+    "vector.load", effect=MOVES, verify=_verify_load, syntax=syntax.LOAD, attributes=Access, vector_elements=True
+)
 def _load(op: Operation, machine: Machine) -> Kernel:
     """Its documentation permits lanes past the end of the base, and says nothing of their values."""
+    if isinstance(element_of(op.operands[0].type), VectorType):
+        return lambda base, *indices: base.read(checked(indices, base.shape, machine))
     window, shape = _trailing(op.operands[0], op.results[0], lenient=True)
     beyond = poison(machine, op, "poison (a lane out of bounds)", ())
     return lambda base, *indices: _reshaped(window.read(base, starts_of(machine, indices), None, beyond), shape)
@@ -72,8 +81,12 @@ def _verify_store(op: Operation, machine: Machine) -> None:
     _expect_unit_stride(op.operands[1], op.operands[0])
 
 
-@DIALECT.operation("vector.store", effect=MOVES, verify=_verify_store, syntax=syntax.STORE, attributes=Access)
+@DIALECT.operation(
+    "vector.store", effect=MOVES, verify=_verify_store, syntax=syntax.STORE, attributes=Access, vector_elements=True
+)
 def _store(op: Operation, machine: Machine) -> Kernel:
+    if isinstance(element_of(op.operands[1].type), VectorType):
+        return lambda value, base, *indices: base.write(value, checked(indices, base.shape, machine))
     window, _ = _trailing(op.operands[1], op.operands[0])
     return lambda value, base, *at: window.write(base, starts_of(machine, at), None, _reshaped(value, window.shape))
 

@@ -188,8 +188,9 @@ def _transfer(p: Parser, op: Operation, reads: bool) -> Sequence[Type]:
     groups = (before, indices, after[:1], after[1:]) if reads else (before[:1], before[1:], indices, after)
     op.attributes["operandSegmentSizes"] = segment_sizes(*groups)
     rank, shape = len(shape_of(base) or ()), shape_of(moved) or ()
-    minor = AffineMap.of(rank, range(max(rank - len(shape), 0), rank))
-    op.attributes.setdefault("permutation_map", AffineMap(0, 0, (0,)) if not rank and shape == (1,) else minor)
+    lone = not rank and shape == (1,) and element_of(base) == element_of(moved)
+    minor = AffineMap.of(rank, range(max(rank - len(shape) + len(shape_of(element_of(base)) or ()), 0), rank))
+    op.attributes.setdefault("permutation_map", AffineMap(0, 0, (0,)) if lone else minor)
     if isinstance(layout := op.attributes["permutation_map"], AffineMap):
         op.attributes.setdefault("in_bounds", (False,) * len(layout.results))
     return [moved] if reads else [base] if isinstance(base, TensorType) else []

@@ -22,6 +22,7 @@ from tosaref.ir import (
     Value,
     VectorType,
     element_of,
+    static_shape,
 )
 from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
@@ -37,15 +38,24 @@ def _transferred(op: Operation) -> Value:
     return op.operands[0] if isinstance(op.operands[0].type, VectorType) else op.results[0]
 
 
+def _inner(op: Operation) -> Sizes:
+    """The shape of the base's elements. A memref of vectors is held with their dimensions after its own."""
+    element = element_of(op.operands[isinstance(op.operands[0].type, VectorType)].type)
+    return static_shape(element) or ()
+
+
 def _dims(op: Operation) -> dict[int, int]:
     """For each axis of the vector that is not broadcast, the dimension of the base along which it runs."""
-    return {axis: e.position for axis, e in enumerate(Transfer.of(op).permutation_map.results) if isinstance(e, Dim)}
+    layout = Transfer.of(op).permutation_map
+    own = {axis: e.position for axis, e in enumerate(layout.results) if isinstance(e, Dim)}
+    return own | {len(layout.results) + n: layout.dims + n for n in range(len(_inner(op)))}
 
 
 def _window(op: Operation) -> Window:
-    shape, dims, in_bounds = sizes_of(_transferred(op)), _dims(op), Transfer.of(op).in_bounds
-    lenient = [dim for axis, dim in dims.items() if not in_bounds[axis]]
-    return Window(Transfer.of(op).permutation_map.dims, {dim: shape[axis] for axis, dim in dims.items()}, lenient)
+    shape, dims = sizes_of(_transferred(op)), _dims(op)
+    lenient = [dims[axis] for axis, inside in enumerate(Transfer.of(op).in_bounds) if axis in dims and not inside]
+    rank = Transfer.of(op).permutation_map.dims + len(_inner(op))
+    return Window(rank, {dim: shape[axis] for axis, dim in dims.items()}, lenient)
 
 
 def _lanes(op: Operation) -> Sizes:
@@ -62,6 +72,12 @@ def _verify_transfer(op: Operation, base: Value, indices: list[Value], masks: li
     )
     expect(not layout.symbols, "'permutation_map' must be a map without symbols")
     expect(layout.dims == rank, f"{layout} has {layout.dims} dimensions, but {base.type} has rank {rank}")
+    if isinstance(element := element_of(base.type), VectorType):
+        expect(not masks, f"a transfer on {base.type} takes no mask")
+        outer = len(shape) - len(_inner(op))
+        if VectorType(shape[outer:], element_of(moved.type)) != element:
+            raise UnsupportedError(f"a transfer between {base.type} and {moved.type} reinterprets the elements")
+        shape = shape[:outer]
     count = len(layout.results)
     expect(count == len(shape), f"{layout} has {count} results, but {moved.type} has rank {len(shape)}")
     dims = _dims(op)
@@ -73,7 +89,7 @@ def _verify_transfer(op: Operation, base: Value, indices: list[Value], masks: li
     expect(len(masks) <= 1, f"takes at most one mask, not {len(masks)}")
     for mask in masks:
         expect_mask(mask, _lanes(op))
-    if element_of(base.type) != element_of(moved.type):
+    if element_of(element) != element_of(moved.type):
         whole = (shape[-1] if shape else 1) * bit_width(moved.type) % bit_width(base.type) == 0
         expect(whole, f"a row of {moved.type} is not a whole number of elements of {base.type}")
         raise UnsupportedError(f"a transfer between {base.type} and {moved.type} reinterprets the elements")
@@ -109,17 +125,18 @@ def _spread(op: Operation, mask: Array) -> Array:
     syntax=syntax.TRANSFER_READ,
     attributes=Transfer,
     operands={0: SOURCE},
+    vector_elements=True,
     history=[history.TRANSFER],
 )
 @maskable(_lanes, _spread)
 def _transfer_read(op: Operation, machine: Machine) -> Kernel:
     window, arrange, rank = _window(op), _arranger(op), Transfer.of(op).permutation_map.dims
-    has_mask = bool(op.segments(4)[3])
+    has_mask, origin = bool(op.segments(4)[3]), [0] * len(_inner(op))
 
     def read(mask: Array | None, base: Any, *rest: Any) -> Any:
         if has_mask:
             mask = active_lanes(machine, mask, rest[-1]).reshape(window.shape)
-        lanes = window.read(base, starts_of(machine, rest[:rank]), mask, rest[rank])
+        lanes = window.read(base, starts_of(machine, rest[:rank]) + origin, mask, rest[rank])
         return rearranged(arrange, lanes) if arrange else lanes
 
     return read
@@ -145,6 +162,7 @@ def _verify_write(op: Operation, machine: Machine) -> None:
     syntax=syntax.TRANSFER_WRITE,
     attributes=Transfer,
     operands={1: DESTINATION},
+    vector_elements=True,
     history=[history.TRANSFER],
 )
 @maskable(_lanes)
@@ -152,12 +170,13 @@ def _transfer_write(op: Operation, machine: Machine) -> Kernel:
     window, dims, rank = _window(op), _dims(op), Transfer.of(op).permutation_map.dims
     order = sorted(range(len(sizes_of(op.operands[0]))), key=lambda axis: dims.get(axis, 0))
     in_order, has_mask = order == list(dims), bool(op.segments(4)[3])
+    origin = [0] * len(_inner(op))
 
     def write(mask: Array | None, value: Any, base: Any, *rest: Any) -> Any:
         if has_mask:
             mask = active_lanes(machine, mask, rest[-1]).reshape(window.shape)
         if not in_order:
             value = rearranged(lambda x: x.transpose(order).reshape(window.shape), value)
-        return window.write(base, starts_of(machine, rest[:rank]), mask, value)
+        return window.write(base, starts_of(machine, rest[:rank]) + origin, mask, value)
 
     return write
