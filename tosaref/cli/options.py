@@ -139,6 +139,7 @@ def comparing(command: Command) -> Command:
         click.option("--runs", type=POSITIVE, metavar="N", help="Try at most N input sets for each function."),
         click.option("--time", type=SECONDS, metavar="SECONDS", help="Search each function for this long."),
         click.option("--finite", is_flag=True, help="Generate no NaN or infinity."),
+        click.option("--runner", metavar="TOOL", help="Execute the LLVM dialect with this, such as mlir-runner-22."),
         click.option("--alias", is_flag=True, help="Let memref arguments overlap."),
         preconditions,
         tolerance,

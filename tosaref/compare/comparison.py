@@ -10,6 +10,7 @@ from pathlib import Path
 from tosaref.compare.arrangements import Arrangements
 from tosaref.compare.compilation import MOST_ERRORS, compiled, explained, prepared, read_compilation
 from tosaref.compare.counterexamples import show
+from tosaref.compare.execution import ExecutedPair, executed, needs_runner
 from tosaref.compare.extent import listed
 from tosaref.compare.first_difference import first_difference
 from tosaref.compare.idle_passes import mind_idleness
@@ -55,7 +56,7 @@ class Comparison:
     def pinpointed(self) -> Report:
         """The report, with the first source operator whose value is wrong where its findings do not name that."""
         findings = self.report.findings
-        if self.report.status != WRONG or not self.pair or self.inputs is None:
+        if self.report.status != WRONG or not self.pair or not self.pair.witnessed or self.inputs is None:
             return self.report
         cause = first_difference(self.pair, self.inputs)
         # Shrunk inputs are mostly zeros, on which a wrong value equals some right one all too easily.
@@ -74,7 +75,7 @@ class Comparison:
     def survey(self, search: Search) -> Survey:
         """What a plot shows: the given inputs, the failing ones as they were found, or else some generated ones."""
         pair, inputs, findings = self.pair, self.unshrunk or self.inputs, self.report.findings
-        if not pair or (self.report.status == WRONG and not any(finding.deviation for finding in findings)):
+        if not pair or not pair.witnessed or (self.report.status == WRONG and not any(f.deviation for f in findings)):
             return Survey([])
         which = "the failing input as it was found, before any shrinking" if self.unshrunk else ""
         if inputs is None:
@@ -89,11 +90,13 @@ class Comparison:
 def compare(before: Program, after: Program | Path | Compilation, trial: Trial) -> Comparison:
     """Is `after` a correct compilation of `before`? Every command, workflow and library call asks here."""
     if isinstance(after, Compilation):
-        return _with_compiler(before, after.compiler, after.passes, trial)
+        return _with_compiler(before, after.compiler, after.passes, trial.after(after.compiler))
     return _with_program(before, after if isinstance(after, Program) else read_compilation(before, after), trial)
 
 
 def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
+    if after.holds_llvm and not after.is_compiled:
+        after = before.compilation(after.source, after.stated_release)
     release = min(before.release, after.release)
     before, after = (
         program.variant(release=release) if program.release != release else program for program in (before, after)
@@ -190,6 +193,10 @@ def _outcome(
     if function.errors:
         return Outcome([Finding.of(error) for error in function.errors[:MOST_ERRORS]])
     try:
+        if needs_runner(function.name, part, after):
+            inputs = None if trial.inputs is None else given_inputs(function, trial.inputs)
+            pairs[function] = pair = ExecutedPair(function, part, after, trial.runner, trial.criteria)
+            return executed(pair, inputs, trial.search)
         counterpart = _counterpart(function, part, before, after)
     except UsageError:
         raise

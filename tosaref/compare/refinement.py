@@ -76,6 +76,9 @@ def _merge(judgement: Judgement, earlier: Judgement) -> None:
 class Pair:
     """A verified function and its verified compilation."""
 
+    witnessed = True
+    """Whether the compiled function's intermediate values can be seen."""
+
     def __init__(self, before: Function, after: Function, criteria: Criteria) -> None:
         self.before, self.after, self.criteria = before, after, criteria
         self.correspondence = Correspondence(before, after, criteria)
@@ -186,7 +189,7 @@ class Pair:
             return signs
         if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
             return plain
-        if not self.has_latitude:
+        if not (self.has_latitude and self.witnessed):
             return by_enclosure(self.enclosure, inputs, outputs)
         if not self._recorder:
             self._recorder = Recorder(self.after)

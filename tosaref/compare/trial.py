@@ -14,6 +14,8 @@ from typing import Any, TypedDict, Unpack
 
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.search import Search
+from tosaref.compilers import Compiler
+from tosaref.compilers.runner import Runner
 from tosaref.files.case_folder import Case
 from tosaref.generate.preconditions import Preconditions, Ranges, Shapes
 from tosaref.ir import Array, UsageError
@@ -30,6 +32,7 @@ class Options(TypedDict, total=False):
     rtol: float | None
     atol: float | None
     ignore_types: bool
+    runner: str | None
 
 
 _FIELDS = {"time": "seconds"}
@@ -45,6 +48,7 @@ class Trial:
     inputs: Sequence[Path | Array] | None = None
     search: Search = field(default_factory=Search)
     criteria: Criteria = field(default_factory=Criteria)
+    runner: Runner | None = None
 
     def __post_init__(self) -> None:
         search, criteria = self.search, self.criteria
@@ -65,7 +69,8 @@ class Trial:
         given: dict[str, Any] = {_FIELDS.get(name, name): value for name, value in options.items()}
         criteria = Criteria(**{each.name: given.pop(each.name) for each in fields(Criteria) if each.name in given})
         stated = Preconditions.of(given.pop("shape", ()), given.pop("range", ()))
-        return Trial(inputs, Search(stated=stated, **given), criteria)
+        runner = None if (tool := given.pop("runner", None)) is None else Runner(str(tool))
+        return Trial(inputs, Search(stated=stated, **given), criteria, runner)
 
     @staticmethod
     def of_case(case: Case, inputs: Sequence[Path] | None, seed: int) -> Trial:
@@ -80,6 +85,10 @@ class Trial:
         needed = {flag: value for flag, value in chosen.items() if value is not None and value is not False}
         spelled = [flag if value is True else f"{flag}={value}" for flag, value in needed.items()]
         return spelled + self.search.stated.flags
+
+    def after(self, compiler: Compiler) -> Trial:
+        """The same trial, for the output of this compiler."""
+        return replace(self, runner=self.runner and self.runner.after(compiler))
 
     def searching(self, **changes: Any) -> Trial:
         return replace(self, search=replace(self.search, **changes))

@@ -18,6 +18,7 @@ from tosaref.ir import Array, Error, IllegalError, Operation, ParseError, Source
 from tosaref.ir.canonical import canonical, newest_fitting
 from tosaref.ir.scaling import specialise, vscales
 from tosaref.runtime import Limits, Settings, Symbols, building, deep_stack
+from tosaref.runtime.verification import OUT_OF_SCOPE
 from tosaref.text import parse_parts, text_of
 from tosaref.text.parts import spans_of_parts
 
@@ -43,6 +44,8 @@ class Program:
         """Why the other parts cannot be read."""
         self.parts = parts or parse_parts(source, settings.limits.nesting, self.registry, self.faults)
         """A module, as written, for each part of the text."""
+        self.is_compiled = False
+        """Whether it is a compiler's output, whose functions may all be in the LLVM dialect."""
         self._scalable: set[Operation] = set()
         self._at_vscale: dict[int, Program] = {}
 
@@ -53,7 +56,13 @@ class Program:
 
     def compilation(self, source: Source, release: int | None = None) -> Program:
         """What a compiler made of it. `strict` is about the source: a compiler may well leave the specification."""
-        return Program(source, replace(self.settings, strict=False), self.entry, release or self.stated_release)
+        other = Program(source, replace(self.settings, strict=False), self.entry, release or self.stated_release)
+        other.is_compiled = True
+        return other
+
+    @cached_property
+    def holds_llvm(self) -> bool:
+        return "llvm." in self.source.text and any(op.dialect == "llvm" for part in self.parts for op in part.walk())
 
     def each_part(self) -> Iterator[Program]:
         """A program for each part that can be read, whose lines keep their numbers."""
@@ -102,7 +111,7 @@ class Program:
     def variant(self, parts: list[Operation] | None = None, release: int | None = None) -> Program:
         """A program with the same settings, but other modules or the meaning of another release."""
         other = Program(self.source, self.settings, self.entry, release or self.stated_release, parts or self.parts)
-        other.faults = [] if parts else self.faults
+        other.faults, other.is_compiled = [] if parts else self.faults, self.is_compiled
         return other
 
     def is_scalable(self, function: Function) -> bool:
@@ -146,12 +155,12 @@ class Program:
             for n, module, op in members
             if op.name == "func.func"
         ]
-        if functions:
+        if functions or (self.is_compiled and self.holds_llvm):
             return functions
         self.whole()
         if unknown := [op for _, _, op in members if not op.spec and op.name != "builtin.module"]:
             names = ", ".join(sorted({op.spelled for op in unknown}))
-            reason = "; the LLVM dialect is out of scope" if "llvm." in names else ""
+            reason = f"; {OUT_OF_SCOPE['llvm']}" if "llvm." in names else ""
             raise UnsupportedError(f"there is no func.func, and tosaref lacks {names}{reason}").at(unknown[0])
         raise UsageError(f"{self.source.name} has no function")
 

@@ -23,7 +23,7 @@ from tosaref.runtime.dominance import dominator_tree
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
 
-OUT_OF_SCOPE = {"llvm": "the LLVM dialect is out of scope: compare the IR before it is converted to LLVM"}
+OUT_OF_SCOPE = {"llvm": "tosaref does not evaluate the LLVM dialect; in a compiler's output, --runner executes it"}
 
 
 def verify(machine: Machine, functions: Sequence[Operation]) -> list[Error]:

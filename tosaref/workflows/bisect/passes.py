@@ -96,7 +96,7 @@ def bisect(
             yield _stage(before, compiler, source, passes[:count])
         yield whole
 
-    examiner = Examiner(before, trial, partial(_read, compiler), watch)
+    examiner = Examiner(before, trial.after(compiler), partial(_read, compiler), watch)
     found = Bisection(first_wrong(examiner, stages(), initial, whole), passes, origins)
     if found.report.verdict == "ok":
         mind_idleness(found.report, before, _read(compiler, before, whole), compiler, asked)

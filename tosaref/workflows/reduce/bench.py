@@ -69,8 +69,8 @@ class Bench:
                 comparison = Comparison(report, before, before.function, draft.inputs, output.output)
                 after = None
             else:
-                comparison = compare(before, output, replace(self.trial, inputs=draft.inputs))
-                after = output.function
+                comparison = compare(before, output, replace(self.trial.after(self.compiler), inputs=draft.inputs))
+                after = None if output.holds_llvm else output.function
         except Error:
             return None
         if comparison.report.status != WRONG:
