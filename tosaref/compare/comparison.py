@@ -67,8 +67,9 @@ class Comparison:
         if cause and found:
             cause = as_found(cause, [found])
         if cause and cause.source and all(cause.source is not finding.source for finding in findings):
+            vscale = next((f.vscale for f in findings if f.function == self.pair.before.name), None)
             several = any(finding.among_several for finding in findings)
-            cause = replace(cause, function=self.pair.before.name, among_several=several)
+            cause = replace(cause, function=self.pair.before.name, among_several=several, vscale=vscale)
             findings[:] = [*(f for f in findings if replace(f, source=cause.source) != cause), cause]
         return self.report
 

@@ -36,6 +36,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "kind": finding.kind,
         "message": finding.message,
         "function": finding.function,
+        "vscale": finding.vscale,
         "output": finding.output,
         "element": None if finding.element is None else list(finding.element),
         "cause": finding.cause and finding.cause.value,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from oracle_tests.command import said, written
+from oracle_tests.command import reported, said, written
 
 
 def returning(type_, body, arguments="", attributes=""):
@@ -49,6 +49,18 @@ def test_scalable_sizes_and_positions_grow_with_vscale(tmp_path, type_, body, ex
 def test_what_holds_only_for_fixed_sizes_is_illegal(tmp_path, body):
     [path] = written(tmp_path, program=returning("vector<[4]xi1>", body))
     assert said("verify", path)[1].startswith("source-error")
+
+
+def test_a_scalable_read_that_fits_only_the_least_vector_is_not_in_bounds(tmp_path):
+    read = (
+        "%c = arith.constant 0 : index\n%p = arith.constant 0 : i8\n"
+        "%r = vector.transfer_read %m[%c], %p {in_bounds = [IN]} : memref<2xi8>, vector<[2]xi8>"
+    )
+    text = returning("vector<[2]xi8>", read, "%m: memref<2xi8>")
+    paths = written(tmp_path, before=text.replace("IN", "false"), after=text.replace("IN", "true"))
+    status, report = reported("diff", *paths, "--runs", 2)
+    assert (status, report["verdict"]) == (1, "undefined-behavior")
+    assert {finding["vscale"] for finding in report["findings"]} == {2}
 
 
 def test_a_fault_at_a_larger_vscale_is_named_and_saved(tmp_path):

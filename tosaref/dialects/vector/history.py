@@ -77,7 +77,9 @@ def _transfer(op: Operation, release: int) -> Sequence[Operation] | None:
     if dims == sorted(dims) or len(dims) != len(shape):
         return None
     order = sorted(range(len(dims)), key=dims.__getitem__)
-    type_ = VectorType(tuple(shape[axis] for axis in order), I1)
+    scalable = masks[0].type.scalable if isinstance(masks[0].type, VectorType) else ()
+    moved = tuple(place for place, axis in enumerate(order) if axis in scalable)
+    type_ = VectorType(tuple(shape[axis] for axis in order), I1, moved)
     attributes = {"permutation": DenseArray(tuple(order))}
     transpose = Operation.build("vector.transpose", masks, [type_], attributes, location=op.location)
     op.operands[-1] = transpose.results[0]
