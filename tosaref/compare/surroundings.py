@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tosaref.dialects.func.outside import is_pure, outside_calls
+from tosaref.dialects.memref.storage import external_globals
 from tosaref.files import Function
 from tosaref.ir import Array, Error, InconclusiveError, MemRefType, Operation, UnsupportedError, element_of, shape_of
 from tosaref.ir.sinks import SINK, is_placeholder
@@ -27,7 +28,9 @@ class Surroundings:
             (label, n) for label, op in calls for n, x in enumerate(op.operands) if isinstance(x.type, MemRefType)
         }
         self._given = bool(self.written) or any(op.results for _, op in calls)
-        self.answers = self._given or any(op.spec and op.spec.made_up for op in before.reach.walk())
+        self._externals = external_globals(before.reach, symbols)
+        self.answers = self._given or bool(self._externals)
+        self.answers |= any(op.spec and op.spec.made_up for op in before.reach.walk())
         for label, op in self.new.items():
             self._expect_known(label, op)
 
@@ -51,7 +54,8 @@ class Surroundings:
     @property
     def notes(self) -> list[str]:
         made_up = f"assumed that {', '.join(self.old)} may do anything, and made up small values for what is given back"
-        return [made_up] if self._given else []
+        contents = [f"made up small values for {name}, whose contents are not in the file" for name in self._externals]
+        return [made_up, *contents] if self._given else contents
 
     def doubt(self, exact: bool) -> Error | None:
         """Why a difference may be no fault."""
@@ -61,6 +65,9 @@ class Surroundings:
                 return UnsupportedError(message).at(op)
             if label in self.pure and op.results and not exact:
                 return InconclusiveError(f"the outputs differ, but rounding may change what {label} is given").at(op)
+        for name in external_globals(self.after.reach, self.after.machine.symbols):
+            if name not in self._externals:
+                return UnsupportedError(f"the contents of {name} are not in the file")
         last = self.before.op.regions[0][-1].operations[-1]
         for bound in (x.owner for user in self.before.reach.walk() if user is not last for x in user.operands):
             if bound and slack_of(bound):

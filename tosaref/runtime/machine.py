@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
-from math import prod
+from math import gcd, prod
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -37,7 +37,7 @@ from tosaref.runtime.coverage import Coverage, is_comparison
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.observations import Observation, snapshot
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
-from tosaref.runtime.shadows import HANDLE, Causes, Undefined
+from tosaref.runtime.shadows import HANDLE, PARTLY_UNINITIALISED, UNINITIALISED, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import MemRef, Shadowed
 from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
@@ -48,8 +48,6 @@ Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 
 STEPS_PER_OBSERVATION, SHOWN_ELEMENTS_PER_STEP = 20, 4
 """An observation is kept and compared, so the budget bounds the memory that they take too."""
-
-_UNINITIALISED, _PARTLY_UNINITIALISED = "uninitialised data", "partly uninitialised data"
 
 
 class Machine:
@@ -84,7 +82,7 @@ class Machine:
         self.budget = Budget(settings.limits.loop_steps)
         self.budget.weight = self.weight
         self.coverage = Coverage()
-        self._causes = Causes()
+        self.causes = Causes()
         self._functions: dict[Operation, Kernel] = {}
         self.scopes = 0
         """How many scopes of stack allocation are open."""
@@ -257,19 +255,27 @@ class Machine:
 
     def cause(self, op: Operation, what: str) -> Array:
         """The handle for elements that `op` leaves undefined. `what` is like "poison (shift too far)"."""
-        return self._causes.handle(Undefined(op, what))
+        return self.causes.handle(Undefined(op, what))
 
-    def joined(self, op: Operation, pieces: Array) -> Array:
-        """The causes of elements that `op` puts together from the pieces along the last axis.
+    def regrouped(self, op: Operation, causes: Array, old: int, new: int) -> Array:
+        """The flat causes of elements of `new` bits, which `op` makes of elements of `old` bits, lowest first.
 
         Poison in one piece spreads to the element. An uninitialised piece spoils only its own bits, which may be
-        dropped later; tosaref does not follow them, so such an element is neither defined nor undefined.
+        dropped later, so such an element is neither defined nor undefined.
         """
-        if pieces.shape[-1] == 1:
-            return pieces[..., 0]
-        whole, partly = (self._causes.are(pieces, what) for what in (_UNINITIALISED, _PARTLY_UNINITIALISED))
+        if old == new:
+            return causes.reshape(-1)
+        unit = gcd(old, new)
+        pieces = np.repeat(causes, old // unit).reshape(-1, new // unit)
+        whole, partly = (self.causes.are(pieces, what) for what in (UNINITIALISED, PARTLY_UNINITIALISED))
         poison = np.where(whole | partly, HANDLE.type(0), pieces).max(axis=-1)
-        fresh = np.where(whole.all(axis=-1), pieces[..., 0], self.cause(op, _PARTLY_UNINITIALISED))
+        fresh = np.where(whole.all(axis=-1), pieces[..., 0], self.cause(op, PARTLY_UNINITIALISED))
+        if max(old, new) <= 64:
+            bits, known = self.causes.bits(causes.reshape(-1, 1))
+            parts = (bits >> np.arange(0, old, unit, dtype=np.uint64)) & np.uint64(2**unit - 1)
+            bits = (parts.reshape(pieces.shape) << np.arange(0, new, unit, dtype=np.uint64)).sum(axis=-1)
+            known = np.repeat(known, old // unit).reshape(pieces.shape).all(axis=-1) & ~whole.all(axis=-1)
+            fresh = np.where(known, self.causes.of_bits(op, bits, new), fresh)
         return np.where((poison == 0) & pieces.any(axis=-1), fresh, poison)
 
     def defined(self, value: Any, use: str) -> Any:
@@ -279,11 +285,11 @@ class Machine:
         causes = np.asarray(value.shadow)
         if not causes.any():
             return value.data
-        certain = (causes != 0) & ~self._causes.are(causes, _PARTLY_UNINITIALISED)
+        certain = (causes != 0) & ~self.causes.are(causes, PARTLY_UNINITIALISED)
         if not certain.any():
-            raise InconclusiveError(f"{use} comes from {_PARTLY_UNINITIALISED}, and tosaref does not follow its bits")
+            raise InconclusiveError(f"{use} comes from {PARTLY_UNINITIALISED}, and tosaref does not follow its bits")
         first = np.unravel_index(np.argmax(certain), causes.shape)
-        op, what = self._causes[causes[first]]
+        op, what, _ = self.causes[causes[first]]
         element = f"element {list(map(int, first))} of " if first else ""
         others = f" ({count} of {causes.size} elements are)" if (count := np.count_nonzero(causes)) > 1 else ""
         place = f" at {op.location}" if op.location else ""

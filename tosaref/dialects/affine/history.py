@@ -2,18 +2,8 @@
 
 from __future__ import annotations
 
-from tosaref.ir import DYNAMIC, I32, AffineMap, DenseArray, FloatType, IllegalError, Number, Operation, element_of
-
-# The cases of arith's AtomicRMWKind, in the order of their numbers.
-_KINDS = (
-    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",
-    "minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori",
-)  # fmt: skip
-_KINDS_UP_TO_21 = (
-    "addf", "addi", "assign", "maximumf", "maxs", "maxu", "minimumf", "mins",
-    "minu", "mulf", "muli", "ori", "andi", "maxnumf", "minnumf",
-)  # fmt: skip
-_OLD_KIND_NAMES = {"maxf": "maximumf", "minf": "minimumf"}
+from tosaref.dialects.common.atomic_kinds import is_old, numbered
+from tosaref.ir import DYNAMIC, I32, AffineMap, DenseArray, Operation
 
 UNBOUNDED = "the first size of the basis promises nothing"
 
@@ -33,29 +23,14 @@ def bounds(op: Operation, release: int) -> None:
 
 
 def has_old_kinds(op: Operation) -> int | None:
-    """A number that suits its result's type only in the old numbering."""
     kinds = op.get("reductions", ())
-    for kind, result in zip(kinds if isinstance(kinds, tuple) else (), op.results):
-        if type(kind) is int and 0 <= kind < len(_KINDS_UP_TO_21):
-            floating = isinstance(element_of(result.type), FloatType)
-            old, new = _KINDS_UP_TO_21[kind], _KINDS[kind]
-            if old.endswith("f") == floating and (new.endswith("f") != floating or new == "assign"):
-                return 21
-    return None
+    pairs = zip(kinds if isinstance(kinds, tuple) else (), op.results)
+    return 21 if any(is_old(kind, result.type) for kind, result in pairs) else None
 
 
 def reductions(op: Operation, release: int) -> None:
-    """Custom syntax names each reduction. Generic syntax numbers it, and release 22 changed the numbers."""
-    kinds = op.get("reductions")
-    if not isinstance(kinds, tuple):
-        return
-    numbered, numbers = dict(enumerate(_KINDS if release >= 22 else _KINDS_UP_TO_21)), []
-    for kind in kinds:
-        name = numbered.get(kind) if type(kind) is int else _OLD_KIND_NAMES.get(str(kind), str(kind))
-        if name not in _KINDS:
-            raise IllegalError(f"{kind} is not a kind of reduction")
-        numbers.append(Number(_KINDS.index(name)))
-    op.attributes["reductions"] = tuple(numbers)
+    if isinstance(kinds := op.get("reductions"), tuple):
+        op.attributes["reductions"] = tuple(numbered(kind, release) for kind in kinds)
 
 
 def dynamic_basis(op: Operation, release: int) -> None:

@@ -1,9 +1,8 @@
-"""Affine accesses and control flow. A parallel loop runs in row-major order, which is one that it permits."""
+"""Affine control flow. A parallel loop runs in row-major order, which is one that it permits."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import accumulate
 from math import inf, nan
 from typing import Any
@@ -11,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.affine import DIALECT, history, syntax
-from tosaref.dialects.affine.indices import Applied, expect_operands
+from tosaref.dialects.affine.indices import expect_operands
 from tosaref.dialects.affine.maps import evaluator, mentioned, overflow_test
 from tosaref.dialects.affine.scopes import expect_affine
+from tosaref.dialects.common.atomic_kinds import operation_of
 from tosaref.dialects.common.control import (
     arms,
     as_results,
@@ -26,13 +26,11 @@ from tosaref.dialects.common.control import (
     types_of,
 )
 from tosaref.dialects.common.in_place import Loop
-from tosaref.dialects.common.indexing import checked
 from tosaref.dialects.common.parallel import iterations
 from tosaref.dialects.func.syntax import TERMINATOR
 from tosaref.ir import (
     CONTROLS,
     INDEX,
-    MOVES,
     AffineMap,
     AffineSet,
     Attributes,
@@ -40,9 +38,7 @@ from tosaref.ir import (
     Dense,
     Evidence,
     FloatType,
-    IllegalError,
     IntegerType,
-    MemRefType,
     Operation,
     Reduces,
     Type,
@@ -53,14 +49,10 @@ from tosaref.ir import (
     dtype_of,
     integer_range,
 )
-from tosaref.runtime import Kernel, Machine, MemRef, Shadowed, data_of, expect, expect_counts
+from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts
 from tosaref.runtime.budget import steps_of
 
 DIALECT.terminator("affine.yield", syntax=TERMINATOR)
-
-
-class Access(Applied):
-    without_effect = ("alignment",)
 
 
 class For(Attributes):
@@ -87,7 +79,7 @@ def _expect_map(map_: AffineMap, operands: Sequence[Value], machine: Machine) ->
     expect_affine(operands[: map_.dims], operands[map_.dims :], machine)
 
 
-def _strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[int, ...]]:
+def strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[int, ...]]:
     """Evaluate a map at one point, for a use that poison or overflow makes undefined."""
     evaluate, overflows, positions = evaluator(map_), overflow_test(map_), mentioned(map_)
     computes = any(isinstance(expr, Binary) for expr in map_.results)
@@ -106,39 +98,6 @@ def _strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[
 
 def _at(map_: AffineMap, values: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(int, evaluator(map_)(*map(data_of, values))))
-
-
-def _verify_access(op: Operation, machine: Machine, stored: int) -> None:
-    expect_counts(op, None, 1 - stored)
-    memref = op.operands[stored].type if len(op.operands) > stored else None
-    if not isinstance(memref, MemRefType) or memref.shape is None:
-        raise IllegalError(f"operand {stored} must be a ranked memref")
-    map_, indices = Access.of(op).map, op.operands[stored + 1 :]
-    expect_operands(map_, indices)
-    expect_affine(indices, (), machine)  # Older releases let a dimension stand for a symbol here.
-    expect(len(map_.results) == len(memref.shape), f"{map_} must have one result for each dimension of {memref}")
-    expect_types(op.operands[:1] if stored else op.results, [memref.element], f"the element of {memref}")
-
-
-def _index(op: Operation, machine: Machine) -> Callable[[MemRef, Sequence[Any]], tuple[Any, ...]]:
-    evaluate = _strict(Access.of(op).map, machine, "an index")
-    return lambda memref, operands: checked(evaluate(*operands), memref.shape, machine)
-
-
-@DIALECT.operation(
-    "affine.load", verify=partial(_verify_access, stored=0), effect=MOVES, attributes=Access, syntax=syntax.LOAD
-)
-def _load(op: Operation, machine: Machine) -> Kernel:
-    index = _index(op, machine)
-    return lambda memref, *operands: memref.read(index(memref, operands))
-
-
-@DIALECT.operation(
-    "affine.store", verify=partial(_verify_access, stored=1), effect=MOVES, attributes=Access, syntax=syntax.STORE
-)
-def _store(op: Operation, machine: Machine) -> Kernel:
-    index = _index(op, machine)
-    return lambda value, memref, *operands: memref.write(value, index(memref, operands))
 
 
 def _verify_for(op: Operation, machine: Machine) -> None:
@@ -169,7 +128,7 @@ def _trips_of_for(op: Operation, values: Sequence[Any]) -> int:
 )
 def _for(op: Operation, machine: Machine) -> Kernel:
     given = For.of(op)
-    lower, upper = (_strict(map_, machine, "a bound") for map_ in (given.lowerBoundMap, given.upperBoundMap))
+    lower, upper = (strict(map_, machine, "a bound") for map_ in (given.lowerBoundMap, given.upperBoundMap))
     middle, end, _ = accumulate(map(len, op.segments(3)))
     loop, step = sequential(op, machine), given.step
 
@@ -193,7 +152,7 @@ def _sides(condition: AffineSet) -> AffineMap:
 @DIALECT.operation("affine.if", verify=_verify_if, effect=CONTROLS, syntax=syntax.IF, attributes=If)
 def _if(op: Operation, machine: Machine) -> Kernel:
     condition, (then, otherwise) = If.of(op).condition, arms(op, machine)
-    evaluate = _strict(_sides(condition), machine, "the condition")
+    evaluate = strict(_sides(condition), machine, "the condition")
 
     def run(*operands: Any) -> Any:
         pairs = zip(evaluate(*operands), condition.constraints)
@@ -202,29 +161,29 @@ def _if(op: Operation, machine: Machine) -> Kernel:
     return as_results(op, run)
 
 
-# By number in arith's AtomicRMWKind: the operation, and its identity; a slice picks that from the type's range.
+# By number in arith's AtomicRMWKind: the identity; a slice picks it from the type's range.
 _LEAST, _GREATEST = slice(0, 1), slice(1, 2)
-_REDUCTIONS: dict[int, tuple[str, float | slice]] = {
-    0: ("arith.addf", 0.0),
-    1: ("arith.addi", 0),
-    2: ("arith.andi", -1),
-    4: ("arith.maximumf", -inf),
-    5: ("arith.maxnumf", nan),
-    6: ("arith.maxsi", _LEAST),
-    7: ("arith.maxui", 0),
-    8: ("arith.minimumf", inf),
-    9: ("arith.minnumf", nan),
-    10: ("arith.minsi", _GREATEST),
-    11: ("arith.minui", -1),
-    12: ("arith.mulf", 1.0),
-    13: ("arith.muli", 1),
-    14: ("arith.ori", 0),
-    15: ("arith.xori", 0),
+_IDENTITIES: dict[int, float | slice] = {
+    0: 0.0,
+    1: 0,
+    2: -1,
+    4: -inf,
+    5: nan,
+    6: _LEAST,
+    7: 0,
+    8: inf,
+    9: nan,
+    10: _GREATEST,
+    11: -1,
+    12: 1.0,
+    13: 1,
+    14: 0,
+    15: 0,
 }
 
 
 def _identity(kind: int, type_: Type) -> Any:
-    identity = _REDUCTIONS[kind][1]
+    identity = _IDENTITIES[kind]
     if isinstance(identity, slice):
         # A true i1 is -1 to a signed comparison.
         limits: Sequence[int] = (-1, 0) if dtype_of(type_).kind == "b" else integer_range(type_)
@@ -271,9 +230,9 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
     expect_region(op.regions[0], [INDEX] * len(steps), "affine.yield", types_of(op.results), "its body")
     expect(len(kinds) == len(op.results), f"has {len(kinds)} reductions for {len(op.results)} results")
     for kind, type_ in zip(kinds, types_of(op.results)):
-        if kind not in _REDUCTIONS:
+        if kind not in _IDENTITIES:
             raise UnsupportedError("the result of an 'assign' reduction depends on the order of the iterations")
-        name = _REDUCTIONS[kind][0]
+        name = operation_of(kind)
         if not (isinstance(type_, FloatType) or type_ == INDEX or (isinstance(type_, IntegerType) and not type_.sign)):
             raise UnsupportedError(f"tosaref reduces only scalars that {name} takes, not {type_}")
         expect(name.endswith("f") == isinstance(type_, FloatType), f"cannot reduce {type_} with {name}")
@@ -289,10 +248,10 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
 )
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     loop = Parallel.of(op)
-    ranges_at = _ranges(loop, lambda map_: _strict(map_, machine, "a bound"))
+    ranges_at = _ranges(loop, lambda map_: strict(map_, machine, "a bound"))
     body, parallel = machine.region(op.regions[0]), iterations(op, machine, steps_of(op.body))
     kinds = list(zip(loop.reductions, types_of(op.results)))
-    reductions = [machine.borrow(op, _REDUCTIONS[kind][0], [type_, type_], type_) for kind, type_ in kinds]
+    reductions = [machine.borrow(op, operation_of(kind), [type_, type_], type_) for kind, type_ in kinds]
     identities = [_identity(kind, type_) for kind, type_ in kinds]
 
     def run(*operands: Any) -> Sequence[Any]:

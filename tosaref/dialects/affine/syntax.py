@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tosaref.dialects.memref.syntax import read_hints, read_transfer
 from tosaref.dialects.scf.syntax import carried_values, read_arms
 from tosaref.ir import (
     I32,
@@ -47,11 +48,16 @@ def _apply(p: Parser, op: Operation) -> Sequence[Type]:
     return [INDEX]
 
 
-def _access(p: Parser, op: Operation) -> Type:
-    """`%memref[indices] : type`. Gives the type of an element."""
+def _place(p: Parser, op: Operation) -> Value:
     memref = p.operand()
     op.attributes["map"], operands = p.affine_map_of_values()
     op.operands += [memref, *operands]
+    return memref
+
+
+def _access(p: Parser, op: Operation) -> Type:
+    """`%memref[indices] : type`. Gives the type of an element."""
+    memref = _place(p, op)
     p.attribute_dict(op.attributes)
     p.expect(":")
     type_ = p.type()
@@ -68,6 +74,39 @@ def _store(p: Parser, op: Operation) -> Sequence[Type]:
     p.expect(",")
     _access(p, op)
     return ()
+
+
+def _vector_load(p: Parser, op: Operation) -> Sequence[Type]:
+    _access(p, op)
+    p.expect(",")
+    return [p.type()]
+
+
+def _vector_store(p: Parser, op: Operation) -> Sequence[Type]:
+    _store(p, op)
+    p.expect(",")
+    p.declare(op, op.operands[:1], [p.type()])
+    return ()
+
+
+def _prefetch(p: Parser, op: Operation) -> Sequence[Type]:
+    _place(p, op)
+    return read_hints(p, op)
+
+
+def _transfer(*names: str) -> Syntax:
+    def read(p: Parser, op: Operation) -> Sequence[Type]:
+        unread = list(names)
+
+        def indices() -> list[Value]:
+            if not unread:
+                p.fail("expected no more memrefs")
+            op.attributes[unread.pop(0)], operands = p.affine_map_of_values()
+            return operands
+
+        return read_transfer(p, op, indices)
+
+    return Syntax(read)
 
 
 def _bound(p: Parser, op: Operation, name: str, keyword: str) -> list[Value]:
@@ -160,6 +199,11 @@ def _linearize(p: Parser, op: Operation) -> Sequence[Type]:
 APPLY = Syntax(_apply)
 LOAD = Syntax(_load)
 STORE = Syntax(_store)
+VECTOR_LOAD = Syntax(_vector_load)
+VECTOR_STORE = Syntax(_vector_store)
+PREFETCH = Syntax(_prefetch)
+DMA_START = _transfer("src_map", "dst_map", "tag_map")
+DMA_WAIT = _transfer("tag_map")
 FOR = Syntax(_for)
 IF = Syntax(_if)
 PARALLEL = Syntax(_parallel)

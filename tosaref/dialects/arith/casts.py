@@ -14,6 +14,7 @@ from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.flags import Exactness, FastMath, Overflow, Rounded, Sign
 from tosaref.dialects.arith.floating import from_f64, unrepresentable
 from tosaref.dialects.arith.integer import SIGNED, UNSIGNED, overflow_flags
+from tosaref.dialects.arith.masking import moving
 from tosaref.dialects.arith.poison import Condition, elementwise
 from tosaref.dialects.arith.rounding import rounded_integer, widened
 from tosaref.dialects.arith.signatures import FIXED, FLOAT, INTEGER, Kind, signature
@@ -138,7 +139,7 @@ _NARROWING = Exact(Variation(turns=ZEROS, compounds=False, algebra=Algebra.NARRO
 
 _cast("arith.extsi", partial(_resize, SIGNED), MONOTONE, _WIDENS, Attributes, std("sexti"))
 _cast("arith.extui", partial(_resize, UNSIGNED), EXACT, _WIDENS, Sign, std("zexti"))
-_cast("arith.trunci", partial(_resize, SIGNED), EXACT, _NARROWS, Overflow, std("trunci"))
+_cast("arith.trunci", moving(partial(_resize, SIGNED)), EXACT, _NARROWS, Overflow, std("trunci"))
 _cast("arith.index_cast", partial(_resize, SIGNED), EXACT, _INDEXES, Exactness, std("index_cast"))
 _cast("arith.index_castui", partial(_resize, UNSIGNED), EXACT, _INDEXES, UnsignedIndexCast)
 _cast("arith.sitofp", partial(_to_float, SIGNED), MONOTONE, _conversion(FIXED, FLOAT), Attributes, std("sitofp"))

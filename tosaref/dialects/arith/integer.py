@@ -12,6 +12,7 @@ from tosaref.dialects.arith.accuracy import MONOTONE
 from tosaref.dialects.arith.bits import Bits, unchanged
 from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.flags import Exactness, IntegerPredicate, Overflow
+from tosaref.dialects.arith.masking import masking, moving
 from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import widened
 from tosaref.dialects.arith.signatures import BOOLEAN, INTEGER, signature, uniform
@@ -129,7 +130,7 @@ def _shift(name: str, binary: Binary, attributes: type[Attributes], former: Form
             poisons.append(Condition("bits shifted out despite exact", _not_undone(operator.lshift, bits, SIGNED)))
         return elementwise(op, machine, binary.wrapping(bits), poisons)
 
-    declare(name, prepare, EXACT, _BINARY, attributes, former, operands={1: SHIFT})
+    declare(name, moving(prepare), EXACT, _BINARY, attributes, former, operands={1: SHIFT})
 
 
 def _not_undone(inverse: Kernel, bits: Bits, signed: bool) -> Kernel:
@@ -199,8 +200,8 @@ def _high_word(a: Array, b: Array) -> Array:
     return a_high * b_high + (first >> 32) + (second >> 32)
 
 
-declare("arith.andi", _bitwise(operator.and_), EXACT, _BINARY, Attributes, std("and"))
-declare("arith.ori", _bitwise(operator.or_), EXACT, _BINARY, Attributes, std("or"))
+declare("arith.andi", masking(_bitwise(operator.and_), 0), EXACT, _BINARY, Attributes, std("and"))
+declare("arith.ori", masking(_bitwise(operator.or_), 1), EXACT, _BINARY, Attributes, std("or"))
 declare("arith.xori", _bitwise(operator.xor), EXACT, _BINARY, Attributes, std("xor"))
 declare("arith.addi", _wrapping(operator.add), EXACT, _BINARY, Overflow, std("addi"))
 declare("arith.subi", _wrapping(operator.sub), EXACT, _BINARY, Overflow, std("subi"))

@@ -36,7 +36,7 @@ def first_cause(earlier: Array, later: Array) -> Array:
 
 def elementwise(op: Operation, machine: Machine, compute: Kernel, poisons: Sequence[Condition] = ()) -> Kernel:
     """A result element is poison where an operand's is, or where one of `poisons` holds for `(result, *operands)`."""
-    return shape_checked(op, _propagating(_poisoning(op, machine, compute, poisons), len(op.operands)))
+    return shape_checked(op, _propagating(op, machine, _poisoning(op, machine, compute, poisons)))
 
 
 def partial(op: Operation, kernel: Kernel, faults: Sequence[Condition]) -> Kernel:
@@ -96,11 +96,13 @@ def _poisoning(op: Operation, machine: Machine, compute: Kernel, poisons: Sequen
     return run
 
 
-def _propagating(compute: Kernel, arity: int) -> Kernel:
+def _propagating(op: Operation, machine: Machine, compute: Kernel) -> Kernel:
+    arity = len(op.operands)
+
     def general(*operands: Any) -> Any:
         result = compute(*map(data_of, operands))
         causes = [value.shadow for value in (*operands, result) if type(value) is Shadowed]
-        return shadowed(data_of(result), reduce(first_cause, causes)) if causes else result
+        return shadowed(data_of(result), machine.causes.blurred(op, reduce(first_cause, causes))) if causes else result
 
     def unary(a: Any) -> Any:
         return general(a) if type(a) is Shadowed else compute(a)

@@ -7,6 +7,7 @@ from typing import Any
 from tosaref.dialects.arith.bits import Bits, unchanged
 from tosaref.dialects.builtin import DIALECT
 from tosaref.dialects.builtin.syntax import CAST
+from tosaref.dialects.memref.layouts import buffer_holding, conforming, layout_of, layouts_agree
 from tosaref.ir import (
     OPAQUE,
     FloatType,
@@ -37,14 +38,26 @@ def _single_lanes(source: Type, target: Type) -> bool:
     return _container(source) is _container(target) is VectorType and {shape_of(source), shape_of(target)} == {(), (1,)}
 
 
+def _keeps_layout(source: Type, target: Type) -> bool:
+    if not isinstance(source, MemRefType) or not isinstance(target, MemRefType) or source.layout == target.layout:
+        return True
+    before, after = layout_of(source), layout_of(target)
+    if before is None or after is None:
+        return None in (source.shape, target.shape)
+    return layouts_agree(before, after, source.shape or ())
+
+
 def _keeps_bits(source: Type, target: Type) -> bool:
     if _single_lanes(source, target):
         return storage_of(source) == storage_of(target)
-    if _container(source) is not _container(target) or not shapes_agree(shape_of(source), shape_of(target)):
+    containers = {_container(source), _container(target)}
+    if not shapes_agree(shape_of(source), shape_of(target)):
         return False
     before, after = storage_of(source), storage_of(target)
-    if isinstance(source, MemRefType) and isinstance(target, MemRefType):
-        return before == after and source.layout == target.layout
+    if MemRefType in containers:
+        return before == after and containers <= {MemRefType, TensorType} and _keeps_layout(source, target)
+    if len(containers) > 1:
+        return False
     if isinstance(before, FloatType) or isinstance(after, FloatType):
         return before == after
     return Bits.of(before).width == Bits.of(after).width
@@ -58,7 +71,13 @@ def _verify(op: Operation, machine: Machine) -> None:
         raise UnsupportedError(f"a cast from {before} to {after} has no meaning that tosaref knows")
 
 
-def _reinterpretation(source: Type, target: Type) -> Kernel:
+def _reinterpretation(source: Type, target: Type, machine: Machine) -> Kernel:
+    if isinstance(source, MemRefType) and isinstance(target, MemRefType):
+        return lambda memref: conforming(memref, target)
+    if isinstance(source, MemRefType):
+        return lambda memref: conforming(memref, target).read()
+    if isinstance(target, MemRefType):
+        return lambda tensor: conforming(buffer_holding(tensor, target, machine), target)
     convert, shape = unchanged if dtype_of(source) == dtype_of(target) else Bits.of(target).wrap, shape_of(target)
     resized = shape != shape_of(source)
     if _single_lanes(source, target):
@@ -81,5 +100,5 @@ def _reinterpretation(source: Type, target: Type) -> Kernel:
     lanewise=True,
 )
 def unrealized_conversion_cast(op: Operation, machine: Machine) -> Kernel:
-    casts = [_reinterpretation(source.type, target.type) for source, target in zip(op.operands, op.results)]
+    casts = [_reinterpretation(source.type, target.type, machine) for source, target in zip(op.operands, op.results)]
     return casts[0] if len(casts) == 1 else lambda *values: [cast(value) for cast, value in zip(casts, values)]

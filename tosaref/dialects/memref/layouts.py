@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -34,13 +34,13 @@ def plus(a: int | None, b: int | None) -> int | None:
     return None if a is None or b is None else a + b
 
 
-def _terms(expr: AffineExpr) -> dict[int | None, int | None] | None:
-    """A linear expression's coefficient for each dimension, and under None its constant. A symbol is dynamic."""
+def _terms(expr: AffineExpr, symbols: Sequence[int] = ()) -> dict[int | None, int | None] | None:
+    """A linear expression's coefficient for each dimension, and under None its constant, where these are known."""
     if isinstance(expr, Dim):
         return {expr.position: 1}
     if isinstance(expr, int | Sym):
-        return {None: expr if isinstance(expr, int) else None}
-    left, right = _terms(expr.left), _terms(expr.right)
+        return {None: expr if isinstance(expr, int) else symbols[expr.position] if symbols else None}
+    left, right = _terms(expr.left, symbols), _terms(expr.right, symbols)
     if left is None or right is None:
         return None
     if expr.kind == "+":
@@ -75,6 +75,20 @@ def symbols_of(type_: Type) -> int:
     return (
         (layout.offset, *layout.strides).count(None) if isinstance(layout, Strided) else layout.symbols if layout else 0
     )
+
+
+def with_symbols(type_: Type, symbols: Sequence[int]) -> Type:
+    """The type whose strided layout has these values for its symbols. An offset comes before the strides."""
+    layout = layout_of(type_)
+    if not isinstance(type_, MemRefType) or layout is None:
+        return type_
+    if isinstance(type_.layout, AffineMap):
+        terms = _terms(type_.layout.results[0], symbols) or {}
+        numbers = [terms.get(key, 0) for key in (None, *range(len(layout.strides)))]
+    else:
+        given = iter(symbols)
+        numbers = [next(given) if known is None else known for known in (layout.offset, *layout.strides)]
+    return replace(type_, layout=Strided(tuple(numbers[1:]), numbers[0]))
 
 
 def strided_layout_of(type_: Type) -> Strided:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tosaref.dialects.common.parallel import share
 from tosaref.dialects.common.shaped import own_type
 from tosaref.dialects.common.syntax import EXTRACT, MEASURE
 from tosaref.dialects.memref import DIALECT, syntax
-from tosaref.dialects.memref.layouts import buffer_holding, symbols_of
+from tosaref.dialects.memref.layouts import buffer_holding, expect_row_major, source_and_view, symbols_of, with_symbols
 from tosaref.ir import (
     CONTROLS,
     MOVES,
@@ -33,6 +34,8 @@ from tosaref.ir import (
 )
 from tosaref.ir.registry import Traits
 from tosaref.runtime import Kernel, Machine, MemRef, expect, expect_counts
+from tosaref.runtime.symbols import Symbols
+from tosaref.runtime.world import digest
 
 
 def _verify_alloc(op: Operation, machine: Machine) -> None:
@@ -42,8 +45,7 @@ def _verify_alloc(op: Operation, machine: Machine) -> None:
     expect((Aligned.of(op).alignment or 0) >= 0, "the alignment must not be negative")
     wanted = symbols_of(op.results[0].type)
     expect(len(symbols) == wanted, f"the layout of {op.results[0].type} needs {wanted} symbols, not {len(symbols)}")
-    if symbols:
-        raise UnsupportedError("tosaref cannot allocate a layout that has symbols")
+    expect_indices(symbols, "symbols")
 
 
 _ALLOCATION: Traits = {
@@ -70,7 +72,15 @@ def _alloca(op: Operation, machine: Machine) -> Kernel:
 @DIALECT.operation("memref.alloc", **_ALLOCATION)
 def _alloc(op: Operation, machine: Machine) -> Kernel:
     contents, type_ = shaped.uninitialised(op, machine), shaped.unnested(op.results[0].type)
-    return lambda *sizes: buffer_holding(contents(*sizes), type_, machine)
+    count = shaped.ranked(type_).count(None)
+    if len(op.operands) == count:
+        return lambda *sizes: buffer_holding(contents(*sizes), type_, machine)
+
+    def run(*operands: Any) -> MemRef:
+        symbols = [int(machine.defined(symbol, "a symbol of a layout")) for symbol in operands[count:]]
+        return buffer_holding(contents(*operands[:count]), with_symbols(type_, symbols), machine)
+
+    return run
 
 
 DIALECT.terminator("memref.alloca_scope.return", syntax=syntax.RETURN)
@@ -104,6 +114,31 @@ def freeing(op: Operation, machine: Machine) -> Kernel:
         allocation.forbidden = freed
 
     return free
+
+
+def _verify_realloc(op: Operation, machine: Machine) -> None:
+    shaped.expect_operands(op, 1, 1)
+    expect_alignment(op)
+    source, result = source_and_view(op)
+    shaped.expect_same_element(source, result)
+    shaped.expect_dynamic_sizes(result, op.operands[1:])
+    for type_ in (source, result):
+        expect(len(shaped.ranked(type_)) == 1, f"needs rank 1, but has {type_}")
+        expect_row_major(type_)
+
+
+@DIALECT.operation("memref.realloc", effect=MOVES, verify=_verify_realloc, attributes=Aligned, syntax=syntax.REALLOC)
+def _realloc(op: Operation, machine: Machine) -> Kernel:
+    contents, free = shaped.uninitialised(op, machine), freeing(op, machine)
+
+    def run(source: MemRef, *sizes: Any) -> MemRef:
+        result = MemRef.holding(contents(*sizes))
+        kept = slice(min(source.shape + result.shape))
+        result.write(source.read(kept), kept)
+        free(source)
+        return result
+
+    return run
 
 
 def _verify_load(op: Operation, machine: Machine) -> None:
@@ -180,11 +215,22 @@ def _verify_global(op: Operation, machine: Machine) -> None:
     if isinstance(initial, Dense):
         fits = static_shape(initial.type) == type_.shape and storage_of(initial.type) == storage_of(type_)
         expect(fits, f"its initial value has type {initial.type}, which is not that of {type_}")
-    elif not isinstance(initial, Unit):
-        raise UnsupportedError(f"the contents of @{declared.sym_name} are not in the file")
 
 
 DIALECT.add(OpSpec(name="memref.global", effect=MOVES, verify=_verify_global, attributes=Global, syntax=syntax.GLOBAL))
+
+
+def external_globals(top: Operation, symbols: Symbols) -> list[str]:
+    """The globals among those that are used which are defined elsewhere."""
+    names = {GetGlobal.of(op).name.name for op in top.walk() if op.spec and op.spec.attributes is GetGlobal}
+    return [f"@{name}" for name in sorted(names) if "initial_value" not in symbols[name].attributes]
+
+
+def _external(declared: Global, machine: Machine) -> Any:
+    """What is defined elsewhere is an input, which a program and its compilation share."""
+    if machine.world is None:
+        raise UnsupportedError(f"the contents of @{declared.sym_name} are not in the file")
+    return machine.world.answer(np.random.default_rng(digest(machine.world.seed, declared.sym_name)), declared.type)
 
 
 def _verify_get_global(op: Operation, machine: Machine) -> None:
@@ -204,10 +250,11 @@ def _get_global(op: Operation, machine: Machine) -> Kernel:
     definition = machine.symbols[GetGlobal.of(op).name.name]
     declared = Global.of(definition)
     initial = declared.initial_value
-    contents = initial.array if isinstance(initial, Dense) else shaped.uninitialised(op, machine)()
+    known = initial.array if isinstance(initial, Dense) else shaped.uninitialised(op, machine)()
 
     def run() -> Any:
         if definition not in machine.state:
+            contents = _external(declared, machine) if initial is None else known
             memref = machine.state[definition] = buffer_holding(contents, op.results[0].type, machine)
             memref.allocation.constant = declared.constant
             memref.allocation.unfreeable = "is a global"
@@ -235,6 +282,23 @@ def _pointer(op: Operation, machine: Machine) -> Kernel:
         return np.int64(address + (memref.lens.start if memref.lens else 0))
 
     return run
+
+
+def _verify_distinct(op: Operation, machine: Machine) -> None:
+    shaped.expect_operands(op, 1, len(op.operands))
+    expect(
+        [own_type(op, value) for value in op.operands] == list(types_of(op.results)), "must keep the types"
+    )
+
+
+@DIALECT.operation("memref.distinct_objects", effect=MOVES, verify=_verify_distinct, syntax=syntax.DISTINCT_OBJECTS)
+def _distinct(op: Operation, machine: Machine) -> Kernel:
+    def run(*memrefs: MemRef) -> tuple[MemRef, ...]:
+        if any(np.shares_memory(a.data, b.data) for a, b in combinations(memrefs, 2)):
+            raise UnpredictableError("buffers that it calls distinct overlap")
+        return memrefs
+
+    return as_results(op, run)
 
 
 def _verify_dim(op: Operation, machine: Machine) -> None:

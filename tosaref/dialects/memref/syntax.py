@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tosaref.dialects.common.syntax import closing_type, read_flags, second_type
 from tosaref.dialects.func.syntax import read_terminator
-from tosaref.ir import I32, AffineMap, Dim, Operation, Symbol, Syntax, TensorType, Type, Unit, element_of, shape_of
+from tosaref.ir import (
+    I32,
+    AffineMap,
+    Dim,
+    Operation,
+    Symbol,
+    Syntax,
+    TensorType,
+    Type,
+    Unit,
+    Value,
+    element_of,
+    shape_of,
+)
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
 from tosaref.text.properties import read_attributes
@@ -114,6 +127,93 @@ def _alloca_scope(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
+def _place(p: Parser, op: Operation) -> Value:
+    """`%memref[indices]`. Gives the memref."""
+    memref = p.operand()
+    op.operands = [*op.operands, memref, *p.listed(p.operand, "[]")]
+    return memref
+
+
+def _atomic(p: Parser, op: Operation) -> Sequence[Type]:
+    op.attributes["kind"] = p.string() if p.peek('"') else p.word()
+    op.operands = [p.operand()]
+    p.expect(",")
+    _place(p, op)
+    p.attribute_dict(op.attributes)
+    p.expect(":")
+    signature = p.function_type()
+    p.declare(op, op.operands[:2], signature.inputs)
+    return signature.results
+
+
+def _generic_atomic(p: Parser, op: Operation) -> Sequence[Type]:
+    type_ = closing_type(p, op, _place(p, op))
+    op.regions = [p.region()]
+    p.attribute_dict(op.attributes)
+    return [element_of(type_)]
+
+
+def _realloc(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = [p.operand(), *(p.listed(p.operand) if p.peek("(") else ())]
+    return [second_type(p, op)]
+
+
+def read_transfer(p: Parser, op: Operation, places: Callable[[], list[Value]]) -> Sequence[Type]:
+    """Operands with commas between them, and then the types of the memrefs. `places` reads the indices of one."""
+    memrefs = []
+
+    def entry() -> None:
+        op.operands = [*op.operands, value := p.operand()]
+        if p.peek("["):
+            memrefs.append(value)
+            op.operands += places()
+
+    p.separated(entry)
+    p.attribute_dict(op.attributes)
+    p.expect(":")
+    p.declare(op, memrefs, p.separated(p.type))
+    return ()
+
+
+def _either(p: Parser, yes: str, no: str) -> bool:
+    if p.accept(yes):
+        return True
+    p.expect(no)
+    return False
+
+
+def read_hints(p: Parser, op: Operation) -> Sequence[Type]:
+    """What follows the indices of a prefetch."""
+    p.expect(",")
+    op.attributes["isWrite"] = _either(p, "write", "read")
+    p.expect(",", "locality", "<")
+    op.attributes["localityHint"] = p.number(I32)
+    p.expect(">", ",")
+    op.attributes["isDataCache"] = _either(p, "data", "instr")
+    closing_type(p, op, op.operands[0])
+    return ()
+
+
+def _prefetch(p: Parser, op: Operation) -> Sequence[Type]:
+    _place(p, op)
+    return read_hints(p, op)
+
+
+def _distinct_objects(p: Parser, op: Operation) -> Sequence[Type]:
+    op.operands = p.separated(p.operand)
+    p.attribute_dict(op.attributes)
+    p.expect(":")
+    types = p.separated(p.type)
+    p.declare(op, op.operands, types)
+    return types
+
+
+ATOMIC = Syntax(_atomic)
+GENERIC_ATOMIC = Syntax(_generic_atomic)
+REALLOC = Syntax(_realloc)
+DMA = Syntax(lambda p, op: read_transfer(p, op, lambda: p.listed(p.operand, "[]")))
+PREFETCH = Syntax(_prefetch)
+DISTINCT_OBJECTS = Syntax(_distinct_objects)
 ALLOC = Syntax(_alloc)
 DEALLOC = Syntax(_dealloc)
 STORE = Syntax(_store)

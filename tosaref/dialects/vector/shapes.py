@@ -130,7 +130,7 @@ def _bitcast(op: Operation, machine: Machine) -> Kernel:
         data = ((words ^ sign) - sign).astype(f"u{dtype.itemsize}").view(dtype).reshape(shape)
         if type(value) is not Shadowed:
             return data
-        return shadowed(data, machine.joined(op, np.repeat(value.shadow, old // unit).reshape(*shape, -1)))
+        return shadowed(data, machine.regrouped(op, value.shadow, old, new).reshape(shape))
 
     return bitcast
 
