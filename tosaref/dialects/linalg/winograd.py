@@ -106,7 +106,7 @@ def _read(p: Parser, op: Operation) -> Sequence[Type]:
 
 def _joined_sizes(op: Operation, release: int) -> None:
     """Up to release 20, m and r are attributes of their own."""
-    if (sizes := (op.get("m"), op.get("r"))) in list(_SCHEMES):
+    if (sizes := (op.get("m", None), op.get("r", None))) in list(_SCHEMES):
         del op.attributes["m"], op.attributes["r"]
         op.attributes["fmr"] = Number(list(_SCHEMES).index(sizes), I32)
 

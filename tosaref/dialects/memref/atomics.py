@@ -32,7 +32,7 @@ def _update(memref: MemRef, indices: Sequence[Any], change: Callable[[Any], Any]
 
 def _has_old_kind(op: Operation) -> int | None:
     # An 'assign' suits every type, so its number says nothing.
-    kind = op.get("kind")
+    kind = op.get("kind", None)
     return 21 if op.results and kind != KINDS.index("assign") and is_old(kind, op.results[0].type) else None
 
 
