@@ -286,9 +286,7 @@ def _pointer(op: Operation, machine: Machine) -> Kernel:
 
 def _verify_distinct(op: Operation, machine: Machine) -> None:
     shaped.expect_operands(op, 1, len(op.operands))
-    expect(
-        [own_type(op, value) for value in op.operands] == list(types_of(op.results)), "must keep the types"
-    )
+    expect([own_type(op, value) for value in op.operands] == list(types_of(op.results)), "must keep the types")
 
 
 @DIALECT.operation("memref.distinct_objects", effect=MOVES, verify=_verify_distinct, syntax=syntax.DISTINCT_OBJECTS)

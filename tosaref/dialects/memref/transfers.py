@@ -67,7 +67,7 @@ def _source_is_slower(op: Operation) -> bool:
     source, target = (getattr(type_.space, "value", type_.space) or 0 for type_ in types[:2])
     if not isinstance(source, int) or not isinstance(target, int) or source == target:
         raise UnsupportedError("the memory spaces of a strided transfer do not say which side has the stride")
-    return source < target
+    return int(source) < int(target)
 
 
 def starting(op: Operation, machine: Machine) -> Kernel:
