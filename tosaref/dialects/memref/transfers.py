@@ -64,8 +64,8 @@ def _elements(place: Place, count: int, stride: int, chunk: int, machine: Machin
 def _source_is_slower(op: Operation) -> bool:
     """The stride is that of the side whose memory space has the lower number."""
     types = [value.type for value in op.operands if isinstance(value.type, MemRefType)]
-    source, target = (getattr(type_.space, "value", type_.space) or 0 for type_ in types[:2])
-    if not isinstance(source, int) or not isinstance(target, int) or source == target:
+    source, target = ((type_.space or "0").split()[0] for type_ in types[:2])
+    if not source.isdecimal() or not target.isdecimal() or source == target:
         raise UnsupportedError("the memory spaces of a strided transfer do not say which side has the stride")
     return int(source) < int(target)
 
