@@ -29,6 +29,7 @@ from tosaref.ir import (
     dtype_of,
     storage_of,
 )
+from tosaref.ir.parts import in_parts, part_type
 from tosaref.runtime import Kernel, Shadowed
 from tosaref.runtime.values import without_poison
 
@@ -66,7 +67,7 @@ class Enclosure:
             raise MaybeUndefinedError(message, error.location, error.op) from None
         finally:
             self._review = None
-        ranges = [Range.of(self._as_range(without_poison(value), type_)) for value, type_ in outputs]
+        ranges = [Range.of(self._as_range(*_in_parts(without_poison(value), type_))) for value, type_ in outputs]
         return ranges if self._has_tosa else [replace(each, flushable=False) for each in ranges]
 
     def typed_outputs(self, inputs: Sequence[Array]) -> list[tuple[Any, Type]]:
@@ -119,6 +120,15 @@ class Enclosure:
             return results[0] if len(steps) == 1 else results
 
         return run
+
+
+def _in_parts(value: Any, type_: Type) -> tuple[Any, Type]:
+    if not (part := part_type(type_)):
+        return value, type_
+    if type(value) is not Shadowed:
+        return in_parts(np.asarray(value)), part
+    data = in_parts(np.asarray(value.data))
+    return Shadowed(data, np.broadcast_to(np.asarray(value.shadow)[..., None], data.shape)), part
 
 
 def _converting(op: Operation, kernel: Kernel, foreign: type, convert: Callable[[Any, Type], Any]) -> Kernel:

@@ -13,7 +13,8 @@ from tosaref.accuracy.radii import Ball, is_marked
 from tosaref.dialects.arith.accuracy import FEW_ULPS, Algebra, AnyRounding, Breaks, EitherZero, Rule, Ulps, Variation
 from tosaref.dialects.arith.flags import FastMath
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Approximate, Array, Effect, Exact, Operation, is_float, storage_of, widened
+from tosaref.ir import Approximate, Array, Effect, Exact, InconclusiveError, Operation, is_float, storage_of, widened
+from tosaref.ir.parts import part_type
 from tosaref.runtime import Kernel, data_of, shadowed
 
 EITHER_SIGN = 5e-324
@@ -63,6 +64,8 @@ class Pointwise:
         deciding = values[:1] if self.form.selects else values
         if self.exact and not any(map(is_marked, deciding)):
             return self.kernel(*values)
+        if any(part_type(value.type) for value in (*self.op.operands, *self.op.results)):
+            raise InconclusiveError("tosaref cannot follow rounding into complex numbers or wide integers")
         operands = list(map(Ball.of, values))
         if "nsz" in self.flags:
             operands = [_unsigned(x, x.data == 0) if is_float(x.data) else x for x in operands]

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from tosaref.accuracy.complex_bounds import by_modulus
 from tosaref.accuracy.latitude import Pointwise, algebra_of, effect_of, has_latitude, variation_of
 from tosaref.accuracy.radii import is_marked
 from tosaref.accuracy.reductions import Tally, accumulators, fusible, multiplying, summing
 from tosaref.dialects.arith.accuracy import Algebra
 from tosaref.dialects.arith.flags import FastMath
+from tosaref.dialects.complex.accuracy import Modulus
 from tosaref.files import Function
 from tosaref.ir import (
     Approximate,
@@ -74,6 +76,8 @@ class BoundingMachine(Machine):
         effect = effect_of(op)
         if isinstance(effect, Reduces):
             return self._counting(op, kernel, effect) if op in self._reductions else kernel
+        if isinstance(effect, Approximate) and isinstance(effect.rule, Modulus):
+            return by_modulus(op, kernel, effect.rule)
         if isinstance(effect, Approximate):
             raise InconclusiveError("tosaref cannot apply the accuracy rule of this operation")
         return kernel if isinstance(effect, Moves | Controls) else _refusing(kernel)

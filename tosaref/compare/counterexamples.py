@@ -10,6 +10,7 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.ir import Array, is_float
+from tosaref.ir.parts import bit_patterns, in_parts, integers, is_wide
 from tosaref.report import Report
 from tosaref.report.differences import element_text
 
@@ -33,7 +34,7 @@ def show(report: Report, function: Function, inputs: Sequence[Array]) -> None:
 
 def _text(prefix: str, array: Array) -> str:
     flat, sizes = array.ravel(), "x".join(map(str, array.shape))
-    bits = flat.view(f"u{flat.itemsize}")
+    bits = bit_patterns(flat)
     if array.size <= _MOST_LISTED or (array.size <= _MOST_PRINTED and (bits != bits[0]).any()):
         text = np.array2string(array, 100, separator=", ", prefix=prefix, formatter={"all": element_text})
         return prefix + "\n".join(filter(None, text.splitlines()))
@@ -50,6 +51,7 @@ def _values(array: Array) -> list[Any] | None:
     """In row-major order. JSON has no NaN or infinity, so those are text."""
     if array.size > _MOST_IN_JSON:
         return None
+    array = integers(array) if is_wide(array.dtype) else in_parts(array)
     if not is_float(array):
         return list(array.ravel().tolist())
     return [number if isfinite(number) else str(number) for number in map(float, array.ravel())]

@@ -18,6 +18,7 @@ from tosaref.accuracy.witnesses import Witness
 from tosaref.compare.refinement import Pair
 from tosaref.ir import Array, Cause, Error, Finding, Operation, is_float
 from tosaref.ir.deviations import Deviation
+from tosaref.ir.parts import part_type
 from tosaref.report.differences import count_text, element_table
 from tosaref.report.verdicts import STATUS, WRONG
 
@@ -38,7 +39,9 @@ def first_difference(pair: Pair, inputs: Sequence[Array]) -> Finding | None:
 
 def located(pair: Pair, inputs: Sequence[Array], finding: Finding) -> Finding:
     """The cause of what the pair's judge found on these inputs, or else the finding itself."""
-    names = pair.before.output_names
+    names, operations = pair.before.output_names, (*pair.before.reach.walk(), *pair.after.reach.walk())
+    if any(part_type(value.type) for op in operations for value in (*op.operands, *op.results)):
+        return finding  # Witnesses are matched as plain numbers.
     with np.errstate(all="ignore"):
         if finding.kind == "undefined-behavior":
             return _Locator(pair, inputs).undefined(finding)

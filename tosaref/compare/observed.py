@@ -14,6 +14,7 @@ from tosaref.accuracy.enclosure import Enclosure
 from tosaref.compare.later_calls import Calls
 from tosaref.compare.outputs import Output
 from tosaref.ir import Array, Cause, Error, Finding, InconclusiveError, Type, is_float, widened
+from tosaref.ir.parts import in_parts
 from tosaref.report.differences import element_text
 from tosaref.runtime import Machine, Shadowed
 from tosaref.runtime.observations import Observation
@@ -66,7 +67,7 @@ def _key(observation: Observation) -> Hashable:
 
 def _rank(observation: Observation) -> Any:
     """Sorts by integers first, which rounding does not change."""
-    arrays = sorted(map(data_of, observation.values), key=is_float)
+    arrays = sorted((in_parts(data_of(value)) for value in observation.values), key=is_float)
     return observation.label, [np.nan_to_num(widened(array).astype(np.float64)).ravel().tolist() for array in arrays]
 
 

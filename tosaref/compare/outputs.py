@@ -28,6 +28,7 @@ from tosaref.ir import (
     widened,
 )
 from tosaref.ir.deviations import Deviation
+from tosaref.ir.parts import in_parts, part_type
 from tosaref.report.differences import count_text, element_table, element_text, unequal
 
 MOST_VAGUE = 0.1
@@ -79,6 +80,13 @@ class Output:
     actual: Array
     source: Operation
     place: Operation | None = None
+
+    def __post_init__(self) -> None:
+        """Complex numbers and wide integers are judged by their parts."""
+        if part := part_type(self.type):
+            parts = {"type": part, "expected": in_parts(self.expected), "actual": in_parts(self.actual)}
+            for name, value in parts.items():
+                object.__setattr__(self, name, value)
 
     def finding(self, kind: str, message: str, evidence: str = "") -> Finding:
         op = self.place or self.source
@@ -189,7 +197,7 @@ def by_ranges(
 
 
 def named_inputs(function: Function, values: Sequence[Array]) -> dict[str, Array]:
-    return {argument.name: value for argument, value in zip(function.op.body.arguments, values)}
+    return {argument.name: in_parts(value) for argument, value in zip(function.op.body.arguments, values)}
 
 
 def with_tightness(outputs: Sequence[Output], ranges: Sequence[Range], vagueness: float, notes: list[str]) -> Judgement:

@@ -12,6 +12,7 @@ from tosaref.files import Function
 from tosaref.generate.domains import domains
 from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.ir import Array, Domain, is_float, shape_of
+from tosaref.ir.parts import from_parts, has_parts, in_parts
 
 _MOST_SINGLES = 8
 """Elements are made smaller one by one only in an argument that has no more than this many left."""
@@ -33,11 +34,17 @@ def shrunk(
     Dynamic sizes get smaller, then elements become 0 or 1, then the rest move towards 0. Nothing is random.
     `fails` must refuse inputs on which the function is not defined.
     """
-    shrinker = _Shrinker(list(inputs), lambda xs: stated.hold(function, xs) and fails(xs), tries)
+
+    def whole(arrays: list[Array]) -> list[Array]:
+        """Complex numbers and wide integers are shrunk by their parts."""
+        return [from_parts(x, y.dtype) if has_parts(y.dtype) and x.ndim > y.ndim else x for x, y in zip(arrays, inputs)]
+
+    shrinker = _Shrinker(list(inputs), lambda xs: stated.hold(function, whole(xs)) and fails(whole(xs)), tries)
     plain = [_plain_values(domain) for domain in stated.narrowed(function, domains(function.op))]
     with suppress(_SpentError), np.errstate(all="ignore"):
         while any(map(shrinker.accepts, _cuts(function, shrinker.best))):
             pass
+        shrinker.best = list(map(in_parts, shrinker.best))
         for position, values in enumerate(plain):
             any(shrinker.put(position, slice(None), value) for value in values)
         for position, values in enumerate(plain):
@@ -47,7 +54,7 @@ def shrunk(
             left = shrinker.other_than(position, values)
             for index in left if len(left) <= _MOST_SINGLES else ():
                 shrinker.lessen(position, int(index), values[0])
-    return shrinker.best
+    return whole(shrinker.best)
 
 
 def _plain_values(domain: Domain) -> list[int]:

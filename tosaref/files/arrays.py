@@ -26,6 +26,7 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
+from tosaref.ir.parts import from_parts, has_parts, integers, is_wide, part_type, wide_integers
 from tosaref.ir.types import bit_width
 
 _E5M2 = FLOAT_DTYPES["f8E5M2"]
@@ -52,6 +53,8 @@ def converted(array: Array, type_: Type, name: str) -> Array:
             bits = array.view(np.uint8)
             _expect_all(bits < 2 ** bit_width(type_), bits, name, f"which is no bit pattern of {storage_of(type_)}")
         return array.view(dtype)
+    if has_parts(dtype):
+        return _with_parts(array, type_, name)
     if not _is_real(array.dtype):
         raise UsageError(f"{name} has the dtype {array.dtype}, which does not convert to {type_}")
     if isinstance(storage_of(type_), FloatType):
@@ -68,6 +71,16 @@ def converted(array: Array, type_: Type, name: str) -> Array:
             fits = (numbers >= low) & (numbers < high + 1) & (numbers == np.floor(numbers))
     _expect_all(fits, array, name, f"which is not an integer from {low} to {high}, as {type_} needs")
     return numbers.astype(dtype, order="C")
+
+
+def _with_parts(array: Array, type_: Type, name: str) -> Array:
+    dtype, part = dtype_of(type_), part_type(type_)
+    assert part
+    if is_wide(dtype) and (array.dtype == dtype or array.dtype.kind in "iu"):
+        return wide_integers(integers(array) if array.dtype == dtype else array, bit_width(type_), dtype)
+    if is_wide(dtype) or not (array.dtype.kind == "c" or _is_real(array.dtype)):
+        raise UsageError(f"{name} has the dtype {array.dtype}, which does not convert to {type_}")
+    return from_parts(_floats(np.stack([array.real, array.imag], -1), part, name), dtype)
 
 
 def _is_real(dtype: np.dtype[Any]) -> bool:

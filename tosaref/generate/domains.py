@@ -19,6 +19,7 @@ from tosaref.ir import (
     static_shape,
     storage_of,
 )
+from tosaref.ir.parts import in_parts, part_type
 
 _LARGEST_CONSTANT = 16
 _MOST_CONSTANTS = 256
@@ -38,7 +39,8 @@ def domains(function: Operation) -> list[Domain]:
 
 
 def _of_type(value: Value) -> Domain:
-    return Domain() if isinstance(storage_of(value.type), FloatType) else Domain(*integer_range(value.type))
+    type_ = part_type(value.type) or storage_of(value.type)
+    return Domain() if isinstance(type_, FloatType) else Domain(*integer_range(type_))
 
 
 def constants(function: Operation) -> Array:
@@ -47,9 +49,9 @@ def constants(function: Operation) -> Array:
     for op in function.walk():
         for attribute in op.attributes.values():
             if isinstance(attribute, Number):
-                found[float(attribute.value)] = None
+                found[float(attribute.value if abs(attribute.value) < 2**1024 - 2**970 else 0)] = None
             elif isinstance(attribute, Dense) and np.prod(static_shape(attribute.type) or ()) <= _LARGEST_CONSTANT:
-                found.update(dict.fromkeys(attribute.array.astype(np.float64).ravel().tolist()))
+                found.update(dict.fromkeys(in_parts(attribute.array).astype(np.float64).ravel().tolist()))
     return np.array([value for value in found if np.isfinite(value)][:_MOST_CONSTANTS] or [0.0])
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from tosaref.files import Function
 from tosaref.generate.preconditions import Sizes
 from tosaref.generate.values import Source
-from tosaref.ir import Array, Error, Kernel, LimitError, Misfit, Operation
+from tosaref.ir import Array, Error, Kernel, LimitError, Misfit, Operation, dtype_of
+from tosaref.ir.parts import part_type
 from tosaref.runtime import Machine
 from tosaref.runtime.budget import BudgetError
 
@@ -143,10 +144,9 @@ class Fitter:
 
     def _plain_inputs(self, point: Point) -> list[Array]:
         chosen = {unknown.position: value for unknown, value in zip(self.unknowns, point) if unknown.axis is None}
-        return [
-            np.broadcast_to(np.array(chosen[n], source.dtype) if n in chosen else _one(source), shape)
-            for n, (source, shape) in enumerate(zip(self.sources, self.shapes(point)))
-        ]
+        plain = [np.array(chosen[n], s.dtype) if n in chosen else _one(s) for n, s in enumerate(self.sources)]
+        plain = [np.ones((), dtype_of(t)) if part_type(t) else x for x, t in zip(plain, self.function.signature.inputs)]
+        return list(map(np.broadcast_to, plain, self.shapes(point)))
 
     def _counted(self, op: Operation, kernel: Kernel) -> Kernel:
         begin = self._begun.add

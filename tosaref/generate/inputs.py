@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, count, islice, product
 from math import ceil, prod
 
@@ -16,7 +17,8 @@ from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.generate.sizes import SizeChooser
 from tosaref.generate.values import Source, Style
 from tosaref.generate.wide_runs import picks
-from tosaref.ir import Array, Domain, Error, InconclusiveError, static_shape
+from tosaref.ir import Array, Domain, Error, InconclusiveError, ShapedType, Type, dtype_of, element_of, static_shape
+from tosaref.ir.parts import part_type
 
 _ALWAYS_EXHAUSTIVE = 1024
 _LARGEST_EXHAUSTIVE = 2**16
@@ -61,11 +63,11 @@ class Inputs:
         lenient = function.machine.settings.allow_unpredictable
         ranges = [Domain() if lenient and domain.mirrored else domain for domain in domains(function.op)]
         ranges = stated.narrowed(function, ranges)
-        self.sources = [Source(type_, domain, numbers, finite) for type_, domain in zip(types, ranges)]
+        self.sources = [Source(_of_parts(type_), domain, numbers, finite) for type_, domain in zip(types, ranges)]
         self.sizes = SizeChooser(function, self.sources, stated.shapes_for(function), seed, after)
         self.total = self._total(min(max(runs or 0, _ALWAYS_EXHAUSTIVE), _LARGEST_EXHAUSTIVE))
         """How many input sets there are, if few enough to try them all."""
-        self._refusals = 0
+        self._refusals = self._completed = 0
 
     def refused(self) -> None:
         """The function is not defined on the latest input set, so later ones should be tamer."""
@@ -73,6 +75,21 @@ class Inputs:
         self.sizes.refused()
 
     def __iter__(self) -> Iterator[list[Array]]:
+        return map(self._whole, self._stream())
+
+    def _whole(self, arrays: list[Array]) -> list[Array]:
+        """A source gives only the first part of a complex number or a wide integer. This adds the others."""
+        arrays = list(arrays)
+        for position, type_ in enumerate(self.function.signature.inputs):
+            if part_type(type_):
+                first = np.asarray(arrays[position])
+                self.function.machine.reserve(first.shape, dtype_of(type_))
+                rng = np.random.default_rng([self.seed, position, self._completed])
+                arrays[position] = values.completed(self.sources[position], rng, first, type_)
+                self._completed += 1
+        return arrays
+
+    def _stream(self) -> Iterator[list[Array]]:
         if self.total is not None:
             return self._all()
         if self.after and any(reduces(op) for function in (self.function, self.after) for op in function.reach.walk()):
@@ -119,7 +136,7 @@ class Inputs:
         rng = np.random.default_rng([self.seed, number])
         # The tamest inputs have one dynamic size throughout, which most programs are defined on.
         size = _OPENING_SIZES[number % len(_OPENING_SIZES)] if tameness == values.TAMEST else None
-        return self._drawn(rng, [style] * len(self.sources), [], tameness=tameness, size=size)
+        return self._whole(self._drawn(rng, [style] * len(self.sources), [], tameness=tameness, size=size))
 
     def _constant_walk(self) -> Iterator[list[Style]]:
         """Styles in which each argument in turn takes every value next to a constant, while the others are tame."""
@@ -181,6 +198,11 @@ class Inputs:
             chosen = product(_every(source, self.seed), repeat=prod(shape))
             choices.append([np.array(elements, source.dtype).reshape(shape) for elements in chosen])
         return map(list, product(*choices))
+
+
+def _of_parts(type_: Type) -> Type:
+    part = part_type(type_) or element_of(type_)
+    return replace(type_, element=part) if isinstance(type_, ShapedType) else part if part_type(type_) else type_
 
 
 def _every(source: Source, seed: int) -> Array:

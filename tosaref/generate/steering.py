@@ -11,6 +11,7 @@ import numpy as np
 
 from tosaref.generate.values import Source
 from tosaref.ir import Array, Operation, is_float
+from tosaref.ir.parts import has_parts
 
 _MOST_ELEMENTS = 4096
 """Of the operands of one comparison, that are looked at."""
@@ -45,6 +46,7 @@ class Steering:
             if len(self._results[op]) == 2:
                 continue
             plain = [each for each in met if all(isinstance(x, np.ndarray | np.generic) and x.size for x in each)]
+            plain = [each for each in plain if not has_parts(each[0].dtype)]
             for _, _, result in plain:
                 self._results[op] |= {bool(result.any()), bool(result.all())}
             if gaps := [gap for left, right, _ in plain if isfinite(gap := _gap(left, right))]:
@@ -68,7 +70,8 @@ class Steering:
 
     def _climb(self, op: Operation) -> Iterator[list[Array]]:
         for position, source in enumerate(self._sources):
-            size = 0 if source.domain.distinct else self._nearest[op][1][position].size
+            array = self._nearest[op][1][position]
+            size = 0 if source.domain.distinct or has_parts(array.dtype) else array.size
             singles = [slice(n, n + 1) for n in range(size)] if 1 < size <= _MOST_SINGLES else []
             for part in [*singles, slice(None)] if size else []:
                 yield from self._along(op, position, part)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tosaref.ir import Array, Domain, FloatType, QuantizedType, Type, dtype_of, element_of, storage_of
 from tosaref.ir.float_formats import encoding_of, from_bits, nearest
+from tosaref.ir.parts import from_parts, integers, wide_integers
 from tosaref.ir.types import bit_width
 
 _INT64 = np.iinfo(np.int64)
@@ -206,6 +207,21 @@ def tamed(source: Source, values: Array, level: int) -> Array:
     kept = max(1, min(bits, (bits - 1, bits - 6, bits // 2, 7, 3, 1)[level - 1]))
     values = np.where((values >= 2**kept) | (values < -(2**kept)), values >> max(0, bits - kept), values)
     return np.abs(values) % 2**kept if level > 4 else values
+
+
+def completed(source: Source, rng: np.random.Generator, first: Array, type_: Type) -> Array:
+    """Complex numbers or wide integers with these first parts. Half of the time, such an integer fits in one."""
+    dtype = dtype_of(type_)
+    styles = (realistic, small, edges) if source.floating else (uniform, small, edges)
+    with np.errstate(all="ignore"):
+        rest = [
+            source.fitted(styles[rng.integers(3)](source, rng, first.size)).reshape(first.shape)
+            for _ in range(dtype.itemsize // first.itemsize - 1)
+        ]
+    whole = from_parts(np.stack([first, *rest], -1), dtype)
+    if source.floating:
+        return whole
+    return wide_integers(first if rng.random() < 0.5 else integers(whole), bit_width(type_), dtype)
 
 
 def sweep(source: Source, start: int, count: int) -> Array | None:

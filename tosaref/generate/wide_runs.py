@@ -29,6 +29,7 @@ from tosaref.ir import (
     is_float,
     static_shape,
 )
+from tosaref.ir.parts import part_type
 from tosaref.runtime import Shadowed, data_of
 
 _LANES = 2**16
@@ -49,6 +50,8 @@ def picks(before: Function, after: Function, sources: Sequence[Source], seed: in
     if shape is None or before.signature != after.signature or not 0 < prod(shape) <= _LANES // _FEWEST_COPIES:
         return
     if before.output_types != list(before.signature.results) or any(static_shape(s.type) is None for s in sources):
+        return
+    if any(map(part_type, (*before.signature.inputs, *before.signature.results))):
         return
     runs = _RUNS[: _MOST_OPERATIONS // sum(1 for function in (before, after) for _ in function.op.walk())]
     wide, tameness = _Wide(sources, shape), 0

@@ -37,6 +37,7 @@ class Traits(Spelling):
     lanewise: NotRequired[bool]
     made_up: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]
+    any_elements: NotRequired[bool]
     vector_elements: NotRequired[bool]
 
 

@@ -110,6 +110,8 @@ class OpSpec:
     """Its result is one of many, which the world of a comparison chooses."""
     slack: Callable[[Operation], int] | None = None
     """Gives 1 if any greater result is right too, -1 if any smaller one is, or else 0."""
+    any_elements: bool = False
+    """It computes with complex numbers or with integers of over 64 bits, where its verification allows them."""
     vector_elements: bool = False
     """It takes memrefs of vectors, which are held with the vector's dimensions after their own."""
 

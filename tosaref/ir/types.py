@@ -48,6 +48,16 @@ class FloatType(Type):
 
 
 @dataclass(frozen=True, slots=True)
+class ComplexType(Type):
+    """Of f32 or f64. The others are opaque."""
+
+    part: FloatType
+
+    def __str__(self) -> str:
+        return f"complex<{self.part}>"
+
+
+@dataclass(frozen=True, slots=True)
 class QuantizedType(Type):
     """`!quant.uniform`, with one scale and zero point for the tensor or for each position along `axis`."""
 
@@ -149,6 +159,8 @@ class OpaqueType(Type):
 I1, I8, I16, I32, I48, I64 = (IntegerType(width) for width in (1, 8, 16, 32, 48, 64))
 F16, F32, F64, BF16 = (FloatType(name) for name in ("f16", "f32", "f64", "bf16"))
 INDEX = IndexType()
+WIDEST = 4096
+"""The most bits of a signless integer that has values."""
 UNKNOWN = OpaqueType("none")
 """The type of a result of an operation whose syntax tosaref does not know."""
 
@@ -185,7 +197,9 @@ def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
 def has_values(type_: Type) -> bool:
     """Whether tosaref can hold values of this type."""
     storage = storage_of(type_)
-    return 0 < storage.width <= 64 if isinstance(storage, IntegerType) else isinstance(storage, FloatType | IndexType)
+    if isinstance(storage, IntegerType):
+        return 0 < storage.width <= (64 if storage.sign else WIDEST)
+    return isinstance(storage, FloatType | IndexType | ComplexType)
 
 
 _INTEGER_DTYPES: dict[tuple[int, bool], np.dtype[Any]] = {
@@ -202,6 +216,10 @@ def dtype_of(type_: Type) -> np.dtype[Any]:
     storage = storage_of(type_)
     if isinstance(storage, FloatType):
         return FLOAT_DTYPES[storage.name]
+    if isinstance(storage, ComplexType):
+        return np.dtype(f"c{2 * dtype_of(storage.part).itemsize}")
+    if isinstance(storage, IntegerType) and storage.width > 64:
+        return np.dtype(f"V{-(-storage.width // 64) * 8}")
     if isinstance(storage, IntegerType):
         return _INTEGER_DTYPES[storage.width, storage.sign == "u"]
     return np.dtype(np.int64)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tosaref.ir import FLOAT_DTYPES, Array, is_float
+from tosaref.ir.parts import has_parts, in_parts, integers
 from tosaref.report.verdicts import table
 
 _ROWS = 8
@@ -15,6 +16,8 @@ _MOST_INPUTS = 4
 
 def unequal(expected: Array, actual: Array) -> Array:
     """Where two arrays of one shape differ. All NaNs are alike, and so are the two zeros, as in every accuracy rule."""
+    if has_parts(expected.dtype) and expected.dtype == actual.dtype:
+        return np.asarray(unequal(in_parts(expected), in_parts(actual)).any(-1))
     if not is_float(expected) and not is_float(actual):
         return np.asarray(expected != actual)
     with np.errstate(invalid="ignore"):
@@ -23,6 +26,8 @@ def unequal(expected: Array, actual: Array) -> Array:
 
 
 def element_text(value: Array) -> str:
+    if isinstance(value, np.void):
+        return str(integers(value))
     if isinstance(value, np.floating):
         # Where `str` changes to an exponent depends on NumPy's version.
         return repr(float(np.format_float_scientific(value)))

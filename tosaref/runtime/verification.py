@@ -6,10 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from tosaref.ir import (
     Block,
+    Controls,
     Error,
     IllegalError,
     MemRefType,
+    Moves,
     Operation,
+    OpSpec,
+    Reduces,
     Region,
     Role,
     Type,
@@ -19,6 +23,7 @@ from tosaref.ir import (
     element_of,
     has_values,
 )
+from tosaref.ir.parts import part_type
 from tosaref.runtime.dominance import dominator_tree
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
@@ -103,6 +108,8 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
                 if value.owner and value.owner is not op:
                     return False  # Its definition has been reported.
                 raise UnsupportedError(f"tosaref has no values of type {value.type}")
+            if part_type(value.type) and not _takes_any_elements(op, spec):
+                raise UnsupportedError(f"tosaref cannot run this operation on {element_of(value.type)}")
         if op.successors and spec.role is not Role.BRANCH:
             raise IllegalError("cannot have successors")
         if spec.role is Role.YIELD and op.results:
@@ -116,6 +123,12 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
         errors.append(error.at(op))
         return False
     return sound
+
+
+def _takes_any_elements(op: Operation, spec: OpSpec) -> bool:
+    """Such is also an operation that leaves all arithmetic to others."""
+    leaves = isinstance(spec.effect, Moves | Controls) or (isinstance(spec.effect, Reduces) and bool(op.regions))
+    return spec.any_elements or (leaves and op.dialect != "tosa")
 
 
 def _holds_vectors(type_: Type) -> bool:

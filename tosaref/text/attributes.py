@@ -34,6 +34,7 @@ from tosaref.ir import (
     has_values,
     static_shape,
 )
+from tosaref.ir.parts import part_type
 from tosaref.text import constants, weights
 from tosaref.text.affine import affine_map, affine_set
 from tosaref.text.scanner import STRING, SUFFIX, token
@@ -266,7 +267,7 @@ class AttributeReader(TypeReader):
         self.pos = start
         first, last = self._up_to_closing_angle()
         type_, shape = self._constant_type()
-        is_long = last - first > _LONG_LIST and has_values(type_)
+        is_long = last - first > _LONG_LIST and has_values(type_) and not part_type(type_)
         if is_long and (array := weights.long_list(text, first, last, type_, shape)) is not None:
             return Dense.of(array, type_)
         body = _COMMENT.sub("", text[first:last])

@@ -10,9 +10,10 @@ import numpy as np
 
 from tosaref.ir import Array, FloatType, IntegerType, Type, dtype_of, storage_of
 from tosaref.ir.float_formats import from_bits, nearest
-from tosaref.ir.types import bit_width
+from tosaref.ir.parts import integers, is_wide, part_type, wide_integers
+from tosaref.ir.types import ComplexType, bit_width
 
-_PIECE = re.compile(r"[\[\],]|[^\[\],\s]+")
+_PIECE = re.compile(r"\([^()]*\)|[\[\],]|[^\[\],\s]+")
 _COMMENT = re.compile(r"//[^\n]*")
 _TRUTH = {"true": "1", "false": "0"}
 _HEX_CHUNK = 1 << 22
@@ -43,7 +44,14 @@ def number(text: str, type_: Type) -> int | float:
 
 def from_literals(texts: Sequence[str], type_: Type) -> Array:
     """A flat array of these literals."""
+    if isinstance(storage := storage_of(type_), ComplexType):
+        pairs = [text.strip("()").split(",") for text in texts]
+        if any(len(pair) != 2 for pair in pairs):
+            raise ValueError(f"a value of {storage} is written (real, imaginary)")
+        return from_literals([part.strip() for pair in pairs for part in pair], storage.part).view(dtype_of(storage))
     values = [number(text, type_) for text in texts]
+    if part_type(type_):
+        return wide_integers(values, bit_width(type_), dtype_of(type_))
     if isinstance(storage_of(type_), FloatType):
         with np.errstate(all="ignore"):
             return nearest(np.array(values, np.float64), dtype_of(type_))
@@ -105,6 +113,8 @@ def from_hex(text: str, start: int, end: int, type_: Type, shape: Sequence[int])
     if dtype.kind == "b":
         packed = raw.size != count and raw.size == -(-count // 8)
         flat = (np.unpackbits(raw, count=count, bitorder="little") if packed else raw).astype(bool)
+    elif is_wide(dtype):
+        flat = wide_integers(integers(raw.view(f"V{size}")), bit_width(type_), dtype)
     elif isinstance(storage, IntegerType) and storage.width != 8 * dtype.itemsize:
         flat = extended(np.pad(raw.reshape(-1, size), ((0, 0), (0, 8 - size))).view("<u8"), type_)
     elif bit_width(type_) < 8:

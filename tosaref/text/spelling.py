@@ -23,6 +23,7 @@ from tosaref.ir import (
     dtype_of,
     storage_of,
 )
+from tosaref.ir.parts import bit_patterns, integers, is_wide, part_type
 from tosaref.text.constants import element_bytes
 from tosaref.text.scanner import WORD
 
@@ -91,16 +92,18 @@ def _elements_text(dense: Dense) -> str:
     if not array.size:
         return ""
     first = array[(0,) * array.ndim]
-    bits = f"u{array.itemsize}"
-    if not any(array.strides) or (array.view(bits) == np.asarray(first).view(bits)).all():
+    if not any(array.strides) or (bit_patterns(array) == bit_patterns(np.asarray(first))).all():
         array = np.asarray(first)
     elif array.size > _LONGEST_LIST and array.dtype.kind != "b":
         raw = np.ascontiguousarray(array).view(np.uint8).reshape(-1, array.itemsize)
         return f'"0x{raw[:, : element_bytes(element)].tobytes().hex().upper()}"'
 
     def nested(item: Any) -> str:
+        if isinstance(item, complex):
+            return f"({','.join(literal_text(part, part_type(element)) for part in (item.real, item.imag))})"
         return f"[{', '.join(map(nested, item))}]" if isinstance(item, list) else literal_text(item, element)
 
+    array = integers(array) if is_wide(array.dtype) else array
     return nested((_shortest(array) if isinstance(element, FloatType) else array).tolist())
 
 

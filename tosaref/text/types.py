@@ -27,6 +27,7 @@ from tosaref.ir import (
     has_values,
 )
 from tosaref.ir.attributes import LONGEST_LIST
+from tosaref.ir.types import ComplexType
 from tosaref.text.scanner import SPACE, SUFFIX, Scanner, token
 
 _PLAIN = r"(?:tensor|memref|vector|!tosa\.shape)<[^<>\n]*+>|(?:[a-z]{1,2}[0-9]++|index)(?![A-Za-z0-9_$.])"
@@ -104,7 +105,9 @@ class TypeReader(Scanner, ABC):
         if (integer := _INTEGER_TYPE.fullmatch(name)) and not integer[2]:
             return IntegerType(int(integer[3]), integer[1] or "")
         if name in ("complex", "tuple"):
-            return OpaqueType(f"{name}<{self.bracketed()}>")
+            body = self.bracketed()
+            held = name == "complex" and body.strip() in ("f32", "f64")
+            return ComplexType(FloatType(body.strip())) if held else OpaqueType(f"{name}<{body}>")
         if not _OTHER_SCALAR.fullmatch(name):
             self.fail(f"expected a type, not '{name}'", start)
         return OpaqueType(name)

@@ -1,4 +1,4 @@
-"""Integers of any width up to 64, read as signed or unsigned and wrapped back into their type."""
+"""Integers of any width, read as signed or unsigned and wrapped back into their type."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosaref.ir import Array, IntegerType, Type, dtype_of, storage_of
+from tosaref.ir.parts import integers, wide_integers
 
 Conversion: TypeAlias = Callable[[Array], Array]
 
@@ -40,9 +41,16 @@ class Bits:
 @cache
 def _bits(type_: IntegerType) -> Bits:
     width, held = type_.width, dtype_of(type_)
+    if width > 64:
+        return Bits(
+            width,
+            integers,
+            lambda x: np.asarray(integers(x) % (1 << width), object),
+            lambda x: wide_integers(x, width, held)[()],
+        )
     signed, unsigned = (_low_bits(width, np.dtype(f"{kind}{held.itemsize}")) for kind in "iu")
     if width == 1:
-        return Bits(1, signed, unsigned, lambda x: (x & 1) != 0)
+        return Bits(1, signed, unsigned, lambda x: np.not_equal(x & 1, 0))
     if type_.sign == "u":
         return Bits(width, signed, unchanged, unsigned)
     return Bits(width, unchanged, unsigned, signed)
@@ -54,6 +62,8 @@ def _low_bits(width: int, dtype: np.dtype[Any]) -> Conversion:
     def cast(x: Array) -> Array:
         if type(x) is scalar:
             return x
+        if type(x) is int or x.dtype.kind == "O":
+            return np.asarray(np.asarray(x, object) % 2**64, np.uint64).astype(dtype)[()]
         if type(x) is not np.ndarray:
             return scalar(x)
         return x.view(dtype) if x.itemsize == dtype.itemsize else x.astype(dtype)

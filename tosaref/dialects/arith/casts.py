@@ -65,6 +65,8 @@ def _conversion(source: Kind, target: Kind, relation: Relation | None = None, me
             raise UnsupportedError("tosaref cannot convert the elements of a memref")
         verify_signature(op, machine)
         before, after = _types(op)
+        if FLOAT in (source, target) and max(bit_width(before), bit_width(after)) > 64:
+            raise UnsupportedError("tosaref cannot convert between floats and integers of over 64 bits")
         if relation and not relation.holds(element_of(before), element_of(after)):
             raise IllegalError(f"cannot convert {before} to {after}: {relation.rule}")
 

@@ -47,7 +47,7 @@ def scalar(value: int | float, type_: Type) -> Array:
     expect(INTEGER.holds(type_), f"a scalar constant must be a float, an index or a signless integer, not {type_}")
     bits = Bits.of(type_)
     expect(isinstance(value, int) and -(2 ** (bits.width - 1)) <= value < 2**bits.width, f"{value} is no {type_}")
-    return bits.wrap(np.uint64(value % 2**64))
+    return bits.wrap(int(value))
 
 
 def verify_constant(op: Operation, machine: Machine) -> None:

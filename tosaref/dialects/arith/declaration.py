@@ -30,6 +30,7 @@ def declare(
         syntax=syntax,
         history=history,
         lanewise=True,
+        any_elements=dialect is DIALECT,
     )(prepare)
 
 

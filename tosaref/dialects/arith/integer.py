@@ -37,9 +37,22 @@ class Binary(NamedTuple):
 
     def wrapping(self, bits: Bits) -> Kernel:
         function, read, wrap = self.function, bits.reader(self.signed), bits.wrap
+        if bits.width > 64:
+            each = np.frompyfunc(lambda a, b: _in_python(function, a, b, bits.width), 2, 1)
+            return lambda a, b: wrap(each(read(a), read(b)))
         if read is unchanged and bits.width in (8, 16, 32, 64):
             return function
         return lambda a, b: wrap(function(read(a), read(b)))
+
+
+def _in_python(function: Kernel, a: int, b: int, width: int) -> Any:
+    """Where Python would raise or fill the memory, the result is poison, and any number will do."""
+    if function in (operator.lshift, operator.rshift) and not 0 <= b < width:
+        return 0
+    try:
+        return a - b * _divide_toward_zero(a, b) if function is np.fmod else function(a, b)
+    except ZeroDivisionError:
+        return 0
 
 
 def _greater(a: Array, b: Array) -> Array:
@@ -92,7 +105,11 @@ def overflow_flags(op: Operation) -> Iterator[tuple[str, bool]]:
 
 
 def _bitwise(function: Kernel) -> Prepare:
-    return lambda op, machine: elementwise(op, machine, function)
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        bits = _bits(op)
+        return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits) if bits.width > 64 else function)
+
+    return prepare
 
 
 def _extreme(function: Kernel, signed: bool) -> Prepare:
@@ -109,7 +126,10 @@ def _wrapping(function: Kernel) -> Prepare:
 
 
 def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:
-    read, half = bits.reader(signed), 2.0 ** (bits.width - 1)
+    read = bits.reader(signed)
+    if bits.width > 64:
+        return lambda result, a, b: np.not_equal(function(read(a), read(b)), read(result))
+    half = 2.0 ** (bits.width - 1)
 
     def test(result: Array, a: Array, b: Array) -> Any:
         if type(result) is not np.ndarray:
@@ -144,7 +164,7 @@ def _division(name: str, binary: Binary, attributes: type[Attributes], *history:
     def prepare(op: Operation, machine: Machine) -> Kernel:
         bits = _bits(op)
         signed, least = bits.signed, -(2 ** (bits.width - 1))
-        faults = [Condition("division by zero", lambda a, b: b == 0)]
+        faults = [Condition("division by zero", lambda a, b: signed(b) == 0)]
         if binary.signed and not total:
             faults.append(Condition("signed division overflow", lambda a, b: (signed(b) == -1) & (signed(a) == least)))
         poisons = []
@@ -179,6 +199,8 @@ def _full_product(signed: bool) -> Prepare:
 
 
 def _high_half(bits: Bits, signed: bool) -> Kernel:
+    if bits.width > 64:
+        return Binary(lambda a, b: a * b >> bits.width, signed).wrapping(bits)
     read, wide = bits.reader(signed), np.int64 if signed else np.uint64
 
     def high_half(a: Array, b: Array) -> Array:

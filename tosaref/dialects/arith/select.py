@@ -59,7 +59,7 @@ def _by_element(condition: Any, a: Any, b: Any) -> Any:
 
 
 def _chosen(condition: Array, a: Array, b: Array) -> Array:
-    if max(condition.size, np.size(a)) < MANY_LANES:
+    if max(condition.size, np.size(a)) < MANY_LANES or a.itemsize > 8:
         return np.where(condition, a, b)
     a, b = np.asarray(a), np.asarray(b)
     shape, taken = np.broadcast(condition, a, b).shape, np.count_nonzero(condition)

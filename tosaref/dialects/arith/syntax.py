@@ -162,22 +162,22 @@ def _splat(p: Parser, op: Operation) -> Types:
     return (p.type(),)
 
 
-def _syntax(form: Form) -> Syntax:
+def syntax_of(form: Form) -> Syntax:
     return Syntax(partial(_elementwise, form), partial(_print_elementwise, form))
 
 
 _SAME = Form(",", (1,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs[:1])
 _TEST = Form(",", (1,), lambda t, n: ([t[0]] * n, [_booleans(t[0])]), lambda ins, outs: ins[:1])
 
-SAME, CLAMP, TEST = _syntax(_SAME), _syntax(_SAME._replace(bounded=True)), _syntax(_TEST)
-CMPI = _syntax(_TEST._replace(predicates=INTEGER_PREDICATES))
-CMPF = _syntax(_TEST._replace(predicates=get_args(FloatPredicate)))
-TWICE = _syntax(Form(",", (1,), lambda t, n: ([t[0]] * n, [t[0]] * 2), lambda ins, outs: outs[:1]))
-CARRY = _syntax(Form(",", (2,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs))
-EACH = _syntax(Form(",", (2,), lambda t, n: (t, t[:1]), lambda ins, outs: ins))
-CAST = _syntax(Form("to", (2,), lambda t, n: (t[:1], t[1:]), lambda ins, outs: [*ins, *outs]))
-SCALED = _syntax(Form("to", (3,), lambda t, n: (t[:2], t[2:]), lambda ins, outs: [*ins, *outs]))
-SELECT = _syntax(
+SAME, CLAMP, TEST = syntax_of(_SAME), syntax_of(_SAME._replace(bounded=True)), syntax_of(_TEST)
+CMPI = syntax_of(_TEST._replace(predicates=INTEGER_PREDICATES))
+CMPF = syntax_of(_TEST._replace(predicates=get_args(FloatPredicate)))
+TWICE = syntax_of(Form(",", (1,), lambda t, n: ([t[0]] * n, [t[0]] * 2), lambda ins, outs: outs[:1]))
+CARRY = syntax_of(Form(",", (2,), lambda t, n: ([t[0]] * n, t), lambda ins, outs: outs))
+EACH = syntax_of(Form(",", (2,), lambda t, n: (t, t[:1]), lambda ins, outs: ins))
+CAST = syntax_of(Form("to", (2,), lambda t, n: (t[:1], t[1:]), lambda ins, outs: [*ins, *outs]))
+SCALED = syntax_of(Form("to", (3,), lambda t, n: (t[:2], t[2:]), lambda ins, outs: [*ins, *outs]))
+SELECT = syntax_of(
     Form(
         ",",
         (1, 2),

@@ -24,7 +24,7 @@ from tosaref.ir import (
     Value,
     element_of,
 )
-from tosaref.ir.types import bit_width
+from tosaref.ir.types import ComplexType, bit_width
 
 Formula: TypeAlias = int | Number | tuple[Any, ...]
 """An operand's position (-1 is the output), a constant, or a function's name and its arguments.
@@ -115,6 +115,8 @@ class _Builder:
         if function in ("cast", "cast_unsigned"):
             name = _conversion(type_, target, self.unsigned or function == "cast_unsigned", self.release)
             return self._emit(f"arith.{name}", operands, target) if name else operands[0]
+        if function in ("add", "sub", "mul", "div") and isinstance(type_, ComplexType):
+            return self._emit(f"complex.{function}", operands, type_)
         if function in _GREATER_OR_LESS and isinstance(type_, FloatType) and self.release <= 13:
             holds = self._emit("arith.cmpf", operands, I1, predicate=Number(_GREATER_OR_LESS[function]))
             return self._emit("arith.select", [holds, *operands], type_)

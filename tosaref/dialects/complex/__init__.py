@@ -1,0 +1,5 @@
+"""The complex dialect."""
+
+from tosaref.ir import Dialect
+
+DIALECT = Dialect("complex", __name__)
