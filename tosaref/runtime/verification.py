@@ -104,7 +104,7 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
                 if _holds_vectors(value.type):
                     if spec.vector_elements:
                         continue
-                    raise UnsupportedError(f"tosaref can only allocate, load and store {value.type}")
+                    raise UnsupportedError(f"tosaref can only allocate, copy, read and write {value.type}")
                 if value.owner and value.owner is not op:
                     return False  # Its definition has been reported.
                 raise UnsupportedError(f"tosaref has no values of type {value.type}")

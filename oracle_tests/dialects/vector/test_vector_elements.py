@@ -36,3 +36,8 @@ def test_a_cast_from_rank_0_gives_the_one_lane():
     body = "%z = arith.constant dense<7> : vector<i32>\n"
     body += "%r = builtin.unrealized_conversion_cast %z : vector<i32> to vector<1xi32>"
     assert result("vector<1xi32>", body) == [7]
+
+
+def test_a_copy_moves_every_element():
+    body = f"%n = memref.alloc() : {ROWS}\nmemref.copy %m, %n : {ROWS} to {ROWS}\n%r = memref.load %n[%c1] : {ROWS}"
+    assert result("vector<2xi32>", body) == [3, 4]

@@ -184,7 +184,7 @@ def expect_same_shape(source: Any, target: Any) -> None:
         raise error.about(unequal(source.shape, target.shape))
 
 
-@DIALECT.operation("memref.copy", effect=MOVES, verify=_verify_copy, syntax=syntax.COPY)
+@DIALECT.operation("memref.copy", effect=MOVES, verify=_verify_copy, syntax=syntax.COPY, vector_elements=True)
 def _copy(op: Operation, machine: Machine) -> Kernel:
     def run(source: MemRef, target: MemRef) -> None:
         expect_same_shape(source, target)
