@@ -65,6 +65,7 @@ class Search:
     shrink: bool = True
     scale: float = 1
     """Multiplies the default budget."""
+    shrinking_work: float = _SHRINKING_WORK
     progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
 
@@ -139,10 +140,8 @@ class _Searcher:
             judgement = self._judgement(inputs, steered)
             if judgement and is_wrong(judgement.findings):
                 outcome.unshrunk, self.coverage.meetings = inputs, None
-                if options.shrink and self.effort.latest * _FEWEST_SHRINKS < _SHRINKING_WORK:
-                    inputs, judgement = _simplest(
-                        self.function, self.judge, inputs, judgement, self.effort, options.stated
-                    )
+                if options.shrink and self.effort.latest * _FEWEST_SHRINKS < options.shrinking_work:
+                    inputs, judgement = _simplest(self.function, self.judge, inputs, judgement, self.effort, options)
                 outcome.findings, outcome.inputs = outcome.noting(judgement), inputs
                 return outcome
             self._count(inputs, judgement)
@@ -248,12 +247,12 @@ def _remember(refusals: list[Error], error: Error) -> None:
 
 
 def _simplest(
-    function: Function, judge: Judge, inputs: list[Array], judgement: Judgement, effort: Effort, stated: Preconditions
+    function: Function, judge: Judge, inputs: list[Array], judgement: Judgement, effort: Effort, options: Search
 ) -> tuple[list[Array], Judgement]:
     """Simpler inputs that show the same kind of fault in the same place, and their judgement."""
     fault = next((each.kind, each.location) for each in judgement.findings if is_wrong([each]))
     effort.finished()
-    end = effort.spent + _SHRINKING_WORK
+    end = effort.spent + options.shrinking_work
 
     def fails(candidate: list[Array]) -> bool:
         nonlocal judgement
@@ -269,7 +268,7 @@ def _simplest(
         return same
 
     found = judgement
-    simplest = shrunk(function, inputs, fails, _SHRINKING_TRIES, stated)
+    simplest = shrunk(function, inputs, fails, _SHRINKING_TRIES, options.stated)
     if judgement is not found:
         judgement.findings = [as_found(finding, found.findings) for finding in judgement.findings]
     return simplest, judgement

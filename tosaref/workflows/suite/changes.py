@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from tosaref.compare.compilation import prepared
+from tosaref.compare.dead_values import dead_values, with_dead_values
 from tosaref.ir import Error, ToolError, UnsupportedError, UsageError
 from tosaref.report import STATUS, WRONG
 from tosaref.workflows.suite.entries import Entry
@@ -66,7 +66,7 @@ def _changes(tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
     texts = [part.text for part in parts]
     outputs = tool.outputs(texts)
     sides = list(zip(tool.sources(texts), outputs))
-    richer = {n: text for n, pair in enumerate(sides) if (text := _with_results(*pair, tool, judge))}
+    richer = {n: text for n, pair in enumerate(sides) if (text := _with_results(*pair, judge))}
     for (n, text), output in zip(richer.items(), tool.outputs(list(richer.values()))):
         if isinstance(output, str):
             sides[n] = text, output
@@ -84,16 +84,16 @@ def _changes(tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
             yield from part.entries().values() if before == after else (replace(e, changed=True) for e in unread)
 
 
-def _with_results(before: str | Failure, after: str | Failure, tool: Tool, judge: Judge) -> str | None:
+def _with_results(before: str | Failure, after: str | Failure, judge: Judge) -> str | None:
     """The source with its dead values as results, if it has any and the run changes it."""
     if not isinstance(before, str) or not isinstance(after, str) or before == after:
         return None
     try:
-        program = judge.source(before).program
-        richer = prepared(program, tool.compiler)
+        source = judge.source(before)
+        richer = any(dead_values(source.module)) and with_dead_values(source.program.source, judge.settings)
     except Error:
         return None
-    return None if richer is program else richer.source.text
+    return richer.text if richer else None
 
 
 def _compared(entry: Entry, key: Key, before: str, after: str, part: _Part, judge: Judge) -> Entry | Change:

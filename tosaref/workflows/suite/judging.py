@@ -70,7 +70,13 @@ class Judge:
             raise InconclusiveError("the output has no function of this name")
         if (key[0], key[1] + 1) in source.functions.keys() ^ output.functions.keys():
             raise InconclusiveError("the output has another number of functions of this name")
-        return compare(source.alone(key), output.alone(key), self.trial)
+        return compare(source.alone(key, self._written(change.run)), output.alone(key), self.trial)
+
+    def _written(self, run: Run) -> Payload | None:
+        try:
+            return payload_of(run.file, "\n" * (run.first_line - 1) + run.text, self.settings, self.compiler.release)
+        except Error:
+            return None
 
     def _in_public(self, change: Change) -> Change:
         """A pass may fit a private function to the calls that it has. A public one must be right for all."""

@@ -13,6 +13,7 @@ from tosaref.ir import Block, Operation, Source
 from tosaref.runtime import Settings, Symbols
 from tosaref.text import text_of
 from tosaref.text.scanner import STRING
+from tosaref.workflows.suite.places import place_like
 
 Key: TypeAlias = tuple[str, int]
 """A function's name, and how many in the part have had that name before it."""
@@ -43,10 +44,12 @@ class Payload:
         self._texts |= {op: _renumbered(text_of(op)) for op in reach if op not in self._texts}
         return sorted(self._texts[op] for op in reach)
 
-    def alone(self, key: Key) -> Program:
-        """A program of this function and what it refers to."""
-        home, whole = self._homes[key], self.program
-        body = [[Block([], self.reach(key))]]
+    def alone(self, key: Key, written: Payload | None = None) -> Program:
+        """A program of this function and what it refers to. Its reports speak of the function as it is `written`."""
+        home, whole, (function, *others) = self._homes[key], self.program, self.reach(key)
+        if written and key in written.functions:
+            place_like(function := function.clone(), written.functions[key])
+        body = [[Block([], [function, *others])]]
         is_module = home.name == self.module.name
         module = replace(home, regions=body) if is_module else Operation("builtin.module", regions=body)
         return Program(whole.source, whole.settings, key[0], whole.stated_release, [module])

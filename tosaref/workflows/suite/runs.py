@@ -42,7 +42,7 @@ class Run:
 
     @property
     def passes(self) -> str:
-        return " | ".join(shlex.join(stage) for stage in self.stages)
+        return " | ".join(shlex.join(stage) for stage in self.stages if stage)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The script in a lit test: its `RUN:` lines, with their continuations and substitutions, as lit's TestRunner reads it."""
+"""The `RUN:` lines of a test, with their continuations and substitutions, as lit reads them."""
 
 from __future__ import annotations
 

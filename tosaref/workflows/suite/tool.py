@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit
-from tosaref.ir import Error, InconclusiveError, Source
+from tosaref.ir import Error, InconclusiveError, Source, ToolError
 from tosaref.workflows.suite.runs import MARKER, Run
 from tosaref.workflows.suite.scripts import TEMPORARY
 
 _OUTPUT = "output.mlir"
+_IN_ORDER = ["--mlir-disable-threading"]
 _BETWEEN = re.compile(f"^{MARKER}\n", re.MULTILINE)
 
 
@@ -50,7 +51,7 @@ class Tool:
             if failure.hang:
                 return failure.hang
             self.compiler.compile(Source("<part>", failure.text), [], failure.flags)
-        except (CompilerError, InconclusiveError) as error:
+        except (CompilerError, InconclusiveError, ToolError) as error:
             return error
         return InconclusiveError(f"{self.compiler.name} prints no IR")
 
@@ -60,12 +61,16 @@ class Tool:
         hang, splitting = None, ["--split-input-file"] * (len(texts) > 1)
         try:
             done = self._call([*flags, *splitting], f"\n{MARKER}\n".join(texts))
-            self.compiler.expect_accepted(done)
+            if not done.out:
+                self.compiler.expect_accepted(done)
             outputs = _BETWEEN.split(done.out)
             if not done.crashed and len(outputs) == len(texts):
                 return [output if output.strip() else Failure(text, flags) for text, output in zip(texts, outputs)]
         except InconclusiveError as error:
             hang = error
+        except ToolError:
+            # Unless the tool refuses the flags whatever it is given, the complaint is about one part.
+            self.compiler.expect_accepted(self._call(flags, ""))
         if len(texts) == 1:
             return [Failure(texts[0], flags, hang)]
         # Halving would wait for a hang again at each step.
@@ -77,7 +82,7 @@ class Tool:
         and only a handle that is already open can read the other parts."""
         assert self.compiler.folder
         with (self.compiler.folder / _OUTPUT).open("w+", encoding="utf-8", errors="replace") as output:
-            done = self.compiler.call([*flags, "-o", _OUTPUT], text)
+            done = self.compiler.call([*flags, *_IN_ORDER * (_IN_ORDER[0] not in flags), "-o", _OUTPUT], text)
             return replace(done, out=output.read())
 
 
