@@ -94,3 +94,24 @@ def test_any_right_bound_may_be_reified(kind, bound, expected):
     reified = f'%r = "test.reify_bound"(%x) {{type = "{kind}"}} : (index) -> index'
     before = function("", "index", f"{source}\n{reified}\nreturn %r : index")
     assert verdict(before, function("", "index", f"%r = arith.constant {bound} : index\nreturn %r : index")) == expected
+
+
+@pytest.mark.parametrize(("bound", "expected"), [(-5, "ok"), (1, "mismatch")])
+def test_a_bound_that_is_passed_to_a_sink_is_judged_too(bound, expected):
+    use = '"test.some_use"(%r) : (index) -> ()\nreturn'
+    reified = '%x = arith.constant 0 : index\n%r = "test.reify_bound"(%x) {type = "LB"} : (index) -> index'
+    programs = (function("", "", f"{start}\n{use}") for start in (reified, f"%r = arith.constant {bound} : index"))
+    assert verdict(*programs) == expected
+
+
+def test_an_index_may_be_as_narrow_as_the_halves_of_a_split_integer():
+    before = function("%x: i64", "index", "%r = arith.index_cast %x : i64 to index\nreturn %r : index")
+    low = "%l = vector.extract %x[0] : i32 from vector<2xi32>\n%r = arith.index_cast %l : i32 to index"
+    after = function("%x: vector<2xi32>", "index", f"{low}\nreturn %r : index")
+    assert verdict(before, after, any_signature=True) in ("ok", "inconclusive")
+
+
+def test_a_bound_need_not_hold_where_an_index_overflows():
+    start = "%c = arith.constant 1 : index\n%y = arith.addi %x, %c : index"
+    before = f'{start}\n%r = "test.reify_bound"(%y) {{type = "LB"}} : (index) -> index\nreturn %r : index'
+    assert verdict(function("%x: index", "index", before), identity("index")) == "ok"

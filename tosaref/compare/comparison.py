@@ -127,7 +127,9 @@ def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
     )
 
 
-def _with_compiler(before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial) -> Comparison:
+def _with_compiler(
+    before: Program, compiler: Compiler, passes: Sequence[Pass], trial: Trial, as_written: bool = False
+) -> Comparison:
     before = before if before.stated_release else before.variant(release=compiler.release)
     chosen = [function for _, function in _chosen(before, trial)]
     if before.faults:
@@ -135,10 +137,14 @@ def _with_compiler(before: Program, compiler: Compiler, passes: Sequence[Pass], 
     if all(function.errors for function in chosen):
         return Comparison(Report.of([Finding.of(e) for f in chosen for e in f.errors[:MOST_ERRORS]]), before)
     given = None if trial.inputs is None else given_inputs(fitted(before, chosen[0], trial.inputs), trial.inputs)
+    written = before
     try:
-        before = prepared(before, compiler)
+        before = before if as_written else prepared(before, compiler)
         after = compiled(before, compiler, passes)
     except CompilerError as error:
+        if error.verdict == "declined" and before is not written and all(f.output_types for f in chosen):
+            # The passes may count on dead operations being erased, and there is still something to compare.
+            return _with_compiler(written, compiler, passes, trial, as_written=True)
         if len(before.parts) > 1:
             return _part_by_part(before, compiler, passes, trial)
         # A compiler owes nothing to an illegal program, and the function that it failed on is not known.

@@ -12,7 +12,7 @@ import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure
 from tosaref.compare.later_calls import Calls
-from tosaref.compare.outputs import Output
+from tosaref.compare.outputs import Output, tightened
 from tosaref.ir import Array, Cause, Error, Finding, InconclusiveError, Type, is_float, widened
 from tosaref.ir.parts import in_parts
 from tosaref.report.differences import element_text
@@ -152,6 +152,8 @@ class Sequences:
                     actual = _as_dtype(actual, expected, name)
             except Error as error:
                 raise error.at(new.op) from None
+            if position < len(old.op.operands):
+                actual = tightened(actual, expected, old.op.operands[position].owner)
             yield Shown(number, position, Output(name, old.types[position], expected, actual, old.op, new.op))
 
 

@@ -109,6 +109,16 @@ def producer(function: Function, position: int) -> Operation:
     return value.owner or next((op for op in reversed(list(function.op.walk())) if value in op.operands), function.op)
 
 
+def slack_of(op: Operation | None) -> int:
+    return op.spec.slack(op) if op and op.spec and op.spec.slack else 0
+
+
+def tightened(actual: Array, expected: Array, source: Operation | None) -> Array:
+    """`actual`, or `expected` if `source` gives a bound and `actual` is a looser one, which is right too."""
+    slack = slack_of(source)
+    return expected if slack and not actual.shape and slack * (int(actual) - int(expected)) > 0 else actual
+
+
 def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria: Criteria) -> Judgement | None:
     """The judgement where no accuracy rule is needed: for wrong shapes, equal outputs, or a tolerance."""
     misshapen = [

@@ -27,10 +27,11 @@ from tosaref.compare.outputs import (
     excess,
     named_inputs,
     producer,
+    tightened,
     without_rules,
 )
 from tosaref.compare.signatures import Correspondence
-from tosaref.compare.surroundings import Surroundings, slack_of
+from tosaref.compare.surroundings import Surroundings
 from tosaref.files import Function
 from tosaref.ir import (
     Array,
@@ -133,7 +134,7 @@ class Pair:
                 continue
             judgement.notes += self.surroundings.notes
             if any(STATUS[finding.kind] == WRONG for finding in judgement.findings):
-                doubt = self.surroundings.doubt(self._is_exact)
+                doubt = self.surroundings.doubt(inputs, self._is_exact) or self.correspondence.doubt()
                 return Judgement([Finding.of(doubt)]) if doubt else judgement
             judgements.append(judgement)
         if not judgements:
@@ -228,8 +229,7 @@ class Pair:
             else:
                 actual = after.defined(values, position, machine)
             actual = correspondence.as_source_output(actual, n)
-            if (slack := slack_of(self.producers[n][0])) and slack * (int(actual) - int(wanted)) > 0:
-                actual = wanted
+            actual = tightened(actual, wanted, self.producers[n][0])
             outputs.append(Output(before.output_names[n], before.output_types[n], wanted, actual, *self.producers[n]))
         return outputs, [recorder.of(values[position]) if recorder else None for position in correspondence.positions]
 

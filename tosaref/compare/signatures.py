@@ -15,6 +15,7 @@ from tosaref.compare.recodings import Recoding
 from tosaref.files import Function
 from tosaref.files.arrays import converted
 from tosaref.ir import (
+    INDEX,
     AffineMap,
     Array,
     Cause,
@@ -84,6 +85,16 @@ class Correspondence:
     def is_direct(self) -> bool:
         """Whether the outputs at `positions` can be compared as they are, after any call."""
         return len(self._choices) == 1 and not self.recodings
+
+    def doubt(self) -> Error | None:
+        """Why a difference may be no fault. Integers are split for a target whose index is no wider than a half."""
+        halves = [each.half for each in (*self._inputs, *self.recodings.values()) if each and each.half]
+        for op in self.before.reach.walk() if halves else ():
+            types = [element_of(value.type) for value in (*op.operands, *op.results)]
+            wide = any(isinstance(type_, IntegerType) and type_.width > halves[0] for type_ in types)
+            if wide and INDEX in types and len(op.operands) == len(op.results) == 1:
+                return InconclusiveError(f"the outputs differ, but an index may now have {halves[0]} bits").at(op)
+        return None
 
     def _recoding(self, name: str, was: Type, now: Type) -> Recoding | None:
         """None if the two types hold a value alike."""

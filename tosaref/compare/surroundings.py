@@ -6,15 +6,27 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tosaref.compare.outputs import slack_of
 from tosaref.dialects.func.outside import is_pure, outside_calls
 from tosaref.dialects.memref.storage import external_globals
 from tosaref.files import Function
-from tosaref.ir import Array, Error, InconclusiveError, MemRefType, Operation, UnsupportedError, element_of, shape_of
+from tosaref.ir import (
+    INDEX,
+    Array,
+    Error,
+    InconclusiveError,
+    MemRefType,
+    Operation,
+    UnsupportedError,
+    element_of,
+    shape_of,
+)
 from tosaref.ir.sinks import SINK, is_placeholder
 from tosaref.runtime.world import World, digest
 
 _WORLDS_FOR_FEW_INPUTS = 24
 """Where there are hardly any input sets, the answers must vary within each."""
+_HUGE_INDEX = 2**31
 
 
 class Surroundings:
@@ -57,7 +69,7 @@ class Surroundings:
         contents = [f"made up small values for {name}, whose contents are not in the file" for name in self._externals]
         return [made_up, *contents] if self._given else contents
 
-    def doubt(self, exact: bool) -> Error | None:
+    def doubt(self, inputs: Sequence[Array], exact: bool) -> Error | None:
         """Why a difference may be no fault."""
         for label, op in self.old.items():
             if op.name == SINK and label not in self.new and (op.results or not is_placeholder(label)):
@@ -68,15 +80,19 @@ class Surroundings:
         for name in external_globals(self.after.reach, self.after.machine.symbols):
             if name not in self._externals:
                 return UnsupportedError(f"the contents of {name} are not in the file")
+        return self._doubt_of_bounds(inputs)
+
+    def _doubt_of_bounds(self, inputs: Sequence[Array]) -> Error | None:
+        first = next((op for op in self.before.reach.walk() if op.spec and op.spec.slack), None)
+        indices = (x for x, type_ in zip(inputs, self.before.signature.inputs) if type_ == INDEX)
+        if first and any(abs(int(x)) >= _HUGE_INDEX for x in indices):
+            return InconclusiveError("the programs differ, but bounds assume that no index overflows").at(first)
         last = self.before.op.regions[0][-1].operations[-1]
-        for bound in (x.owner for user in self.before.reach.walk() if user is not last for x in user.operands):
+        users = (op for op in self.before.reach.walk() if op is not last and op.name != SINK)
+        for bound in (x.owner for user in users for x in user.operands):
             if bound and slack_of(bound):
                 return InconclusiveError("the programs differ, but a looser bound would be right too").at(bound)
         return None
-
-
-def slack_of(op: Operation) -> int:
-    return op.spec.slack(op) if op.spec and op.spec.slack else 0
 
 
 def _same_call(old: Operation, new: Operation) -> bool:
