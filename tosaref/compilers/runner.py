@@ -67,6 +67,8 @@ class Callee:
         symbol = next((each for each in (f"@{name}", f'@"{name}"') if each in members), None)
         if symbol is None or _is_declaration(members[symbol]):
             raise InconclusiveError(f"the module in the LLVM dialect has no @{name} at its top to compare with")
+        if len(re.findall(rf"func (?:\w+ )?{re.escape(symbol)}\(", module)) > 1:
+            raise InconclusiveError(f"several modules in the LLVM dialect have {symbol}")
         if "llvm.mlir.global_ctors" in module:
             raise UnsupportedError("tosaref does not run a module with global constructors")
         reached, pending = {}, [symbol]
