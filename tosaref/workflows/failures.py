@@ -18,6 +18,8 @@ def case_of(comparison: Comparison, pipeline: str | None, trial: Trial) -> Case:
     entry = comparison.function.name if comparison.function and len(before.public) > 1 else before.entry
     flags = ["--allow-unpredictable"] * before.settings.allow_unpredictable + trial.flags
     flags += [f"--vscale={before.settings.vscale}"] if before.settings.vscale else []
+    # For the reader alone: replaying never starts a tool that a case names.
+    flags += [f"--runner={trial.runner.name}"] if trial.runner else []
     return Case(KINDS.get(report.verdict, report.verdict), release, pipeline, report.findings[0].message, entry, flags)
 
 

@@ -70,7 +70,7 @@ class Judge:
             raise InconclusiveError("the output has no function of this name")
         if (key[0], key[1] + 1) in source.functions.keys() ^ output.functions.keys():
             raise InconclusiveError("the output has another number of functions of this name")
-        return compare(source.alone(key, self._written(change.run)), output.alone(key), self.trial)
+        return compare(source.alone(key, self._written(change.run)), output.alone(key), self.trial.after(self.compiler))
 
     def _written(self, run: Run) -> Payload | None:
         try:
