@@ -8,6 +8,7 @@ from tosaref.ir import (
     Block,
     Controls,
     Error,
+    FloatType,
     IllegalError,
     MemRefType,
     Moves,
@@ -28,6 +29,7 @@ from tosaref.runtime.dominance import dominator_tree
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
 
+_TOSA_FLOATS = {"f16", "f32", "f64", "bf16", "f8E4M3FN", "f8E5M2"}
 OUT_OF_SCOPE = {"llvm": "tosaref does not evaluate the LLVM dialect; in a compiler's output, --runner executes it"}
 
 
@@ -108,7 +110,7 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
                 if value.owner and value.owner is not op:
                     return False  # Its definition has been reported.
                 raise UnsupportedError(f"tosaref has no values of type {value.type}")
-            if part_type(value.type) and not _takes_any_elements(op, spec):
+            if not _takes(op, spec, element_of(value.type)):
                 raise UnsupportedError(f"tosaref cannot run this operation on {element_of(value.type)}")
         if op.successors and spec.role is not Role.BRANCH:
             raise IllegalError("cannot have successors")
@@ -125,10 +127,13 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
     return sound
 
 
-def _takes_any_elements(op: Operation, spec: OpSpec) -> bool:
-    """Such is also an operation that leaves all arithmetic to others."""
-    leaves = isinstance(spec.effect, Moves | Controls) or (isinstance(spec.effect, Reduces) and bool(op.regions))
-    return spec.any_elements or (leaves and op.dialect != "tosa")
+def _takes(op: Operation, spec: OpSpec, element: Type) -> bool:
+    """Whether tosaref has the operation for such elements. One that leaves all arithmetic to others takes any."""
+    if op.dialect == "tosa":
+        return element.name in _TOSA_FLOATS if isinstance(element, FloatType) else not part_type(element)
+    if spec.any_elements or not part_type(element):
+        return True
+    return isinstance(spec.effect, Moves | Controls) or (isinstance(spec.effect, Reduces) and bool(op.regions))
 
 
 def _holds_vectors(type_: Type) -> bool:

@@ -37,6 +37,7 @@ def _verify(op: Operation, machine: Machine) -> None:
     syntax=SELECT,
     history=[Former("std.select", 14)],
     lanewise=True,
+    any_elements=True,
 )
 def select(op: Operation, machine: Machine) -> Kernel:
     if isinstance(op.results[0].type, MemRefType):
