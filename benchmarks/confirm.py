@@ -111,7 +111,7 @@ def undefined_evidence(after, inputs, rejected):
         try:
             outputs = lower_and_run(text, inputs, optimization=level, timeout=TIMEOUT)
         except NativeError as error:
-            if re.search(r"mlir-runner\S* exited -", str(error)):
+            if isinstance(error.__cause__, UnpredictableError):
                 return Evidence(CONFIRMED, f"runner{remark} crashes at -O{level}")
             raise
         if rejected(None, outputs):
