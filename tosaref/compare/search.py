@@ -64,7 +64,7 @@ class Search:
     stated: Preconditions = NONE
     shrink: bool = True
     scale: float = 1
-    """Multiplies the default budget."""
+    """Multiplies the default budget of work."""
     shrinking_work: float = _SHRINKING_WORK
     progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
@@ -198,7 +198,7 @@ class _Searcher:
         options, outcome = self.options, self.outcome
         if options.runs or options.seconds:
             return options.seconds is not None and time.monotonic() - self.started >= options.seconds
-        runs = 0 if self.stream.total else outcome.tried / (_DEFAULT_RUNS * options.scale)
+        runs = 0 if self.stream.total else outcome.tried / _DEFAULT_RUNS
         work = self.effort.spent / options.scale
         if outcome.compared < _FEWEST_RUNS or not outcome.convincing:
             return runs >= 1 or work >= (_PATIENT_WORK if outcome.convincing else _UNCONVINCED_WORK)
