@@ -20,7 +20,7 @@ from tosaref.workflows.suite.summary import report_of
 
 _SCALE = 0.1
 """A suite has thousands of functions, so each gets this share of the search that `diff` makes."""
-_LIMITS = Limits(tensor_bytes=2**27)
+_LIMITS = Limits(tensor_bytes=2**27, loop_steps=1_500_000)
 
 
 @click.command("suite")

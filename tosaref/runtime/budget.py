@@ -11,8 +11,9 @@ from tosaref.ir import Block, InconclusiveError, Operation, ShapedType, shape_of
 from tosaref.runtime.work import METER
 
 STEPS_BETWEEN_UPDATES = 500_000
-STEPS_OF_GRACE = 2_000_000
-"""A miscompiled bound often gives a vast loop, which soon goes out of bounds. That is evidence worth waiting for."""
+GRACE_SHARE = 25
+"""A miscompiled bound often gives a vast loop, which soon goes out of bounds. That is worth one part in so many
+of the budget."""
 STEPS_PER_TURN = 2
 """For going round a loop or branching, beside the operations themselves."""
 STEPS_PER_ARRAY_OPERATION = 6
@@ -100,7 +101,7 @@ class Budget:
     def foresee(self, ranges: Sequence[range], steps: int) -> None:
         """A loop calls this before it starts. One that cannot finish gets only a short time to show a fault."""
         if steps * prod(max(0, -((span.start - span.stop) // span.step)) for span in ranges) > self.limit:
-            self._end = min(self._end, self.spent + STEPS_OF_GRACE)
+            self._end = min(self._end, self.spent + self.limit // GRACE_SHARE)
             self._next_look = min(self._next_look, self._end)
 
     def _look(self) -> None:
