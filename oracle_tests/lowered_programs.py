@@ -207,6 +207,16 @@ def float_lines(rng, t):
     return operands, lines + [_cast(op, t, target) for op, target in (*casts, ("bitcast", f"i{width}"))]
 
 
+def scaling_lines(rng):
+    """The scales are powers of two: MLIR's expansion cuts the mantissa off any other."""
+    scales = (2.0 ** rng.integers(-20, 20, 200)).astype(np.float32)
+    operands = {"h": ("f16", random_values(rng, "f16", 200, 0.1)), "a": ("f32", random_values(rng, "f32", 200, 0.1))}
+    return operands | {"s": ("f32", scales)}, [
+        Line("arith.scaling_extf %h, %s : f16, f32 to f32", ("f32",)),
+        Line("arith.scaling_truncf %a, %s : f32, f32 to f16", ("f16",)),
+    ]
+
+
 def scalar_body(lines):
     """The operations, and their results with their types as a terminator lists them."""
     names = [[f"%r{n}_{k}" for k in range(len(line.types))] for n, line in enumerate(lines)]

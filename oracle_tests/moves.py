@@ -556,6 +556,43 @@ def globals_and_allocations(s):
 
 
 @family
+def atomic_updates(s):
+    shape, floats = s.shape(), s.element[0] == "f"
+    memrefs = [s.array("memref", shape) for _ in range(2)]
+    first, second = s.ops(f"memref.distinct_objects {listed(memrefs)} : {types(*memrefs)}", *(x.type for x in memrefs))
+    s.lines.append(f"memref.prefetch {first}[{s.point(shape)}], read, locality<3>, data : {first.type}")
+    kinds = "addf maximumf minimumf maxnumf minnumf" if floats else "addi andi ori xori maxs maxu mins minu"
+    for kind in ("assign", *kinds.split()):
+        s.show(
+            s.op(
+                f"memref.atomic_rmw {kind} {s.scalar()}, {first}[{s.point(shape)}] : ($, {first.type}) -> $", s.element
+            )
+        )
+    # LLVM compares and exchanges only integers.
+    if not floats:
+        update = f"""memref.generic_atomic_rmw {second}[{s.point(shape)}] : {second.type} {{
+        ^bb0(%old: $):
+          %new = arith.subi {s.scalar()}, %old : $
+          memref.atomic_yield %new : $
+        }}"""
+        s.op(update, s.element)
+
+
+@family
+def reallocations(s):
+    old, new = s.shape(2, 2)
+    # Release 22 expands a reallocation to a smaller static size into invalid IR.
+    source, hidden = s.array("memref", [old]), ["?"] if new < old else s.vague([new])
+    heap = s.op("memref.alloc() : $", source.type)
+    s.lines.append(f"memref.copy {source}, {heap} : {source.type} to {heap.type}")
+    size = f"({s.index(new)})" if "?" in hidden else ""
+    moved = s.op(f"memref.realloc {heap}{size} : {heap.type} to $", s.type("memref", hidden))
+    for at in range(old, new):
+        s.lines.append(f"memref.store {s.scalar()}, {moved}[{s.index(at)}] : {moved.type}")
+    s.show(moved)
+
+
+@family
 def buffers_and_tensors(s):
     shape = s.shape()
     hidden = s.vague(shape)

@@ -6,7 +6,7 @@ import subprocess
 import linalg_programs as linalg
 import numpy as np
 import pytest
-from lowered_programs import FLOATS, float_lines, integer_lines, over_arrays, over_scalars
+from lowered_programs import FLOATS, float_lines, integer_lines, over_arrays, over_scalars, scaling_lines
 from native import run_all_natively
 from tools import mlir_opt
 
@@ -119,12 +119,20 @@ def test_scalar_operations_agree_on_edge_values(rng, types, share):
     assert not faults, "\n".join(faults)
 
 
+def test_scaling_casts_agree_with_their_expansion(rng):
+    text, inputs = over_arrays(*scaling_lines(rng))
+    assert_agree([(text, inputs)], optimised(22, [text], "--arith-expand=include-f8e8m0"))
+
+
 def test_every_scalar_operation_is_generated(rng):
-    cases = [integer_lines(rng, "i32"), integer_lines(rng, "index"), float_lines(rng, "f32")]
+    cases = [integer_lines(rng, "i32"), integer_lines(rng, "index"), float_lines(rng, "f32"), scaling_lines(rng)]
     generated = {line.text.split()[0] for _, lines in cases for line in lines}
     known = {name for name in (spec.name for spec in installed()) if name.startswith(("arith.", "math.", "index."))}
-    # Release 22 cannot compile the first three, and its expansion of clampf swaps the bounds.
-    assert known - generated == {"arith.convertf", "math.isinf", "math.isnormal", "math.clampf", "arith.constant"}
+    absent_from_22 = {
+        f"arith.{op}" for op in ("convertf", "flush_denormals", "maximumnumf", "minimumnumf", "subui_extended")
+    }
+    # Release 22 cannot lower the first two, and its expansion of clampf swaps the bounds.
+    assert known - generated == absent_from_22 | {"math.isinf", "math.isnormal", "math.clampf", "arith.constant"}
 
 
 def test_generics_with_random_maps_and_bodies_agree(rng):

@@ -112,6 +112,34 @@ DOCUMENTED = [
     ),
     (LOAD_PAST_THE_END.replace("%v[%i]", "%v[2]"), "i32", 2),
     (BYTE, "i8", 7),
+    # No pass lowers a DMA.
+    (
+        f"""{BUFFER}
+        %r = memref.alloc() : memref<2xi32>
+        %tag = memref.alloc() : memref<1xi32>
+        %one = arith.constant 1 : index  %two = arith.constant 2 : index
+        memref.dma_start %m[%one, %one], %r[%zero], %two, %tag[%zero] : memref<2x3xi32>, memref<2xi32>, memref<1xi32>
+        memref.dma_wait %tag[%zero], %two : memref<1xi32>""",
+        "memref<2xi32>",
+        [4, 5],
+    ),
+    # LLVM has no scalable vectors on x86. These results hold at any vscale.
+    (
+        """%all = vector.broadcast %seven : i32 to vector<[4]xi32>
+        %part = arith.constant dense<[1, 2]> : vector<2xi32>
+        %v = vector.scalable.insert %part, %all[2] : vector<2xi32> into vector<[4]xi32>
+        %r = vector.scalable.extract %v[0] : vector<4xi32> from vector<[4]xi32>""",
+        "vector<4xi32>",
+        [7, 7, 1, 2],
+    ),
+    (
+        """%ones = arith.constant dense<1> : vector<[4]xindex>
+        %lanes = vector.reduction <add>, %ones : vector<[4]xindex> into index
+        %vscale = vector.vscale
+        %r = arith.divui %lanes, %vscale : index""",
+        "index",
+        4,
+    ),
 ]
 
 

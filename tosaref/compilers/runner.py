@@ -33,7 +33,7 @@ _LOWERING = (
     "convert-bufferization-to-memref,convert-linalg-to-loops,scf-forall-to-for",
     "func.func(lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf)",
     # By default the bound of a mask is cut to 32 bits.
-    "expand-strided-metadata,lower-affine,convert-vector-to-llvm{force-32bit-vector-indices=false}",
+    "expand-realloc,expand-strided-metadata,lower-affine,convert-vector-to-llvm{force-32bit-vector-indices=false}",
     "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false}",
     "convert-math-to-libm,convert-arith-to-llvm",
     # Only outer products lower a contraction that widens its operands.
