@@ -54,7 +54,7 @@ def command(
     if junit and (junit.is_dir() or not junit.parent.is_dir() or junit.resolve() in map(Path.resolve, files)):
         raise click.UsageError(f"cannot write {junit}: it is a test or a folder, or its folder does not exist")
     trial = trial.searching(scale=_SCALE, shrinking_work=_SCALE * trial.search.shrinking_work)
-    trial = replace(trial, criteria=replace(trial.criteria, any_signature=True))
+    trial = replace(trial, criteria=replace(trial.criteria, any_signature=True, any_contents=True))
     judge = Judge(Compiler(opt, timeout), trial, Settings(limits=_LIMITS))
     with progress_bar("RUN lines") as show:
         entries, unused = judged(files, judge, jobs or os.cpu_count() or 1, show)

@@ -14,6 +14,7 @@ from tosaref.compare.execution import ExecutedPair, executed, needs_runner
 from tosaref.compare.extent import listed
 from tosaref.compare.first_difference import first_difference
 from tosaref.compare.idle_passes import mind_idleness
+from tosaref.compare.prefilled import with_contents
 from tosaref.compare.refinement import Pair, compiled_finding
 from tosaref.compare.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
 from tosaref.compare.surveys import survey_pair
@@ -236,6 +237,7 @@ def _judged(function: Function, counterpart: Function, trial: Trial, pairs: dict
         arranged = Arrangements(pairs[function], trial.search.alias)
         if inputs is None:
             outcome = search(function, arranged.judge, trial.search, pairs[function])
+            outcome = with_contents(outcome, function, counterpart, trial)
         else:
             outcome = Outcome(inputs=inputs, tried=1)
             outcome.findings = outcome.noting(arranged.judge(inputs))

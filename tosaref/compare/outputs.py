@@ -44,6 +44,8 @@ class Criteria:
     atol: float | None = None
     any_signature: bool = False
     """A changed signature is no fault. It is compared by the bits where the mapping is plain, or else not at all."""
+    any_contents: bool = False
+    """A source that shows only what it made of uninitialised data is compared with made-up contents."""
 
     @property
     def tolerant(self) -> bool:

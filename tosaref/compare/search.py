@@ -19,6 +19,7 @@ from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.generate.steering import Steering
 from tosaref.ir import (
     Array,
+    Cause,
     Error,
     Finding,
     IllegalError,
@@ -80,6 +81,8 @@ class Outcome:
     oversized: int = 0
     """Those of the skipped that passed a limit or their share of the budget, or that tosaref cannot run."""
     undecided: int = 0
+    poisoned: int = 0
+    """Those of the skipped on which the source shows or uses an undefined element."""
     extent: Extent | None = None
     exhaustive: bool = False
     notes: dict[str, None] = field(default_factory=dict)
@@ -176,6 +179,7 @@ class _Searcher:
             if isinstance(error, InconclusiveError) and not isinstance(error, ShareError):
                 return Judgement([Finding.of(error)])
             self.outcome.oversized += not isinstance(error, IllegalError | UnpredictableError)
+            self.outcome.poisoned += error.cause is Cause.POISON
             _remember(self.refusals, error)
             return None
         self.steering.saw(inputs, self.coverage.meetings)

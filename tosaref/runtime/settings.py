@@ -23,5 +23,7 @@ class Settings:
     strict: bool = False
     allow_unpredictable: bool = False
     limits: Limits = Limits()
+    prefilled: bool = False
+    """Each element of a new tensor or buffer is 1, and not uninitialised."""
     vscale: int | None = None
     """Without it, a run takes the least that the program allows, and a comparison takes several."""

@@ -138,6 +138,8 @@ def uninitialised(op: Operation, machine: Machine) -> Kernel:
 
     @lru_cache(maxsize=1)
     def of_shape(shape: tuple[int, ...]) -> Any:
+        if machine.settings.prefilled:
+            return np.broadcast_to(np.ones_like(zero), shape)
         data = np.broadcast_to(zero, shape)
         return Shadowed(data, np.broadcast_to(cause, shape)) if data.size else data
 
