@@ -41,6 +41,26 @@ def test_a_sink_is_neither_dropped_nor_repeated(diff, after, word):
     assert status == 1 and word in text
 
 
+@pytest.mark.parametrize(("name", "passed", "status"), [("foo", "%x", 0), ("foo", "%c1", 1), ("test", "%c1", 5)])
+def test_the_region_of_a_sink_runs_and_its_terminator_is_a_sink(diff, name, passed, status):
+    def scope(value):
+        return f'"{name}.scope"() ({{ ^bb0(%x: index): "foo.end"({value}) : (index) -> () }}) : () -> ()'
+
+    assert diff(scope("%x"), scope(passed))[0] == status
+
+
+@pytest.mark.parametrize(("returned", "status"), [("%n", 0), ("%k", 1)])
+def test_a_loop_that_polls_for_an_input_gets_it(diff, returned, status):
+    before = """%k = arith.constant 7 : i32
+    %r = scf.while : () -> i32 {
+      %v = "test.poll"() : () -> i32
+      %go = arith.cmpi ne, %v, %n : i32
+      scf.condition(%go) %v : i32
+    } do { ^bb0(%w: i32): scf.yield }"""
+    after = before.replace("%r =", "%s =") + f"\n%r = arith.ori {returned}, {returned} : i32"
+    assert diff(before, after, "--range=%n=1000:2000", arguments="%n: i32", result="i32")[0] == status
+
+
 def test_an_interchange_only_reorders_sinks(diff):
     body = use("%i, %j", "index, index")
     status, text = diff(nest("%i", "%j", body), nest("%j", "%i", body))

@@ -39,7 +39,7 @@ class Surroundings:
         self.written = {
             (label, n) for label, op in calls for n, x in enumerate(op.operands) if isinstance(x.type, MemRefType)
         }
-        self._given = bool(self.written) or any(op.results for _, op in calls)
+        self._given = bool(self.written) or any(op.results or op.regions for _, op in calls)
         self._externals = external_globals(before.reach, symbols)
         self.answers = self._given or bool(self._externals)
         self.answers |= any(op.spec and op.spec.made_up for op in before.reach.walk())
@@ -60,8 +60,9 @@ class Surroundings:
         """They follow from the inputs, so a saved case needs nothing more."""
         few = sum(array.size * (1 if array.dtype == bool else 8) for array in inputs) <= 2
         seed = digest(*map(np.asarray, inputs)) if self.answers else 0
+        integers = [x[()] for x in map(np.asarray, inputs) if not x.shape and x.dtype.kind in "iu"]
         for n in range(_WORLDS_FOR_FEW_INPUTS if self.answers and few else 1):
-            yield World(seed + n, self.pure, self.written)
+            yield World(seed + n, self.pure, self.written, integers)
 
     @property
     def notes(self) -> list[str]:
@@ -74,6 +75,9 @@ class Surroundings:
         for label, op in self.old.items():
             if op.name == SINK and label not in self.new and (op.results or not is_placeholder(label)):
                 message = f"tosaref lacks these operations: {label}; the compiler removed it, so it may have a meaning"
+                return UnsupportedError(message).at(op)
+            if op.regions and label.startswith("test."):
+                message = f"tosaref lacks these operations: {label}; the compiler may know how its regions run"
                 return UnsupportedError(message).at(op)
             if label in self.pure and op.results and not exact:
                 return InconclusiveError(f"the outputs differ, but rounding may change what {label} is given").at(op)

@@ -70,7 +70,7 @@ def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Opera
     for region in op.regions:
         for block in region:
             block.operations = [new for old in block.operations for new in _upgraded(old, release, registry)]
-            for inner in block.operations[:-1]:
+            for inner in block.operations if not spec and is_sink(op) else block.operations[:-1]:
                 if not registry.declaration(inner.name) and is_sink(inner):
                     inner.old_name, inner.name = inner.name, SINK
     try:

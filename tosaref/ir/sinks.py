@@ -27,14 +27,15 @@ _PLACEHOLDERS = frozenset(("test", "foo", "bar", "some", "dummy", "prevent", "un
 
 
 def is_sink(op: Operation) -> bool:
-    """Of an operation that has no declaration and does not end its block. Only a registered one has properties."""
-    if op.regions or op.successors or op.unread or op.has_properties:
+    """Of an operation that has no declaration and ends no block but a sink's. Only a registered one has properties."""
+    if op.successors or op.unread or op.has_properties or any(len(region) > 1 for region in op.regions):
         return False
-    if "." in op.name and op.dialect in _REAL_DIALECTS:
+    if ("." in op.name and op.dialect in _REAL_DIALECTS) or (op.regions and not is_placeholder(op.name)):
         return False
     if op.name in _REGISTERED or op.name.startswith(_REGISTERED_FAMILIES):
         return False
-    return all(has_values(v.type) and not isinstance(v.type, ShapeType) for v in (*op.operands, *op.results))
+    values = (*op.operands, *op.results, *(v for region in op.regions for block in region for v in block.arguments))
+    return all(has_values(v.type) and not isinstance(v.type, ShapeType) for v in values)
 
 
 def is_placeholder(name: str) -> bool:

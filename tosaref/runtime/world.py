@@ -30,6 +30,8 @@ class World:
     """The labels of callees without effects. Their answers depend on their arguments alone."""
     written: Container[tuple[str, int]] = ()
     """The label and position of each memref argument that its callee overwrites."""
+    awaited: Sequence[Any] = ()
+    """The integer inputs. A loop may poll the outside until it gets one of them."""
     steady: set[str] = field(default_factory=set)
     """The labels of callees in parallel loops. Their answers cannot depend on the calls before."""
 

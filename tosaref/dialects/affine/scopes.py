@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from tosaref.ir import IllegalError, Operation, Value
+from tosaref.ir.sinks import SINK
 from tosaref.runtime import Machine
 
 
@@ -28,8 +29,12 @@ def _is_induction(argument: Value, home: Operation) -> bool:
 def _expect_invariant(value: Value, machine: Machine, fault: str) -> None:
     for source in _sources(value, machine, lambda op: not op.name.endswith(".dim")):
         # An operation that tosaref does not know may be an affine scope, in which all that is around it is a symbol.
-        if source.owner is None and all(op.spec or not op.regions for op in machine.symbols.homes[source].walk()):
+        if source.owner is None and not any(map(_may_be_scope, machine.symbols.homes[source].walk())):
             raise IllegalError(f"{fault}: it varies with {source.name}")
+
+
+def _may_be_scope(op: Operation) -> bool:
+    return bool(op.regions) and (not op.spec or op.name == SINK)
 
 
 def _sources(value: Value, machine: Machine, through: Callable[[Operation], bool]) -> Iterator[Value]:

@@ -19,6 +19,7 @@ from tosaref.ir import (
     MemRefType,
     Operation,
     OpSpec,
+    Role,
     Symbol,
     UnsupportedError,
     dtype_of,
@@ -33,6 +34,8 @@ from tosaref.runtime.values import data_of
 from tosaref.runtime.world import World, digest
 
 STEPS_PER_ANSWER = 40
+_POLLS = 256
+"""After so many equal calls, the caller is taken to be waiting for some value."""
 _PURE = ("llvm.readnone", "readnone", "nosideeffects", "pure")
 
 
@@ -64,6 +67,9 @@ def _marked_pure(op: Operation) -> bool:
 
 
 def outside_call(op: Operation, machine: Machine, label: str) -> Kernel:
+    """A sink's regions run once each, on made-up arguments, which is one thing that unknown code may do."""
+    bodies = [(machine.region(region), region[0].arguments) for region in op.regions if region]
+
     def call(*arguments: Any) -> list[Any]:
         world = machine.world
         if world is None:
@@ -73,15 +79,21 @@ def outside_call(op: Operation, machine: Machine, label: str) -> Kernel:
         if not pure:
             machine.observe(op, label, arguments)
         written = [n for n, x in enumerate(arguments) if (label, n) in world.written and _is_writable(x)]
-        if not op.results and not written:
+        if not (op.results or written or bodies):
             return []
         if machine.parallel:
             world.steady.add(label)
         key = digest(world.seed, label, *(_contents(arguments) if pure else _integers(label, arguments)))
         if not pure and label not in world.steady:
             machine.state[World, key] = machine.state.get((World, key), 0) + 1
-        rng = np.random.default_rng([key, machine.state.get((World, key), 0)])
+        calls = machine.state.get((World, key), 0)
+        rng = np.random.default_rng([key, calls])
+        for body, parameters in bodies:
+            body(*(_result(value.type, world, rng, machine) for value in parameters))
         results = [_result(value.type, world, rng, machine) for value in op.results]
+        if calls > _POLLS and calls % _POLLS < len(world.awaited):
+            awaited = world.awaited[calls % _POLLS]
+            results = [awaited if type(result) is type(awaited) else result for result in results]
         for n in () if pure or label in world.steady else written:
             arguments[n].write(world.answer(rng, op.operands[n].type, arguments[n].shape))
         return results
@@ -118,6 +130,12 @@ def _contents(arguments: Sequence[Any]) -> list[Any]:
     return contents
 
 
+def _verify_sink(op: Operation, machine: Machine) -> None:
+    for last in (last for region in op.regions for block in region for last in block.operations[-1:]):
+        if last.operands and machine.registry[last.name].role is not Role.PLAIN:
+            raise UnsupportedError(f"tosaref cannot tell what becomes of the operands of its {last.spelled}")
+
+
 class _Anything(Attributes):
     @classmethod
     def expect_known(cls, op: Operation) -> None:
@@ -128,7 +146,7 @@ DIALECT.add(
     OpSpec(
         name=SINK,
         effect=CONTROLS,
-        verify=lambda op, machine: None,
+        verify=_verify_sink,
         prepare=lambda op, machine: outside_call(op, machine, op.spelled),
         attributes=_Anything,
     )
