@@ -71,6 +71,8 @@ class ExecutedPair(Pair):
         super().__init__(before, before, criteria)
         if outside := self.surroundings.old:
             raise UnsupportedError(f"the runner has nothing to call for {', '.join(outside)}").at(before.op)
+        if before.signature != before.op.get("function_type"):
+            raise UnsupportedError("tosaref cannot pass a memref of vectors to or from the runner").at(before.op)
         named = [function for n, function in after.named.get(before.name, []) if n == part]
         signature = _kept(before.signature, named[0].signature) if named else before.signature
         self.runner, self.notes = runner, [f"the compiled code was executed by {runner.name}"]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects import installed
+from tosaref.dialects.common.shaped import unnested
 from tosaref.dialects.memref.layouts import buffer_holding
 from tosaref.files.arrays import decoded
 from tosaref.files.placements import Placement
@@ -82,8 +83,9 @@ class Function:
 
     @property
     def signature(self) -> FunctionType:
-        signature: FunctionType = self.op.get("function_type")
-        return signature
+        """The types as which its arguments and results are held."""
+        written: FunctionType = self.op.get("function_type")
+        return FunctionType(tuple(map(unnested, written.inputs)), tuple(map(unnested, written.results)))
 
     @property
     def output_types(self) -> list[Type]:

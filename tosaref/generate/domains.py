@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tosaref.dialects.common.shaped import unnested
 from tosaref.dialects.tosa.uses import CARRIED
 from tosaref.ir import (
     DATA,
@@ -39,7 +40,8 @@ def domains(function: Operation) -> list[Domain]:
 
 
 def _of_type(value: Value) -> Domain:
-    type_ = part_type(value.type) or storage_of(value.type)
+    held = unnested(value.type)
+    type_ = part_type(held) or storage_of(held)
     return Domain() if isinstance(type_, FloatType) else Domain(*integer_range(type_))
 
 

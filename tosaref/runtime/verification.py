@@ -104,7 +104,7 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
         for value in (*op.operands, *op.results, *(v for region in op.regions for b in region for v in b.arguments)):
             if not has_values(value.type):
                 if _holds_vectors(value.type):
-                    if spec.vector_elements:
+                    if spec.vector_elements or spec.role is Role.YIELD:
                         continue
                     raise UnsupportedError(f"tosaref can only allocate, copy, read and write {value.type}")
                 if value.owner and value.owner is not op:

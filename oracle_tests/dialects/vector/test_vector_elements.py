@@ -1,5 +1,6 @@
 """Memrefs of vectors. Expected values follow the vector dialect's documentation."""
 
+import numpy as np
 import pytest
 
 import tosaref
@@ -41,3 +42,26 @@ def test_a_cast_from_rank_0_gives_the_one_lane():
 def test_a_copy_moves_every_element():
     body = f"%n = memref.alloc() : {ROWS}\nmemref.copy %m, %n : {ROWS} to {ROWS}\n%r = memref.load %n[%c1] : {ROWS}"
     assert result("vector<2xi32>", body) == [3, 4]
+
+
+def moved(index):
+    """Loads the last element of an argument, and stores it at `index`."""
+    return f"""func.func @main(%m: memref<?xvector<2xi32>>) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = memref.dim %m, %c0 : memref<?xvector<2xi32>>
+      %last = arith.subi %n, %c1 : index
+      %v = memref.load %m[%last] : memref<?xvector<2xi32>>
+      memref.store %v, %m[{index}] : memref<?xvector<2xi32>>
+      return
+    }}"""
+
+
+def test_an_argument_has_the_dimensions_of_its_vectors_after_its_own():
+    rows = np.arange(6, dtype=np.int32).reshape(3, 2)
+    assert tosaref.parse(moved("%c0")).run(rows)[0].tolist() == [[4, 5], [2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize(("index", "verdict"), [("%c0", "ok"), ("%last", "mismatch")])
+def test_arguments_of_vectors_are_generated_and_compared(index, verdict):
+    assert tosaref.diff(tosaref.parse(moved("%c0")), tosaref.parse(moved(index))).verdict == verdict

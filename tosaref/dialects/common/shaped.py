@@ -156,8 +156,10 @@ def verify_dim(op: Operation, machine: Machine) -> None:
 
 
 def dim(op: Operation, machine: Machine) -> Kernel:
+    lanes = len(ranked(element_of(op.operands[0].type)))
+
     def run(source: Any, dimension: Any) -> Any:
-        axes, rank = np.asarray(machine.defined(dimension, "the dimension")), len(source.shape)
+        axes, rank = np.asarray(machine.defined(dimension, "the dimension")), len(source.shape) - lanes
         outside = axes[(axes < 0) | (axes >= rank)]
         if outside.size:
             raise UnpredictableError(f"a value of shape {list(source.shape)} has no dimension {outside[0]}")

@@ -92,6 +92,7 @@ DIALECT.add(
         verify=_verify_function,
         attributes=Function,
         syntax=syntax.FUNCTION,
+        vector_elements=True,
         history=[Former("func", 13), Former("builtin.func", 14), Upgrade(history.signature)],
     )
 )

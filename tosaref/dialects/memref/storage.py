@@ -304,5 +304,7 @@ def _verify_dim(op: Operation, machine: Machine) -> None:
     expect(own_type(op, op.operands[0]).shape != (), f"{op.operands[0].type} has no dimensions")
 
 
-DIALECT.operation("memref.dim", effect=MOVES, verify=_verify_dim, syntax=MEASURE, lanewise=True)(shaped.dim)
+DIALECT.operation("memref.dim", effect=MOVES, verify=_verify_dim, syntax=MEASURE, lanewise=True, vector_elements=True)(
+    shaped.dim
+)
 DIALECT.operation("memref.rank", effect=MOVES, verify=shaped.verify_rank, syntax=MEASURE, lanewise=True)(shaped.rank)

@@ -72,10 +72,11 @@ def _verify_space_cast(op: Operation, machine: Machine) -> None:
     expect(replace(source, space=result.space) == result, f"{source} and {result} may differ only in memory space")
 
 
-@DIALECT.operation("memref.cast", effect=MOVES, verify=_verify_cast, syntax=CAST)
+@DIALECT.operation("memref.cast", effect=MOVES, verify=_verify_cast, syntax=CAST, vector_elements=True)
 @DIALECT.operation("memref.memory_space_cast", effect=MOVES, verify=_verify_space_cast, syntax=CAST)
 def _cast(op: Operation, machine: Machine) -> Kernel:
-    return lambda source: conforming(source, op.results[0].type)
+    type_ = shaped.unnested(op.results[0].type)
+    return lambda source: conforming(source, type_)
 
 
 class Assumption(Attributes):
