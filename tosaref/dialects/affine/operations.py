@@ -118,10 +118,14 @@ def _trips_of_for(op: Operation, values: Sequence[Any]) -> int:
     return count_of([range(max(lower), min(upper), loop.step)])
 
 
+def _fixed_trips_of_for(op: Operation) -> int:
+    return 0 if len(op.operands) > len(op.results) else _trips_of_for(op, ())
+
+
 @DIALECT.operation(
     "affine.for",
     verify=_verify_for,
-    effect=Loop(_trips_of_for),
+    effect=Loop(_trips_of_for, fixed_trips=_fixed_trips_of_for),
     attributes=For,
     syntax=syntax.FOR,
     history=[Evidence(history.has_old_bounds), Upgrade(history.bounds)],

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import prod
 from typing import Any
 
-from tosaref.dialects.common.in_place import updated_in_place
+from tosaref.dialects.common.in_place import Loop, updated_in_place
 from tosaref.ir import Block, IllegalError, Operation, Region, Type, UnpredictableError, Value
 from tosaref.runtime import Kernel, Machine, MemRef, expect
 from tosaref.runtime.budget import steps_of
@@ -69,16 +69,23 @@ def as_results(op: Operation, kernel: Kernel) -> Kernel:
     return (lambda *operands: kernel(*operands)[0]) if len(op.results) == 1 else kernel
 
 
+def _least_steps(body: Block) -> int:
+    """What one pass through a body costs, with the loops in it that have fixed bounds."""
+    loops = ((op, op.effect.fixed_trips(op)) for op in body.operations if isinstance(op.effect, Loop))
+    return steps_of(body) + sum(trips * _least_steps(op.body) for op, trips in loops if trips)
+
+
 def sequential(op: Operation, machine: Machine) -> Kernel:
     """Prepare a `for` loop: a function from its range, the type of its variable and its initial values to results."""
     body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, steps_of(op.body)
     single, in_place = len(op.results) == 1, updated_in_place(op)
-    short = machine.budget.limit // cost
+    least = _least_steps(op.body)
+    short = machine.budget.limit // least
     machine.coverage.loops.add(op.body)
 
     def loop(span: range, held: Callable[[int], Any], carried: Sequence[Any]) -> Any:
         if span.stop - span.start > short:
-            machine.budget.foresee([span], cost)
+            machine.budget.foresee([span], least)
         # A tensor that arrives in a buffer belongs to a loop further out.
         own = in_place and [position for position in in_place if type(carried[position]) is not MemRef]
         if own:

@@ -21,6 +21,8 @@ class Loop(Reduces):
 
     totals: Callable[[Operation], Iterable[tuple[Block, Sequence[Value]]]] = _carried
     in_order: bool = True
+    fixed_trips: Callable[[Operation], int] = lambda op: 0
+    """How often the body runs whatever the operands are, or 0."""
 
 
 def _use(op: Operation, operand: int) -> Use | None:
