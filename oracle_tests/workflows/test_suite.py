@@ -143,3 +143,29 @@ def test_a_crash_of_the_tool_costs_its_function_alone(tmp_path):
     (tmp_path / "test.mlir").write_text(f"// RUN: mlir-opt %s -cse\n{''.join(functions)}")
     _, report = reported("suite", tmp_path, "--opt", tool, "--jobs", 1)
     assert [each["verdict"] for each in report["functions"]] == ["ok", "compiler-crash"]
+
+
+def test_a_case_keeps_the_flags_of_its_line_and_can_be_reduced(tmp_path):
+    script = TEST.split("func.func")[0].replace("-sccp", "-allow-unregistered-dialect")
+    (tmp_path / "test.mlir").write_text(
+        f"""{script}func.func @byte(%wide: index) -> (index, index) {{
+          %0 = arith.index_cast %wide : index to i8
+          %1 = arith.index_cast %0 : i8 to index
+          %2 = arith.muli %wide, %wide : index
+          "my.use"(%2) : (index) -> ()
+          return %1, %2 : index, index
+        }}"""
+    )
+    (tmp_path / "library.mlir").write_text(LIBRARY.replace("transform.print %root : !transform.any_op", ""))
+    opt, case, small = ("--opt", mlir_opt(22)), tmp_path / "cases/test_byte", tmp_path / "small"
+    assert said("suite", tmp_path / "test.mlir", *opt, "--jobs", 1, "-o", case.parent)[0] == 1
+    (tmp_path / "library.mlir").unlink()
+    assert said("reduce", case, *opt, "-o", small)[0] == 1
+    assert "muli" not in (small / "before.mlir").read_text()
+    assert said("replay", case, small, *opt)[0] == 0
+
+    record = json.loads((case / "case.json").read_text())
+    record["opt_flags"].append(f"--log-actions-to={tmp_path / 'log'}")
+    (case / "case.json").write_text(json.dumps(record))
+    assert said("replay", case, *opt)[0] == said("reduce", case, *opt, "-o", tmp_path / "other")[0] == 2
+    assert not (tmp_path / "log").exists()

@@ -48,6 +48,8 @@ def command(
     comparison.report.survey = partial(comparison.survey, trial.search)
     if comparison.report.status == WRONG:
         comparison.report.again = options.repeating(trial, comparison.runs)
-        spelled = other.compiler.spelled(other.passes) if isinstance(other, Compilation) else None
-        keep(comparison, folder, spelled, trial)
+        if isinstance(other, Compilation):
+            keep(comparison, folder, other.compiler.spelled(other.passes), trial, other.compiler.harmless_flags)
+        else:
+            keep(comparison, folder, None, trial)
     return comparison.pinpointed()

@@ -51,7 +51,6 @@ def _or_those_of_the_test(context: click.Context, _: click.Parameter, given: tup
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
 SECONDS = _FiniteRange(min=0, min_open=True, max=1e7)
-_LIMITS = Limits()
 
 as_json = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON object and nothing else.")
 inputs = click.option(
@@ -74,6 +73,7 @@ timeout = click.option(
     default=DEFAULT_TIMEOUT,
     help=f"Seconds for one call of the compiler. [{DEFAULT_TIMEOUT:g}]",
 )
+runner = click.option("--runner", metavar="TOOL", help="Execute the LLVM dialect with this, such as mlir-runner-22.")
 ignore_types = click.option("--ignore-types", is_flag=True, help="Compare values only, whatever their element types.")
 
 
@@ -139,27 +139,44 @@ def comparing(command: Command) -> Command:
         click.option("--runs", type=POSITIVE, metavar="N", help="Try at most N input sets for each function."),
         click.option("--time", type=SECONDS, metavar="SECONDS", help="Search each function for this long."),
         click.option("--finite", is_flag=True, help="Generate no NaN or infinity."),
-        click.option("--runner", metavar="TOOL", help="Execute the LLVM dialect with this, such as mlir-runner-22."),
+        runner,
         click.option("--alias", is_flag=True, help="Let memref arguments overlap."),
         preconditions,
         tolerance,
         ignore_types,
+        click.option("--any-signature", is_flag=True, help="Let a pass change a function's signature, as suite does."),
     )(with_trial)
+
+
+def limiting(defaults: Limits) -> Decorator:
+    """The options that change limits. They reach the command as `limits`."""
+
+    def limit(flag: str, default: int, what: str) -> Decorator:
+        return click.option(flag, type=POSITIVE, default=default, metavar="N", help=f"{what} [{default:,}]")
+
+    def apply(command: Command) -> Command:
+        @wraps(command)
+        def with_limits(max_tensor_bytes: int, max_steps: int, max_nesting: int, **given: Any) -> Any:
+            return command(limits=Limits(max_tensor_bytes, max_steps, max_nesting), **given)
+
+        return together(
+            limit("--max-tensor-bytes", defaults.tensor_bytes, "The largest tensor."),
+            limit("--max-steps", defaults.loop_steps, "Work inside loops in one run, in scalar operations."),
+            limit("--max-nesting", defaults.nesting, "The depth of brackets, regions and calls."),
+        )(with_limits)
+
+    return apply
 
 
 def reading(command: Command) -> Command:
     """The options of every command that reads a program. They reach it as `reader`."""
 
     @wraps(command)
-    def with_reader(**given: Any) -> Any:
+    def with_reader(limits: Limits, **given: Any) -> Any:
         if list(given.values()).count(STDIN) > 1:
             raise click.UsageError("only one file can be -, since standard input is read once")
-        limits = Limits(given.pop("max_tensor_bytes"), given.pop("max_steps"), given.pop("max_nesting"))
         settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits, given.pop("vscale"))
         return command(reader=Reader(settings, given.pop("entry"), given.pop("release")), **given)
-
-    def limit(flag: str, default: int, what: str) -> Decorator:
-        return click.option(flag, type=POSITIVE, default=default, metavar="N", help=f"{what} [{default:,}]")
 
     return together(
         click.option("--entry", metavar="NAME", help="The function to use. [main, or the only one]"),
@@ -169,9 +186,7 @@ def reading(command: Command) -> Command:
         click.option("--strict", is_flag=True, help="Hold the program to the TOSA specification."),
         click.option("--allow-unpredictable", is_flag=True, help="Go on past a failed REQUIRE, and note it."),
         click.option("--vscale", type=click.IntRange(1, MOST_VSCALE), metavar="N", help="The only vscale to use."),
-        limit("--max-tensor-bytes", _LIMITS.tensor_bytes, "The largest tensor."),
-        limit("--max-steps", _LIMITS.loop_steps, "Work inside loops in one run, in scalar operations."),
-        limit("--max-nesting", _LIMITS.nesting, "The depth of brackets, regions and calls."),
+        limiting(Limits()),
         as_json,
     )(with_reader)
 

@@ -13,7 +13,7 @@ from tosaref.compilers import Compiler
 from tosaref.files.folders import expect_writable
 from tosaref.report import Report
 from tosaref.runtime import Limits, Settings
-from tosaref.workflows.suite.judging import Judge
+from tosaref.workflows.suite.judge import Judge
 from tosaref.workflows.suite.records import Known, marked, read_known, with_cases, write_junit
 from tosaref.workflows.suite.session import judged, tests_under
 from tosaref.workflows.suite.summary import report_of
@@ -34,6 +34,7 @@ _LIMITS = Limits(tensor_bytes=2**27, loop_steps=1_500_000)
 @click.option("-o", "folder", type=options.PATH, help="Save a case folder for each failure under here.")
 @click.option("--timeout", type=options.SECONDS, default=60.0, help="Seconds for one call or one function. [60]")
 @options.comparing
+@options.limiting(_LIMITS)
 @options.as_json
 def command(
     paths: tuple[Path, ...],
@@ -44,6 +45,7 @@ def command(
     folder: Path | None,
     timeout: float,
     trial: Trial,
+    limits: Limits,
 ) -> Report:
     """Run the RUN: lines of lit tests, and judge each function that they change."""
     if trial.inputs is not None or trial.search.stated.flags:
@@ -55,7 +57,7 @@ def command(
         raise click.UsageError(f"cannot write {junit}: it is a test or a folder, or its folder does not exist")
     trial = trial.searching(scale=_SCALE, shrinking_work=_SCALE * trial.search.shrinking_work)
     trial = replace(trial, criteria=replace(trial.criteria, any_signature=True, any_contents=True))
-    judge = Judge(Compiler(opt, timeout), trial, Settings(limits=_LIMITS))
+    judge = Judge(Compiler(opt, timeout), trial, Settings(limits=limits))
     with progress_bar("RUN lines") as show:
         entries, unused = judged(files, judge, jobs or os.cpu_count() or 1, show)
     entries, mended = marked(entries, on_record)

@@ -5,7 +5,7 @@ A new option is a key of `Options`, a field of `Search` or `Criteria`, and a fla
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from math import inf
 from numbers import Integral, Real
@@ -32,12 +32,16 @@ class Options(TypedDict, total=False):
     rtol: float | None
     atol: float | None
     ignore_types: bool
+    any_signature: bool
     runner: str | None
 
 
 _FIELDS = {"time": "seconds"}
 """The field of an option, where it has another name."""
-_RECORDED = {"ignore_types": Case.has, "alias": Case.has, "finite": Case.has, "rtol": Case.number, "atol": Case.number}
+_RECORDED: dict[str, Callable[[Case, str], object]] = {
+    **dict.fromkeys(("ignore_types", "any_signature", "alias", "finite"), Case.has),
+    **dict.fromkeys(("rtol", "atol"), Case.number),
+}
 """The options that a case needs to fail again, and how each is read from its flags."""
 
 

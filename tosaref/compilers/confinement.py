@@ -15,6 +15,15 @@ _LEAVING = re.compile(r"""(?<!\.)\.\.(?!\.)|[="',{\0][\s\\]*/""")
 _ESCAPE = re.compile(r"\\([0-9A-Fa-f]{2})")
 _COMMENT_OR_PLACE = re.compile(r'^\s*//.*|\bloc\("[^"\\\n]*"', re.MULTILINE)
 _RUNS_PASSES = "apply_registered_pass"
+_HARMLESS = re.compile(
+    "--?(allow-unregistered-dialect|no-implicit-module|mlir-disable-threading|verify-each|verify-roundtrip|"
+    "mlir-print-op-on-diagnostic)(=(true|false|0|1))?"
+)
+
+
+def is_harmless(flag: str) -> bool:
+    """Whether a flag that is no pass may come from anyone. Others can load code, or write files."""
+    return bool(_HARMLESS.fullmatch(flag))
 
 
 def expect_confined(pipeline: str, whose: str) -> None:

@@ -15,7 +15,7 @@ from math import inf
 from pathlib import Path
 
 from tosaref import process
-from tosaref.compilers.confinement import expect_confined, expect_confined_script
+from tosaref.compilers.confinement import expect_confined, expect_confined_script, is_harmless
 from tosaref.compilers.flags import Flags, flag_name, joined, reproducer_pipeline, sorted_out, words_of
 from tosaref.compilers.pipelines import Pass, lowering, parse_pipeline, pipeline_text
 from tosaref.ir import NEWEST, Cause, Error, InconclusiveError, Source, ToolError, UsageError
@@ -112,6 +112,23 @@ class Compiler:
         """The same compiler, which runs in this folder."""
         other = copy(self)
         other.folder = folder
+        return other
+
+    @property
+    def harmless_flags(self) -> list[str]:
+        return list(filter(is_harmless, self.command))
+
+    def with_received(self, flags: Sequence[str], whose: str) -> Compiler:
+        """The same compiler, with flags that someone else chose. Its own stand for any of the same name."""
+        own, added, is_own = set(map(flag_name, self.command)) - {""}, [], False
+        for word in flags:
+            # A word that is no flag is the value of the one before it.
+            is_own = flag_name(word) in own if flag_name(word) else is_own
+            if not (is_own or is_harmless(word)):
+                raise UsageError(f"{whose} needs the flag {word}; if you trust it, add it to --opt")
+            added += [word] * (not is_own)
+        other = copy(self)
+        other.command = [*self.command, *added]
         return other
 
     def until(self, deadline: float) -> Compiler:

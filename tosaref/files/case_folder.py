@@ -32,7 +32,8 @@ def named_files(pipeline: str, home: Path = Path()) -> list[str]:
 
 @dataclass(frozen=True)
 class Case:
-    """The contents of `case.json`. `flags` are options that the case needs, such as `--ignore-types`."""
+    """The contents of `case.json`. `flags` are options that the case needs, such as `--ignore-types`.
+    `opt_flags` are those of the compiler that are no passes."""
 
     kind: str
     release: int | None
@@ -41,6 +42,7 @@ class Case:
     entry: str | None = None
     flags: Sequence[str] = ()
     other: dict[str, Any] = field(default_factory=dict)
+    opt_flags: Sequence[str] = ()
 
     @staticmethod
     def read(folder: Path) -> Case:
@@ -57,6 +59,7 @@ class Case:
             "summary": str,
             "entry": str,
             "flags": list,
+            "opt_flags": list,
         }
         if not isinstance(fields, dict):
             raise UsageError(f"{path} must hold a JSON object")
@@ -73,6 +76,7 @@ class Case:
             fields.get("entry"),
             fields.get("flags") or (),
             {key: value for key, value in fields.items() if key not in kinds},
+            tuple(map(str, fields.get("opt_flags") or ())),
         )
 
     def has(self, flag: str) -> bool:
@@ -94,14 +98,15 @@ class Case:
         except (IndexError, ValueError):
             raise UsageError(f"case.json: {flag} in 'flags' needs a number") from None
 
-    def fill(self, folder: Path, before: str, after: str | None, inputs: Sequence[Array]) -> None:
-        """Write the case's files into an empty folder, with a copy of each file that the pipeline names."""
+    def fill(self, folder: Path, before: str, after: str | None, inputs: Sequence[Array], home: Path = Path()) -> None:
+        """Write the case's files into an empty folder, with a copy of each that the pipeline names from `home`."""
         pipeline = self.pipeline
-        for name in named_files(pipeline or ""):
-            shutil.copyfile(name, folder / Path(name).name)
+        for name in named_files(pipeline or "", home):
+            shutil.copyfile(home / name, folder / Path(name).name)
             pipeline = pipeline and pipeline.replace(name, Path(name).name)
         fields: dict[str, Any] = {"format": FORMAT, "release": self.release, "pipeline": pipeline, "kind": self.kind}
         optional = {"summary": self.summary, "entry": self.entry, "flags": list(self.flags)}
+        optional["opt_flags"] = list(self.opt_flags)
         fields |= {key: value for key, value in optional.items() if value} | self.other
         (folder / "case.json").write_text(json.dumps(fields, indent=2) + "\n")
         (folder / "before.mlir").write_bytes(before.encode())

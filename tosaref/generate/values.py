@@ -76,6 +76,8 @@ class Source:
                 values = np.clip(np.nan_to_num(values), self.domain.low, self.domain.high)
             rounded = nearest(values, self.dtype)
             spilled = ~np.isfinite(rounded) & (np.isfinite(values) | self.finite)
+            if not spilled.any():
+                return rounded
             largest = np.copysign(float(ml_dtypes.finfo(self.dtype).max), values)
             return nearest(np.where(spilled, largest, values), self.dtype)
         low, high = self.limits
@@ -151,7 +153,7 @@ def positive(source: Source, rng: np.random.Generator, count: int) -> Array:
 
 def magnitudes(source: Source, rng: np.random.Generator, count: int) -> Array:
     """Every order of magnitude up to a random one."""
-    signs = rng.choice([-1, 1], count)
+    signs = 2 * rng.integers(2, size=count) - 1
     if source.floating:
         reach = min(int(ml_dtypes.finfo(source.dtype).maxexp) - 1, int(rng.choice([4, 8, 40])))
         return signs * 2 ** rng.uniform(-reach, reach, count)
@@ -160,22 +162,27 @@ def magnitudes(source: Source, rng: np.random.Generator, count: int) -> Array:
 
 
 def edges(source: Source, rng: np.random.Generator, count: int) -> Array:
-    return rng.choice(source.edges, count)
+    return _among(source.edges, rng, count)
 
 
 def few_edges(source: Source, rng: np.random.Generator, count: int) -> Array:
     """One to three edge values, mostly the extreme ones, so that whole rows and windows hold nothing else."""
     ranks = np.minimum(rng.geometric(0.22, rng.integers(1, 4)), len(source.edges)) - 1
-    return rng.choice(source.edges[ranks], count)
+    return _among(source.edges[ranks], rng, count)
 
 
 def near_constants(source: Source, rng: np.random.Generator, count: int) -> Array:
-    return rng.choice(source.neighbours, count)
+    return _among(source.neighbours, rng, count)
+
+
+def _among(choices: Array, rng: np.random.Generator, count: int) -> Array:
+    """What `rng.choice` gives, in a third of its time for a few."""
+    return choices[rng.integers(len(choices), size=count)]
 
 
 def along_constants(step: int) -> Style:
     """The style that gives portion number `step` of the values next to the program's constants."""
-    return lambda source, rng, count: source.neighbours.take(range(step * count, (step + 1) * count), mode="wrap")
+    return lambda source, rng, count: source.neighbours[(step * count + np.arange(count)) % len(source.neighbours)]
 
 
 def sprinkled(source: Source, rng: np.random.Generator, count: int) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tosaref.compare.comparison import Comparison
@@ -11,7 +12,7 @@ from tosaref.files.case_folder import KINDS, Case
 from tosaref.ir import NEWEST
 
 
-def case_of(comparison: Comparison, pipeline: str | None, trial: Trial) -> Case:
+def case_of(comparison: Comparison, pipeline: str | None, trial: Trial, opt_flags: Sequence[str] = ()) -> Case:
     """The record of a comparison whose verdict is wrong."""
     before, report = comparison.before, comparison.report
     release = before.stated_release or (before.release if before.release != NEWEST else None)
@@ -20,15 +21,18 @@ def case_of(comparison: Comparison, pipeline: str | None, trial: Trial) -> Case:
     flags += [f"--vscale={before.settings.vscale}"] if before.settings.vscale else []
     # For the reader alone: replaying never starts a tool that a case names.
     flags += [f"--runner={trial.runner.name}"] if trial.runner else []
-    return Case(KINDS.get(report.verdict, report.verdict), release, pipeline, report.findings[0].message, entry, flags)
+    kind = KINDS.get(report.verdict, report.verdict)
+    return Case(kind, release, pipeline, report.findings[0].message, entry, flags, opt_flags=opt_flags)
 
 
-def keep(comparison: Comparison, folder: Path | None, pipeline: str | None, trial: Trial) -> None:
+def keep(
+    comparison: Comparison, folder: Path | None, pipeline: str | None, trial: Trial, opt_flags: Sequence[str] = ()
+) -> None:
     """Write the case to `folder`, and say so in the report. A crash is kept even without one."""
     if not folder and comparison.report.verdict != "compiler-crash":
         return
     folder = folder or Path(tempfile.mkdtemp(prefix="tosaref-crash-"))
-    case = case_of(comparison, pipeline, trial)
+    case = case_of(comparison, pipeline, trial, opt_flags)
     case.write(folder, comparison.before.source.text, comparison.after, comparison.inputs or [])
     comparison.report.details["case"] = str(folder)
     comparison.report.notes.append(f"the failure is saved in {folder}")

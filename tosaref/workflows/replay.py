@@ -11,6 +11,7 @@ from tosaref.compare.comparison import Comparison, Compilation, compare
 from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.confinement import expect_confined, scratch_copy
+from tosaref.compilers.runner import Runner
 from tosaref.files import Program
 from tosaref.files.case_folder import Case
 from tosaref.files.folders import numbered
@@ -49,6 +50,7 @@ class Replay:
     release: int | None = None
     entry: str | None = None
     seed: int = 0
+    runner: Runner | None = None
 
 
 def case_folders(roots: Sequence[Path]) -> list[Path]:
@@ -140,16 +142,18 @@ def judged_case(folder: Path, case: Case, options: Replay, name: str | None) -> 
     """The verdict on the file `name`, or on the compiler's output."""
     case = replace(case, release=options.release or case.release, entry=options.entry or case.entry)
     before, trial = recorded(folder, case, options.settings, options.seed)
+    trial = replace(trial, runner=options.runner)
     if name:
         return compare(before, folder / name, trial)
     assert options.compiler
-    with confined(options.compiler, case.pipeline, folder) as compiler:
+    with confined(options.compiler, case, folder) as compiler:
         return compare(before, Compilation(compiler, compiler.passes(case.pipeline)), trial)
 
 
 @contextmanager
-def confined(compiler: Compiler, pipeline: str | None, folder: Path) -> Iterator[Compiler]:
+def confined(compiler: Compiler, case: Case, folder: Path) -> Iterator[Compiler]:
     """The compiler, in a scratch copy of a case that may have come from anyone."""
-    expect_confined(pipeline or "", f"the pipeline of {folder}")
+    expect_confined(case.pipeline or "", f"the pipeline of {folder}")
+    compiler = compiler.with_received(case.opt_flags, str(folder))
     with scratch_copy(folder) as scratch:
         yield compiler.within(scratch)

@@ -36,6 +36,7 @@ from tosaref.runtime.world import World, digest
 STEPS_PER_ANSWER = 40
 _POLLS = 256
 """After so many equal calls, the caller is taken to be waiting for some value."""
+_WORK_PER_CALL = 70
 _PURE = ("llvm.readnone", "readnone", "nosideeffects", "pure")
 
 
@@ -81,6 +82,7 @@ def outside_call(op: Operation, machine: Machine, label: str) -> Kernel:
         written = [n for n, x in enumerate(arguments) if (label, n) in world.written and _is_writable(x)]
         if not (op.results or written or bodies):
             return []
+        machine.budget.charge(_WORK_PER_CALL)
         if machine.parallel:
             world.steady.add(label)
         key = digest(world.seed, label, *(_contents(arguments) if pure else _integers(label, arguments)))

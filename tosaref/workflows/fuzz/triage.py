@@ -47,7 +47,7 @@ def triage(target: Target, parcel: Parcel, seconds: float, received: bool = Fals
         with unpacked(parcel) as folder, ExitStack() as stack:
             compiler = target.compiler(deadline)
             if received:
-                compiler = stack.enter_context(confined(compiler, Case.read(folder).pipeline, folder))
+                compiler = stack.enter_context(confined(compiler, Case.read(folder), folder))
             triaged = _triaged(compiler, folder)
     except Error as error:
         triaged = Triaged(settled=not isinstance(error, OutOfTimeError))

@@ -50,9 +50,10 @@ def write_case(
     more: dict[str, Any] | None = None,
 ) -> None:
     """Write the case of a wrong comparison, with `expected_N.npy` and `report.md`. `more` goes into `case.json`."""
-    case = replace(case_of(comparison, compiler.spelled(passes), trial), other=more or {})
+    case = case_of(comparison, compiler.spelled(passes), trial, compiler.harmless_flags)
+    case, home = replace(case, other=more or {}), compiler.folder or Path()
     with staged(folder, CASE) as stage:
-        case.fill(stage, comparison.before.source.text, comparison.after, comparison.inputs or [])
+        case.fill(stage, comparison.before.source.text, comparison.after, comparison.inputs or [], home)
         named = [path for path in sorted(stage.iterdir()) if not any(map(path.match, CASE_FILES))]
         write_numbered(stage, "expected", _expected(comparison))
         text = report_text(comparison, compiler, Case.read(stage), named)

@@ -10,7 +10,7 @@ from tosaref.compare.dead_values import dead_values, with_dead_values
 from tosaref.ir import Error, ToolError, UnsupportedError, UsageError
 from tosaref.report import STATUS, WRONG
 from tosaref.workflows.suite.entries import Entry
-from tosaref.workflows.suite.judging import Change, Judge, without_verdict
+from tosaref.workflows.suite.judge import Change, Judge, without_verdict
 from tosaref.workflows.suite.payloads import Key
 from tosaref.workflows.suite.runs import Run, Unused
 from tosaref.workflows.suite.tool import Failure, Tool, tool_for

@@ -19,6 +19,7 @@ from tosaref.runtime import deep_stack
 from tosaref.workflows.signals import serve_parent
 
 MOST_MEMORY = 2 * 10**9
+"""Bytes for one worker."""
 _TICK = 0.5
 
 
@@ -33,10 +34,10 @@ class Job:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, memory: int) -> None:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        self.process = context.Process(target=_serve, args=(theirs, memory), daemon=True)
         self.process.start()
         theirs.close()
         self.deadline = inf
@@ -50,14 +51,14 @@ class _Worker:
         self.pipe.close()
 
 
-def work_off(jobs: deque[Job], count: int) -> None:
+def work_off(jobs: deque[Job], count: int, memory: int = MOST_MEMORY) -> None:
     """Run the jobs from the left, and any that are added meanwhile."""
     idle: list[_Worker] = []
     busy: dict[_Worker, Job] = {}
     try:
         while jobs or busy:
             while jobs and len(busy) < count:
-                worker = idle.pop() if idle else _Worker()
+                worker = idle.pop() if idle else _Worker(memory)
                 busy[worker], worker.deadline = jobs.popleft(), inf
                 with suppress(OSError):  # Its death shows when it is next read from.
                     worker.pipe.send(busy[worker].work)
@@ -90,11 +91,11 @@ def _is_over(worker: _Worker, job: Job) -> bool:
     return True
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, memory: int) -> None:
     """Answers each job twice: with None when its clock may start, and with its outcome."""
     serve_parent()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _limit_memory()
+    _limit_memory(memory)
     with suppress(EOFError, OSError, KeyboardInterrupt), deep_stack():
         while True:
             work = pipe.recv()
@@ -103,11 +104,11 @@ def _serve(pipe: Connection) -> None:
     os._exit(0)
 
 
-def _limit_memory() -> None:
+def _limit_memory(memory: int) -> None:
     import resource  # Windows lacks it, and gets a clear refusal before a worker starts.
 
-    with suppress(ValueError, OSError):  # The limit is lower already.
-        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    with suppress(ValueError, OverflowError, OSError):  # The limit is lower already.
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, resource.getrlimit(resource.RLIMIT_DATA)[1]))
 
 
 def _outcome(work: Callable[[], Any]) -> Any:
@@ -116,6 +117,6 @@ def _outcome(work: Callable[[], Any]) -> Any:
     except Error as error:
         return UsageError(error.message)
     except MemoryError:
-        return InconclusiveError("it needs more memory than a worker may have")
+        return InconclusiveError("it needs more memory than a worker may have, which grows with --max-tensor-bytes")
     except Exception as error:
         return InconclusiveError(f"tosaref failed, which is a bug to report: {error!r}")

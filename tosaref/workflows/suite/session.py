@@ -11,9 +11,12 @@ from tosaref.files.sources import read_log
 from tosaref.ir import Error, UsageError
 from tosaref.workflows.suite.changes import changes_of
 from tosaref.workflows.suite.entries import Entry
-from tosaref.workflows.suite.judging import Change, Judge, without_verdict
-from tosaref.workflows.suite.pool import Job, work_off
+from tosaref.workflows.suite.judge import Change, Judge, without_verdict
+from tosaref.workflows.suite.pool import MOST_MEMORY, Job, work_off
 from tosaref.workflows.suite.runs import Run, Unused, runs_of
+
+_TENSORS_HELD = 14
+"""A worker has room for so many of the largest tensors."""
 
 
 def tests_under(paths: Sequence[Path]) -> list[Path]:
@@ -32,7 +35,7 @@ def judged(
     # Asked now, these are known in every worker.
     _ = judge.compiler.release, judge.compiler.flags
     session = _Session([run for file in files for run in _runs(file, judge)], judge, progress)
-    work_off(session.jobs, workers)
+    work_off(session.jobs, workers, max(MOST_MEMORY, _TENSORS_HELD * judge.settings.limits.tensor_bytes))
     entries = [entry for result in session.results if isinstance(result, list) for entry in result]
     return entries, [result for result in session.results if isinstance(result, Unused)]
 

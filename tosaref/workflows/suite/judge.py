@@ -94,7 +94,10 @@ class Judge:
         first = report.findings[0]
         if report.status != WRONG:
             return _noted(entry, first)
-        case = case_of(comparison, self._pipeline(run), self.trial)
+        flags = (word for stage in run.stages for word in self.compiler.sorted_out(stage).settings)
+        case = case_of(
+            comparison, self._pipeline(run), self.trial, [*dict.fromkeys((*self.compiler.harmless_flags, *flags))]
+        )
         text = str(replace(comparison.pinpointed(), notes=[]))
         evidence = Evidence(text, case, comparison.before.source.text, comparison.after, comparison.inputs or [])
         return replace(entry, verdict=report.verdict, message=first.message, evidence=evidence)
