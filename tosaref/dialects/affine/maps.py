@@ -65,14 +65,17 @@ def _reach(expr: AffineExpr, size: int) -> int:
 
 
 def _wrapping(expr: AffineExpr, dims: int, point: Sequence[Any]) -> tuple[Any, Any]:
-    """The exact value, in Python's integers, and where a step on the way to it does not fit."""
+    """The value, wrapped to 64 bits, and where a step on the way to it does not fit."""
     if not isinstance(expr, Binary):
-        return np.asarray(_term(expr, dims)(point)).astype(object), np.False_
+        return np.asarray(_term(expr, dims)(point), np.int64), np.False_
     (left, before), (right, also) = _wrapping(expr.left, dims, point), _wrapping(expr.right, dims, point)
+    apply = _OPERATORS[expr.kind]
     if expr.kind in _DIVISIONS:
-        right = np.where(right > 0, right, 1)  # Evaluation reports such a divisor.
-    exact = np.asarray(_OPERATORS[expr.kind](left, right), object)
-    return exact, before | also | (exact < -(2**63)) | (exact >= 2**63)
+        return apply(left, np.maximum(right, 1)), before | also  # Evaluation reports a divisor below 1.
+    with np.errstate(over="ignore"):
+        wrapped = apply(left, right)
+    # Wrapping changes a value by a multiple of 2**64, which is far more than rounding to f64 does.
+    return wrapped, before | also | (abs(apply(left.astype(np.float64), right) - wrapped) > 2.0**63)
 
 
 def _term(expr: AffineExpr, dims: int) -> _Term:
