@@ -115,3 +115,53 @@ def test_a_bound_need_not_hold_where_an_index_overflows():
     start = "%c = arith.constant 1 : index\n%y = arith.addi %x, %c : index"
     before = f'{start}\n%r = "test.reify_bound"(%y) {{type = "LB"}} : (index) -> index\nreturn %r : index'
     assert verdict(function("%x: index", "index", before), identity("index")) == "ok"
+
+
+def test_integers_of_over_64_bits_are_split_too():
+    before = function("%x: i256", "i128", "%r = arith.trunci %x : i256 to i128\nreturn %r : i128")
+    low = "%r = vector.extract %x[0] : i128 from vector<2xi128>\nreturn %r : i128"
+    assert verdict(before, function("%x: vector<2xi128>", "i128", low), any_signature=True) == "ok"
+
+
+def storing(type_, place):
+    return function(f"%m: {type_}, %v: i8", "", f"affine.store %v, %m[{place}] : {type_}\nreturn")
+
+
+@pytest.mark.parametrize(
+    ("was", "place", "now", "right", "wrong"),
+    [
+        ("6xi8, affine_map<(i) -> (i floordiv 4, i mod 4)>", "4", "2x4xi8", "1, 0", "0, 1"),
+        ("2x2xi8, affine_map<(i, j) -> (j, i)>", "0, 1", "2x2xi8", "1, 0", "0, 1"),
+        ("2x2xi8, strided<[4, 1], offset: 1>", "1, 0", "7xi8", "5", "2"),
+        ("2x3xi8", "1, 0", "6xi8", "3", "1"),
+    ],
+)
+def test_a_normalized_memref_holds_each_element_where_the_layout_put_it(was, place, now, right, wrong):
+    before = storing(f"memref<{was}>", place)
+    found = [verdict(before, storing(f"memref<{now}>", each), any_signature=True) for each in (right, wrong)]
+    assert found == ["ok", "mismatch"]
+
+
+@pytest.mark.parametrize(("shift", "expected"), [(4, "ok"), (0, "mismatch")])
+def test_packed_elements_fill_a_word_from_its_low_bits(shift, expected):
+    before = function("%m: memref<2x2xi4>", "i4", "%r = affine.load %m[1, 1] : memref<2x2xi4>\nreturn %r : i4")
+    body = f"""%w = affine.load %m[1] : memref<2xi8>
+        %n = arith.constant {shift} : i8
+        %s = arith.shrui %w, %n : i8
+        %r = arith.trunci %s : i8 to i4
+        return %r : i4"""
+    assert verdict(before, function("%m: memref<2xi8>", "i4", body), any_signature=True) == expected
+
+
+def test_the_spare_bits_of_a_packed_word_may_be_uninitialised():
+    store = "%m = memref.alloc() : memref<2xi4>\naffine.store %v, %m[0] : memref<2xi4>\nreturn %m : memref<2xi4>"
+    packed = """%m = memref.alloc() : memref<1xi8>
+        %w = affine.load %m[0] : memref<1xi8>
+        %high = arith.constant -16 : i8
+        %kept = arith.andi %w, %high : i8
+        %low = arith.extui %v : i4 to i8
+        %both = arith.ori %kept, %low : i8
+        affine.store %both, %m[0] : memref<1xi8>
+        return %m : memref<1xi8>"""
+    programs = function("%v: i4", "memref<2xi4>", store), function("%v: i4", "memref<1xi8>", packed)
+    assert verdict(*programs, any_signature=True) == "ok"

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tosaref.ir import Array, IntegerType, Type, VectorType, dtype_of, element_of, static_shape
-from tosaref.runtime import Shadowed
+from tosaref.ir.parts import integers, is_wide, wide_integers
+from tosaref.runtime import Machine, Shadowed
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,25 @@ class Recoding:
     def encoded(self, value: Array) -> Array:
         if not self.half:
             return value.reshape(static_shape(self.now) or ())
-        return _wrapped([int(n) >> shift for n in value.flat for shift in (0, self.half)], self.half, self.now)
+        return _wrapped([n >> shift for n in _numbers(value) for shift in (0, self.half)], self.half, self.now)
 
-    def decoded(self, value: Any) -> Any:
+    def decoded(self, value: Any, machine: Machine) -> Any:
         shape = static_shape(self.was) or ()
         if type(value) is Shadowed:
-            return Shadowed(self.decoded(value.data), np.reshape(value.shadow, (*shape, -1)).max(axis=-1))
+            return Shadowed(self.decoded(value.data, machine), np.reshape(value.shadow, (*shape, -1)).max(axis=-1))
         if not self.half:
             return value.reshape(shape)
-        numbers = [int(high) << self.half | int(low) % 2**self.half for low, high in value.reshape(-1, 2)]
+        halves = _numbers(value)
+        numbers = [high << self.half | low % 2**self.half for low, high in zip(halves[::2], halves[1::2])]
         return _wrapped(numbers, 2 * self.half, self.was)
 
 
+def _numbers(value: Array) -> list[int]:
+    return list(map(int, np.ravel(integers(value) if is_wide(value.dtype) else value)))
+
+
 def _wrapped(numbers: list[int], width: int, type_: Type) -> Array:
+    if is_wide(dtype_of(type_)):
+        return wide_integers(numbers, width, dtype_of(type_)).reshape(static_shape(type_) or ())
     bias = 0 if dtype_of(type_).kind == "u" else 2 ** (width - 1)
     return np.array([(n + bias) % 2**width - bias for n in numbers], dtype_of(type_)).reshape(static_shape(type_) or ())

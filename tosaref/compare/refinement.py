@@ -220,7 +220,7 @@ class Pair:
         if recorder:
             recorder.clear()
         values = after.evaluate(correspondence.arguments(inputs, expected, machine), machine, read=False)
-        values = correspondence.aligned(values, expected)
+        values = correspondence.aligned(values, expected, machine)
         outputs = []
         for n, position in enumerate(correspondence.positions):
             wanted = expected[n]

@@ -12,6 +12,7 @@ import numpy as np
 
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.recodings import Recoding
+from tosaref.compare.relocations import Relocation
 from tosaref.files import Function
 from tosaref.files.arrays import converted
 from tosaref.ir import (
@@ -88,7 +89,7 @@ class Correspondence:
 
     def doubt(self) -> Error | None:
         """Why a difference may be no fault. Integers are split for a target whose index is no wider than a half."""
-        halves = [each.half for each in (*self._inputs, *self.recodings.values()) if each and each.half]
+        halves = [each.half for each in (*self._inputs, *self.recodings.values()) if type(each) is Recoding and each.half]
         for op in self.before.reach.walk() if halves else ():
             types = [element_of(value.type) for value in (*op.operands, *op.results)]
             wide = any(isinstance(type_, IntegerType) and type_.width > halves[0] for type_ in types)
@@ -96,11 +97,11 @@ class Correspondence:
                 return InconclusiveError(f"the outputs differ, but an index may now have {halves[0]} bits").at(op)
         return None
 
-    def _recoding(self, name: str, was: Type, now: Type) -> Recoding | None:
+    def _recoding(self, name: str, was: Type, now: Type) -> Recoding | Relocation | None:
         """None if the two types hold a value alike."""
         criteria, message = self.criteria, f"{name} is {now}, but was {was}"
         if criteria.ignore_types or criteria.any_signature:
-            if recoding := Recoding.of(was, now):
+            if recoding := Recoding.of(was, now) or Relocation.of(was, now):
                 return recoding
             if _is_laid_out_anew(was, now):
                 raise InconclusiveError(f"the signature has changed: {message}").at(self.after.op)
@@ -153,7 +154,7 @@ class Correspondence:
             if element_of(was) == element_of(now) and shapes_agree(shape_of(was), shape_of(now)):
                 yield from ((position, *rest) for rest in self._ways_to_drop(result + 1, kept + (position < len(new))))
 
-    def aligned(self, values: Sequence[Any], expected: Sequence[Any]) -> list[Any]:
+    def aligned(self, values: Sequence[Any], expected: Sequence[Any], machine: Machine) -> list[Any]:
         """The outputs of a run, in the source's shapes.
 
         The types may not say which argument holds a dropped result. Then `positions` becomes the choice that fits best.
@@ -162,7 +163,7 @@ class Correspondence:
             misfit = cache(lambda n, position: _misfit(expected[n], values[position]))
             best = min(self._choices, key=lambda choice: sum(map(misfit, count(), choice)))
             self.positions[: len(best)] = best
-        return [self.recodings[n].decoded(x) if n in self.recodings else x for n, x in enumerate(values)]
+        return [self.recodings[n].decoded(x, machine) if n in self.recodings else x for n, x in enumerate(values)]
 
     def arguments(self, inputs: Sequence[Array], expected: Sequence[Array], machine: Machine) -> list[Any]:
         """The compiled function's arguments, for these inputs and outputs of the source."""

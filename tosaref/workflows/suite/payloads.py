@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from tosaref.files import Program
-from tosaref.ir import Block, Operation, Source
+from tosaref.ir import Block, Error, Operation, Source
 from tosaref.runtime import Settings, Symbols
 from tosaref.text import text_of
 from tosaref.text.scanner import STRING
@@ -41,8 +41,15 @@ class Payload:
     def fingerprint(self, key: Key) -> list[str]:
         """The same for a function that has not changed, and refers to nothing that has."""
         reach = self.reach(key)
-        self._texts |= {op: _renumbered(text_of(op)) for op in reach if op not in self._texts}
+        self._texts |= {op: self._text(op) for op in reach if op not in self._texts}
         return sorted(self._texts[op] for op in reach)
+
+    def _text(self, op: Operation) -> str:
+        """An operation with a constant that cannot be decoded counts as changed, so it alone gets no verdict."""
+        try:
+            return _renumbered(text_of(op))
+        except Error:
+            return self.program.source.name
 
     def alone(self, key: Key, written: Payload | None = None) -> Program:
         """A program of this function and what it refers to. Its reports speak of the function as it is `written`."""
