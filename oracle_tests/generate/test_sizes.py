@@ -28,6 +28,15 @@ FILL = """func.func @f(%m: memref<?xi32>, %low: index, %high: index, %step: inde
   scf.for %i = %low to %high step %step { memref.store %v, %m[%i] : memref<?xi32> }
   return
 }"""
+CAST = """func.func @f(%x: tensor<?xi32>, %w: tensor<?xi32>, %y: tensor<?xi32>) -> tensor<41xi32> {
+  %r = linalg.conv_1d ins(%x, %w : tensor<?xi32>, tensor<?xi32>) outs(%y : tensor<?xi32>) -> tensor<?xi32>
+  %c = tensor.cast %r : tensor<?xi32> to tensor<41xi32>
+  return %c : tensor<41xi32>
+}"""
+VIEW = """func.func @f(%m: memref<?xi8>, %at: index) {
+  %v = memref.view %m[%at][] : memref<?xi8> to memref<30x7xi32>
+  return
+}"""
 
 
 def identity(type_):
@@ -53,8 +62,10 @@ def fitting(text):
         (EXPAND, lambda t, a, b: 1 < a != b > 1),
         (MATMUL, lambda a, b, c: len({*a.shape, *b.shape} - {0, 1}) == 3),
         (FILL, lambda m, low, high, step, v: low > 0 and step > 1 and len(range(low, high, step)) > 1),
+        (CAST, lambda x, w, y: w.size > 1),
+        (VIEW, lambda m, at: at > 0),
     ],
-    ids=["slice", "reshape", "matmul", "loop"],
+    ids=["slice", "reshape", "matmul", "loop", "late cast", "view"],
 )
 def test_most_sets_fit_and_some_are_far_from_trivial(text, telling):
     found = fitting(text)

@@ -23,9 +23,13 @@ Point: TypeAlias = tuple[int, ...]
 _PROBE_STEPS = 10_000
 _PROBE_BYTES = 2**24
 _MOST_ELEMENTS = 2**21
+"""Or twice the static sizes of an argument, which others may have to match."""
 _ELEMENTS_PER_WORK = 2000
 _STEPS_PER_WORK = 10
 _MOST_REPAIRS = 48
+_LONGEST_DETOUR = 4
+_FEW_OPERATIONS, _TOUCHED = 3, 2**17
+"""A run that is refused within so few operations is taken to have touched at most so many elements."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class Fitter:
         self.work = self.allowance = 0
         self._attempts: dict[Point, Attempt] = {}
         self._begun: set[Operation] = set()
+        self._most = max([_MOST_ELEMENTS, *(2 * prod(filter(None, shape)) for shape in declared)])
         limits = function.settings.limits
         limits = replace(
             limits, loop_steps=min(limits.loop_steps, _PROBE_STEPS), tensor_bytes=min(limits.tensor_bytes, _PROBE_BYTES)
@@ -96,7 +101,7 @@ class Fitter:
 
     def attempt(self, point: Point) -> Attempt:
         if point not in self._attempts:
-            too_large = self.elements(point) > _MOST_ELEMENTS
+            too_large = self.elements(point) > self._most
             self._attempts[point] = Attempt(-1) if too_large else self.run(self._plain_inputs(point))
         return self._attempts[point]
 
@@ -104,14 +109,15 @@ class Fitter:
         self._begun.clear()
         try:
             self.function.evaluate(inputs, self._machine, read=False)
+            attempt = Attempt()
         except (BudgetError, LimitError):
-            return Attempt(cut=True)
+            attempt = Attempt(cut=True)
         except Error as error:
-            return Attempt(len(self._begun), error.misfits)
-        finally:
-            self.work += 2 + len(self._begun) + len(inputs) + self._machine.budget.spent // _STEPS_PER_WORK
-            self.work += sum(array.size for array in inputs) // _ELEMENTS_PER_WORK
-        return Attempt()
+            attempt = Attempt(len(self._begun), error.misfits)
+        self.work += 2 + len(self._begun) + len(inputs) + self._machine.budget.spent // _STEPS_PER_WORK
+        elements = sum(array.size for array in inputs)
+        self.work += (elements if attempt.reached > _FEW_OPERATIONS else min(elements, _TOUCHED)) // _ELEMENTS_PER_WORK
+        return attempt
 
     def repaired(self, point: Point, kept: Collection[int] = (), guesses: Sequence[int] = ()) -> Point | None:
         """A point near this one that fits, with the unknowns in `kept` as they are.
@@ -123,7 +129,10 @@ class Fitter:
             attempt = self.attempt(point)
             if attempt.fits:
                 return point
-            if (better := self._better(point, attempt, free, guesses)) is None:
+            better = self._better(point, attempt, free, guesses)
+            if better is None and not kept and attempt.reached > 1:
+                better = self._detour(point, attempt, free)
+            if better is None:
                 break
             point = better
         return None
@@ -141,6 +150,21 @@ class Fitter:
             if grown is None and latest.reached == attempt.reached and _roomier(latest.misfits, attempt.misfits):
                 grown = candidate
         return grown
+
+    def _detour(self, point: Point, attempt: Attempt, free: Sequence[int]) -> Point | None:
+        """A size that a late operation demands may break an earlier one, which the other unknowns can then mend."""
+        for found, limit, _ in (misfit for misfit in attempt.misfits[:2] if misfit.exact):
+            group = [place for place in free if point[place] == found]
+            for places in [group, *([place] for place in reversed(group) if group[1:])] if group else ():
+                others = [place for place in free if place not in places]
+                candidate: Point | None = self.moved(point, places, limit)
+                for _ in range(_LONGEST_DETOUR):
+                    if candidate is None or self.spent or self.attempt(candidate).reached >= attempt.reached:
+                        break
+                    candidate = self._better(candidate, self.attempt(candidate), others, ())
+                if candidate and not self.spent and self.attempt(candidate).merit > attempt.merit:
+                    return candidate
+        return None
 
     def _plain_inputs(self, point: Point) -> list[Array]:
         chosen = {unknown.position: value for unknown, value in zip(self.unknowns, point) if unknown.axis is None}

@@ -38,6 +38,7 @@ from tosaref.ir import (
     Dim,
     IllegalError,
     MemRefType,
+    Misfit,
     Operation,
     Strided,
     Type,
@@ -258,7 +259,8 @@ def _view_of_bytes(op: Operation, machine: Machine) -> Kernel:
         shift, shape = int(machine.defined(shift, "the offset")), shaped.new_shape(type_, sizes, machine)
         count = prod(shape) * dtype.itemsize
         if not 0 <= shift <= source.shape[0] - count:
-            raise UnpredictableError(f"{count} bytes at offset {shift} are out of bounds for {source.shape[0]} bytes")
+            error = UnpredictableError(f"{count} bytes at offset {shift} are out of bounds for {source.shape[0]} bytes")
+            raise error.about([Misfit(-shift, 0) if shift < 0 else Misfit(shift + count, int(source.shape[0]))])
         start = (source.lens.start if source.lens else 0) + source.offset + shift
         return MemRef(source.allocation, 0, shape, split_strides(1, shape), Lens(start, dtype))
 
