@@ -16,6 +16,7 @@ from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.accuracy.zero_signs import opposite_zeros
 from tosaref.compare.behaviour import Behaviour
 from tosaref.compare.dead_values import DEAD_RESULTS
+from tosaref.compare.index_overflow import is_assumed_away
 from tosaref.compare.inquiry import Inquiry
 from tosaref.compare.observed import where_defined
 from tosaref.compare.outputs import (
@@ -243,6 +244,9 @@ class Pair:
     def _failure(self, error: Error, inputs: Sequence[Array]) -> Finding:
         """Undefined behaviour is no fault if permitted rounding could have left the source undefined too."""
         finding = compiled_finding(error)
+        if is_assumed_away(error, self.before, inputs):
+            detail = f"{finding.detail}, but affine arithmetic assumes that no index overflows"
+            return replace(finding, kind="inconclusive", detail=detail)
         if error.cause is Cause.RACE and (op := self.before.machine.state.get(UNWATCHED)):
             raise UnpredictableError("its parallel iterations share an element", cause=Cause.RACE).at(op)
         if isinstance(error, UnpredictableError) and not self._is_exact:

@@ -35,6 +35,7 @@ from tosaref.ir import (
     AffineSet,
     Attributes,
     Binary,
+    Cause,
     Dense,
     Evidence,
     FloatType,
@@ -90,7 +91,7 @@ def strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[i
                 machine.defined(operands[position], use)
             operands = tuple(map(data_of, operands))
         if computes and overflows(operands):
-            raise UnpredictableError(f"{use} is undefined: {map_} overflows")
+            raise UnpredictableError(f"{use} is undefined: {map_} overflows", cause=Cause.POISON)
         return tuple(map(int, evaluate(*operands)))
 
     return run
