@@ -72,3 +72,28 @@ def test_a_scatter_is_undefined_where_two_live_lanes_meet():
     assert program.run(np.zeros(3), [True, False, True])[0].tolist() == [9, 0, 7]
     with pytest.raises(UnpredictableError, match="same offset"):
         program.run(np.zeros(3), [True, True, True])
+
+
+@pytest.mark.parametrize("row", [-5, 3])
+def test_a_load_past_the_end_of_a_row_needs_that_row_to_exist(row):
+    program = tosaref.parse("""func.func @main(%m: memref<3x2xi8>, %row: index) {
+      %end = arith.constant 2 : index
+      %v = vector.load %m[%row, %end] : memref<3x2xi8>, vector<2xi8>
+      return
+    }""")
+    program.run(np.zeros((3, 2), np.int8), np.int64(2))
+    with pytest.raises(UnpredictableError, match="out of bounds"):
+        program.run(np.zeros((3, 2), np.int8), np.int64(row))
+
+
+def test_a_poison_index_is_a_fault_only_if_a_lane_is_on():
+    program = tosaref.parse("""func.func @main(%m: memref<2xi8>, %on: vector<2xi1>, %v: vector<2xi8>) -> vector<2xi8> {
+      %i = ub.poison : index
+      vector.maskedstore %m[%i], %on, %v : memref<2xi8>, vector<2xi1>, vector<2xi8>
+      %r = vector.maskedload %m[%i], %on, %v : memref<2xi8>, vector<2xi1>, vector<2xi8> into vector<2xi8>
+      return %r : vector<2xi8>
+    }""")
+    found = program.run(np.int8([1, 2]), np.array([False, False]), np.int8([3, 4]))
+    assert [x.tolist() for x in found] == [[3, 4], [1, 2]]
+    with pytest.raises(UnpredictableError, match="index"):
+        program.run(np.int8([1, 2]), np.array([False, True]), np.int8([3, 4]))

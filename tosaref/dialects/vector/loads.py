@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ from tosaref.ir import (
     element_of,
     shape_of,
 )
-from tosaref.runtime import Kernel, Machine, expect, rearranged
+from tosaref.runtime import Kernel, Machine, Shadowed, expect, rearranged
 
 
 def _verify_access(op: Operation, base: Value, indices: list[Value], moved: Value) -> None:
@@ -72,7 +73,13 @@ def _load(op: Operation, machine: Machine) -> Kernel:
         return lambda base, *indices: base.read(checked(indices, base.shape, machine))
     window, shape = _trailing(op.operands[0], op.results[0], lenient=True)
     beyond = poison(machine, op, "poison (a lane out of bounds)", ())
-    return lambda base, *indices: _reshaped(window.read(base, starts_of(machine, indices), None, beyond), shape)
+
+    def load(base: Any, *indices: Any) -> Any:
+        starts = starts_of(machine, indices)
+        window.expect_reachable(base.shape, starts)
+        return _reshaped(window.read(base, starts, None, beyond), shape)
+
+    return load
 
 
 def _verify_store(op: Operation, machine: Machine) -> None:
@@ -110,12 +117,19 @@ def _packed(mask: Array) -> Array:
     return np.arange(mask.size) < np.count_nonzero(mask)
 
 
+def _is_idle(mask: Array, indices: Sequence[Any]) -> bool:
+    """An address that is poison is no fault while no lane uses it."""
+    return any(type(index) is Shadowed for index in indices) and not mask.any()
+
+
 def _masked_load(op: Operation, machine: Machine, packed: bool) -> Kernel:
     """`expandload` reads consecutive elements, one for each lane that is on."""
     window, shape = _trailing(op.operands[0], op.results[0])
 
     def load(base: Any, *rest: Any) -> Any:
         mask, passthru = machine.defined(rest[-2], "the mask"), rest[-1]
+        if _is_idle(mask, rest[:-2]):
+            return passthru
         on = (_packed(mask) if packed else mask).reshape(window.shape)
         lanes = window.read(base, starts_of(machine, rest[:-2]), on, _reshaped(passthru, window.shape))
         lanes = _reshaped(lanes, shape)
@@ -130,6 +144,8 @@ def _masked_store(op: Operation, machine: Machine, packed: bool) -> Kernel:
 
     def store(base: Any, *rest: Any) -> None:
         mask, value = machine.defined(rest[-2], "the mask"), rest[-1]
+        if _is_idle(mask, rest[:-2]):
+            return
         if packed:
             order = np.argsort(~mask, kind="stable")
             mask, value = _packed(mask), rearranged(lambda x: x[order], value)

@@ -61,6 +61,12 @@ class Window:
         index, lanes = overlap
         return with_part(base, index, rearranged(lambda x: x.reshape(self._box)[lanes], value))
 
+    def expect_reachable(self, shape: Sequence[int], starts: Sequence[int]) -> None:
+        """For an access that is made even if all its lanes lie past the end of a lenient dimension."""
+        for dim, (start, size) in enumerate(zip(starts, shape)):
+            if start < 0 or (start >= size and dim not in self._lenient):
+                raise out_of_bounds("reads", starts, shape)
+
     def _whole(self, shape: Sequence[int], starts: Sequence[int]) -> tuple[Any, ...] | None:
         """The NumPy index of the box, if all of it is in bounds."""
         index = []
