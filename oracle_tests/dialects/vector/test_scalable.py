@@ -81,3 +81,12 @@ def test_a_fault_at_a_larger_vscale_is_named_and_saved(tmp_path):
     status, text = said("diff", before, before, "--runs", 2)
     assert status == 0 and "vscale 1, 2, 4, 16" in text, text
     assert said("diff", narrow, after)[0] == 0
+
+
+@pytest.mark.parametrize(("most", "expected"), [(2, 0), (4, 1)])
+def test_a_bound_holds_only_in_its_range_of_vscale(tmp_path, most, expected):
+    bound = f'"test.reify_bound"(%v) {{scalable, vscale_min = 2, vscale_max = {most}}} : (index) -> index'
+    before = returning("index", f"%v = vector.vscale\n%r = {bound}")
+    after = returning("index", "%r = arith.constant 2 : index")
+    status, text = said("diff", *written(tmp_path, before=before, after=after))
+    assert status == expected, text

@@ -27,6 +27,8 @@ from tosaref.ir import (
     element_of,
     static_shape,
 )
+from tosaref.ir.scaling import MOST_VSCALE
+from tosaref.ir.spec import Scaling
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 from tosaref.runtime.values import data_of
 from tosaref.runtime.world import digest
@@ -58,10 +60,14 @@ class IndexBounds(Attributes):
 
 
 class ReifyBound(Attributes):
-    without_effect = ("constant", "vscale_min", "vscale_max")
+    without_effect = ("constant",)
     dim: int | None = None
     type: Literal["EQ", "LB", "UB"] = "EQ"
     scalable: bool = False
+    vscale_min: int = 1
+    vscale_max: int = MOST_VSCALE
+    vscale: int | None = None
+    """Set when the module is given fixed sizes."""
 
 
 class Compare(Attributes):
@@ -156,6 +162,12 @@ def reflect_bounds(op: Operation, machine: Machine) -> Kernel:
     return run
 
 
+def _note_vscale(op: Operation, vscale: int) -> bool:
+    if ranged := "vscale_min" in op.attributes or "vscale_max" in op.attributes:
+        op.attributes["vscale"] = Number(vscale, INDEX)
+    return ranged
+
+
 def _verify_reify(op: Operation, machine: Machine) -> None:
     expect_counts(op, 1, 1)
     dim, type_ = ReifyBound.of(op).dim, op.operands[0].type
@@ -170,6 +182,7 @@ def _verify_reify(op: Operation, machine: Machine) -> None:
     effect=EXACT,
     verify=_verify_reify,
     attributes=ReifyBound,
+    history=[Scaling(_note_vscale)],
     slack=lambda op: {"LB": -1, "EQ": 0, "UB": 1}[ReifyBound.of(op).type],
 )
 def reify_bound(op: Operation, machine: Machine) -> Kernel:
@@ -178,6 +191,8 @@ def reify_bound(op: Operation, machine: Machine) -> Kernel:
     beyond = bound.type == "UB" and not bound.scalable
 
     def run(value: Any) -> Any:
+        if bound.vscale and not bound.vscale_min <= bound.vscale <= bound.vscale_max:
+            raise UnpredictableError(f"vscale is outside the stated range, {bound.vscale_min} to {bound.vscale_max}")
         tightest = int(machine.defined(value, "the operand") if bound.dim is None else value.shape[bound.dim]) + beyond
         if tightest >= 2**63:
             raise UnpredictableError("no index is above its operand")
