@@ -105,3 +105,11 @@ def test_an_empty_slice_is_bounded_along_each_axis():
     for shape in ((2, 3), (1, 4)):
         with pytest.raises(UnpredictableError):
             run(*types, np.zeros(shape, np.int32), empty)
+
+
+def test_a_fill_with_a_vector_element_is_no_cast():
+    text = """func.func @f(%v: vector<2xf32>, %m: memref<3xvector<2xf32>>) {
+      linalg.fill ins(%v : vector<2xf32>) outs(%m : memref<3xvector<2xf32>>)
+      return
+    }"""
+    assert not any(isinstance(error, IllegalError) for error in tosaref.parse(text, release=22).function.errors)

@@ -77,7 +77,12 @@ def _elements(op: Operation) -> list[Type]:
     return [element_of(value.type) for value in op.operands]
 
 
-CASTING_FILL = legal_until(21, lambda op: len(set(_elements(op))) > 1, "cannot cast its value")
+def _casts(op: Operation) -> bool:
+    """A vector may be the element of what is filled."""
+    return len(set(_elements(op))) > 1 and op.operands[0].type != _elements(op)[-1]
+
+
+CASTING_FILL = legal_until(21, _casts, "cannot cast its value")
 UNSIGNED_FLOATS = legal_until(
     21,
     lambda op: any(isinstance(type_, FloatType) for type_ in _elements(op)[-1:]),
