@@ -169,3 +169,16 @@ def test_a_case_keeps_the_flags_of_its_line_and_can_be_reduced(tmp_path):
     (case / "case.json").write_text(json.dumps(record))
     assert said("replay", case, *opt)[0] == said("reduce", case, *opt, "-o", tmp_path / "other")[0] == 2
     assert not (tmp_path / "log").exists()
+
+
+def test_a_huge_product_is_refused_by_its_work_and_not_by_the_clock(tmp_path):
+    (tmp_path / "test.mlir").write_text(
+        """// RUN: mlir-opt %s -linalg-generalize-named-ops
+        func.func @huge() -> T {
+          %0 = arith.constant dense<1.0> : T
+          %1 = linalg.matmul ins(%0, %0 : T, T) outs(%0 : T) -> T
+          return %1 : T
+        }""".replace(" T", " tensor<4096x4096xf32>")
+    )
+    _, report = reported("suite", tmp_path, "--opt", mlir_opt(22), "--jobs", 1)
+    assert "more than its share" in report["functions"][0]["message"]

@@ -13,6 +13,7 @@ from tosaref.compilers import Compiler
 from tosaref.files.folders import expect_writable
 from tosaref.report import Report
 from tosaref.runtime import Limits, Settings
+from tosaref.runtime.work import SECOND
 from tosaref.workflows.suite.judge import Judge
 from tosaref.workflows.suite.records import Known, marked, read_known, with_cases, write_junit
 from tosaref.workflows.suite.session import judged, tests_under
@@ -20,6 +21,7 @@ from tosaref.workflows.suite.summary import report_of
 
 _SCALE = 0.1
 """A suite has thousands of functions, so each gets this share of the search that `diff` makes."""
+_LONGEST_RUN = 4 * SECOND
 _LIMITS = Limits(tensor_bytes=2**27, loop_steps=1_500_000)
 
 
@@ -55,7 +57,7 @@ def command(
         expect_writable(folder)
     if junit and (junit.is_dir() or not junit.parent.is_dir() or junit.resolve() in map(Path.resolve, files)):
         raise click.UsageError(f"cannot write {junit}: it is a test or a folder, or its folder does not exist")
-    trial = trial.searching(scale=_SCALE, shrinking_work=_SCALE * trial.search.shrinking_work)
+    trial = trial.searching(scale=_SCALE, longest_run=_LONGEST_RUN, shrinking_work=_SCALE * trial.search.shrinking_work)
     trial = replace(trial, criteria=replace(trial.criteria, any_signature=True, any_contents=True))
     judge = Judge(Compiler(opt, timeout), trial, Settings(limits=limits))
     with progress_bar("RUN lines") as show:

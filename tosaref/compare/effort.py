@@ -22,8 +22,9 @@ _MOST_COUNTS = 4
 
 
 class Effort:
-    def __init__(self, function: Function, after: Function | None = None) -> None:
-        self._function, self._after = function, after
+    def __init__(self, function: Function, after: Function | None = None, most: float = inf) -> None:
+        """No run takes more than `most`, whatever its share."""
+        self._function, self._after, self._most = function, after, most
         self.latest = 0
         self._start = METER.done
         blocks = (block for op in function.reach.walk() for region in op.regions for block in region)
@@ -41,9 +42,9 @@ class Effort:
     def on(self, inputs: Sequence[Array], last: bool = False) -> Iterator[None]:
         """Count and limit the work on one input set. The `last` has no limit if no other has finished."""
         share = inf if last and not self._settled else self._share
-        shares: dict[object, float] = {self._function.op: share}
+        shares: dict[object, float] = {self._function.op: min(share, self._most)}
         if self._after:
-            shares[self._after.op] = _COMPILED_SHARES * share
+            shares[self._after.op] = min(_COMPILED_SHARES * share, self._most)
         start = METER.done
         try:
             with rationed(shares):

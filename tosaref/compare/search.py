@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
+from math import inf
 from typing import TypeVar
 
 from tosaref.compare.effort import Effort
@@ -66,6 +67,8 @@ class Search:
     shrink: bool = True
     scale: float = 1
     """Multiplies the default budget of work."""
+    longest_run: float = inf
+    """The most work for one run of a function, unless `runs` or `seconds` are given."""
     shrinking_work: float = _SHRINKING_WORK
     progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
 
@@ -126,7 +129,8 @@ class _Searcher:
         self.function, self.judge, self.options, self.pair = function, judge, options, pair
         after = pair.after if pair else None
         self.stream = Inputs(function, options.seed, options.finite, options.runs, after, options.stated)
-        self.steering, self.effort = Steering(self.stream.sources), Effort(function, after)
+        longest = inf if options.runs or options.seconds else options.longest_run
+        self.steering, self.effort = Steering(self.stream.sources), Effort(function, after, longest)
         self.coverage = after.machine.coverage if after else Coverage()
         self.extent = Extent(function, after)
         self.outcome = Outcome(extent=self.extent)

@@ -96,7 +96,7 @@ class Budget:
     def afford(self, work: int) -> None:
         """Stop the run if its share does not cover this much more."""
         if self.work + work > self.share:
-            raise ShareError("stopped a run that takes more than its share of the search")
+            raise ShareError("stopped a run that takes more than its share of the search; --runs 1 lets one finish")
 
     def foresee(self, ranges: Sequence[range], steps: int) -> None:
         """A loop calls this before it starts. One that cannot finish gets only a short time to show a fault."""

@@ -63,14 +63,24 @@ def is_measured(op: Operation) -> bool:
 def measured(op: Operation, kernel: Kernel, spend: Kernel) -> Kernel:
     """The kernel, which now tells `spend` what its elements cost."""
     effect, inner, single = op.effect, sum(1 for _ in op.walk()), len(op.results) == 1
-    moves = isinstance(effect, Moves)
+    moves, sums = isinstance(effect, Moves), effect if isinstance(effect, Reduces) else None
+    shapes = [static_shape(value.type) for value in (*op.operands, *op.results)]
+    if sums and shapes and None not in shapes:
+        # Paid for first, since one large product can take minutes.
+        made, elements = prod(shapes[-1] or ()), max(prod(shape or ()) for shape in shapes)
+
+        def prepaid(*operands: Any) -> Any:
+            spend(inner * elements // ELEMENTS_PER_UNIT + made * sums.terms(op, operands) // _TERMS_PER_UNIT)
+            return kernel(*operands)
+
+        return prepaid
 
     def run(*operands: Any) -> Any:
         result = kernel(*operands)
         made = _size(result) if single else _size(operands[-1]) if operands else 0
         work = inner * (made if moves and single else max([made, *map(_size, operands)])) // ELEMENTS_PER_UNIT
-        if isinstance(effect, Reduces):
-            work += made * effect.terms(op, operands) // _TERMS_PER_UNIT
+        if sums:
+            work += made * sums.terms(op, operands) // _TERMS_PER_UNIT
         spend(work)
         return result
 

@@ -86,8 +86,11 @@ def _prepare(op: Operation, machine: Machine) -> Kernel:
         if (holds := fits(result, out)) is not True:
             # Without a shift this is MUL's plain product, which wraps.
             rules.append((holds | (shift == 0), overflow))
-        if wide and peak(value) * peak(multiplier) >= 2**63:
-            rules.append((np.abs(value.astype(np.float64) * multiplier) < 2.0**63, overflow))
+        if wide and peak(value) * peak(multiplier) >= 2**62:
+            # The specification adds the rounding terms to the product in an int64_t.
+            product = value.astype(np.float64) * multiplier
+            rounded = product + 2.0 ** (shift - 1) + 2.0**30
+            rules.append(((product - 2.0**30 > -(2.0**63)) & (rounded < 2.0**63), overflow))
         causes = [operand.shadow for operand in operands if type(operand) is Shadowed]
         causes += [~holds * cause for holds, cause in rules if holds is not True]
         return shadowed(wrapped(result, out), reduce(lambda a, b: np.where(a, a, b), causes) if causes else None)
