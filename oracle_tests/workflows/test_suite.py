@@ -8,8 +8,10 @@ from pathlib import Path
 from time import sleep
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
+import tosaref
 from oracle_tests.command import reported, said
 from oracle_tests.tools import mlir_opt
 from tosaref.workflows.suite.pool import Job, work_off
@@ -182,3 +184,16 @@ def test_a_huge_product_is_refused_by_its_work_and_not_by_the_clock(tmp_path):
     )
     _, report = reported("suite", tmp_path, "--opt", mlir_opt(22), "--jobs", 1)
     assert "more than its share" in report["functions"][0]["message"]
+
+
+def test_the_functions_of_iree_are_functions():
+    program = tosaref.parse("""
+      util.func private @twice(%x: i32) -> i32 {
+        %0 = arith.addi %x, %x : i32
+        util.return %0 : i32
+      }
+      util.func public @main(%x: i32) -> i32 {
+        %0 = util.call @twice(%x) : (i32) -> i32
+        util.return %0 : i32
+      }""")
+    assert program.run(np.int32(3))[0] == 6

@@ -89,7 +89,9 @@ class Correspondence:
 
     def doubt(self) -> Error | None:
         """Why a difference may be no fault. Integers are split for a target whose index is no wider than a half."""
-        halves = [each.half for each in (*self._inputs, *self.recodings.values()) if type(each) is Recoding and each.half]
+        halves = [
+            each.half for each in (*self._inputs, *self.recodings.values()) if type(each) is Recoding and each.half
+        ]
         for op in self.before.reach.walk() if halves else ():
             types = [element_of(value.type) for value in (*op.operands, *op.results)]
             wide = any(isinstance(type_, IntegerType) and type_.width > halves[0] for type_ in types)

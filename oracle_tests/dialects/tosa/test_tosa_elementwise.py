@@ -157,6 +157,16 @@ def test_apply_scale_agrees_with_its_lowering(mode):
     same(tosaref.parse(text).run(*operands)[0], tosaref.parse(lowered).run(*operands)[0])
 
 
+def test_apply_scale_is_undefined_where_its_rounded_product_leaves_64_bits():
+    program = tosaref.parse("""func.func @main(%x: i48, %m: i32, %s: i8) -> i32 {
+      %y = "tosa.apply_scale"(%x, %m, %s) {double_round = false} : (i48, i32, i8) -> i32
+      return %y : i32
+    }""")
+    same(program.run(np.int64(2**32), np.int32(2**30), np.int8(40))[0], 2**22)
+    with pytest.raises(UnpredictableError):
+        program.run(np.int64(2**32), np.int32(MAX), np.int8(40))
+
+
 @pytest.mark.parametrize(("multiplier", "shift", "rule"), [(1, 64, "shift"), (MAX, 2, "must fit i32")])
 def test_a_bad_apply_scale_is_a_fault_only_where_it_is_used(multiplier, shift, rule):
     program = tosaref.parse("""func.func @main(%use: i1, %x: i32, %m: i32, %s: i8) -> i32 {

@@ -10,6 +10,7 @@ from tosaref.dialects.func.library import LIBRARY
 from tosaref.dialects.func.outside import outside_call
 from tosaref.ir import (
     CONTROLS,
+    NEWEST,
     Attributes,
     Former,
     FunctionType,
@@ -24,7 +25,9 @@ from tosaref.runtime.budget import steps_of
 
 STEPS_PER_CALL = 6
 
-DIALECT.terminator("func.return", syntax=syntax.RETURN, history=[Former("std.return", 14)])
+DIALECT.terminator(
+    "func.return", syntax=syntax.RETURN, history=[Former("std.return", 14), Former("util.return", NEWEST)]
+)
 
 
 class Tagged(Attributes):
@@ -93,7 +96,12 @@ DIALECT.add(
         attributes=Function,
         syntax=syntax.FUNCTION,
         vector_elements=True,
-        history=[Former("func", 13), Former("builtin.func", 14), Upgrade(history.signature)],
+        history=[
+            Former("func", 13),
+            Former("builtin.func", 14),
+            Former("util.func", NEWEST),
+            Upgrade(history.signature),
+        ],
     )
 )
 
@@ -114,7 +122,7 @@ def _verify_call(op: Operation, machine: Machine) -> None:
     effect=CONTROLS,
     syntax=syntax.CALL,
     attributes=Call,
-    history=[Former("std.call", 14)],
+    history=[Former("std.call", 14), Former("util.call", NEWEST)],
 )
 def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[Call.of(op).callee.name]
