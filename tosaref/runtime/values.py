@@ -137,6 +137,9 @@ class MemRef:
     def _view(self, flat: Array) -> Array:
         if 0 in self.shape:
             return np.empty(self.shape + flat.shape[1:], flat.dtype)
+        if not flat.size:
+            # NumPy does not check strides against an empty buffer.
+            raise ValueError("the allocation is empty")
         size, *inner = flat.strides
         strides = [step * size for step in self.strides] + inner
         return np.ndarray(self.shape + flat.shape[1:], flat.dtype, flat, self.offset * size, strides)
