@@ -13,7 +13,7 @@ import numpy as np
 
 from tosaref.dialects import installed
 from tosaref.files.functions import Function
-from tosaref.files.sources import read_source
+from tosaref.files.sources import read_source, source_of
 from tosaref.ir import Array, Error, IllegalError, Operation, ParseError, Source, UnsupportedError, UsageError
 from tosaref.ir.canonical import canonical, newest_fitting
 from tosaref.ir.scaling import specialise, vscales
@@ -219,7 +219,7 @@ def parse(
 
 
 def load(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | bytes,
     *,
     entry: str | None = None,
     release: int | None = None,
@@ -229,6 +229,7 @@ def load(
 ) -> Program:
     """The program in this file: text, bytecode, a TOSA flatbuffer or one of Arm's tests.
 
-    The options are those of the command line.
+    Bytes are the content of such a file. The options are those of the command line.
     """
-    return Program(read_source(Path(path)), Settings(strict, allow_unpredictable, limits), entry, release)
+    source = source_of(path, "<bytes>") if isinstance(path, bytes) else read_source(Path(path))
+    return Program(source, Settings(strict, allow_unpredictable, limits), entry, release)

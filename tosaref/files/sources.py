@@ -43,10 +43,14 @@ def read_source(path: Path, tool: Sequence[str] | None = None) -> Source:
     if path != STDIN and is_arm_test(path):
         path = read_description(path).graph
     name, data = _named_bytes(path)
+    return source_of(data, name, tool)
+
+
+def source_of(data: bytes, name: str, tool: Sequence[str] | None = None) -> Source:
     converted = f"<{name.strip('<>')} as text>"
     if is_bytecode(data):
         return Source(converted, bytecode_text(data, name, tool))
-    if is_flatbuffer(data) or (path.suffix == ".json" and data.lstrip().startswith(b"{")):
+    if is_flatbuffer(data) or (name.endswith(".json") and data.lstrip().startswith(b"{")):
         return Source(converted, deserialized(data, name))
     _refuse_utf16(name, data)
     try:
