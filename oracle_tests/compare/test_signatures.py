@@ -165,3 +165,11 @@ def test_the_spare_bits_of_a_packed_word_may_be_uninitialised():
         return %m : memref<1xi8>"""
     programs = function("%v: i4", "memref<2xi4>", store), function("%v: i4", "memref<1xi8>", packed)
     assert verdict(*programs, any_signature=True) == "ok"
+
+
+def test_a_sink_answers_alike_where_only_the_compiled_function_calls_it_in_parallel():
+    ask, type_ = '%v = "test.source"() : () -> index', "tensor<3xindex>"
+    generate = f"%r = tensor.generate {{\n^bb0(%i: index):\n{ask}\ntensor.yield %v : index\n}} : {type_}"
+    body = f"(%o: index) {{\n{ask}\nlinalg.yield %v : index\n}}"
+    mapped = f"%e = tensor.empty() : {type_}\n%r = linalg.map outs(%e : {type_}) {body}"
+    assert verdict(*(function("", type_, f"{each}\nreturn %r : {type_}") for each in (generate, mapped))) == "ok"

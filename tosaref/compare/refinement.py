@@ -160,7 +160,12 @@ class Pair:
     def _in_world(self, inputs: Sequence[Array]) -> Judgement:
         expected = self.source_outputs(inputs)
         self.expected = list(map(np.asarray, map(data_of, expected)))
+        steady = self.before.world.steady if self.before.world else set()
+        known = len(steady)
         judgement = self._of_outputs(inputs, expected)
+        if len(steady) > known:
+            # The compiled function makes some calls in parallel, so the source must be given steady answers too.
+            return self._in_world(inputs)
         if any(finding.error for finding in judgement.findings):
             return judgement
         if Shadowed in map(type, expected):
