@@ -10,9 +10,10 @@ from tosaref.files import Program, load, parse
 from tosaref.ir import Error, Finding
 from tosaref.report import Report
 from tosaref.runtime import Limits
+from tosaref.workflows.check import check
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Finding", "Limits", "Program", "Report", "diff", "load", "parse", "register_custom"]
+__all__ = ["Error", "Finding", "Limits", "Program", "Report", "check", "diff", "load", "parse", "register_custom"]
 
 if TYPE_CHECKING:
     from tosaref import strategies as strategies

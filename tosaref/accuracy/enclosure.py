@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosaref.accuracy.lowered_bounds import BoundingMachine
+from tosaref.accuracy.precisions import PRECISIONS, held_in
 from tosaref.accuracy.propagation import Step
 from tosaref.accuracy.radii import as_marks, as_range
 from tosaref.accuracy.ranges import Range, flushed
@@ -44,12 +45,13 @@ class MaybeUndefinedError(InconclusiveError):
 
 
 class Enclosure:
-    def __init__(self, function: Function) -> None:
-        self.function = function
+    def __init__(self, function: Function, precision: str | None = None) -> None:
+        """`precision` names a type in which each operator may take, compute and give its floats."""
+        self.function, self.precision = function, PRECISIONS[precision] if precision else None
         self.machine = BoundingMachine(function, self._observer)
         values = [*function.op.body.arguments, *(v for op in function.reach.walk() for v in op.results)]
         self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
-        coarsest = max((Format.of(dtype_of(type_)).epsilon for type_ in self.floats), default=0)
+        coarsest = max((Format.of(dtype_of(type_)).limited_to(self.precision).epsilon for type_ in self.floats), default=0)
         self.vagueness = min(max(_VAGUE_SHARE, _VAGUE_EPSILONS * coarsest), _MOST_VAGUE_SHARE)
         self._has_tosa = any(op.dialect == "tosa" for op in function.reach.walk())
         self._flushing: Collection[Type] = ()
@@ -85,6 +87,8 @@ class Enclosure:
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         if op.dialect == "func":
             return kernel
+        if self.precision and op.dialect != "tosa" and any(storage_of(v.type) in self.floats for v in op.operands):
+            raise InconclusiveError(f"--precision applies to TOSA's operators, and not to {op.spelled}").at(op)
         if op.dialect != "tosa" or isinstance(op.effect, Opaque) or (op.spec and op.spec.lanewise):
             return _converting(op, self.machine.bounded(op, kernel), Range, self._as_marks)
         return _converting(
@@ -99,20 +103,20 @@ class Enclosure:
 
     def _enclosing(self, op: Operation, kernel: Kernel) -> Kernel:
         operator = operator_of(op)
-        steps = [Step(op, kernel, position, self.vagueness) for position in range(len(op.results))]
+        steps = [Step(op, kernel, position, self.vagueness, self.precision) for position in range(len(op.results))]
         types = [storage_of(value.type) for value in op.operands]
 
         def run(*values: Any) -> Any:
-            operands = list(values)
+            operands = [held_in(value, type_, self.precision) for value, type_ in zip(values, types)]
             # Whatever the implementation does with its inputs, an operator may have flushed a subnormal result.
             for position, type_ in enumerate(types if not operator.moves else ()):
                 if type_ in self._flushing or (type(values[position]) is Range and type_ in self.floats):
-                    operands[position] = flushed(values[position], Format.of(dtype_of(type_)))
+                    operands[position] = flushed(operands[position], Format.of(dtype_of(type_)))
             # The shape of a scalar is an empty operand, but no empty tensor.
             filled = operator.moves or all(np.prod(x.shape) for x in values)
-            if (Range in map(type, values) or operator.accuracy) and filled:
+            if (Range in map(type, operands) or operator.accuracy) and filled:
                 with evaluating(self.machine, op):
-                    results = [step(operands) for step in steps]
+                    results = [held_in(step(operands), step.type, self.precision) for step in steps]
             else:
                 results = [kernel(*operands)] if len(steps) == 1 else list(kernel(*operands))
             if self._review:

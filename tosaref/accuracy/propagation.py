@@ -37,7 +37,10 @@ class Spread(NamedTuple):
 class Step:
     """One result of one operation. A range wider than `vagueness`, as a share of its values, means little."""
 
-    def __init__(self, op: Operation, kernel: Kernel, position: int, vagueness: float) -> None:
+    def __init__(
+        self, op: Operation, kernel: Kernel, position: int, vagueness: float, precision: Format | None = None
+    ) -> None:
+        self.precision = precision
         self.op, self.kernel, self.position, self.vagueness = op, kernel, position, vagueness
         self.operator = operator_of(op)
         self.keywords = self.operator.keywords(op)
@@ -58,7 +61,7 @@ class Step:
     def permitted(self, operands: Sequence[Array], reference: Array, certain: Array = np.True_) -> Spread:
         """What the operator's rule permits around a reference."""
         accuracy = self.operator.accuracy
-        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference, self.position, certain)
+        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference, self.position, certain, self.precision)
         low, high = (accuracy and accuracy.permitted(sample)) or (reference, reference)
         if not self.floating:
             return Spread(low, high)

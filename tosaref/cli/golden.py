@@ -27,6 +27,7 @@ from tosaref.workflows.golden.session import Order, make
 @click.option("--trace", is_flag=True, help="Add every intermediate tensor.")
 @click.option("--force", is_flag=True, help="Overwrite what is in the folder.")
 @options.tolerance
+@options.steps
 @options.reading
 def command(
     reader: options.Reader,
@@ -43,9 +44,11 @@ def command(
     force: bool,
     rtol: float | None,
     atol: float | None,
+    precision: str | None,
+    steps: int,
 ) -> Report:
     """Write inputs, expected outputs, their bounds and a manifest. The same seed gives the same bytes."""
-    criteria = Criteria(rtol=rtol, atol=atol)
+    criteria = Criteria(rtol=rtol, atol=atol, precision=precision, steps=steps)
     order = Order(inputs, count, seed, style or tuple(STYLES), finite, criteria, formats, trace, force, stated)
     with status_line() as show:
         return make(reader.source(program), folder, order, show)

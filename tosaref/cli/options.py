@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
+from tosaref.accuracy.precisions import PRECISIONS
 from tosaref.compare.trial import Options, Trial
 from tosaref.compilers.opt import DEFAULT_TIMEOUT, Compiler
 from tosaref.files import Program
@@ -104,7 +105,9 @@ def together(*decorators: Decorator) -> Decorator:
 tolerance = together(
     click.option("--rtol", type=_FiniteRange(min=0), help="Hold floats to this relative tolerance, not the rules."),
     click.option("--atol", type=_FiniteRange(min=0), help="Hold floats to this absolute tolerance, not the rules."),
+    click.option("--precision", type=click.Choice(list(PRECISIONS)), help="Floats may be computed in this type."),
 )
+steps = click.option("--steps", type=click.IntRange(min=0), default=0, metavar="N", help="Integers may be off by N.")
 
 
 preconditions = together(

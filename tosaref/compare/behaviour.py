@@ -30,7 +30,7 @@ class Behaviour:
 
     @cached_property
     def _enclosure(self) -> ObservedEnclosure:
-        return ObservedEnclosure(self.before)
+        return ObservedEnclosure(self.before, self.criteria.precision)
 
     def of_last_runs(self, inputs: Sequence[Array], machine: Machine) -> Judgement:
         """`machine` has run the compiled function. Its faults are raised."""

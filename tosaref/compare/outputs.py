@@ -46,10 +46,19 @@ class Criteria:
     """A changed signature is no fault. It is compared by the bits where the mapping is plain, or else not at all."""
     any_contents: bool = False
     """A source that shows only what it made of uninitialised data is compared with made-up contents."""
+    precision: str | None = None
+    """A narrower type in which the other side may compute floats."""
+    steps: int = 0
+    """How far a device's integers may be off."""
 
     @property
     def tolerant(self) -> bool:
         return self.rtol is not None or self.atol is not None
+
+    def notes(self, outputs: Sequence[Output]) -> list[str]:
+        """What a tolerance did, if it met any float."""
+        held = f"floats were held to rtol {self.rtol or 0:g} and atol {self.atol or 0:g}"
+        return [held] * any(is_float(output.expected) for output in outputs)
 
     def around(self, expected: Array) -> Range:
         """What the tolerance permits."""
@@ -135,7 +144,7 @@ def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria:
         return Judgement(misshapen)
     if not criteria.tolerant:
         return None
-    judgement = Judgement(notes=[f"floats were held to rtol {criteria.rtol or 0:g} and atol {criteria.atol or 0:g}"])
+    judgement = Judgement(notes=criteria.notes(outputs))
     for output in outputs:
         permitted = criteria.around(output.expected)
         if (wrong := ~permitted.holds(widened(output.actual))).any():

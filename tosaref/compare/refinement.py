@@ -97,11 +97,13 @@ class Pair:
 
     @cached_property
     def enclosure(self) -> Enclosure:
-        return Enclosure(self.before)
+        return Enclosure(self.before, self.criteria.precision)
 
     @cached_property
     def has_latitude(self) -> bool:
         """Whether a TOSA operator of the source may have more than one right result."""
+        if self.criteria.precision and self.enclosure.floats:
+            return True
         return any(
             op.get("rounding_mode", None) == "INEXACT_ROUND"
             or any(isinstance(storage_of(value.type), FloatType) for value in (*op.operands, *op.results))
@@ -192,7 +194,8 @@ class Pair:
             wrongs = self._wrong_bits(inputs, outputs)
             if self._is_exact or any(wrong.any() for wrong in wrongs):
                 return _exactly(outputs, wrongs, named_inputs(self.before, inputs))
-        if self.has_latitude and not self.criteria.tolerant and (signs := by_signs(self.before, inputs, outputs)):
+        signed = self.has_latitude and not (self.criteria.tolerant or self.criteria.precision)
+        if signed and (signs := by_signs(self.before, inputs, outputs)):
             return signs
         if plain := without_rules(outputs, named_inputs(self.before, inputs), self.criteria):
             return plain

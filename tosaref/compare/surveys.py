@@ -32,7 +32,7 @@ def survey_outputs(
     ranges = None
     if not criteria.tolerant and any(output.differs.any() for output in outputs):
         with suppress(InconclusiveError):
-            ranges = Enclosure(function).run(inputs)
+            ranges = Enclosure(function, criteria.precision).run(inputs)
     return Survey(unfaulted(outputs, ranges, criteria))
 
 

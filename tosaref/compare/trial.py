@@ -12,6 +12,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from tosaref.accuracy.precisions import PRECISIONS
 from tosaref.compare.outputs import Criteria
 from tosaref.compare.search import Search
 from tosaref.compilers import Compiler
@@ -31,6 +32,7 @@ class Options(TypedDict, total=False):
     range: Ranges
     rtol: float | None
     atol: float | None
+    precision: str | None
     ignore_types: bool
     any_signature: bool
     runner: str | None
@@ -41,6 +43,7 @@ _FIELDS = {"time": "seconds"}
 _RECORDED: dict[str, Callable[[Case, str], object]] = {
     **dict.fromkeys(("ignore_types", "any_signature", "alias", "finite"), Case.has),
     **dict.fromkeys(("rtol", "atol"), Case.number),
+    "precision": lambda case, flag: next(iter(case.values(flag)), None),
 }
 """The options that a case needs to fail again, and how each is read from its flags."""
 
@@ -63,6 +66,10 @@ class Trial:
         for name, amount in (("time", search.seconds), ("rtol", criteria.rtol), ("atol", criteria.atol)):
             if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < inf):
                 raise UsageError(f"{name} must be a finite number that is not negative, not {amount!r}")
+        if criteria.precision not in (None, *PRECISIONS):
+            raise UsageError(f"precision must be {' or '.join(PRECISIONS)}, not {criteria.precision!r}")
+        if not (isinstance(criteria.steps, Integral) and criteria.steps >= 0):
+            raise UsageError(f"steps must be a whole number that is not negative, not {criteria.steps!r}")
         if search.seconds == 0:
             raise UsageError("time must be more than 0")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -66,7 +66,13 @@ def given_files(given: Sequence[Path]) -> list[Path]:
     return [_split(each)[1] for each in given]
 
 
-def _items(given: Path | Array, names: Sequence[Sequence[str]], outputs: bool = False) -> Iterator[_Item]:
+def _items(
+    given: Path | Array | Mapping[str, Array], names: Sequence[Sequence[str]], outputs: bool = False
+) -> Iterator[_Item]:
+    if isinstance(given, Mapping):
+        for key, array in given.items():
+            yield _Item(array, f"the array {key!r}", key if _bearers(key, names) else _position(key))
+        return
     if not isinstance(given, Path):
         yield _Item(given)
         return

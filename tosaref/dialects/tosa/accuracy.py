@@ -26,11 +26,13 @@ class Sample:
     """Of the result that `reference` is."""
     certain: Array = np.True_
     """Where the first operand is just this value. Elsewhere it ends a range, and stands for its neighbours too."""
+    precision: Format | None = None
+    """A format in which the implementation may compute instead."""
 
     @property
     def format(self) -> Format:
         """Of the result."""
-        return Format.of(dtype_of(self.op.results[0].type))
+        return Format.of(dtype_of(self.op.results[0].type)).limited_to(self.precision)
 
 
 @dataclass(frozen=True)

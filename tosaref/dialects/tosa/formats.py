@@ -42,6 +42,13 @@ class Format:
         """Whether subnormals may become zero. The fp8 formats must keep them."""
         return self.bits > 8
 
+    def limited_to(self, other: Format | None) -> Format:
+        """The format of what both can hold."""
+        if other is None:
+            return self
+        span = max(self.normal_min, other.normal_min), min(self.normal_max, other.normal_max)
+        return Format(min(self.fraction, other.fraction), *span, min(self.bits, other.bits), self.has_infinity)
+
     def spacing(self, x: Array) -> Array:
         """The distance between the values of this format around f64 numbers."""
         exponents = np.frexp(np.clip(np.abs(x), self.normal_min, _LARGEST))[1]

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from tosaref.accuracy.enclosure import Enclosure
+from tosaref.accuracy.precisions import within_steps
 from tosaref.accuracy.ranges import Range
 from tosaref.compare.outputs import Criteria
 from tosaref.dialects.tosa.formats import Format
@@ -25,6 +26,19 @@ def by_the_rules(enclosure: Enclosure, inputs: Sequence[Array], outputs: Sequenc
 
 def by_tolerance(outputs: Sequence[Array], criteria: Criteria) -> list[Expected]:
     return [Expected(value, _bounds(criteria.around(value)) if is_float(value) else None) for value in outputs]
+
+
+def with_steps(expected: Expected, type_: Type, steps: int) -> Expected:
+    if not steps or is_float(expected.value):
+        return expected
+    return _expected(expected.value, within_steps(range_of(expected), type_, steps), type_)
+
+
+def range_of(expected: Expected) -> Range:
+    bounds = expected.bounds
+    if bounds is None:
+        return Range.of(expected.value)
+    return Range(bounds.low, bounds.high, widened(expected.value), bounds.nan, bounds.vague)
 
 
 def unbounded(outputs: Sequence[Array], types: Sequence[Type]) -> list[Expected]:

@@ -9,7 +9,9 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from tosaref.accuracy.enclosure import Enclosure
+from tosaref.compare.device_outputs import STEPS_ADVICE
 from tosaref.compare.outputs import Criteria
+from tosaref.ir import is_float
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, is_vacant, staged
 from tosaref.files.given import given_files, given_inputs
@@ -51,7 +53,7 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
     expect_writable(folder)
     if not order.force and not is_vacant(folder):
         raise UsageError(f"{folder} is not empty; choose another folder, or overwrite it with --force")
-    enclosure, suite = Enclosure(function), Suite(program, [])
+    enclosure, suite = Enclosure(function, order.criteria.precision), Suite(program, [])
     for number, chosen in enumerate(_chosen(enclosure, order)):
         suite.sets.append(VectorSet(manifest.folder_of(number), *chosen))
         show(f"{number + 1} of {order.count} sets")
@@ -72,7 +74,10 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
         criteria = order.criteria
         tolerance = {"rtol": criteria.rtol or 0, "atol": criteria.atol or 0} if criteria.tolerant else None
         more = {"seed": None if order.given else order.seed, "tolerance": tolerance, "vagueness": enclosure.vagueness}
+        more |= {"precision": criteria.precision, "steps": criteria.steps}
         manifest.write_manifest(stage, suite, entries, more | {"warnings": warnings})
+    if criteria.tolerant and not criteria.steps and not all(is_float(each.value) for each in suite.sets[0].outputs):
+        notes.append(STEPS_ADVICE)
     if len(suite.sets) < order.count:
         notes.append(f"@{function.name} takes no inputs, so there is one set")
     report = Report(notes=[*program.notes, *notes], body=_overview(suite, warnings))
@@ -87,6 +92,9 @@ def _chosen(enclosure: Enclosure, order: Order) -> Iterator[Chosen]:
     function = enclosure.function
 
     def evaluate(inputs: list[Array]) -> list[Expected]:
+        return [bounds.with_steps(*each, order.criteria.steps) for each in zip(bounded(inputs), function.output_types)]
+
+    def bounded(inputs: list[Array]) -> list[Expected]:
         outputs = function.run(inputs)
         if order.criteria.tolerant:
             return bounds.by_tolerance(outputs, order.criteria)

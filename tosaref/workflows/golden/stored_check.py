@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tosaref.accuracy.ranges import Range
+from tosaref.accuracy.precisions import within_steps
+from tosaref.compare.device_outputs import conclude
 from tosaref.compare.outputs import Criteria, Output, by_ranges, without_rules
 from tosaref.compare.surveys import unfaulted
 from tosaref.files import Program
 from tosaref.files.given import given_outputs
-from tosaref.ir import Operation, ShapedType, UsageError, widened
+from tosaref.ir import Operation, ShapedType, UsageError, is_float, widened
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
 from tosaref.workflows.golden.manifest import Manifest, digest
-from tosaref.workflows.golden.vectors import Expected
+from tosaref.workflows.golden.bounds import range_of
 
 
 def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria, program: Program | None) -> Report:
@@ -34,8 +35,15 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
         for port, expected, array in zip(ports, vectors.outputs, arrays)
     ]
     inputs = {port.name: array for port, array in zip(manifest.inputs, vectors.inputs)}
-    ranges = list(map(_permitted, vectors.outputs))
-    judgement = without_rules(outputs, inputs, criteria)
+    ranges = [
+        within_steps(
+            criteria.around(o.expected) if criteria.tolerant and is_float(o.expected) else range_of(expected),
+            o.type,
+            criteria.steps,
+        )
+        for o, expected in zip(outputs, vectors.outputs)
+    ]
+    judgement = without_rules(outputs, inputs, Criteria() if criteria.steps else criteria)
     if judgement is None:
         wrongs = [o.differs & ~permitted.holds(widened(o.actual)) for o, permitted in zip(outputs, ranges)]
         judgement = by_ranges(outputs, ranges, wrongs, inputs, manifest.vagueness)
@@ -47,11 +55,4 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
         report.tightness(judgement.tight)
     if report.status != WRONG:
         report.survey = lambda: Survey(unfaulted(outputs, ranges, criteria))
-    return report
-
-
-def _permitted(expected: Expected) -> Range:
-    bounds = expected.bounds
-    if bounds is None:
-        return Range.of(expected.value)
-    return Range(bounds.low, bounds.high, widened(expected.value), bounds.nan, bounds.vague)
+    return conclude(report, outputs, criteria)
