@@ -1,5 +1,7 @@
 """A device is NumPy, in the precision that each test names."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -22,7 +24,7 @@ def chain(returned=(DEPTH - 1,)):
     names, types = ["%x", *(f"%l{k}" for k in range(DEPTH))], ", ".join([X] * len(returned))
     lines = [
         f'{new} = tosa.matmul {old}, %w, %z, %z : ({X}, {W}, {Z}, {Z}) -> {X} loc("dense/{k}")'
-        for k, (old, new) in enumerate(zip(names, names[1:]))
+        for k, (old, new) in enumerate(pairwise(names))
     ]
     zero = f'%z = "tosa.const"() {{values = dense<0.0> : {Z}}} : () -> {Z}'
     last = f"return {', '.join(f'%l{k}' for k in returned)} : {types}"

@@ -51,7 +51,9 @@ class Enclosure:
         self.machine = BoundingMachine(function, self._observer)
         values = [*function.op.body.arguments, *(v for op in function.reach.walk() for v in op.results)]
         self.floats = sorted({t for value in values if isinstance(t := storage_of(value.type), FloatType)}, key=str)
-        coarsest = max((Format.of(dtype_of(type_)).limited_to(self.precision).epsilon for type_ in self.floats), default=0)
+        coarsest = max(
+            (Format.of(dtype_of(type_)).limited_to(self.precision).epsilon for type_ in self.floats), default=0
+        )
         self.vagueness = min(max(_VAGUE_SHARE, _VAGUE_EPSILONS * coarsest), _MOST_VAGUE_SHARE)
         self._has_tosa = any(op.dialect == "tosa" for op in function.reach.walk())
         self._flushing: Collection[Type] = ()

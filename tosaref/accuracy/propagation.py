@@ -61,7 +61,9 @@ class Step:
     def permitted(self, operands: Sequence[Array], reference: Array, certain: Array = np.True_) -> Spread:
         """What the operator's rule permits around a reference."""
         accuracy = self.operator.accuracy
-        sample = Sample(self.op, self.evaluate, self.keywords, operands, reference, self.position, certain, self.precision)
+        sample = Sample(
+            self.op, self.evaluate, self.keywords, operands, reference, self.position, certain, self.precision
+        )
         low, high = (accuracy and accuracy.permitted(sample)) or (reference, reference)
         if not self.floating:
             return Spread(low, high)

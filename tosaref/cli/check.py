@@ -56,4 +56,6 @@ def command(
         return checking.check(golden, number or 0, actual, criteria, source)
     if program is None or number is not None:
         raise click.UsageError("give PROGRAM, or --golden with an optional --set")
-    return judge(reader.source(program), inputs, actual, layers, Trial(None, Search(seed=seed, stated=stated), criteria))
+    return judge(
+        reader.source(program), inputs, actual, layers, Trial(None, Search(seed=seed, stated=stated), criteria)
+    )

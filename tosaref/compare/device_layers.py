@@ -61,7 +61,9 @@ class _Following(Enclosure):
 
         def run(*operands: Any) -> Any:
             outcome = enclosing(*operands)
-            return self._seen(op.results[0], outcome) if len(op.results) == 1 else [*map(self._seen, op.results, outcome)]
+            return (
+                self._seen(op.results[0], outcome) if len(op.results) == 1 else [*map(self._seen, op.results, outcome)]
+            )
 
         return run
 
@@ -71,7 +73,8 @@ class _Following(Enclosure):
         result = self._as_range(result, value.type)
         if type(result) is Shadowed:
             raise InconclusiveError(f"the program leaves elements of {value.name} undefined")
-        return _onward([self._hold(output, Range.of(result)) for output in self.shown[value]][0])
+        first, *_ = (self._hold(output, Range.of(result)) for output in self.shown[value])
+        return _onward(first)
 
     def _hold(self, output: Output, permitted: Range) -> _Held:
         if permitted.shape != output.actual.shape:
@@ -97,7 +100,9 @@ def _onward(held: _Held) -> Any:
     if not permitted.floating:
         return actual
     exact = Range.of(actual)
-    below, above = (np.nextafter(actual, np.array(end).astype(actual.dtype)).astype(np.float64) for end in (-np.inf, np.inf))
+    below, above = (
+        np.nextafter(actual, np.array(end).astype(actual.dtype)).astype(np.float64) for end in (-np.inf, np.inf)
+    )
     low = np.minimum(np.fmax(np.fmin(exact.low / 2 + below / 2, exact.low), permitted.low), exact.low)
     high = np.maximum(np.fmin(np.fmax(exact.low / 2 + above / 2, exact.low), permitted.high), exact.low)
     near = np.isfinite(below + above) & ~held.wrong

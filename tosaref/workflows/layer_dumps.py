@@ -49,7 +49,9 @@ class Dump:
         """In the program's type, which has this shape if it is known."""
         type_, role = self.site.value.type, f"the layer {self.label}"
         if shape is not None:
-            type_ = replace(type_, shape=shape) if isinstance(type_, TensorType) else TensorType(shape, element_of(type_))
+            type_ = (
+                replace(type_, shape=shape) if isinstance(type_, TensorType) else TensorType(shape, element_of(type_))
+            )
         if isinstance(self.stored, bytes):
             return decoded(from_raw(self.stored, type_, role), type_, role)
         array = np.asarray(self.stored)

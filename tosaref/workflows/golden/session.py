@@ -11,12 +11,11 @@ from pathlib import Path
 from tosaref.accuracy.enclosure import Enclosure
 from tosaref.compare.device_outputs import STEPS_ADVICE
 from tosaref.compare.outputs import Criteria
-from tosaref.ir import is_float
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable, is_vacant, staged
 from tosaref.files.given import given_files, given_inputs
 from tosaref.generate.preconditions import NONE, Preconditions
-from tosaref.ir import Array, Finding, InconclusiveError, UsageError
+from tosaref.ir import Array, Finding, InconclusiveError, UsageError, is_float
 from tosaref.report import Report, table
 from tosaref.report.differences import unequal
 from tosaref.workflows.golden import bounds, formats, manifest
@@ -74,8 +73,8 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
         criteria = order.criteria
         tolerance = {"rtol": criteria.rtol or 0, "atol": criteria.atol or 0} if criteria.tolerant else None
         more = {"seed": None if order.given else order.seed, "tolerance": tolerance, "vagueness": enclosure.vagueness}
-        more |= {"precision": criteria.precision, "steps": criteria.steps}
-        manifest.write_manifest(stage, suite, entries, more | {"warnings": warnings})
+        stated = {"precision": criteria.precision, "steps": criteria.steps}
+        manifest.write_manifest(stage, suite, entries, more | stated | {"warnings": warnings})
     if criteria.tolerant and not criteria.steps and not all(is_float(each.value) for each in suite.sets[0].outputs):
         notes.append(STEPS_ADVICE)
     if len(suite.sets) < order.count:

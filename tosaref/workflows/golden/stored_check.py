@@ -15,8 +15,8 @@ from tosaref.files.given import given_outputs
 from tosaref.ir import Operation, ShapedType, UsageError, is_float, widened
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
-from tosaref.workflows.golden.manifest import Manifest, digest
 from tosaref.workflows.golden.bounds import range_of
+from tosaref.workflows.golden.manifest import Manifest, digest
 
 
 def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria, program: Program | None) -> Report:
