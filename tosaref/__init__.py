@@ -16,12 +16,13 @@ __version__ = "0.1.0"
 __all__ = ["Error", "Finding", "Limits", "Program", "Report", "check", "diff", "load", "parse", "register_custom"]
 
 if TYPE_CHECKING:
+    from tosaref import reference_model as reference_model
     from tosaref import strategies as strategies
     from tosaref import testing as testing
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        """Imports these two on first use, since Hypothesis is slow to import."""
-        if name in ("strategies", "testing"):
+        """Imports these on first use, since Hypothesis is slow to import."""
+        if name in ("reference_model", "strategies", "testing"):
             return import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -154,3 +154,45 @@ def test_another_program_or_a_damaged_folder_is_bad_usage(tmp_path):
         (folder / "manifest.json").write_text(text)
         status, message = said(*check)
         assert status == 2 and cause in message
+
+
+NAMED = """func.func @main(%x: tensor<?x?xf32>) -> tensor<?x?xf32>
+    attributes {tf.entry_function = {inputs = "image:0", outputs = "scores"}} {
+  %y = "tosa.abs"(%x) : (tensor<?x?xf32>) -> tensor<?x?xf32>
+  return %y : tensor<?x?xf32>
+}"""
+
+
+def generated(tmp_path, text, stem, *options):
+    (tmp_path / "model.mlir").write_text(text)
+    made(tmp_path / "model.mlir", tmp_path / "g", "--count", 7, *options)
+    return [np.load(path) for path in (tmp_path / "g").rglob(f"{stem}_0.npy")]
+
+
+def test_all_sets_have_one_size_with_a_batch_of_1(tmp_path):
+    [shape] = {array.shape for array in generated(tmp_path, NAMED, "input")}
+    assert shape[0] == 1
+
+
+def test_a_first_size_that_cannot_be_1_is_still_the_same_in_all_sets(tmp_path):
+    text = unary("tensor.cast %x : tensor<?xi8> to tensor<5xi8>", "tensor<?xi8>", "tensor<5xi8>")
+    assert {array.shape for array in generated(tmp_path, text, "input")} == {(5,)}
+
+
+def test_shape_and_range_go_by_the_models_own_names(tmp_path):
+    arrays = generated(tmp_path, NAMED, "input", "--shape", "image:0=3x9", "--range", "image:0=0:255")
+    assert all(array.shape == (3, 9) and 0 <= array.min() <= array.max() <= 255 for array in arrays)
+
+
+def test_the_manifest_and_the_tests_have_the_models_own_names(tmp_path):
+    generated(tmp_path, NAMED, "input", "--format", "c", "--format", "mlir")
+    manifest = json.loads((tmp_path / "g" / "manifest.json").read_text())
+    assert [port["name"] for port in manifest["inputs"] + manifest["outputs"]] == ["image:0", "scores"]
+    assert '"scores"' in (tmp_path / "g" / "golden.h").read_text()
+    assert "output 0 (scores)" in (tmp_path / "g" / "test.mlir").read_text()
+
+
+def test_no_set_is_all_nan_where_one_infinity_spoils_the_output(tmp_path):
+    body = '"tosa.reduce_sum"(%x) {axis = 1 : i32} : (tensor<2x500xf32>) -> tensor<2x1xf32>'
+    arrays = generated(tmp_path, unary(body, "tensor<2x500xf32>", "tensor<2x1xf32>"), "expected")
+    assert len(arrays) == 7 and not any(np.isnan(array).all() for array in arrays)

@@ -87,8 +87,23 @@ def arm_tool(name):
     return Path(next(iter(pytest.importorskip("tosa_tools").__path__))) / "bin" / name
 
 
+def test_arms_test_has_the_models_own_names_and_version_1_0(tmp_path):
+    model = arm_tool("tosa_reference_model")
+    program = """func.func @main(%x: tensor<4xi32> {tosa.tensor_name = "a/b:0"}) -> (tensor<4xi32> {onnx.name = "y"}) {
+      %0 = tosa.bitwise_not %x : (tensor<4xi32>) -> tensor<4xi32>
+      return %0 : tensor<4xi32>
+    }"""
+    folder, _ = golden(tmp_path, program, "arm")
+    description = json.loads((folder / "desc.json").read_text())
+    assert (description["ifm_name"], description["ofm_name"]) == (["a/b:0"], ["y"])
+    succeed(model, "--test_desc", "desc.json", cwd=folder)
+    assert arm_accepts(folder)
+    assert 'fbs_version = "1.0.0"' in succeed(arm_tool("tosa-translate"), "--deserialize", "test.tosa", cwd=folder)
+
+
 def arm_accepts(folder, n=0):
-    command = [arm_tool("tosa_verify"), "--test_desc", "desc.json", "--ofm_name", f"TosaOutput_{n}"]
+    name = json.loads((folder / "desc.json").read_text())["ofm_name"][n]
+    command = [arm_tool("tosa_verify"), "--test_desc", "desc.json", "--ofm_name", name]
     command += ["--imp_result_file", f"result_{n}.npy", "--ref_result_file", f"reference_{n}.npy"]
     command += ["--bnd_result_file", f"bound_{n}.npy"] * (folder / f"bound_{n}.npy").exists()
     return call(*command, cwd=folder).returncode == 0

@@ -13,8 +13,19 @@ import numpy as np
 
 from tosaref.dialects import installed
 from tosaref.files.functions import Function
+from tosaref.files.names import Port, input_ports, output_ports
 from tosaref.files.sources import read_source, source_of
-from tosaref.ir import Array, Error, IllegalError, Operation, ParseError, Source, UnsupportedError, UsageError
+from tosaref.ir import (
+    Array,
+    Error,
+    FunctionType,
+    IllegalError,
+    Operation,
+    ParseError,
+    Source,
+    UnsupportedError,
+    UsageError,
+)
 from tosaref.ir.canonical import canonical, newest_fitting
 from tosaref.ir.scaling import specialise, vscales
 from tosaref.runtime import Limits, Settings, Symbols, building, deep_stack
@@ -26,7 +37,7 @@ _DEFAULT_LIMITS = Limits()
 
 
 class Program:
-    """MLIR text, parsed. `run`, `verify`, `notes` and `str` are its public interface."""
+    """MLIR text, parsed. `run`, `verify`, `inputs`, `outputs`, `notes` and `str` are its public interface."""
 
     @deep_stack()
     @building()
@@ -98,6 +109,23 @@ class Program:
     def verified_functions(self) -> list[Function]:
         """Those that `verify` covers."""
         return [self.function] if self.entry else [f for _, f in self.functions if f.op.regions != [[]]]
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The name, shape and dtype of each array that `run` takes."""
+        return input_ports(self._defined)
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The name, shape and dtype of each array that `run` gives."""
+        return output_ports(self._defined)
+
+    @property
+    def _defined(self) -> Function:
+        """The function, which may have errors elsewhere than in its signature."""
+        op = self.function.op
+        whole = op.regions and op.regions[0] and isinstance(op.attributes.get("function_type"), FunctionType)
+        return self.function if whole else self.function.verified()
 
     @property
     def notes(self) -> list[str]:

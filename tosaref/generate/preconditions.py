@@ -13,6 +13,7 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.files.functions import is_function
+from tosaref.files.names import input_ports, names_in
 from tosaref.ir import (
     Array,
     Domain,
@@ -134,9 +135,11 @@ def _range(text: str) -> tuple[str, Range]:
 
 def _position(name: str, function: Operation) -> int | None:
     """A number is always a position, and `arg1` is one unless an argument has that name."""
-    names = [value.name.removeprefix("%") for value in function.body.arguments]
-    if name in names and not name.isdigit():
-        return names.index(name)
+    names = [[known.removeprefix("%") for known in each] for each in names_in(function)]
+    if not name.isdigit() and (bearers := [n for n, known in enumerate(names) if name in known]):
+        if bearers[1:]:
+            raise UsageError(f"{name!r} names more than one argument, so use its position")
+        return bearers[0]
     number = name.removeprefix("arg")
     return int(number) if number.isdecimal() and int(number) < len(names) else None
 
@@ -151,7 +154,7 @@ def _placed(flag: str, stated: Iterable[tuple[str, T]], function: Function) -> d
         if position is not None:
             placed[position] = value
         elif all(_position(name, op) is None for op in function.module.walk() if is_function(op) and op.regions[0]):
-            names = ", ".join(value.name for value in function.op.body.arguments) or "none"
+            names = ", ".join(port.name for port in input_ports(function)) or "none"
             raise UsageError(f"{flag}: @{function.name} has no argument {name}; it has {names}")
     return placed
 

@@ -13,6 +13,12 @@ class Source:
     name: str
     text: str = field(repr=False)
 
+    @property
+    def file(self) -> str:
+        """The file that it came from. The text of a binary file is called `<FILE as text>`."""
+        converted = self.name.startswith("<") and self.name.endswith(" as text>")
+        return self.name[1:].removesuffix(" as text>") if converted else self.name
+
 
 class Location(NamedTuple):
     """An offset into a source. Lines are counted only when one is asked for."""

@@ -51,6 +51,16 @@ def saturation(value: Array, type_: Type) -> float:
     return float(np.mean(~np.isfinite(widened(value)) if is_float(value) else np.isin(value, integer_range(type_))))
 
 
+def _blanks(chosen: Chosen) -> int:
+    """How many outputs are nearly all NaN, as one infinity makes those of a network."""
+    floats = [widened(output.value) for output in chosen[2] if output.value.size and is_float(output.value)]
+    return sum(bool(np.isnan(array).mean() >= MOST_SATURATED) for array in floats)
+
+
+def _is_vague(chosen: Chosen) -> bool:
+    return any(expected.is_vague for expected in chosen[2])
+
+
 class Chooser:
     def __init__(
         self, function: Function, seed: int, finite: bool, evaluate: Evaluate, stated: Preconditions = NONE
@@ -61,7 +71,7 @@ class Chooser:
         """A deep float program has useless bounds however tame its inputs are, so that taming them is a waste."""
 
     def chosen(self, name: str) -> Chosen:
-        """The next set. Its style says if it was tamed, to keep the program defined or its bounds narrow."""
+        """The next set. Its style says if it was tamed, to keep the program defined or its outputs telling."""
         best = self._telling(name, STYLES[name][0])
         for style in STYLES[name][1:]:
             if self._saturation(best[2]) >= MOST_SATURATED:
@@ -72,14 +82,14 @@ class Chooser:
         return max((saturation(e.value, type_) for e, type_ in zip(outputs, self.function.output_types)), default=0)
 
     def _telling(self, name: str, style: values.Style) -> Chosen:
-        """The first set whose bounds are narrow, or else the first of all."""
-        vague: list[Chosen] = []
+        """The first set whose outputs are numbers with narrow bounds, or else the first that comes nearest."""
+        tried: list[Chosen] = []
         for chosen in islice(self._defined(name, style), len(_TRIES)):
-            if self._always_vague or not any(expected.is_vague for expected in chosen[2]):
+            if not _blanks(chosen) and (self._always_vague or not _is_vague(chosen)):
                 return chosen
-            vague.append(chosen)
-        self._always_vague = name == "realistic"
-        return vague[0]
+            tried.append(chosen)
+        self._always_vague |= name == "realistic" and all(map(_is_vague, tried))
+        return min(tried, key=lambda chosen: (_blanks(chosen), _is_vague(chosen)))
 
     def _defined(self, name: str, style: values.Style) -> Iterator[Chosen]:
         """The candidates on which the program is defined. It is an error if there is none."""

@@ -81,14 +81,14 @@ def write_manifest(root: Path, suite: Suite, sets: list[dict[str, Any]], more: d
     record = {
         "format": FORMAT,
         "tosaref": __version__,
-        "program": {"name": Path(program.source.name).name, "sha256": digest(program)},
+        "program": {"name": Path(program.source.file).name, "sha256": digest(program)},
         "function": function.name,
         "release": program.release,
         **more,
-        "inputs": [_described(value.name, value.type) for value in function.op.body.arguments],
+        "inputs": [_described(port.name, port.type) for port in program.inputs],
         "outputs": [
-            {**_described(name, type_), "op": producer(function, position).spelled}
-            for position, (name, type_) in enumerate(zip(function.output_names, function.output_types))
+            {**_described(port.name, port.type), "op": producer(function, position).spelled}
+            for position, port in enumerate(program.outputs)
         ],
         "sets": sets,
         "files": sorted(path.name for path in root.iterdir()),

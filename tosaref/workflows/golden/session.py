@@ -20,6 +20,7 @@ from tosaref.report import Report, table
 from tosaref.report.differences import unequal
 from tosaref.workflows.golden import bounds, formats, manifest
 from tosaref.workflows.golden.input_sets import MOST_SATURATED, STYLES, Chooser, Chosen, saturation
+from tosaref.workflows.golden.sizes import with_fixed_sizes
 from tosaref.workflows.golden.vectors import Expected, Suite, VectorSet
 from tosaref.workflows.traces import Tracer, extent
 
@@ -60,7 +61,7 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
     warnings = [*_dull(suite), *vague]
     if vague and (strict := [name for name in order.formats if name in formats.SELF_CHECKING]):
         raise InconclusiveError(f"a test in the format '{strict[0]}' would pass wrong results: {vague[0]}")
-    with staged(folder, manifest.GOLDEN, [Path(program.source.name), *given_files(order.given)]) as stage:
+    with staged(folder, manifest.GOLDEN, [Path(program.source.file), *given_files(order.given)]) as stage:
         entries = [manifest.write_arrays(stage, vectors) for vectors in suite.sets]
         for vectors, entry in zip(suite.sets, entries) if order.trace else ():
             tracer, place = Tracer(function), vectors.folder / "trace"
@@ -108,7 +109,8 @@ def _chosen(enclosure: Enclosure, order: Order) -> Iterator[Chosen]:
         inputs = given_inputs(function, order.given)
         yield "given", inputs, evaluate(inputs)
         return
-    chooser = Chooser(function, order.seed, order.finite, evaluate, order.stated)
+    stated = with_fixed_sizes(function, order.stated, order.seed)
+    chooser = Chooser(function, order.seed, order.finite, evaluate, stated)
     yield from map(chooser.chosen, islice(cycle(order.styles), order.count))
 
 
@@ -119,8 +121,7 @@ def _in_sets(numbers: Sequence[int], suite: Suite) -> str:
 
 
 def _dull(suite: Suite) -> Iterator[str]:
-    function = suite.program.function
-    for position, (name, type_) in enumerate(zip(function.output_names, function.output_types)):
+    for position, (name, type_) in enumerate((port.name, port.type) for port in suite.program.outputs):
         arrays = [vectors.outputs[position].value for vectors in suite.sets]
         if full := [n for n, array in enumerate(arrays) if saturation(array, type_) >= MOST_SATURATED]:
             how = f"{MOST_SATURATED:.0%} or more of it is at the limits of its type, or NaN"
@@ -133,16 +134,16 @@ def _dull(suite: Suite) -> Iterator[str]:
 
 
 def _vague(suite: Suite) -> Iterator[str]:
-    for position, name in enumerate(suite.program.function.output_names):
+    for position, name in enumerate(port.name for port in suite.program.outputs):
         if wide := [n for n, vectors in enumerate(suite.sets) if vectors.outputs[position].is_vague]:
             yield f"the bounds of {name} are too wide to mean much{_in_sets(wide, suite)}; {_USE_TOLERANCE}"
 
 
 def _overview(suite: Suite, warnings: Sequence[str]) -> str:
     rows = [
-        [number, vectors.style, name, ends["min"], ends["max"], "bounds" if expected.bounds else "exact"]
+        [number, vectors.style, port.name, ends["min"], ends["max"], "bounds" if expected.bounds else "exact"]
         for number, vectors in enumerate(suite.sets[:_SHOWN_ROWS])
-        for name, expected in zip(suite.program.function.output_names, vectors.outputs)
+        for port, expected in zip(suite.program.outputs, vectors.outputs)
         for ends in [extent(expected.value)]
     ]
     more = f"\n  and {len(suite.sets) - _SHOWN_ROWS:,} more sets" if len(suite.sets) > _SHOWN_ROWS else ""

@@ -64,6 +64,11 @@ def variable_type(variable: Operation) -> TensorType:
     return TensorType(tuple(None if size in (-1, DYNAMIC) else size for size in sizes.listed()), element)
 
 
+def is_initialised(op: Operation) -> bool:
+    """Whether it declares a variable that has an initial value."""
+    return op.name == "tosa.variable" and Variable.of(op).initial_value is not None
+
+
 def _alike(found: Type, wanted: TensorType) -> bool:
     same_elements = isinstance(found, TensorType) and storage_of(found) == storage_of(wanted)
     return same_elements and shapes_agree(shape_of(found), wanted.shape)

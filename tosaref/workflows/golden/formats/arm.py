@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from tosaref.files import Function, parse
+from tosaref.files import Function, Program, parse
 from tosaref.files.arrays import write_array
 from tosaref.files.converters import serialized
 from tosaref.ir import Array, Operation, ShapeType, TensorType, Type, UnsupportedError
 from tosaref.text import text_of
 from tosaref.workflows.golden.formats.notes import by_set
+from tosaref.workflows.golden.formats.patched_graph import renamed, stamped_1_0
 from tosaref.workflows.golden.formats.portable import confirm, portable, signless, values_in
 from tosaref.workflows.golden.vectors import Bounds, Expected, Suite, VectorSet
 
@@ -30,13 +32,17 @@ _DATA_TYPES = {
 }
 _VERSION = "1.2"
 """Of the schema of `desc.json`."""
+_INPUT, _OUTPUT = "TosaInput_", "TosaOutput_"
+_RESERVED = re.compile(r"^(Tosa[A-Za-z]+|layer)_\d+$|,")
+"""What `tosa-translate` calls other tensors, and the comma, at which Arm's model splits its lists of names."""
 
 
 def write(folder: Path, suite: Suite) -> list[str]:
     function = suite.program.function
+    names = _names(suite.program)
     notes = [
         "run in each set's folder: tosa_reference_model --test_desc desc.json",
-        "then, for each output N: tosa_verify --test_desc desc.json --ofm_name TosaOutput_N "
+        "then, for each output N, whose NAME is in desc.json: tosa_verify --test_desc desc.json --ofm_name NAME "
         "--imp_result_file result_N.npy --ref_result_file reference_N.npy, "
         "and --bnd_result_file bound_N.npy where there is one",
     ]
@@ -46,12 +52,28 @@ def write(folder: Path, suite: Suite) -> list[str]:
         module, entry = _graph(function, vectors)
         confirm(module, entry, function, [vectors], "arm")
         if (text := text_of(module)) not in graphs:
-            graphs[text] = serialized(text)
-            for error in parse(text, strict=True, limits=function.settings.limits).verify()[:1]:
+            errors = parse(text, strict=True, limits=function.settings.limits).verify()
+            graph = renamed(serialized(text), names)
+            graphs[text] = graph if errors else stamped_1_0(graph)
+            for error in errors[:1]:
                 notes.append(f"Arm's model may refuse the graph, which is outside TOSA: {error.op}: {error.message}")
         (folder / vectors.folder / "test.tosa").write_bytes(graphs[text])
-        remarks.append(_describe(folder / vectors.folder, vectors, entry))
+        remarks.append(_describe(folder / vectors.folder, vectors, entry, names))
     return list(dict.fromkeys(notes)) + by_set(remarks)
+
+
+def _names(program: Program) -> dict[str, str]:
+    """The name for each input and output that `tosa-translate` numbers: the model's own, if no other tensor has it."""
+    function = program.function
+    taken = {value.name for value in function.op.body.arguments} | set(function.output_names)
+    taken |= {op.get("sym_name") for op in function.module.walk() if op.name == "tosa.variable"}
+    names = {}
+    for stem, ports in ((_INPUT, program.inputs), (_OUTPUT, program.outputs)):
+        for n, port in enumerate(ports):
+            own = port.name not in taken and not _RESERVED.search(port.name)
+            names[f"{stem}{n}"] = port.name if own else f"{stem}{n}"
+            taken.add(port.name)
+    return names
 
 
 def _graph(function: Function, vectors: VectorSet) -> tuple[Operation, Operation]:
@@ -82,13 +104,13 @@ def _problem(type_: Type) -> str | None:
     return None if str(type_.element) in _DATA_TYPES else f"TOSA 1.0 has no {type_.element}"
 
 
-def _describe(folder: Path, vectors: VectorSet, entry: Operation) -> list[str]:
+def _describe(folder: Path, vectors: VectorSet, entry: Operation, names: dict[str, str]) -> list[str]:
     inputs, notes = [], []
     for n, array in enumerate(vectors.inputs):
         inputs.append(f"{'signless' if array.dtype.kind == 'u' else 'input'}_{n}.npy")
         if array.dtype.kind == "u":
             write_array(folder / inputs[-1], signless(array))
-    outputs = [f"TosaOutput_{n}" for n in range(len(vectors.outputs))]
+    outputs = [names[f"{_OUTPUT}{n}"] for n in range(len(vectors.outputs))]
     rules: dict[str, dict[str, Any]] = {}
     for n, (expected, type_) in enumerate(zip(vectors.outputs, entry.get("function_type").results)):
         rule, arrays = _rule(expected)
@@ -100,7 +122,7 @@ def _describe(folder: Path, vectors: VectorSet, entry: Operation) -> list[str]:
     description = {
         "version": _VERSION,
         "tosa_file": "test.tosa",
-        "ifm_name": [f"TosaInput_{n}" for n in range(len(inputs))],
+        "ifm_name": [names[f"{_INPUT}{n}"] for n in range(len(inputs))],
         "ifm_file": inputs,
         "ofm_name": outputs,
         "ofm_file": [f"result_{n}.npy" for n in range(len(outputs))],

@@ -17,21 +17,21 @@ _NONE = "NULL"
 
 
 def write(folder: Path, suite: Suite) -> list[str]:
-    function, header = suite.program.function, _Header()
-    arguments, sets = function.op.body.arguments, []
+    header = _Header()
+    arguments, results, sets = suite.program.inputs, suite.program.outputs, []
     for k, vectors in enumerate(suite.sets):
         inputs = [
             header.tensor(f"set{k}_input{n}", argument.name, argument.type, Expected(array, None))
             for n, (argument, array) in enumerate(zip(arguments, vectors.inputs))
         ]
         outputs = [
-            header.tensor(f"set{k}_expected{n}", *described)
-            for n, described in enumerate(zip(function.output_names, function.output_types, vectors.outputs))
+            header.tensor(f"set{k}_expected{n}", result.name, result.type, expected)
+            for n, (result, expected) in enumerate(zip(results, vectors.outputs))
         ]
         tables = header.table(f"set{k}_inputs", inputs), header.table(f"set{k}_outputs", outputs)
         sets.append(f"{{{_string(vectors.style)}, {', '.join(tables)}}}")
     header.table("sets", sets, "golden_set")
-    counts = {"SETS": len(sets), "INPUTS": len(arguments), "OUTPUTS": len(function.output_types)}
+    counts = {"SETS": len(sets), "INPUTS": len(arguments), "OUTPUTS": len(results)}
     data = "\n".join([*(f"#define GOLDEN_{name} {count}" for name, count in counts.items()), "", *header.lines])
     template = files(__package__).joinpath("golden.h.in").read_text(encoding="ascii")
     (folder / "golden.h").write_bytes(template.replace("@DATA@", data).encode("ascii"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,8 @@ def write(folder: Path, suite: Suite) -> list[str]:
     program = "".join(text_of(op) for op in module.body.operations)
     # lit and FileCheck find their directives by a colon, even in a string of the user's.
     program = re.sub(r'"[^"]*"', lambda string: string[0].replace(":", r"\3A"), program)
-    drivers = [_Driver(entry, vectors, k).text(f"{stem}{k}") for k, vectors in enumerate(suite.sets)]
+    labels = list(_labels(suite))
+    drivers = [_Driver(entry, vectors, k, labels).text(f"{stem}{k}") for k, vectors in enumerate(suite.sets)]
     text = "\n".join([_run_lines(stem, len(drivers)), program, *drivers])
     (folder / "test.mlir").write_bytes(text.encode())
     return [f"run test.mlir with lit, among the integration tests of MLIR {RELEASE} or with their substitutions"]
@@ -95,10 +97,16 @@ def _any_layout(type_: Type) -> bool:
     return type_.layout in (None, free) and type_.space is None
 
 
+def _labels(suite: Suite) -> Iterator[str]:
+    """What the test calls each output. Of a name it keeps what means nothing to MLIR, lit and FileCheck."""
+    for n, (port, plain) in enumerate(zip(suite.program.outputs, suite.program.function.output_names)):
+        yield f"output {n}" + f" ({re.sub(r'[^A-Za-z0-9_./-]', '_', port.name)})" * (port.name != plain)
+
+
 class _Driver:
     """The function that runs one set and prints, for each output, its dynamic sizes and how many elements are wrong."""
 
-    def __init__(self, entry: Operation, vectors: VectorSet, number: int) -> None:
+    def __init__(self, entry: Operation, vectors: VectorSet, number: int, labels: Sequence[str]) -> None:
         self.lines: list[str] = []
         self.prefix = f"SET{number}"
         signature: FunctionType = entry.get("function_type")
@@ -108,8 +116,8 @@ class _Driver:
         call = f"func.call {callee}({', '.join(arguments)}) : {signature}"
         self.lines.append(f"{', '.join(name for name, _ in outputs)} = {call}" if outputs else call)
         outputs += [pair for pair in zip(arguments, signature.inputs) if isinstance(pair[1], MemRefType)]
-        for n, ((value, type_), expected) in enumerate(zip(outputs, vectors.outputs, strict=True)):
-            self._judge(f"output {n}", value, type_, expected)
+        for label, (value, type_), expected in zip(labels, outputs, vectors.outputs, strict=True):
+            self._judge(label, value, type_, expected)
 
     def text(self, name: str) -> str:
         return "\n  ".join([f"func.func @{name}() {{", *self.lines, "return"]) + "\n}\n"
