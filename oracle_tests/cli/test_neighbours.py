@@ -92,23 +92,23 @@ def test_invalid_bytecode_is_judged_like_its_text(tmp_path):
 def test_a_cut_file_is_bad_usage_with_the_converters_complaint(tmp_path):
     (tmp_path / "cut.mlirbc").write_bytes(bytecode(SUB)[:60])
     (tmp_path / "cut.tosa").write_bytes(flatbuffer(tmp_path / "whole.tosa", SUB).read_bytes()[:60])
-    for name, converter in (("cut.mlirbc", "mlir-opt-22: "), ("cut.tosa", "tosa-translate cannot read")):
+    for name, converter in (("cut.mlirbc", "mlir-opt-22: "), ("cut.tosa", "cut off or damaged")):
         status, text = said("run", tmp_path / name)
         assert status == 2 and converter in text
 
 
-@pytest.mark.parametrize(("data", "advice"), [(b"ML\xefR\r", "mlir-N-tools"), (b"\x08\0\0\0TOSA", "tosaref[tosa]")])
-def test_without_a_converter_the_message_says_what_to_install(tmp_path, monkeypatch, data, advice):
+def test_without_a_converter_the_message_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
-    (tmp_path / "model").write_bytes(data)
+    (tmp_path / "model").write_bytes(b"ML\xefR\r")
     status, text = said("run", tmp_path / "model")
-    assert status == 2 and advice in text
+    assert status == 2 and "mlir-N-tools" in text
 
 
-def test_the_translator_is_found_beside_the_interpreter(tmp_path, monkeypatch):
+def test_a_flatbuffer_needs_no_translator(tmp_path, monkeypatch):
     graph = flatbuffer(tmp_path / "test.tosa", SUB)
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
     assert tosaref.load(graph).run(A, B)[0].tolist() == DIFFERENCE
 
 
@@ -192,8 +192,7 @@ def test_a_bad_description_names_its_fault(tmp_path, description, cause):
 
 
 def test_arms_runner_passes_tosaref(generated, tmp_path):
-    # tosa-translate crashes on some graphs with a wrong list of outputs.
-    tests = [test for test in generated.glob("*/*") if "WrongOutputList" not in test.name]
+    tests = list(generated.glob("*/*"))
     assert {"ERRORIF" in test.name for test in tests} == {True, False}
     flags = ["--sut-module", "tosaref.conformance", "--xunit-file", tmp_path / "result.xml"]
     output_of(arm("tosa_verif_run_tests"), *flags, "-t", *tests)

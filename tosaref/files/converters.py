@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tosaref import process
-from tosaref.ir import IllegalError, InconclusiveError, UnsupportedError, UsageError
+from tosaref.ir import UnsupportedError, UsageError
 
 _SECONDS = 600
 _SHOWN_WIDTH = 400
@@ -21,14 +21,12 @@ _GENERIC = "--mlir-print-op-generic"
 _AS_IT_IS = ("--mlir-very-unsafe-disable-verifier-on-parsing", "--verify-each=false")
 _PRODUCER = re.compile(rb"MLIR(\d+)\.")
 _VERIFIER = re.compile(r"'[\w.]+' op ")
-_WRONG_COUNT = re.compile(r"expects (?:exactly )?\d+ inputs|not matching number of operator output")
 
 
 @dataclass(frozen=True)
 class _Converted:
     output: bytes | None
     complaint: str
-    crashed: bool = False
 
 
 def is_bytecode(data: bytes) -> bool:
@@ -62,22 +60,6 @@ def bytecode_text(data: bytes, name: str, first: Sequence[str] | None = None) ->
     raise UsageError(f"no tool on PATH reads the bytecode in {name}; if it is whole, {advice}{''.join(complaints)}")
 
 
-def deserialized(data: bytes, name: str) -> str:
-    """A TOSA flatbuffer, or its JSON form, as MLIR in generic form."""
-    tool = translator(f"reading {name}")
-    flags = (
-        ["--deserialize"] if is_flatbuffer(data) else ["--deserialize-json", f"--tosa-flatbuffer-schema={_schema()}"]
-    )
-    done = _convert([tool, *flags, _GENERIC], data)
-    if done.output is not None:
-        return done.output.decode(errors="replace")
-    if done.crashed:
-        raise InconclusiveError(f"tosa-translate crashed on {name}, which may be malformed: {done.complaint}")
-    if _VERIFIER.match(done.complaint) or _WRONG_COUNT.search(done.complaint):
-        raise IllegalError(f"tosa-translate finds {name} illegal: {done.complaint}")
-    raise UsageError(f"tosa-translate cannot read {name}: {done.complaint}")
-
-
 def serialized(text: str, *flags: str) -> bytes:
     """The TOSA flatbuffer of a module, which is best given in generic form."""
     done = _convert([translator("writing a TOSA flatbuffer"), "--serialize", *flags], text.encode())
@@ -95,15 +77,6 @@ def translator(purpose: str) -> str:
 def _installed(tool: str) -> str | None:
     """pip puts a tool beside the interpreter, whose folder need not be on PATH."""
     return shutil.which(tool) or shutil.which(tool, path=Path(sys.executable).parent)
-
-
-def _schema() -> str:
-    from importlib.metadata import PackageNotFoundError, distribution  # It is slow to import.
-
-    try:
-        return str(distribution("tosa-tools").locate_file("tosa_tools/bin/tosa.fbs"))
-    except PackageNotFoundError:
-        raise UsageError(f"a graph in JSON needs the schema in {_TOSA_TOOLS}") from None
 
 
 def _optimizers(producer: int | None) -> list[str]:
@@ -126,5 +99,4 @@ def _convert(command: Sequence[str], data: bytes) -> _Converted:
     lines = [line for line in lines if line.strip() and not line.startswith("WARNING")]
     errors = (found[1] for line in lines if (found := re.search("error: (.*)", line, re.IGNORECASE)))
     complaint = next(errors, lines[0] if lines else f"exit status {done.status}")
-    # The script around tosa-translate passes a signal on as a status above 128.
-    return _Converted(None, complaint[:_SHOWN_WIDTH], crashed=not 0 <= done.status <= 128)
+    return _Converted(None, complaint[:_SHOWN_WIDTH])

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaref.dialects import installed
+from tosaref.files.built_source import BuiltSource
 from tosaref.files.functions import Function
 from tosaref.files.names import Port, input_ports, output_ports
 from tosaref.files.sources import read_source, source_of
@@ -53,7 +54,8 @@ class Program:
         self.registry = installed()
         self.faults: list[ParseError] = []
         """Why the other parts cannot be read."""
-        self.parts = parts or parse_parts(source, settings.limits.nesting, self.registry, self.faults)
+        built = [source.module] if isinstance(source, BuiltSource) else None
+        self.parts = parts or built or parse_parts(source, settings.limits.nesting, self.registry, self.faults)
         """A module, as written, for each part of the text."""
         self.is_compiled = False
         """Whether it is a compiler's output, whose functions may all be in the LLVM dialect."""

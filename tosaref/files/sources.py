@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from pathlib import Path
 
-from tosaref.files.converters import bytecode_text, deserialized, is_bytecode, is_flatbuffer
+from tosaref.files.built_source import BuiltSource
+from tosaref.files.converters import bytecode_text, is_bytecode, is_flatbuffer
 from tosaref.files.descriptions import is_arm_test, read_description
 from tosaref.ir import Source, UsageError
 
@@ -50,8 +52,11 @@ def source_of(data: bytes, name: str, tool: Sequence[str] | None = None) -> Sour
     converted = f"<{name.strip('<>')} as text>"
     if is_bytecode(data):
         return Source(converted, bytecode_text(data, name, tool))
-    if is_flatbuffer(data) or (name.endswith(".json") and data.lstrip().startswith(b"{")):
-        return Source(converted, deserialized(data, name))
+    is_json = name.endswith(".json") and data.removeprefix(BOM_UTF8).lstrip().startswith(b"{")
+    if is_json or is_flatbuffer(data):
+        from tosaref.files.flatbuffer.graph import module_of  # Only these files need the `flatbuffers` package.
+
+        return BuiltSource(converted, module_of(data, name, is_json))
     _refuse_utf16(name, data)
     try:
         data = _in_ascii(data) if len(data) > LARGE and not data.isascii() else data
