@@ -100,8 +100,8 @@ def _stored(path: Path) -> Mapping[str, Array | bytes]:
         name = file.relative_to(path).as_posix()
         if file.suffix.lower() not in (".npy", ".bin") or file.name.startswith("."):
             continue
-        # `run` may write its outputs beside a trace.
-        if traced and name not in traced and re.fullmatch(r"output_\d+\.npy", name):
+        # `run` may write its inputs and outputs beside a trace.
+        if traced and name not in traced and re.fullmatch(r"(in|out)put_\d+\.npy", name):
             continue
         key, stored = traced.get(name, name.removesuffix(file.suffix)), read_stored(file)
         if isinstance(stored, dict) or key in found:
@@ -115,6 +115,7 @@ def _names(function: Function) -> dict[str, Site]:
     every = sites(function)
     by_value = {site.value: site for site in every}
     known = {name: site for site in every for name in _model_names(site)}
+    known |= {name: site for site in every for name in islice(_model_names(site), 1)}
     returned = function.op.regions[0][-1].operations[-1].operands
     ports = [*zip(function.op.body.arguments, argument_names(function)), *zip(returned, output_names(function))]
     known |= {name: by_value[value] for value, names in ports if value in by_value for name in names}
@@ -125,6 +126,7 @@ def _names(function: Function) -> dict[str, Site]:
 
 
 def _model_names(site: Site) -> Iterator[str]:
+    """The first is the tensor's own, and others are of what it came from."""
     op = site.value.owner
     if op and op.origin and len(op.results) == 1:
         yield from _QUOTED.findall(op.origin)
