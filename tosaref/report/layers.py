@@ -48,7 +48,7 @@ def add_largest_error(report: Report, tensors: Sequence[Deviation]) -> None:
         largest = {"name": tensor.name, "index": list(index), "error": _number(error)}
         values = f"{element_text(tensor.actual[index])} for {element_text(tensor.expected[index])}"
         place = f", at {list(index)} of {tensor.name}: {values}" if error else ""
-        report.body = "\n\n".join(filter(None, (report.body, f"the largest error is {error:.3g}{place}")))
+        report.body = "\n\n".join(filter(None, (report.body, f"the largest error in the outputs is {error:.3g}{place}")))
     report.details["largest_error"] = largest
 
 
