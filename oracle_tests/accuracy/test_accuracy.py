@@ -93,11 +93,12 @@ def test_only_the_old_versions_let_a_tie_go_either_way():
     assert verdict(text, [[2.5, 2.25]], np.int8([3, 2]), release=22) == "mismatch"
 
 
-def test_a_range_that_has_grown_meaningless_is_inconclusive():
+def test_a_range_that_has_grown_meaningless_gives_way_to_the_spread():
     text = chain("tensor<1xf32>", *["add", "sin"] * 12)
     [expected] = tosaref.parse(text).run([0.125])
     assert verdict(text, [[0.125]], expected) == "ok"
-    assert verdict(text, [[0.125]], stepped(expected[0], 100)) == "inconclusive"
+    assert verdict(text, [[0.125]], stepped(expected[0], 100)) == "ok"
+    assert verdict(text, [[0.125]], expected * np.float32(0.9)) == "mismatch"
 
 
 @pytest.mark.quick

@@ -102,10 +102,11 @@ def test_bounds_that_mean_little_give_no_ok(tmp_path):
     type_ = "tensor<16xf32>"
     steps = "".join(
         f"%a{n} = tosa.add %v{n}, %v{n} : ({type_}, {type_}) -> {type_}\n"
-        f"%v{n + 1} = tosa.sub %a{n}, %v{n} : ({type_}, {type_}) -> {type_}\n"
+        f"%v{n + 1} = tosa.sub %a{n}, %again : ({type_}, {type_}) -> {type_}\n"
         for n in range(30)
     )
     text = f"func.func @main(%x: {type_}) -> {type_} {{\n%v0 = tosa.exp %x : ({type_}) -> {type_}\n"
+    text += f"%again = tosa.exp %x : ({type_}) -> {type_}\n"
     [program] = written(tmp_path, p=f"{text}{steps}return %v30 : {type_}\n}}")
     assert "too wide" in made(program, tmp_path / "g")["warnings"][0]
     expected = np.load(tmp_path / "g" / "expected_0.npy")

@@ -72,6 +72,14 @@ class Step:
             free = np.isinf(low) | np.isinf(high)
         return Spread(low, high, np.isnan(reference) | free, np.where(low == high, 0, high - low))
 
+    def _is_positive(self, values: Sequence[Any]) -> bool:
+        floats = (x for x, value in zip(values, self.op.operands) if isinstance(storage_of(value.type), FloatType))
+        signs = (x.positive if type(x) is Range else not np.signbit(x).any() for x in floats)
+        if self.operator.moves or self.operator.form in (Form.SUM, Form.MULTIPLICATION, Form.PRODUCT):
+            return all(signs)
+        accuracy = self.operator.accuracy
+        return bool(accuracy and accuracy.positive and accuracy.positive(signs))
+
     def __call__(self, values: Sequence[Any]) -> Any:
         """A `Range`, or an array if just that one is permitted."""
         ranges = [value for value in values if type(value) is Range]
@@ -85,7 +93,10 @@ class Step:
         rounds = bool(self.operator.accuracy and self.operator.accuracy.rounds)
         depth = max((value.depth for value in ranges), default=0) + (rounds and (self.floating or not ranges))
         low, high = (np.broadcast_to(end, centre.shape) for end in (spread.low, spread.high))
-        result = Range(low, high, centre, spread.nan, NOWHERE, depth)
+        positive = self.floating and self._is_positive(values)
+        if positive and ranges:
+            low = np.where(low <= 0, 0.0, low)
+        result = Range(low, high, centre, spread.nan, NOWHERE, depth, positive=positive)
         vague = np.bool_(any(value.vague.any() for value in ranges)) if spread.inherited is None else spread.inherited
         if depth > 1 and rounds and self.floating:
             vague = vague | (high - low > _OWN_SHARE * spread.own)
@@ -108,7 +119,7 @@ def _corners(value: Any, turns: Sequence[float]) -> list[Array]:
     if type(value) is not Range:
         return [widened(value)]
     corners = [value.low, value.high]
-    for turn in turns:
+    for turn in (turn for turn in turns if not (value.positive and np.signbit(turn))):
         if (inside := (value.low <= turn) & (turn <= value.high)).any():
             corners.append(np.where(inside, value.low.dtype.type(turn), value.low))
     if (either := value.nan & ~np.isnan(value.low)).any():

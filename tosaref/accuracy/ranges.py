@@ -45,6 +45,8 @@ class Range:
     """These two are for a `Chain`, as in its `Link`."""
     flushable: bool = True
     """Only TOSA lets a subnormal result be flushed."""
+    positive: bool = False
+    """No number has a minus sign, not even a zero."""
 
     @staticmethod
     def of(value: Any) -> Range:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ import numpy as np
 from tosaref.accuracy.enclosure import Enclosure
 from tosaref.accuracy.precisions import held_in, within_steps
 from tosaref.accuracy.ranges import Range
+from tosaref.accuracy.spread import LIKELY, UTMOST, Noise, Sampler, narrowed
 from tosaref.compare.outputs import Criteria, Judgement, Output, excess, with_tightness
+from tosaref.compare.statistical import STATISTICAL
 from tosaref.dialects.tosa.numerics import stored
 from tosaref.files import Function
 from tosaref.ir import Array, Finding, InconclusiveError, Operation, Type, Value, storage_of
@@ -27,6 +30,8 @@ class _Held:
 
     output: Output
     permitted: Range
+    place: int
+    """Among the shown values as they are computed, followed by the function's outputs."""
 
     @cached_property
     def wrong(self) -> Array:
@@ -41,18 +46,20 @@ class _Following(Enclosure):
         self.shown, self.criteria = shown, criteria
         self.held: list[_Held] = []
         self.doubt: InconclusiveError | None = None
+        self._passed = 0
+        """How many of the shown values have been computed."""
         self._strayed = False
         """Whether any tensor so far differs from the reference's."""
 
     def follow(self, inputs: Sequence[Array], rest: Mapping[int, Output], flushing: Collection[Type]) -> None:
-        self.held, self.doubt, self._strayed = [], None, False
+        self.held, self.doubt, self._strayed, self._passed = [], None, False, 0
         try:
             ranges = self.run(inputs, flushing)
         except InconclusiveError as error:
             self.doubt = error
             return
         for position, output in rest.items():
-            self._hold(output, ranges[position])
+            self._hold(output, ranges[position], self._passed + position)
 
     def _observer(self, op: Operation, kernel: Kernel) -> Kernel:
         enclosing = super()._observer(op, kernel)
@@ -73,10 +80,11 @@ class _Following(Enclosure):
         result = self._as_range(result, value.type)
         if type(result) is Shadowed:
             raise InconclusiveError(f"the program leaves elements of {value.name} undefined")
-        first, *_ = (self._hold(output, Range.of(result)) for output in self.shown[value])
+        first, *_ = (self._hold(output, Range.of(result), self._passed) for output in self.shown[value])
+        self._passed += 1
         return _onward(first)
 
-    def _hold(self, output: Output, permitted: Range) -> _Held:
+    def _hold(self, output: Output, permitted: Range, place: int) -> _Held:
         if permitted.shape != output.actual.shape:
             raise InconclusiveError(f"the device's earlier tensors give {output.name} another shape")
         differs = bool(output.differs.any())
@@ -87,7 +95,7 @@ class _Following(Enclosure):
             permitted = self.criteria.around(output.expected)
         else:
             permitted = held_in(permitted, output.type, self.precision)
-        self.held.append(_Held(output, within_steps(permitted, output.type, self.criteria.steps)))
+        self.held.append(_Held(output, within_steps(permitted, output.type, self.criteria.steps), place))
         return self.held[-1]
 
 
@@ -127,6 +135,9 @@ def by_layers(
         following.follow(inputs, rest, flushing)
         if _right_ones(following.held) > _right_ones(held):
             held, doubt, notes = following.held, following.doubt, ["subnormals seem to be flushed to zero"]
+    with suppress(InconclusiveError):
+        if not doubt and (sampled := _sampled(following, inputs, held)):
+            held, notes = [sampled.get(number, each) for number, each in enumerate(held)], [*notes, STATISTICAL]
     judgement, measures = Judgement(notes=notes), []
     for each in held:
         # A trace holds the constants too, which would crowd the table.
@@ -142,6 +153,30 @@ def by_layers(
     if wrong or doubt:
         judgement.tight = None
     return judgement, measures
+
+
+def _sampled(following: _Following, inputs: Sequence[Array], held: Sequence[_Held]) -> dict[int, _Held]:
+    """The tensors that are too far from the last for an enclosure, by number, where their spread decides."""
+    shown = {value: outputs[0].actual for value, outputs in following.shown.items()}
+
+    @cache
+    def spread(noise: Noise) -> list[Range]:
+        return Sampler(following).run(inputs, noise, shown)
+
+    def within(each: _Held, noise: Noise) -> _Held:
+        permitted = within_steps(spread(noise)[each.place], each.output.type, following.criteria.steps)
+        return replace(each, permitted=narrowed(each.permitted, permitted))
+
+    sampled = {}
+    for number, each in enumerate(held):
+        output = each.output
+        if each.wrong.any() or not (output.differs & each.permitted.unproven(output.actual, output.type)).any():
+            continue
+        if not (likely := within(each, LIKELY)).wrong.any():
+            sampled[number] = likely
+        elif (utmost := within(each, UTMOST)).wrong.any():
+            sampled[number] = utmost
+    return sampled
 
 
 def _right_ones(held: Sequence[_Held]) -> int:

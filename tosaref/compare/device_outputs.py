@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from tosaref.accuracy.enclosure import Enclosure
+from tosaref.accuracy.spread import Sampler
 from tosaref.compare.device_layers import by_layers
 from tosaref.compare.outputs import (
     Criteria,
@@ -17,6 +18,7 @@ from tosaref.compare.outputs import (
     producer,
     without_rules,
 )
+from tosaref.compare.statistical import STATISTICAL, by_spread, dot_product_faults
 from tosaref.compare.surveys import survey_outputs
 from tosaref.files import Function
 from tosaref.ir import Array, TensorType, Value, is_float
@@ -76,7 +78,11 @@ def _report(function: Function, judgement: Judgement) -> Report:
 def _alone(function: Function, inputs: Sequence[Array], outputs: Sequence[Output], criteria: Criteria) -> Judgement:
     enclosure = Enclosure(function, criteria.precision)
     judgement = by_enclosure(enclosure, inputs, outputs)
-    if enclosure.floats:
+    spread = partial(Sampler(enclosure).run, inputs)
+    judgement = by_spread(judgement, outputs, spread, named_inputs(function, inputs), enclosure.vagueness)
+    if not judgement.findings and not criteria.precision:
+        judgement.findings += [fault for output in outputs for fault in dot_product_faults(function, inputs, output)]
+    if enclosure.floats and STATISTICAL not in judgement.notes:
         note = "no intermediate values are visible, so floats were held to an enclosure of the whole program"
         judgement.notes.insert(0, note)
     return judgement

@@ -79,6 +79,8 @@ class Judgement:
     notes: list[str] = field(default_factory=list)
     tight: float | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    ranges: Sequence[Range] = ()
+    """What the outputs were found to lie in."""
 
 
 @dataclass(frozen=True)
@@ -223,7 +225,7 @@ def named_inputs(function: Function, values: Sequence[Array]) -> dict[str, Array
 
 def with_tightness(outputs: Sequence[Output], ranges: Sequence[Range], vagueness: float, notes: list[str]) -> Judgement:
     """The judgement of outputs that lie in their ranges: it depends on how much that says."""
-    judgement, vague, total = Judgement(notes=notes), 0, sum(output.actual.size for output in outputs)
+    judgement, vague, total = Judgement(notes=notes, ranges=ranges), 0, sum(output.actual.size for output in outputs)
     for output, permitted in zip(outputs, ranges):
         unchecked = output.differs & permitted.unproven(output.actual, output.type)
         unbounded = output.differs & np.isneginf(permitted.low) & np.isposinf(permitted.high)

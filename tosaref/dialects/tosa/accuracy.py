@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any, TypeAlias
 
@@ -41,6 +41,23 @@ class Accuracy:
 
     permitted: Callable[[Sample], Interval | None]
     rounds: bool = True
+    units: Callable[[Sample], tuple[int, Array]] | None = None
+    """For a dot product: the specification's `ksb`, and the unit in which it counts each element's error."""
+    positive: Callable[[Iterable[bool]], bool] | None = None
+    """Whether no result has a minus sign, given that of each float operand."""
+
+
+VARIANCE_PER_ROUNDING = 1.6
+"""`VARIANCE_ERROR_BOUND` for each of `ksb`."""
+
+
+def never_negative(accuracy: Accuracy) -> Accuracy:
+    return replace(accuracy, positive=lambda operands: True)
+
+
+def keeping_sign(accuracy: Accuracy) -> Accuracy:
+    """Operands without a minus sign give a result without one."""
+    return replace(accuracy, positive=all)
 
 
 Bound: TypeAlias = Callable[..., Array]
@@ -116,16 +133,20 @@ def dot_product(
 
     `terms` gives the length of a sum, and `magnitude(sample, *operands)` the sum of the terms'
     magnitudes, by default the operator itself on the magnitudes. The bounds on the variance and the bias of the errors
-    hold only for the specification's own test data, so they are not applied.
+    hold only for the specification's own test data, so they are left to those who know the data.
     """
 
-    def bound(sample: Sample) -> Array:
+    def units(sample: Sample) -> tuple[int, Array]:
         out, given = sample.format, Format.of(dtype_of(sample.op.operands[0].type))
         sizes = [np.maximum(np.abs(x), given.normal_min) for x in sample.operands]
         total = magnitude(sample, *sizes) if magnitude else sample.evaluate(*sizes)
         saved = 2 ** ((accumulator(sample).fraction - out.fraction) / 2)
-        roundings = 2 * (ceil(terms(sample) / saved) + biased)
-        overflows = ~(total * (1 + roundings * out.epsilon / 2) < out.normal_max + out.spacing(out.normal_max) / 2)
-        return np.where(overflows, np.inf, roundings * np.maximum(total * out.epsilon / 2, out.normal_min))
+        count = ceil(terms(sample) / saved) + biased
+        overflows = ~(total * (1 + count * out.epsilon) < out.normal_max + out.spacing(out.normal_max) / 2)
+        return count, np.where(overflows, np.inf, np.maximum(total * out.epsilon / 2, out.normal_min))
 
-    return for_floats(bound)
+    def bound(sample: Sample) -> Array:
+        count, unit = units(sample)
+        return 2 * count * unit
+
+    return replace(for_floats(bound), units=units)

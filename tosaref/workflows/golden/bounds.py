@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from tosaref.accuracy.enclosure import Enclosure
 from tosaref.accuracy.precisions import within_steps
 from tosaref.accuracy.ranges import Range
-from tosaref.compare.outputs import Criteria
+from tosaref.accuracy.spread import UTMOST, Sampler, narrowed
+from tosaref.compare.outputs import MOST_VAGUE, Criteria
+from tosaref.compare.statistical import STATISTICAL
 from tosaref.dialects.tosa.formats import Format
-from tosaref.ir import Array, Type, dtype_of, is_float, widened
+from tosaref.ir import Array, InconclusiveError, Type, dtype_of, is_float, widened
 from tosaref.workflows.golden.vectors import Bounds, Expected
 
 
@@ -21,6 +24,10 @@ def by_the_rules(enclosure: Enclosure, inputs: Sequence[Array], outputs: Sequenc
     ranges = enclosure.run(inputs)
     for flushing in islice(enclosure.flushings(), 1):
         ranges = [_joined(*pair, enclosure.vagueness) for pair in zip(ranges, enclosure.run(inputs, flushing))]
+    if any(np.broadcast_to(each.vague, each.shape).sum() > MOST_VAGUE * each.low.size for each in ranges):
+        with suppress(InconclusiveError):
+            ranges = list(map(narrowed, ranges, Sampler(enclosure).run(inputs, UTMOST)))
+            enclosure.function.machine.note(STATISTICAL)
     return list(map(_expected, outputs, ranges, enclosure.function.output_types))
 
 

@@ -80,7 +80,9 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
         notes.append(STEPS_ADVICE)
     if len(suite.sets) < order.count:
         notes.append(f"@{function.name} takes no inputs, so there is one set")
-    report = Report(notes=[*program.notes, *notes], body=_overview(suite, warnings))
+    report = Report(
+        notes=[*dict.fromkeys([*program.notes, *function.machine.notes]), *notes], body=_overview(suite, warnings)
+    )
     report.summary = (
         f"{len(suite.sets):,} set{'s' * (len(suite.sets) != 1)} of vectors for @{function.name} in {folder}"
     )

@@ -7,7 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from tosaref.dialects.tosa import uses
-from tosaref.dialects.tosa.accuracy import EITHER_ZERO, Accuracy, Sample, exponential_base, function_of, ulps
+from tosaref.dialects.tosa.accuracy import (
+    EITHER_ZERO,
+    Accuracy,
+    Sample,
+    exponential_base,
+    function_of,
+    keeping_sign,
+    ulps,
+)
 from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, lenient, require
 from tosaref.dialects.tosa.formats import Format, Interval
@@ -76,7 +84,7 @@ def _is_sum(x: Array, y: Array, total: Array) -> Array:
     "T T -> T",
     {"i32": EITHER} | FLOATS,
     broadcast,
-    effect=Approximate(_half_ulp(_is_sum), Form.MONOTONE),
+    effect=Approximate(keeping_sign(_half_ulp(_is_sum)), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
 )

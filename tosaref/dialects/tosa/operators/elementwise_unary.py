@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.dialects.tosa import uses
-from tosaref.dialects.tosa.accuracy import exponential_base, function_of, ulps
+from tosaref.dialects.tosa.accuracy import exponential_base, function_of, keeping_sign, never_negative, ulps
 from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
@@ -107,7 +107,7 @@ def _exp_error(format_: Format, reference: Array, x: Array) -> Array:
     "T -> T",
     FLOATS,
     same_shape,
-    effect=Approximate(function_of(_exp_error), Form.MONOTONE),
+    effect=Approximate(never_negative(function_of(_exp_error)), Form.MONOTONE),
     signs_zeros=True,
     shortcuts=fast.FUNCTION,
 )
@@ -186,7 +186,7 @@ def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     "T -> T",
     FLOATS,
     same_shape,
-    effect=Approximate(ulps(1), Form.TURNING),
+    effect=Approximate(keeping_sign(ulps(1)), Form.TURNING),
     signs_zeros=True,
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_UNARY,
@@ -201,7 +201,7 @@ def reciprocal(x: Array) -> Array:
     "T -> T",
     FLOATS,
     same_shape,
-    effect=Approximate(ulps(2), Form.TURNING),
+    effect=Approximate(keeping_sign(ulps(2)), Form.TURNING),
     signs_zeros=True,
     shortcuts=fast.FUNCTION,
 )
