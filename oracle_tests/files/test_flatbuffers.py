@@ -185,3 +185,13 @@ def test_damage_gives_only_diagnostics(loop):
         except Error as error:
             refused += isinstance(error, UsageError)
     assert refused > 200
+
+
+@pytest.mark.parametrize("element", ["f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "bf16"])
+def test_narrow_floats_are_unpacked_as_arm_packs_them(element):
+    values, type_ = [1.0, -2.0, 0.5, 4.0, 1.5], f"tensor<5x{element}>"
+    data = Model().serialized(f"""func.func @main() -> {type_} {{
+      %0 = "tosa.const"() <{{values = dense<{values}> : {type_}}}> : () -> {type_}
+      return %0 : {type_}
+    }}""")
+    assert tosaref.load(data).function.op.body.operations[0].get("values").tolist() == values

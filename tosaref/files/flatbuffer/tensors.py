@@ -23,7 +23,6 @@ from tosaref.ir import (
     static_shape,
 )
 from tosaref.ir.float_formats import from_bits
-from tosaref.ir.types import bit_width
 from tosaref.text.constants import extended
 
 _BITS = dict(ELEMENTS.values())
@@ -75,14 +74,14 @@ def constant(data: bytes | memoryview, type_: Type, name: str) -> Dense:
 
 
 def _elements(raw: Array, element: Type) -> Array:
-    """They are little-endian, and of two in a byte the low one is first."""
+    """They are little-endian, and those that are narrower than a byte are packed from its low end."""
     bits, dtype = _BITS[element], dtype_of(element)
-    if bits == 4:
-        raw = np.stack([raw & 15, raw >> 4], axis=1).ravel()
+    if bits < 8:
+        each = np.unpackbits(raw, count=8 * raw.size // bits * bits, bitorder="little").reshape(-1, bits)
+        raw = np.packbits(each, axis=1, bitorder="little").ravel()
+        return (raw << 4).view(dtype) >> 4 if isinstance(element, IntegerType) else from_bits(raw, dtype)
     if dtype.kind == "b":
         return raw != 0
     if bits == 48:
         return extended(np.pad(raw.reshape(-1, 6), ((0, 0), (0, 2))).view("<u8"), element).ravel()
-    if bit_width(element) < 8:
-        return (raw << 4).view(dtype) >> 4 if isinstance(element, IntegerType) else from_bits(raw, dtype)
     return np.require(raw.view(dtype), requirements="A")
