@@ -150,6 +150,12 @@ def test_an_early_draft_is_refused_by_its_number(old):
         tosaref.load(graph([old], [tensor("x"), tensor("y")], ["x"], ["y"], draft=True))
 
 
+def test_a_late_draft_may_read_a_variable_by_identity():
+    tensors = [tensor("v", data=X.tobytes(), variable=True), tensor("y")]
+    data = graph([operator(IDENTITY, ["v"], ["y"], tag=74)], tensors, [], ["y"], draft=True)
+    assert tosaref.load(data).run()[0].tolist() == X.tolist()
+
+
 def test_a_newer_operator_is_unsupported_by_name():
     data = graph([operator(ARGMIN, ["x"], ["y"])], [tensor("x"), tensor("y", (), 5)], ["x"], ["y"], (1, 1, 0), True)
     [error] = tosaref.load(data).verify()

@@ -6,6 +6,8 @@ from tosaref.files.flatbuffer.records import Binary, DamageError, Json, Record
 from tosaref.files.flatbuffer.schema import ENUMERATIONS, KNOWN_FEATURES, NEWEST, OLDEST, SETTLED_INPUTS
 from tosaref.ir import UnsupportedError
 
+_BORROWED = {("CONST", None), ("IDENTITY", "VARIABLE_READ"), ("IDENTITY", "VARIABLE_WRITE")}
+"""Operators to which Arm's writers give no attributes, or those of another."""
 _READABLE = "tosaref reads TOSA {}.{} to {}.{}".format(*OLDEST, *NEWEST)
 
 
@@ -40,7 +42,8 @@ def _is_early(graph: Record, version: str) -> bool:
     """Drafts from before and after 1.0 share their numbers. The later ones give each operator its own attributes."""
     operators = [op for region in graph["regions"] for block in region["blocks"] for op in block["operators"]]
     named = [(ENUMERATIONS["op"].get(op["op"], ""), op) for op in operators]
-    if any(op["attribute_type"] != op["op"] and (op["attribute_type"] or name != "CONST") for name, op in named):
+    tags = ((name, ENUMERATIONS["op"].get(op["attribute_type"])) for name, op in named)
+    if any(name != tag and (name, tag) not in _BORROWED for name, tag in tags):
         return True
     counts = ((len(op["inputs"]), SETTLED_INPUTS[name]) for name, op in named if name in SETTLED_INPUTS)
     return version == "1.0.0d" and any(found != wanted for found, wanted in counts)
