@@ -24,7 +24,17 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
 from tosaref.files.given import given_inputs
-from tosaref.ir import Array, Error, Finding, IllegalError, InconclusiveError, UnsupportedError, UsageError
+from tosaref.ir import (
+    Array,
+    Cause,
+    Error,
+    Finding,
+    IllegalError,
+    InconclusiveError,
+    UnpredictableError,
+    UnsupportedError,
+    UsageError,
+)
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
 
@@ -53,6 +63,8 @@ class Comparison:
     pair: Pair | None = None
     """The failing function and its counterpart, if both could be run."""
     unshrunk: list[Array] | None = None
+    proviso: str = ""
+    """Why an `ok` says less than usual."""
 
     def pinpointed(self) -> Report:
         """The report, with the first source operator whose value is wrong where its findings do not name that."""
@@ -123,9 +135,8 @@ def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
     if trial.inputs is None and outcome.inputs:
         show(report, function, outcome.inputs)
         runs = max(outcome.tried for _, outcome in outcomes if is_wrong(outcome.findings))
-    return Comparison(
-        report, before, function, outcome.inputs, after.source.text, runs, pairs.get(function), outcome.unshrunk
-    )
+    text, pair = after.source.text, pairs.get(function)
+    return Comparison(report, before, function, outcome.inputs, text, runs, pair, outcome.unshrunk, outcome.proviso)
 
 
 def _with_compiler(
@@ -236,7 +247,11 @@ def _judged(function: Function, counterpart: Function, trial: Trial, pairs: dict
         pairs[function] = Pair(function, counterpart, trial.criteria)
         arranged = Arrangements(pairs[function], trial.search.alias)
         if inputs is None:
-            outcome = search(function, arranged.judge, trial.search, pairs[function])
+            try:
+                outcome = search(function, arranged.judge, trial.search, pairs[function])
+            except UnpredictableError as error:
+                # A function without arguments has only the one run.
+                outcome = Outcome([Finding.of(error)], poisoned=error.cause is Cause.POISON)
             outcome = with_contents(outcome, function, counterpart, trial)
         else:
             outcome = Outcome(inputs=inputs, tried=1)

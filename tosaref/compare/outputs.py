@@ -50,6 +50,8 @@ class Criteria:
     """A narrower type in which the other side may compute floats."""
     steps: int = 0
     """How far a device's integers may be off."""
+    any_outputs: bool = False
+    """Outputs that the source leaves wholly undefined permit any value, and do not rule their inputs out."""
 
     @property
     def tolerant(self) -> bool:

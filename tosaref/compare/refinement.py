@@ -85,8 +85,8 @@ class Pair:
         self.before, self.after, self.criteria = before, after, criteria
         self.correspondence = Correspondence(before, after, criteria)
         self.surroundings = Surroundings(before, after)
-        self._has_outputs = len(before.output_types) > before.op.get(DEAD_RESULTS, 0)
-        self.has_shown = self._has_outputs
+        self._must_show = not criteria.any_outputs and len(before.output_types) > before.op.get(DEAD_RESULTS, 0)
+        self.has_shown = self._must_show
         """Whether the source has outputs, or has shown anything on the inputs so far."""
         positions = self.correspondence.positions
         self.producers = [(producer(before, n), producer(after, position)) for n, position in enumerate(positions)]
@@ -156,7 +156,7 @@ class Pair:
             for value in values
         )
         self.has_shown |= bool(telling)
-        excused = telling or not self._has_outputs
+        excused = telling or not self._must_show
         return [x if excused and type(x) is Shadowed else before.defined(values, n) for n, x in enumerate(values)]
 
     def _in_world(self, inputs: Sequence[Array]) -> Judgement:

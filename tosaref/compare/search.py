@@ -86,6 +86,8 @@ class Outcome:
     undecided: int = 0
     poisoned: int = 0
     """Those of the skipped on which the source shows or uses an undefined element."""
+    proviso: str = ""
+    """Why an `ok` says less than usual."""
     extent: Extent | None = None
     exhaustive: bool = False
     notes: dict[str, None] = field(default_factory=dict)

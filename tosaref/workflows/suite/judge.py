@@ -90,7 +90,7 @@ class Judge:
     def _entry(self, entry: Entry, comparison: Comparison, run: Run) -> Entry:
         report = comparison.report
         if not report.findings:
-            return entry
+            return replace(entry, message=comparison.proviso)
         first = report.findings[0]
         if report.status != WRONG:
             return _noted(entry, first)
