@@ -197,3 +197,17 @@ def test_the_functions_of_iree_are_functions():
         util.return %0 : i32
       }""")
     assert program.run(np.int32(3))[0] == 6
+
+
+def test_a_pipe_is_judged_up_to_the_call_that_the_tool_refuses(tmp_path):
+    (tmp_path / "test.mlir").write_text("""// RUN: mlir-opt %s -canonicalize | mlir-opt -cse=no-such-option
+    func.func @f() -> i32 {
+      %0 = ub.poison : i8
+      %1 = arith.extsi %0 : i8 to i32
+      return %1 : i32
+    }""")
+    _, report = reported("suite", tmp_path, "--opt", mlir_opt(22), "--jobs", 1)
+    (function,), (unused,) = report["functions"], report["unused"]
+    assert (function["passes"], function["changed"], function["verdict"]) == ("-canonicalize", True, "ok")
+    assert "only undefined behaviour" in function["message"]
+    assert "no-such-option" in unused["reason"]

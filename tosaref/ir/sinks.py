@@ -19,7 +19,7 @@ _IREE = "check flow hal hal_inline hal_loader io_parameters iree linalg_ext pcf 
 _FRONT_ENDS = "chlo lmhlo mhlo onnx stablehlo tf tfl torch torch_c vhlo"
 _REAL_DIALECTS = frozenset(f"{_MLIR} {_IREE} {_FRONT_ENDS}".split())
 
-_REGISTERED_TESTS = "addi cast elementwise_mappable increment passthrough_fold type_changer type_consumer type_producer"
+_REGISTERED_TESTS = "addi cast increment passthrough_fold type_changer type_consumer type_producer"
 _REGISTERED = frozenset(f"test.{name}" for name in _REGISTERED_TESTS.split())
 """Operations of MLIR's test dialect with a meaning of their own, which passes fold or rewrite."""
 _REGISTERED_FAMILIES = ("iree_", "test.op_", "test.tiling_", "test.illegal_op", "test.legal_op", "test.side_effect_op")

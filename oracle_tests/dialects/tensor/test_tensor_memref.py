@@ -7,7 +7,7 @@ import pytest
 from tools import mlir_opt
 
 import tosaref
-from tosaref.ir import UnpredictableError
+from tosaref.ir import UnpredictableError, UnsupportedError
 
 X = np.arange(6, dtype=np.int32).reshape(2, 3)
 T, M = "tensor<2x3xi32>", "memref<2x3xi32>"
@@ -98,3 +98,12 @@ def test_argument_is_laid_out_as_its_type_says():
     row = "memref<3xi32, strided<[2], offset: 1>>"
     body = f"%r = memref.subview %x[1, 0] [1, 3] [1, 1] : {column_major} to {row}"
     assert run(function(body, row).replace(T, column_major)) == [3, 4, 5]
+
+
+def test_a_reshape_to_a_vast_rank_is_refused_before_its_sizes_are_multiplied():
+    program = tosaref.parse("""func.func @f(%x: tensor<*xf32>, %shape: tensor<?xindex>) -> tensor<*xf32> {
+      %0 = tensor.reshape %x(%shape) : (tensor<*xf32>, tensor<?xindex>) -> tensor<*xf32>
+      return %0 : tensor<*xf32>
+    }""")
+    with pytest.raises(UnsupportedError, match="1,000 dimensions"):
+        program.function.run([np.ones(1, np.float32), np.full(1000, 7)])

@@ -22,13 +22,18 @@ from tosaref.ir import (
     IllegalError,
     IndexType,
     IntegerType,
+    Misfit,
     Operation,
     Type,
     UnpredictableError,
+    UnsupportedError,
     shapes_agree,
     unequal,
 )
 from tosaref.runtime import Machine, expect, expect_counts
+
+_MOST_DIMENSIONS = 64
+"""As many as an array of NumPy can have."""
 
 Reshaping = Callable[..., Sequence[int]]
 """Takes the source's shape and the other operands, and gives the result's shape."""
@@ -132,6 +137,9 @@ def reshaping(op: Operation, machine: Machine) -> Reshaping:
     type_ = op.results[0].type
 
     def reshape(source: Sequence[int], sizes: Any) -> Sequence[int]:
+        if sizes.shape[0] > _MOST_DIMENSIONS:
+            error = UnsupportedError(f"tosaref has no values of {sizes.shape[0]:,} dimensions")
+            raise error.about([Misfit(sizes.shape[0], _MOST_DIMENSIONS)])
         shape = [int(size) for size in machine.defined(sizes, "the shape")]
         _expect_same_count(source, shape)
         expect_size(shape, type_, machine)

@@ -15,8 +15,11 @@ from tosaref.ir import (
     EXACT,
     INDEX,
     MOVES,
+    OPAQUE,
     Attributes,
+    InconclusiveError,
     IntegerType,
+    MemRefType,
     Number,
     Operation,
     ShapedType,
@@ -26,14 +29,17 @@ from tosaref.ir import (
     dtype_of,
     element_of,
     static_shape,
+    unequal,
 )
 from tosaref.ir.scaling import MOST_VSCALE
 from tosaref.ir.spec import Scaling
+from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts
 from tosaref.runtime.values import data_of
 from tosaref.runtime.world import digest
 
 _NEAR = 16
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class IntegerBounds(Attributes):
@@ -210,6 +216,34 @@ def reify_bound(op: Operation, machine: Machine) -> Kernel:
 def compare(op: Operation, machine: Machine) -> Kernel:
     """It asks an analysis a question, which is answered in a diagnostic."""
     return lambda *operands: None
+
+
+def _verify_mappable(op: Operation, machine: Machine) -> None:
+    types = [value.type for value in (*op.operands, *op.results)]
+    if len(op.results) != 1 or not op.operands or any(isinstance(type_, MemRefType) for type_ in types):
+        raise UnsupportedError("tosaref needs it to have operands, one result and no memrefs")
+
+
+@DIALECT.operation("test.elementwise_mappable", effect=OPAQUE, verify=_verify_mappable, lanewise=True, made_up=True)
+def elementwise_mappable(op: Operation, machine: Machine) -> Kernel:
+    """It may be any function of one lane's operands, so it is a hash of their bits, with all NaNs alike."""
+    dtype, kept = dtype_of(op.results[0].type), max(1, min(bit_width(op.results[0].type), 32) // 2 - 1)
+
+    def run(*operands: Any) -> Any:
+        if machine.world is None:
+            raise UnsupportedError(f"{op.spelled} has no one value, so only a comparison can run it")
+        if Shadowed in map(type, operands):
+            raise InconclusiveError("is given an undefined element, on which its result may depend")
+        shapes = [np.shape(x) for x, value in zip(operands, op.operands) if isinstance(value.type, ShapedType)]
+        if len(set(shapes)) > 1:
+            raise UnpredictableError("its operands differ in shape").about(unequal(min(shapes), max(shapes)))
+        mixed = np.asarray(digest(machine.world.seed) % 2**64, np.uint64)
+        for array in map(np.asarray, operands):
+            bits = np.where(array == array, array.view(f"u{array.itemsize}"), 1).astype(np.uint64)
+            mixed = np.multiply(mixed ^ (mixed >> np.uint64(32)) ^ bits, _ODD)
+        return np.asarray(mixed >> np.uint64(64 - kept)).astype(dtype)[()]
+
+    return run
 
 
 def _is_integer(op: Operation) -> bool:

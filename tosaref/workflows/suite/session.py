@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from tosaref.files.sources import read_log
-from tosaref.ir import Error, UsageError
+from tosaref.ir import Error, ToolError, UsageError
 from tosaref.workflows.suite.changes import changes_of
 from tosaref.workflows.suite.entries import Entry
 from tosaref.workflows.suite.judge import Change, Judge, without_verdict
 from tosaref.workflows.suite.pool import MOST_MEMORY, Job, work_off
 from tosaref.workflows.suite.runs import Run, Unused, runs_of
+from tosaref.workflows.suite.tool import Failure, tool_for
 
 _TENSORS_HELD = 14
 """A worker has room for so many of the largest tensors."""
@@ -42,9 +44,21 @@ def judged(
 
 def _runs(file: Path, judge: Judge) -> Iterator[Run | Unused]:
     try:
-        yield from runs_of(file, read_log(file).replace("\r\n", "\n"), judge.compiler.name)
+        for run in runs_of(file, read_log(file).replace("\r\n", "\n"), judge.compiler.name):
+            yield from _usable(run, judge) if isinstance(run, Run) else [run]
     except (UsageError, OSError) as error:
         yield Unused(str(file), 1, str(error))
+
+
+def _usable(run: Run, judge: Judge) -> list[Run | Unused]:
+    """A pipe is judged up to the first call whose flags the tool refuses. The rest is listed as unused."""
+    for count, flags in enumerate(run.stages[1:], 1):
+        with tool_for(judge.compiler, run) as tool:
+            error = tool.explained(Failure("", flags))
+        if isinstance(error, ToolError):
+            reason = f"only the calls before this one were judged: {error.message}"
+            return [replace(run, stages=run.stages[:count]), Unused(run.file, run.line, reason)]
+    return [run]
 
 
 class _Session:
