@@ -1,5 +1,6 @@
 """Each format of `tosaref golden` with its real consumer, on a right and on a wrong result."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -10,6 +11,8 @@ import numpy as np
 import pytest
 from command import FIXTURES, reported, said, written
 from tools import mlir_opt, tool
+
+from tosaref.files.converters import serialized
 
 NETWORK = FIXTURES / "networks/depthwise-int8/model.mlir"
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -1.5, 2.25]
@@ -99,6 +102,18 @@ def test_arms_test_has_the_models_own_names_and_version_1_0(tmp_path):
     succeed(model, "--test_desc", "desc.json", cwd=folder)
     assert arm_accepts(folder)
     assert 'fbs_version = "1.0.0"' in succeed(arm_tool("tosa-translate"), "--deserialize", "test.tosa", cwd=folder)
+
+
+def test_a_flatbuffer_is_known_by_its_file_and_an_older_folder_of_one_still_opens(tmp_path):
+    arm_tool("tosa-translate")
+    (model := tmp_path / "model.tosa").write_bytes(serialized(identity("tensor<3xi8>")))
+    folder, _ = golden(tmp_path, model, "npy")
+    record = json.loads((folder / "manifest.json").read_text())
+    assert record["program"] == {"name": "model.tosa", "sha256": hashlib.sha256(model.read_bytes()).hexdigest()}
+    record["program"] = {"name": "model.tosa as text>", "sha256": "0" * 64}
+    (folder / "manifest.json").write_text(json.dumps(record))
+    status, report = reported("check", model, "--golden", folder, "--actual", folder / "expected_0.npy")
+    assert status == 0 and "holds no hash" in report["notes"][0]
 
 
 def arm_accepts(folder, n=0):
@@ -360,13 +375,14 @@ def test_iree_runs_each_set_and_finds_one_wrong_integer(tmp_path, program):
 
 
 def test_irees_tolerance_comes_from_the_bounds_and_not_from_its_default(tmp_path):
-    program = """func.func @main(%x: tensor<6xf32>) -> tensor<6xf32> {
+    program = """func.func @main(%x: tensor<6xf32> {onnx.name = "a:0"}) -> tensor<6xf32> {
       %c = "tosa.const"() {values = dense<0.1> : tensor<1xf32>} : () -> tensor<1xf32>
       %0 = tosa.add %x, %c : (tensor<6xf32>, tensor<1xf32>) -> tensor<6xf32>
       return %0 : tensor<6xf32>
     }"""
     folder, _ = golden(tmp_path, program, "raw", inputs=[np.array(SPECIAL)])
     assert (folder / "input_0.bin").read_bytes() == np.array(SPECIAL, "<f4").tobytes()
+    assert "# input_0.bin: 'a:0'" in (folder / "iree.flags").read_text()
     assert "[SUCCESS]" in iree(iree_module(tmp_path, program), folder)
     assert "[FAILED]" in iree(iree_module(tmp_path, program.replace("0.1", "0.10001")), folder)
 

@@ -16,8 +16,11 @@ _MOST_SHOWN = 16
 
 class BuiltSource(Source):
     module: Operation
+    data: bytes
+    """What it was built from."""
 
-    def __init__(self, name: str, module: Operation) -> None:
+    def __init__(self, name: str, module: Operation, data: bytes) -> None:
+        object.__setattr__(self, "data", data)
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "module", module)
         for number, op in enumerate(module.walk()):

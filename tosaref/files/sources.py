@@ -56,7 +56,7 @@ def source_of(data: bytes, name: str, tool: Sequence[str] | None = None) -> Sour
     if is_json or is_flatbuffer(data):
         from tosaref.files.flatbuffer.graph import module_of  # Only these files need the `flatbuffers` package.
 
-        return BuiltSource(converted, module_of(data, name, is_json))
+        return BuiltSource(converted, module_of(data, name, is_json), data)
     _refuse_utf16(name, data)
     try:
         data = _in_ascii(data) if len(data) > LARGE and not data.isascii() else data

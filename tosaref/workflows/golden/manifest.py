@@ -16,6 +16,8 @@ from tosaref import __version__
 from tosaref.compare.outputs import producer
 from tosaref.files import Program
 from tosaref.files.arrays import read_array, write_array
+from tosaref.files.built_source import BuiltSource
+from tosaref.files.converters import is_flatbuffer
 from tosaref.files.folders import Owner, write_numbered
 from tosaref.ir import (
     F64,
@@ -45,7 +47,9 @@ _FOR_ALL_SETS = (NAME, "golden.h", "test.mlir")
 
 
 def digest(program: Program) -> str:
-    """SHA-256 of the text without carriage returns, so that a checkout on Windows has the same."""
+    """SHA-256 of a flatbuffer, or of text without carriage returns, so that a checkout on Windows has the same."""
+    if isinstance(source := program.source, BuiltSource):
+        return sha256(source.data if is_flatbuffer(source.data) else source.data.replace(b"\r", b"")).hexdigest()
     text, hashed = program.source.text, sha256()
     for start in range(0, len(text), _HASHED_AT_ONCE):
         hashed.update(text[start : start + _HASHED_AT_ONCE].replace("\r", "").encode())
@@ -122,6 +126,7 @@ class Manifest:
             if record["format"] > FORMAT:
                 raise UsageError(f"{self.path} has format {record['format']}, which needs a newer tosaref")
             self.digest, self.vagueness = str(record["program"]["sha256"]), float(record["vagueness"])
+            self._made_from = str(record["program"]["name"])
             self.inputs, self.outputs = (list(map(self._port, record[key])) for key in ("inputs", "outputs"))
             self.files, self._sets = list(map(str, record["files"])), list(record["sets"])
 
@@ -137,6 +142,15 @@ class Manifest:
     def _port(self, entry: dict[str, str]) -> Port:
         type_ = parse_type(Source(f"a type in {self.path}", entry["type"]), Limits().nesting)
         return Port(str(entry["name"]), type_, str(entry.get("op", "")))
+
+    def expect_made_from(self, program: Program) -> list[str]:
+        """Gives a note if that cannot be told: release 0.1.0 hashed the text that `tosa-translate` made of a graph."""
+        name = program.source.file
+        if isinstance(program.source, BuiltSource) and self._made_from.endswith(" as text>"):
+            return [f"{self.folder} holds no hash of the file, so it is not known to be made from {name}"]
+        if digest(program) != self.digest:
+            raise UsageError(f"{self.folder} was not made from {name} as it is now: their hashes differ")
+        return []
 
     def listed(self) -> list[str]:
         """The paths that it accounts for. `files` names the top level only; each set has the files of the first."""

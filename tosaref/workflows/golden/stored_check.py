@@ -12,18 +12,17 @@ from tosaref.compare.outputs import Criteria, Output, by_ranges, without_rules
 from tosaref.compare.surveys import unfaulted
 from tosaref.files import Program
 from tosaref.files.given import given_outputs
-from tosaref.ir import Operation, ShapedType, UsageError, is_float, widened
+from tosaref.ir import Operation, ShapedType, is_float, widened
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
 from tosaref.workflows.golden.bounds import range_of
-from tosaref.workflows.golden.manifest import Manifest, digest
+from tosaref.workflows.golden.manifest import Manifest
 
 
 def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria, program: Program | None) -> Report:
     """`number` is the set's. A `program` must be the one that the folder was made from."""
     manifest = Manifest(folder)
-    if program and digest(program) != manifest.digest:
-        raise UsageError(f"{folder} was not made from {program.source.name} as it is now: their hashes differ")
+    doubts = manifest.expect_made_from(program) if program else []
     vectors, ports = manifest.vectors(number), manifest.outputs
     types = [
         replace(port.type, shape=expected.value.shape) if isinstance(port.type, ShapedType) else port.type
@@ -47,7 +46,7 @@ def check(folder: Path, number: int, actual: Sequence[Path], criteria: Criteria,
     if judgement is None:
         wrongs = [o.differs & ~permitted.holds(widened(o.actual)) for o, permitted in zip(outputs, ranges)]
         judgement = by_ranges(outputs, ranges, wrongs, inputs, manifest.vagueness)
-    report = Report.of(judgement.findings, judgement.notes)
+    report = Report.of(judgement.findings, [*judgement.notes, *doubts])
     report.details |= judgement.details
     latitude = judgement.notes or judgement.tight is not None
     report.summary = f"the outputs {'are permitted by' if latitude else 'equal'} set {number} of {folder}"

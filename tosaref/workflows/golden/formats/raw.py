@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +36,20 @@ def write(folder: Path, suite: Suite) -> list[str]:
     ]
     if any(str(storage_of(type_)) == "f64" for type_ in (*function.signature.inputs, *function.output_types)):
         notes.append("compile with --iree-input-demote-f64-to-f32=false, or IREE takes the f64 files for f32")
-    remarks = []
+    remarks, legend = [], list(_legend(suite))
     for vectors in suite.sets:
         flags, made = _flags(function, vectors)
-        (folder / vectors.folder / _FLAGS).write_bytes("".join(f"--{flag}\n" for flag in flags).encode())
+        (folder / vectors.folder / _FLAGS).write_bytes("".join([*legend, *(f"--{flag}\n" for flag in flags)]).encode())
         remarks.append(made)
     return notes + by_set(remarks)
+
+
+def _legend(suite: Suite) -> Iterator[str]:
+    """Comments that say which of the model's own names each file has."""
+    program = suite.program
+    plain = {*(value.name for value in program.function.op.body.arguments), *program.function.output_names}
+    for stem, ports in (("input", program.inputs), ("expected", program.outputs)):
+        yield from (f"# {stem}_{n}.bin: {port.name!a}\n" for n, port in enumerate(ports) if port.name not in plain)
 
 
 def _obstacle(function: Function) -> str | None:
