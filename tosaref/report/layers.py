@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 from typing import Any
 
@@ -28,9 +29,16 @@ class Measure:
     def error(self) -> float:
         return float(self.tensor.errors.max(initial=0))
 
-    @property
+    @cached_property
     def share(self) -> float:
-        return float(self.tensor.shares.max(initial=0))
+        """A clamp cuts one side of a range short, so a right element is measured against the wider side."""
+        tensor, permitted = self.tensor, self.tensor.permitted
+        if tensor.wrong.any() or not permitted:
+            return float(tensor.shares.max(initial=0))
+        with np.errstate(all="ignore"):
+            centre = permitted.centre.astype(np.float64)
+            reach = np.fmax(permitted.high - centre, centre - permitted.low)
+            return float(np.fmin(tensor.shares, tensor.errors / reach).max(initial=0))
 
 
 def _number(value: float) -> float | None:
@@ -48,7 +56,9 @@ def add_largest_error(report: Report, tensors: Sequence[Deviation]) -> None:
         largest = {"name": tensor.name, "index": list(index), "error": _number(error)}
         values = f"{element_text(tensor.actual[index])} for {element_text(tensor.expected[index])}"
         place = f", at {list(index)} of {tensor.name}: {values}" if error else ""
-        report.body = "\n\n".join(filter(None, (report.body, f"the largest error in the outputs is {error:.3g}{place}")))
+        report.body = "\n\n".join(
+            filter(None, (report.body, f"the largest error in the outputs is {error:.3g}{place}"))
+        )
     report.details["largest_error"] = largest
 
 
