@@ -97,6 +97,8 @@ class OpSpec:
     operation that is only read: one that its history rewrites, or that tosaref cannot run."""
     prepare: Prepare | None = None
     """Resolves a verified operation's types and attributes, once."""
+    on_terms: Prepare | None = None
+    """As `prepare`, for operands whose shadows are terms. Arithmetic without it is tested, and never proved."""
     attributes: type[Attributes] = Attributes
     operands: Mapping[int, Use] = field(default_factory=dict)
     """By position, those that are not plain data."""

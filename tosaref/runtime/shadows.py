@@ -2,7 +2,7 @@
 
 A shadow is an array of handles that travels beside the values, with 0 where there is nothing to say. An operation that
 moves elements moves their handles, and never asks what they stand for. Each `Kind` owns some handles, and the code
-that makes them turns them back into records: `Causes` here, and `accuracy.radii` for permitted error.
+that makes them turns them back into records: `Causes` here, `terms.Algebra`, and `accuracy.radii`.
 """
 
 from __future__ import annotations
@@ -35,8 +35,7 @@ class Kind(NamedTuple):
         return (handles.astype(np.int64) - self.first) * self.holds(handles)
 
 
-UNDEFINED, RADII = Kind(1, 2**30 - 1), Kind(2**31, 2**32 - 1)
-"""The handles between them are free for another kind."""
+UNDEFINED, TERMS, RADII = Kind(1, 2**30 - 1), Kind(2**30, 2**31 - 1), Kind(2**31, 2**32 - 1)
 
 
 UNINITIALISED, PARTLY_UNINITIALISED = "uninitialised data", "partly uninitialised data"
