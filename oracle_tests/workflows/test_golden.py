@@ -197,3 +197,13 @@ def test_no_set_is_all_nan_where_one_infinity_spoils_the_output(tmp_path):
     body = '"tosa.reduce_sum"(%x) {axis = 1 : i32} : (tensor<2x500xf32>) -> tensor<2x1xf32>'
     arrays = generated(tmp_path, unary(body, "tensor<2x500xf32>", "tensor<2x1xf32>"), "expected")
     assert len(arrays) == 7 and not any(np.isnan(array).all() for array in arrays)
+
+
+def test_a_style_that_gives_nan_however_tame_gives_way_to_another(tmp_path):
+    text = """func.func @main(%x: tensor<64xf32>) -> tensor<1xf32> {
+      %0 = tosa.exp %x : (tensor<64xf32>) -> tensor<64xf32>
+      %1 = tosa.sub %0, %0 : (tensor<64xf32>, tensor<64xf32>) -> tensor<64xf32>
+      %2 = tosa.reduce_sum %1 {axis = 0 : i32} : (tensor<64xf32>) -> tensor<1xf32>
+      return %2 : tensor<1xf32>
+    }"""
+    assert not np.isnan(generated(tmp_path, text, "expected")).any()

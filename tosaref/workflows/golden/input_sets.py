@@ -52,9 +52,15 @@ def saturation(value: Array, type_: Type) -> float:
 
 
 def _blanks(chosen: Chosen) -> int:
-    """How many outputs are nearly all NaN, as one infinity makes those of a network."""
+    """How many outputs hold little but NaN, as one infinity makes those of a network."""
     floats = [widened(output.value) for output in chosen[2] if output.value.size and is_float(output.value)]
-    return sum(bool(np.isnan(array).mean() >= MOST_SATURATED) for array in floats)
+    return sum(map(_is_blank, floats))
+
+
+def _is_blank(array: Array) -> bool:
+    """A softmax that overflows gives only NaN and 0."""
+    nan = np.isnan(array)
+    return bool(nan.mean() >= MOST_SATURATED or (nan.any() and not array[~nan].any()))
 
 
 def _is_vague(chosen: Chosen) -> bool:
@@ -76,6 +82,8 @@ class Chooser:
         for style in STYLES[name][1:]:
             if self._saturation(best[2]) >= MOST_SATURATED:
                 best = min(best, self._telling(name, style), key=lambda chosen: self._saturation(chosen[2]))
+        if _blanks(best) and name != "realistic":
+            return min(best, self.chosen("realistic"), key=_blanks)
         return best
 
     def _saturation(self, outputs: Sequence[Expected]) -> float:
