@@ -3,8 +3,7 @@
 import shlex
 
 import pytest
-
-from oracle_tests.command import inputs_of, said, written
+from command import inputs_of, said, written
 
 STRIDED = "memref<4x4xi32, strided<[?, ?], offset: ?>>"
 ROWS = "memref<2x2xi32, strided<[?, 1]>>"

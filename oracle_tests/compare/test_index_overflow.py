@@ -1,8 +1,7 @@
 """MLIR's canonicalizer reorders the terms of an affine map with no regard for overflow."""
 
 import pytest
-
-from oracle_tests.command import said, written
+from command import said, written
 
 BIG = 2**63 - 1
 

@@ -1,8 +1,7 @@
 """Calls to the outside and state are behaviour. Each pair is right or wrong by MLIR's language reference."""
 
 import pytest
-
-from oracle_tests.command import reported, said, written
+from command import reported, said, written
 
 CONSTANTS = "\n".join(f"%c{n} = arith.constant {n} : index" for n in range(4))
 

@@ -6,12 +6,12 @@ import subprocess
 import linalg_programs as linalg
 import numpy as np
 import pytest
+from linalg_programs import OLD_NAMES
 from lowered_programs import FLOATS, float_lines, integer_lines, over_arrays, over_scalars, scaling_lines
 from native import run_all_natively
 from tools import mlir_opt
 
 import tosaref
-from oracle_tests.linalg_programs import OLD_NAMES
 from tosaref.dialects import installed
 from tosaref.dialects.linalg.bodies import ARITY
 from tosaref.dialects.linalg.named import NAMED

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-from oracle_tests.command import said, written
+from command import said, written
 
 
 def maximum(kept):

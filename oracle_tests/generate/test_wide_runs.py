@@ -1,8 +1,7 @@
 """A fault on one input in thousands is found in a few sets, and shown at the declared shape."""
 
 import pytest
-
-from oracle_tests.command import reported, written
+from command import reported, written
 
 
 def masked(type_, element, key, step):

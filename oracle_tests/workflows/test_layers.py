@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from command import reported, said, written
 
 import tosaref
-from oracle_tests.command import reported, said, written
 
 X, W, Z = "tensor<1x4x32xf32>", "tensor<1x32x32xf32>", "tensor<1xf32>"
 DEPTH = 8

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from command import reported, said
+from tools import mlir_opt
 
 import tosaref
-from oracle_tests.command import reported, said
-from oracle_tests.tools import mlir_opt
 from tosaref.workflows.suite.pool import Job, work_off
 from tosaref.workflows.suite.runs import Run, runs_of
 

@@ -1,8 +1,7 @@
 """Small floats, calls into libm, complex numbers and wide integers. Expected values are worked out from the formats."""
 
 import pytest
-
-from oracle_tests.command import said, written
+from command import said, written
 
 
 def status(folder, source, compiled):

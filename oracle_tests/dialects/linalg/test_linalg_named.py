@@ -4,10 +4,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from linalg_programs import OLD_NAMES
 from tools import mlir_opt
 
 import tosaref
-from oracle_tests.linalg_programs import OLD_NAMES
 from tosaref.dialects.linalg.named import NAMED
 from tosaref.ir import Dense, dtype_of, plain
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-
-from oracle_tests.command import reported, said, written
+from command import reported, said, written
 
 
 def returning(type_, body, arguments="", attributes=""):
