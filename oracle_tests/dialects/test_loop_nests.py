@@ -166,6 +166,7 @@ def test_progress_is_shown_on_a_terminal_only(terminal, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setattr("tosaref.runtime.budget.STEPS_BETWEEN_UPDATES", 1000)
     with pytest.raises(InconclusiveError):
         tosaref.parse(ENDLESS, limits=tosaref.Limits(loop_steps=600_000)).run(ROW)
     assert "loop budget" in stream.getvalue() if terminal else not stream.getvalue()

@@ -178,7 +178,7 @@ def reading(command: Command) -> Command:
     def with_reader(limits: Limits, **given: Any) -> Any:
         if list(given.values()).count(STDIN) > 1:
             raise click.UsageError("only one file can be -, since standard input is read once")
-        settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits, given.pop("vscale"))
+        settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits, vscale=given.pop("vscale"))
         return command(reader=Reader(settings, given.pop("entry"), given.pop("release")), **given)
 
     return together(

@@ -81,7 +81,7 @@ class Function:
             raise self.errors[0]
         return self
 
-    @property
+    @cached_property
     def signature(self) -> FunctionType:
         """The types as which its arguments and results are held."""
         written: FunctionType = self.op.get("function_type")
@@ -91,7 +91,7 @@ class Function:
     def output_types(self) -> list[Type]:
         return [*self.signature.results, *(type_ for type_ in self.signature.inputs if isinstance(type_, MemRefType))]
 
-    @property
+    @cached_property
     def output_names(self) -> list[str]:
         memrefs = [value.name for value in self.op.body.arguments if isinstance(value.type, MemRefType)]
         return [*(f"result {n}" for n in range(len(self.signature.results))), *(f"argument {n}" for n in memrefs)]

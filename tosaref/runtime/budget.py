@@ -70,6 +70,8 @@ class Budget:
         self.work, self.share = 0, inf
         self.weight = 1
         """How many times the work of a plain run this machine takes."""
+        self.least_steps: dict[Block, int] = {}
+        """What one pass through each loop's body costs at least. Each loop of a nest asks about all that it holds."""
         self._bar: Any = None
 
     def __enter__(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 HIGHEST_RANK = 32
 """Parts of NumPy take no more, and neither does any level of TOSA."""
@@ -23,6 +23,7 @@ class Settings:
     strict: bool = False
     allow_unpredictable: bool = False
     limits: Limits = Limits()
+    _: KW_ONLY
     prefilled: bool = False
     """Each element of a new tensor or buffer is 1, and not uninitialised."""
     vscale: int | None = None

@@ -69,17 +69,19 @@ def as_results(op: Operation, kernel: Kernel) -> Kernel:
     return (lambda *operands: kernel(*operands)[0]) if len(op.results) == 1 else kernel
 
 
-def _least_steps(body: Block) -> int:
+def _least_steps(body: Block, known: dict[Block, int]) -> int:
     """What one pass through a body costs, with the loops in it that have fixed bounds."""
-    loops = ((op, op.effect.fixed_trips(op)) for op in body.operations if isinstance(op.effect, Loop))
-    return steps_of(body) + sum(trips * _least_steps(op.body) for op, trips in loops if trips)
+    if body not in known:
+        loops = ((op, op.effect.fixed_trips(op)) for op in body.operations if isinstance(op.effect, Loop))
+        known[body] = steps_of(body) + sum(trips * _least_steps(op.body, known) for op, trips in loops if trips)
+    return known[body]
 
 
 def sequential(op: Operation, machine: Machine) -> Kernel:
     """Prepare a `for` loop: a function from its range, the type of its variable and its initial values to results."""
     body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, steps_of(op.body)
     single, in_place = len(op.results) == 1, updated_in_place(op)
-    least = _least_steps(op.body)
+    least = _least_steps(op.body, machine.budget.least_steps)
     short = machine.budget.limit // least
     machine.coverage.loops.add(op.body)
 
