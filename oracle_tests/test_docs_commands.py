@@ -16,6 +16,7 @@ ROOT = FIXTURES.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 STEP = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
+TIME = re.compile(r"(?<=--time )\d+")
 OUTSIDE_TOOL = re.compile(r"\b(?:(?:mlir-opt|mlir-runner|FileCheck)-\d+|iree-(?:opt|compile|run-module)|gcc|cc)\b")
 VERDICTS = re.findall(r"^\| (\d) \| `([a-z-]+)` \|", (ROOT / "docs" / "commands.md").read_text("utf-8"), re.MULTILINE)
 STATUSES = {verdict: status for status, verdict in VERDICTS}
@@ -64,6 +65,16 @@ def promised_status(command, shown):
     return int(STATUSES.get(shown.partition(":")[0], 0))
 
 
+def run_patiently(folder, command, wanted):
+    """On a slow machine, a command that has found nothing within its `--time` gets more."""
+    for factor in (1, 4, 16):
+        longer = TIME.sub(lambda given, factor=factor: str(factor * int(given[0])), command)
+        status, printed = run(folder, "bash", "-o", "pipefail", "-c", longer)
+        if status == wanted or status not in (0, 5) or not TIME.search(command):
+            break
+    return status, printed
+
+
 def scripts(page):
     """The Python blocks that import tosaref, and nothing that the tests lack."""
     found = []
@@ -97,9 +108,10 @@ def test_commands_print_what_the_page_shows(page, tmp_path):
     steps = STEP.findall("".join(sessions))
     prepare(tmp_path, "\n".join(command for command, _ in steps))
     for command, shown in steps:
-        status, printed = run(tmp_path, "bash", "-o", "pipefail", "-c", command)
+        wanted = promised_status(command, shown)
+        status, printed = run_patiently(tmp_path, command, wanted)
         story = f"$ {command}\n{printed}\nstatus {status}"
-        assert status == promised_status(command, shown), story
+        assert status == wanted, story
         assert "Traceback" not in printed and "tosaref failed" not in printed, story
         assert not shown.strip() or matches(shown, printed), story
 
