@@ -47,7 +47,7 @@ def test_given_inputs_are_the_only_ones_tried():
 
 
 def test_what_cannot_be_judged_fails_too():
-    unknown = tosaref.parse('func.func @main() -> i8 { %0 = "acme.op"() : () -> i8\n return %0 : i8 }')
+    unknown = tosaref.parse('func.func @main() -> i8 { %0 = "onnx.Size"() : () -> i8\n return %0 : i8 }')
     with pytest.raises(AssertionError, match=r"^unsupported"):
         assert_refines(unknown, unknown)
     with pytest.raises(AssertionError, match=r"^usage: cannot find the compiler"):

@@ -15,6 +15,7 @@ DEFINITIONS = {
     "bufferization": ["Dialect/Bufferization/IR/BufferizationOps.td"],
     "builtin": ["IR/BuiltinOps.td"],
     "cf": ["Dialect/ControlFlow/IR/ControlFlowOps.td"],
+    "complex": ["Dialect/Complex/IR/ComplexOps.td"],
     "func": ["Dialect/Func/IR/FuncOps.td"],
     "index": ["Dialect/Index/IR/IndexOps.td"],
     "linalg": [f"Dialect/Linalg/IR/Linalg{part}Ops.td" for part in ("", "Relayout", "Structured")],

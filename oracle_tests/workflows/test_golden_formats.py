@@ -395,13 +395,14 @@ def test_a_type_that_iree_packs_gets_its_files_and_a_note_but_no_flags(tmp_path)
 
 
 def test_iree_saves_bf16_as_raw_data_when_its_flags_compare_nothing(tmp_path):
-    program = """func.func @main(%x: tensor<4xbf16>) -> tensor<4xbf16> {
+    program = """func.func @main(%x: tensor<4xbf16>, %y: tensor<4xbf16>) -> tensor<4xbf16> {
       %0 = tosa.exp %x : (tensor<4xbf16>) -> tensor<4xbf16>
-      %1 = tosa.sub %0, %0 : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<4xbf16>
+      %other = tosa.exp %y : (tensor<4xbf16>) -> tensor<4xbf16>
+      %1 = tosa.sub %0, %other : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<4xbf16>
       %2 = tosa.tanh %1 : (tensor<4xbf16>) -> tensor<4xbf16>
       return %2 : tensor<4xbf16>
     }"""
-    folder, notes = golden(tmp_path, program, "raw", inputs=[np.float32([6, 7, 8, 9])])
-    assert "IREE 3.12" in notes
+    folder, notes = golden(tmp_path, program, "raw", inputs=[np.float32([6, 7, 8, 9])] * 2)
+    assert "compares nothing" in notes and "IREE 3.12" in notes
     iree(iree_module(tmp_path, program), folder)
     assert (folder / "output_0.bin").stat().st_size == 8
