@@ -45,6 +45,10 @@ def test_a_list_read_in_pieces_is_the_same_and_a_damaged_one_is_not_taken(data, 
             assert quick is None or (plain is not None and quick.tobytes() == plain.tobytes())
 
 
+def test_a_long_list_takes_no_integer_for_a_float():
+    assert weights.long_list("[1.5, 5]", 0, 8, TensorType((2,), F32), (2,)) is None
+
+
 def test_a_large_file_with_wide_characters_is_held_as_ascii(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "LARGE", 0)
     path, text = tmp_path / "p.mlir", '// Größe 😀\nfunc.func @"形状"(%x: i8) -> i8 {\n  return %x : i8\n}'

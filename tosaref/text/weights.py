@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from tosaref.ir import Array, FloatType, Type, dtype_of, storage_of
+from tosaref.ir.float_formats import nearest
 from tosaref.text.constants import extended, from_literals, number
 
 PIECE = 1 << 18
@@ -37,7 +38,7 @@ def long_list(text: str, start: int, end: int, type_: Type, shape: Sequence[int]
         if (depths[commas] != wanted).any() or (depths[_IN_LITERAL[characters]] != len(shape)).any():
             return None
         try:
-            values = _values(piece.removesuffix(",").translate(_NO_BRACKETS).split(","), type_)
+            values = _values(piece.removesuffix(",").translate(_NO_BRACKETS), type_)
             flat[done : done + values.size] = values
         except (ValueError, OverflowError):
             return None
@@ -52,11 +53,14 @@ def _pieces(text: str, start: int, end: int) -> Iterator[str]:
         start = cut
 
 
-def _values(literals: list[str], type_: Type) -> Array:
+def _values(text: str, type_: Type) -> Array:
+    literals = text.split(",")
     try:
         if isinstance(storage_of(type_), FloatType):
+            if text.count(".") != len(literals):
+                raise ValueError("one is a bit pattern, or an integer, which `float` would take")
             with np.errstate(all="ignore"):
-                return np.fromiter(map(float, literals), np.float64).astype(dtype_of(type_))
+                return nearest(np.fromiter(map(float, literals), np.float64), dtype_of(type_))
         integers = np.fromiter(map(int, literals), np.int64)
     except (ValueError, OverflowError):
         return from_literals([literal.strip() for literal in literals], type_)
