@@ -32,6 +32,7 @@ class Traits(Spelling):
 
     effect: Effect
     verify: Verify
+    on_terms: NotRequired[Prepare | None]
     operands: NotRequired[Mapping[int, Use]]
     role: NotRequired[Role]
     lanewise: NotRequired[bool]

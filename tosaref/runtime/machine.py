@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Sequence
 from math import gcd, prod
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -43,6 +43,9 @@ from tosaref.runtime.values import MemRef, Shadowed
 from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
 from tosaref.runtime.world import World
 
+if TYPE_CHECKING:
+    from tosaref.terms import Algebra
+
 Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
 
@@ -57,6 +60,8 @@ class Machine:
     """How many times the work of a plain run one of its runs takes."""
     stepwise = False
     """Whether a reduction must go through the kernels of its body at each step."""
+    algebra: Algebra
+    """Only a machine that runs on terms has one, and only that prepares an operation's `on_terms`."""
 
     def __init__(
         self,

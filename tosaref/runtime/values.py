@@ -16,7 +16,7 @@ import numpy as np
 
 from tosaref.ir import Array, UnpredictableError
 from tosaref.runtime.races import MARKS, ParallelLoop
-from tosaref.runtime.shadows import HANDLE, UNDEFINED
+from tosaref.runtime.shadows import HANDLE, TERMS, UNDEFINED
 
 _SCALARS = frozenset((int, np.int64))
 
@@ -196,7 +196,10 @@ class MemRef:
         differs, fresh = old.view(bits) != new.view(bits), value.shadow == 0 if type(value) is Shadowed else True
         if self.lens:
             return np.where(self.shadow[_with_bytes(index)] != 0, np.expand_dims(fresh, -1), differs[..., None])
-        return np.where(self.shadow[index] != 0, fresh, differs)
+        before, after = self.shadow[index], value.shadow if type(value) is Shadowed else HANDLE.type(0)
+        # Two terms may differ in value unless they are the same term.
+        other_term = (TERMS.holds(before) | TERMS.holds(after)) & (before != after)
+        return np.where(before != 0, fresh, differs) | other_term
 
     def read(self, index: Any = None) -> Any:
         """A copy of the elements at a NumPy index, which the caller has checked to be in bounds.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosaref.dialects.arith import float_terms, integer_terms
 from tosaref.dialects.arith.accuracy import CHOOSES, ERRATIC, MONOTONE, ZEROS, Algebra, Variation
 from tosaref.dialects.arith.bits import Bits, unchanged
 from tosaref.dialects.arith.declaration import declare, std
@@ -24,7 +25,9 @@ from tosaref.ir import (
     INDEX,
     Array,
     Attributes,
+    Effect,
     Exact,
+    Former,
     IllegalError,
     MemRefType,
     Operation,
@@ -139,16 +142,46 @@ _WIDENS, _NARROWS = _conversion(FIXED, FIXED, _WIDER), _conversion(FIXED, FIXED,
 _INDEXES = _conversion(INTEGER, INTEGER, _ONE_INDEX, memrefs=True)
 _NARROWING = Exact(Variation(turns=ZEROS, compounds=False, algebra=Algebra.NARROWING))
 
-_cast("arith.extsi", partial(_resize, SIGNED), MONOTONE, _WIDENS, Attributes, std("sexti"))
-_cast("arith.extui", partial(_resize, UNSIGNED), EXACT, _WIDENS, Sign, std("zexti"))
-_cast("arith.trunci", moving(partial(_resize, SIGNED)), EXACT, _NARROWS, Overflow, std("trunci"))
-_cast("arith.index_cast", partial(_resize, SIGNED), EXACT, _INDEXES, Exactness, std("index_cast"))
-_cast("arith.index_castui", partial(_resize, UNSIGNED), EXACT, _INDEXES, UnsignedIndexCast)
-_cast("arith.sitofp", partial(_to_float, SIGNED), MONOTONE, _conversion(FIXED, FLOAT), Attributes, std("sitofp"))
-_cast("arith.uitofp", partial(_to_float, UNSIGNED), CHOOSES, _conversion(FIXED, FLOAT), Sign, std("uitofp"))
-_cast("arith.fptosi", partial(_to_integer, SIGNED), CHOOSES, _conversion(FLOAT, FIXED), Attributes, std("fptosi"))
-_cast("arith.fptoui", partial(_to_integer, UNSIGNED), CHOOSES, _conversion(FLOAT, FIXED), Attributes, std("fptoui"))
-_cast("arith.extf", _round, CHOOSES, _conversion(FLOAT, FLOAT, _WIDER), FastMath, std("fpext"))
-_cast("arith.truncf", _round, _NARROWING, _conversion(FLOAT, FLOAT, _NARROWER), Rounded, std("fptrunc"))
-_cast("arith.convertf", _round, _NARROWING, _conversion(FLOAT, FLOAT, _AS_WIDE), Rounded)
+_RESIZES = {signed: integer_terms.resize(signed) for signed in (SIGNED, UNSIGNED)}
+_TO_FLOAT, _TO_INTEGER = _conversion(FIXED, FLOAT), _conversion(FLOAT, FIXED)
+
+
+def _resizing(name: str, signed: bool, *traits: Any) -> None:
+    _cast(name, partial(_resize, signed), *traits, on_terms=_RESIZES[signed])
+
+
+def _floating(name: str, signed: bool, effect: Effect, attributes: type[Attributes], former: Former) -> None:
+    rule = float_terms.from_integer(signed)
+    _cast(name, partial(_to_float, signed), effect, _TO_FLOAT, attributes, former, on_terms=rule)
+
+
+def _truncating(name: str, signed: bool, former: Former) -> None:
+    rule = float_terms.to_integer(signed)
+    _cast(name, partial(_to_integer, signed), CHOOSES, _TO_INTEGER, Attributes, former, on_terms=rule)
+
+
+def _rounding(name: str, *traits: Any) -> None:
+    _cast(name, _round, *traits, on_terms=float_terms.CONVERSION)
+
+
+_resizing("arith.extsi", SIGNED, MONOTONE, _WIDENS, Attributes, std("sexti"))
+_resizing("arith.extui", UNSIGNED, EXACT, _WIDENS, Sign, std("zexti"))
+_cast(
+    "arith.trunci",
+    moving(partial(_resize, SIGNED)),
+    EXACT,
+    _NARROWS,
+    Overflow,
+    std("trunci"),
+    on_terms=_RESIZES[SIGNED],
+)
+_resizing("arith.index_cast", SIGNED, EXACT, _INDEXES, Exactness, std("index_cast"))
+_resizing("arith.index_castui", UNSIGNED, EXACT, _INDEXES, UnsignedIndexCast)
+_floating("arith.sitofp", SIGNED, MONOTONE, Attributes, std("sitofp"))
+_floating("arith.uitofp", UNSIGNED, CHOOSES, Sign, std("uitofp"))
+_truncating("arith.fptosi", SIGNED, std("fptosi"))
+_truncating("arith.fptoui", UNSIGNED, std("fptoui"))
+_rounding("arith.extf", CHOOSES, _conversion(FLOAT, FLOAT, _WIDER), FastMath, std("fpext"))
+_rounding("arith.truncf", _NARROWING, _conversion(FLOAT, FLOAT, _NARROWER), Rounded, std("fptrunc"))
+_rounding("arith.convertf", _NARROWING, _conversion(FLOAT, FLOAT, _AS_WIDE), Rounded)
 _cast("arith.bitcast", _bitcast, ERRATIC, _conversion(_BITS, _BITS, _AS_WIDE, memrefs=True))

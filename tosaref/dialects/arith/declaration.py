@@ -20,6 +20,7 @@ def declare(
     syntax: Syntax = SAME,
     operands: Mapping[int, Use] | None = None,
     dialect: Dialect = DIALECT,
+    on_terms: Prepare | None = None,
 ) -> None:
     dialect.operation(
         name,
@@ -29,6 +30,7 @@ def declare(
         operands=operands or {},
         syntax=syntax,
         history=history,
+        on_terms=on_terms,
         lanewise=True,
         any_elements=dialect is DIALECT,
     )(prepare)

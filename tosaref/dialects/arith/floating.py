@@ -7,6 +7,7 @@ import operator
 import ml_dtypes
 import numpy as np
 
+from tosaref.dialects.arith import float_terms
 from tosaref.dialects.arith.accuracy import CHOICE, CHOOSES, ERRATIC, ZEROS, Algebra, EitherZero, Variation
 from tosaref.dialects.arith.bits import unchanged
 from tosaref.dialects.arith.declaration import declare, std
@@ -29,6 +30,7 @@ from tosaref.ir import (
 )
 from tosaref.ir.float_formats import encoding_of
 from tosaref.runtime import Kernel, Machine
+from tosaref.terms import floats
 
 
 def maximum(a: Array, b: Array) -> Array:
@@ -79,9 +81,9 @@ _UNARY, _BINARY, _WITH_BOOLEAN = uniform(FLOAT, 1), uniform(FLOAT, 2), signature
 def fastmath_poisons(op: Operation) -> list[Condition]:
     """`nnan` and `ninf` make poison of an operand or result that they exclude. The other flags only give latitude."""
     present, values = FastMath.of(op).fastmath, (op.results[0], *op.operands)
-    floats = [position for position, value in enumerate(values) if FLOAT.holds(element_of(value.type))]
+    positions = [position for position, value in enumerate(values) if FLOAT.holds(element_of(value.type))]
     return [
-        Condition(f"{noun} despite {flag}", _in_any(test, floats))
+        Condition(f"{noun} despite {flag}", _in_any(test, positions))
         for flag, (noun, test) in _EXCLUDED.items()
         if flag in present
     ]
@@ -153,7 +155,14 @@ def cmpf(op: Operation, machine: Machine) -> Kernel:
 def _arithmetic(name: str, function: Kernel, form: Variation, former: Former) -> None:
     # NumPy and ml_dtypes compute types narrower than f32 in f32. It has more than twice their precision, so for these
     # operations the second rounding changes nothing.
-    declare(name, native(function), Exact(form), rounding_to_nearest(_BINARY), Rounded, former)
+    rule = float_terms.arithmetic(function.__name__.removeprefix("true"))
+    declare(name, native(function), Exact(form), rounding_to_nearest(_BINARY), Rounded, former, on_terms=rule)
+
+
+def _choice(name: str, function: Kernel, former: Former) -> None:
+    declare(
+        name, native(function), CHOOSES, _BINARY, FastMath, former, on_terms=float_terms.extreme(function is maximum)
+    )
 
 
 _arithmetic("arith.addf", operator.add, Variation(turns=(), algebra=Algebra.SUM), std("addf"))
@@ -161,13 +170,30 @@ _arithmetic("arith.subf", operator.sub, Variation(turns=(), algebra=Algebra.DIFF
 _arithmetic("arith.mulf", operator.mul, Variation(turns=ZEROS, algebra=Algebra.PRODUCT), std("mulf"))
 _arithmetic("arith.divf", operator.truediv, Variation(turns=ZEROS, algebra=Algebra.QUOTIENT), std("divf"))
 declare("arith.remf", native(np.fmod), ERRATIC, _BINARY, FastMath, std("remf"))
-declare("arith.negf", native(operator.neg), CHOOSES, _UNARY, FastMath, std("negf"))
+declare(
+    "arith.negf",
+    native(operator.neg),
+    CHOOSES,
+    _UNARY,
+    FastMath,
+    std("negf"),
+    on_terms=float_terms.exactly(floats.negated),
+)
 # The old names were documented and folded as propagating NaN, though their conversion to LLVM did not always do so.
-declare("arith.maximumf", native(maximum), CHOOSES, _BINARY, FastMath, Former("arith.maxf", 17))
-declare("arith.minimumf", native(minimum), CHOOSES, _BINARY, FastMath, Former("arith.minf", 17))
+_choice("arith.maximumf", maximum, Former("arith.maxf", 17))
+_choice("arith.minimumf", minimum, Former("arith.minf", 17))
 declare("arith.maxnumf", native(_ignoring_nan(maximum)), Approximate(EitherZero(), CHOICE), _BINARY, FastMath)
 declare("arith.minnumf", native(_ignoring_nan(minimum)), Approximate(EitherZero(), CHOICE), _BINARY, FastMath)
 declare("arith.maximumnumf", native(_ignoring_nan(maximum)), CHOOSES, _BINARY, FastMath)
 declare("arith.minimumnumf", native(_ignoring_nan(minimum)), CHOOSES, _BINARY, FastMath)
 declare("arith.flush_denormals", _flushed, CHOOSES, _UNARY, FastMath)
-declare("arith.cmpf", cmpf, Exact(Variation(compares=True)), _WITH_BOOLEAN, Comparison, std("cmpf"), syntax=CMPF)
+declare(
+    "arith.cmpf",
+    cmpf,
+    Exact(Variation(compares=True)),
+    _WITH_BOOLEAN,
+    Comparison,
+    std("cmpf"),
+    syntax=CMPF,
+    on_terms=float_terms.comparison(lambda op: Comparison.of(op).predicate),
+)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tosaref.dialects.arith import integer_terms
 from tosaref.dialects.arith.accuracy import MONOTONE
 from tosaref.dialects.arith.bits import Bits, unchanged
 from tosaref.dialects.arith.declaration import declare, std
@@ -17,9 +18,10 @@ from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import widened
 from tosaref.dialects.arith.signatures import BOOLEAN, INTEGER, signature, uniform
 from tosaref.dialects.arith.syntax import CARRY, CMPI, TWICE
-from tosaref.ir import EXACT, Array, Attributes, Former, Operation, Prepare
+from tosaref.ir import EXACT, Array, Attributes, Effect, Former, Operation, Prepare
 from tosaref.ir.uses import DIVISOR, SHIFT
 from tosaref.runtime import Kernel, Machine
+from tosaref.terms import Terms
 
 SIGNED, UNSIGNED = True, False
 OVERFLOWS = {"nsw": SIGNED, "nuw": UNSIGNED}
@@ -112,17 +114,25 @@ def _bitwise(function: Kernel) -> Prepare:
     return prepare
 
 
-def _extreme(function: Kernel, signed: bool) -> Prepare:
-    return lambda op, machine: elementwise(op, machine, Binary(function, signed).wrapping(_bits(op)))
+def _logical(name: str, function: Kernel, former: Former, absorbing: int | None = None) -> None:
+    prepare = _bitwise(function) if absorbing is None else masking(_bitwise(function), absorbing)
+    declare(name, prepare, EXACT, _BINARY, Attributes, former, on_terms=integer_terms.bitwise(function))
 
 
-def _wrapping(function: Kernel) -> Prepare:
+def _extreme(name: str, binary: Binary, effect: Effect, rule: integer_terms.Function) -> None:
+    def prepare(op: Operation, machine: Machine) -> Kernel:
+        return elementwise(op, machine, binary.wrapping(_bits(op)))
+
+    declare(name, prepare, effect, _BINARY, on_terms=integer_terms.reading(lambda _, a, b: rule(a, b), binary.signed))
+
+
+def _wrapping(name: str, function: Kernel, former: Former) -> None:
     def prepare(op: Operation, machine: Machine) -> Kernel:
         bits = _bits(op)
         poisons = [Condition(what, _has_wrapped(function, bits, signed)) for what, signed in overflow_flags(op)]
         return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits), poisons)
 
-    return prepare
+    declare(name, prepare, EXACT, _BINARY, Overflow, former, on_terms=integer_terms.wrapping(function))
 
 
 def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:
@@ -150,12 +160,22 @@ def _shift(name: str, binary: Binary, attributes: type[Attributes], former: Form
             poisons.append(Condition("bits shifted out despite exact", _not_undone(operator.lshift, bits, SIGNED)))
         return elementwise(op, machine, binary.wrapping(bits), poisons)
 
-    declare(name, moving(prepare), EXACT, _BINARY, attributes, former, operands={1: SHIFT})
+    rule = integer_terms.shift(*binary)
+    declare(name, moving(prepare), EXACT, _BINARY, attributes, former, operands={1: SHIFT}, on_terms=rule)
 
 
 def _not_undone(inverse: Kernel, bits: Bits, signed: bool) -> Kernel:
     undo = Binary(inverse, signed).wrapping(bits)
     return lambda result, a, b: undo(result, b) != a
+
+
+_DIVISIONS_OF_TERMS: dict[Kernel, integer_terms.Function] = {
+    operator.floordiv: operator.floordiv,
+    operator.mod: lambda a, b: a - a // b * b,
+    np.fmod: lambda a, b: a - a.quotient(b) * b,
+    _divide_toward_zero: Terms.quotient,
+    _divide_upward: lambda a, b: -(-a // b),
+}
 
 
 def _division(name: str, binary: Binary, attributes: type[Attributes], *history: Former, total: bool = False) -> None:
@@ -173,11 +193,18 @@ def _division(name: str, binary: Binary, attributes: type[Attributes], *history:
         divide, defined = partial(op, elementwise(op, machine, binary.wrapping(bits), poisons), faults), machine.defined
         return lambda a, b: divide(a, defined(b, "the divisor"))
 
-    declare(name, prepare, EXACT, _BINARY, attributes, *history, operands={1: DIVISOR})
+    rule = integer_terms.division(_DIVISIONS_OF_TERMS[binary.function], binary.signed, total)
+    declare(name, prepare, EXACT, _BINARY, attributes, *history, operands={1: DIVISOR}, on_terms=rule)
 
 
 def _cmpi(op: Operation, machine: Machine) -> Kernel:
     return elementwise(op, machine, PREDICATES[Comparison.of(op).predicate].reading(_bits(op)))
+
+
+def _cmpi_on_terms(op: Operation, machine: Machine) -> Kernel:
+    function, signed = PREDICATES[Comparison.of(op).predicate]
+    compare = {operator.eq: Terms.eq, operator.ne: Terms.ne}.get(function, function)
+    return integer_terms.reading(lambda _, a, b: compare(a, b), signed)(op, machine)
 
 
 def _with_low_half(op: Operation, machine: Machine, function: Kernel, rest: Kernel) -> Kernel:
@@ -222,16 +249,23 @@ def _high_word(a: Array, b: Array) -> Array:
     return a_high * b_high + (first >> 32) + (second >> 32)
 
 
-declare("arith.andi", masking(_bitwise(operator.and_), 0), EXACT, _BINARY, Attributes, std("and"))
-declare("arith.ori", masking(_bitwise(operator.or_), 1), EXACT, _BINARY, Attributes, std("or"))
-declare("arith.xori", _bitwise(operator.xor), EXACT, _BINARY, Attributes, std("xor"))
-declare("arith.addi", _wrapping(operator.add), EXACT, _BINARY, Overflow, std("addi"))
-declare("arith.subi", _wrapping(operator.sub), EXACT, _BINARY, Overflow, std("subi"))
-declare("arith.muli", _wrapping(operator.mul), EXACT, _BINARY, Overflow, std("muli"))
-declare("arith.maxsi", _extreme(_greater, SIGNED), MONOTONE, _BINARY)
-declare("arith.maxui", _extreme(_greater, UNSIGNED), EXACT, _BINARY)
-declare("arith.minsi", _extreme(_lesser, SIGNED), MONOTONE, _BINARY)
-declare("arith.minui", _extreme(_lesser, UNSIGNED), EXACT, _BINARY)
+def _extended(name: str, prepare: Prepare, function: Kernel, signed: bool, carries: bool = False) -> None:
+    """The second result is the bits of the exact result that the first has no room for."""
+    rule = integer_terms.reading(lambda width, a, b: (function(a, b), function(a, b) >> width), signed)
+    verify = signature([INTEGER] * 2, [INTEGER, BOOLEAN if carries else INTEGER])
+    declare(name, prepare, EXACT, verify, syntax=CARRY if carries else TWICE, on_terms=rule)
+
+
+_logical("arith.andi", operator.and_, std("and"), absorbing=0)
+_logical("arith.ori", operator.or_, std("or"), absorbing=1)
+_logical("arith.xori", operator.xor, std("xor"))
+_wrapping("arith.addi", operator.add, std("addi"))
+_wrapping("arith.subi", operator.sub, std("subi"))
+_wrapping("arith.muli", operator.mul, std("muli"))
+_extreme("arith.maxsi", Binary(_greater, SIGNED), MONOTONE, Terms.maximum)
+_extreme("arith.maxui", Binary(_greater, UNSIGNED), EXACT, Terms.maximum)
+_extreme("arith.minsi", Binary(_lesser, SIGNED), MONOTONE, Terms.minimum)
+_extreme("arith.minui", Binary(_lesser, UNSIGNED), EXACT, Terms.minimum)
 _shift("arith.shli", Binary(operator.lshift, SIGNED), Overflow, std("shift_left"))
 _shift("arith.shrsi", Binary(operator.rshift, SIGNED), Exactness, std("shift_right_signed"))
 _shift("arith.shrui", Binary(operator.rshift, UNSIGNED), Exactness, std("shift_right_unsigned"))
@@ -242,8 +276,8 @@ _division("arith.ceildivui", Binary(_divide_upward, UNSIGNED), Attributes)
 _division("arith.floordivsi", Binary(operator.floordiv, SIGNED), Attributes, std("floordivi_signed"))
 _division("arith.remsi", Binary(np.fmod, SIGNED), Attributes, std("remi_signed"), total=True)
 _division("arith.remui", Binary(operator.mod, UNSIGNED), Attributes, std("remi_unsigned"))
-declare("arith.cmpi", _cmpi, EXACT, _WITH_BOOLEAN, Comparison, std("cmpi"), syntax=CMPI)
-declare("arith.addui_extended", _with_carry, EXACT, signature([INTEGER] * 2, [INTEGER, BOOLEAN]), syntax=CARRY)
-declare("arith.subui_extended", _with_borrow, EXACT, signature([INTEGER] * 2, [INTEGER, BOOLEAN]), syntax=CARRY)
-declare("arith.mulsi_extended", _full_product(SIGNED), EXACT, signature([INTEGER] * 2, [INTEGER] * 2), syntax=TWICE)
-declare("arith.mului_extended", _full_product(UNSIGNED), EXACT, signature([INTEGER] * 2, [INTEGER] * 2), syntax=TWICE)
+declare("arith.cmpi", _cmpi, EXACT, _WITH_BOOLEAN, Comparison, std("cmpi"), syntax=CMPI, on_terms=_cmpi_on_terms)
+_extended("arith.addui_extended", _with_carry, operator.add, UNSIGNED, carries=True)
+_extended("arith.subui_extended", _with_borrow, operator.sub, UNSIGNED, carries=True)
+_extended("arith.mulsi_extended", _full_product(SIGNED), operator.mul, SIGNED)
+_extended("arith.mului_extended", _full_product(UNSIGNED), operator.mul, UNSIGNED)

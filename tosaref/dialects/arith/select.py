@@ -13,6 +13,9 @@ from tosaref.dialects.arith.signatures import expect_same_element, expect_same_s
 from tosaref.dialects.arith.syntax import SELECT
 from tosaref.ir import I1, Array, Exact, Former, MemRefType, Operation, element_of, shape_of, shapes_agree
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, shadowed
+from tosaref.terms import NotModelledError
+from tosaref.terms.machine import is_symbolic
+from tosaref.terms.operands import lifted, modelled
 
 MANY_LANES = 2**12
 """From here on, the branches that `np.where` mispredicts cost more than three passes without any."""
@@ -30,10 +33,25 @@ def _verify(op: Operation, machine: Machine) -> None:
         expect(fits, f"an arm has type {arm}, but the result has type {result}")
 
 
+def _on_terms(op: Operation, machine: Machine) -> Kernel:
+    type_, plain = op.results[0].type, select(op, machine)
+
+    def run(condition: Any, a: Any, b: Any) -> Any:
+        if not is_symbolic(condition) or isinstance(type_, MemRefType):
+            return plain(condition, a, b)
+        if shape_of(type_) != () and a.shape != b.shape:
+            raise NotModelledError(f"the shape of the result of {op.spelled} depends on the inputs")
+        chosen = lifted(machine, condition, I1).select(lifted(machine, a, type_), lifted(machine, b, type_))
+        return machine.algebra.value(chosen, modelled(type_))
+
+    return run if op.operands[0].type == I1 else shape_checked(op, run)
+
+
 @DIALECT.operation(
     "arith.select",
     effect=Exact(Variation(turns=ZEROS, breaks=Breaks.NOWHERE, compounds=False, selects=True)),
     verify=_verify,
+    on_terms=_on_terms,
     syntax=SELECT,
     history=[Former("std.select", 14)],
     lanewise=True,

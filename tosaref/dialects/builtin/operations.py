@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tosaref.dialects.arith.bits import Bits, unchanged
+from tosaref.dialects.arith.on_terms import on_terms
 from tosaref.dialects.builtin import DIALECT
 from tosaref.dialects.builtin.syntax import CAST
 from tosaref.dialects.memref.layouts import buffer_holding, conforming, layout_of, layouts_agree
@@ -27,6 +28,7 @@ from tosaref.ir import (
     storage_of,
 )
 from tosaref.runtime import Kernel, Machine, Shadowed, expect_counts, rearranged
+from tosaref.terms import NotModelledError
 
 
 def _container(type_: Type) -> type[Type] | None:
@@ -91,8 +93,16 @@ def _reinterpretation(source: Type, target: Type, machine: Machine) -> Kernel:
     return run
 
 
+def _on_terms(op: Operation, machine: Machine) -> Kernel:
+    source, target = op.operands[0].type, op.results[0].type
+    if len(op.operands) > 1 or shape_of(source) != shape_of(target) or isinstance(target, MemRefType):
+        raise NotModelledError(f"the prover has no rule for a cast from {source} to {target}")
+    return on_terms(lambda op, x: x)(op, machine)
+
+
 @DIALECT.operation(
     "builtin.unrealized_conversion_cast",
+    on_terms=_on_terms,
     effect=OPAQUE,
     verify=_verify,
     syntax=CAST,

@@ -13,7 +13,9 @@ from tosaref.dialects.arith.accuracy import CHOOSES, ZEROS, Algebra, Breaks, Ulp
 from tosaref.dialects.arith.bits import Bits
 from tosaref.dialects.arith.declaration import declare, std
 from tosaref.dialects.arith.flags import FastMath, Rounded
+from tosaref.dialects.arith.float_terms import exactly
 from tosaref.dialects.arith.floating import fastmath_poisons, from_f64, maximum, minimum, native, rounding_to_nearest
+from tosaref.dialects.arith.integer_terms import reading
 from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import fused_multiply_add, rounded, widened
 from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, INTEGER, signature, uniform
@@ -21,6 +23,7 @@ from tosaref.dialects.arith.syntax import CLAMP, EACH, TEST, TWICE
 from tosaref.dialects.math import DIALECT
 from tosaref.ir import EXACT, Approximate, Array, Effect, Exact, Former, Operation, Prepare, dtype_of
 from tosaref.runtime import Kernel, Machine
+from tosaref.terms import Terms, floats
 
 
 def _special(name: str) -> Kernel:
@@ -121,6 +124,15 @@ def _function(name: str, function: Kernel, effect: Effect, *history: Former, ari
     _declare(name, by_way_of_f64(function), effect, uniform(FLOAT, arity), FastMath, *history)
 
 
+def _rounding(name: str, function: Kernel, direction: str, *history: Former) -> None:
+    rule = exactly(floats.rounded, direction)
+    _declare(name, by_way_of_f64(function), CHOOSES, uniform(FLOAT, 1), FastMath, *history, on_terms=rule)
+
+
+def _counting(name: str, count: Callable[[Array, int], Array], rule: Callable[[int, Terms], Terms]) -> None:
+    _declare(name, _bit_count(count), EXACT, uniform(INTEGER, 1), on_terms=reading(rule, signed=False))
+
+
 _declare = functools.partial(declare, dialect=DIALECT)
 _CLOSE = Approximate(Ulps())
 _EXPONENTIAL = Approximate(Ulps(exponential=True))
@@ -138,7 +150,7 @@ _function("math.atan", np.arctan, _CLOSE)
 _function("math.atan2", np.arctan2, _CLOSE, arity=2)
 _function("math.atanh", np.arctanh, _CANCELLING)
 _function("math.cbrt", np.cbrt, _CLOSE)
-_function("math.ceil", np.ceil, CHOOSES, std("ceilf"))
+_rounding("math.ceil", np.ceil, "ceil", std("ceilf"))
 _function("math.cos", np.cos, _PERIODIC)
 _function("math.cosh", np.cosh, _EXPONENTIAL)
 _function("math.erf", _special("erf"), _CLOSE)
@@ -146,33 +158,42 @@ _function("math.erfc", _erfc, _CLOSE)
 _function("math.exp", np.exp, _EXPONENTIAL)
 _function("math.exp2", np.exp2, _EXPONENTIAL)
 _function("math.expm1", np.expm1, _CLOSE)
-_function("math.floor", np.floor, CHOOSES, std("floorf"))
+_rounding("math.floor", np.floor, "floor", std("floorf"))
 _function("math.log", np.log, _LOGARITHM)
 _function("math.log10", np.log10, _LOGARITHM)
 _function("math.log1p", np.log1p, _LOGARITHM)
 _function("math.log2", np.log2, _LOGARITHM)
 _function("math.powf", _power, Approximate(Ulps(exponential=True), Variation(breaks=Breaks.AT_NEGATIVE_BASES)), arity=2)
 _function("math.round", _round_ties_away, CHOOSES)
-_function("math.roundeven", np.rint, CHOOSES)
+_rounding("math.roundeven", np.rint, "even")
 _function("math.rsqrt", lambda x: 1 / np.sqrt(x), _CLOSE)
 _function("math.sin", np.sin, _PERIODIC)
 _function("math.sinh", np.sinh, Approximate(Ulps(exponential=True, cancelling=True)))
 _function("math.sqrt", np.sqrt, _CLOSE)
 _function("math.tan", np.tan, Approximate(Ulps(), Variation(breaks=Breaks.AT_POLES)))
 _function("math.tanh", np.tanh, _CANCELLING)
-_function("math.trunc", np.trunc, CHOOSES)
+_rounding("math.trunc", np.trunc, "trunc")
 _declare("math.sincos", _sincos, _PERIODIC, signature([FLOAT], [FLOAT, FLOAT]), FastMath, syntax=TWICE)
 _declare("math.fpowi", _fpowi, _EXPONENTIAL, signature([FLOAT, INTEGER], [FLOAT]), FastMath, syntax=EACH)
-_declare("math.absf", native(abs), CHOOSES, uniform(FLOAT, 1), FastMath, std("absf"), Former("math.abs", 15))
+_declare(
+    "math.absf",
+    native(abs),
+    CHOOSES,
+    uniform(FLOAT, 1),
+    FastMath,
+    std("absf"),
+    Former("math.abs", 15),
+    on_terms=exactly(floats.magnitude),
+)
 _declare("math.copysign", native(np.copysign), CHOOSES, uniform(FLOAT, 2), FastMath, std("copysign"))
 _declare("math.fma", native(fused_multiply_add), _FUSED, rounding_to_nearest(uniform(FLOAT, 3)), Rounded, std("fmaf"))
 _declare("math.clampf", _clampf, CHOOSES, uniform(FLOAT, 3), FastMath, syntax=CLAMP)
 _declare("math.isfinite", native(np.isfinite), EXACT, _TEST, FastMath, syntax=TEST)
-_declare("math.isinf", native(np.isinf), EXACT, _TEST, FastMath, syntax=TEST)
-_declare("math.isnan", native(np.isnan), EXACT, _TEST, FastMath, syntax=TEST)
+_declare("math.isinf", native(np.isinf), EXACT, _TEST, FastMath, syntax=TEST, on_terms=exactly(floats.is_infinite))
+_declare("math.isnan", native(np.isnan), EXACT, _TEST, FastMath, syntax=TEST, on_terms=exactly(floats.is_nan))
 _declare("math.isnormal", native(_is_normal), EXACT, _TEST, FastMath, syntax=TEST)
-_declare("math.ctlz", _bit_count(lambda x, width: width - _bit_length(x)), EXACT, uniform(INTEGER, 1))
-_declare("math.cttz", _bit_count(_trailing_zeros), EXACT, uniform(INTEGER, 1))
-_declare("math.ctpop", _bit_count(lambda x, width: np.bitwise_count(x)), EXACT, uniform(INTEGER, 1))
-_declare("math.absi", _absi, EXACT, uniform(INTEGER, 1))
+_counting("math.ctlz", lambda x, width: width - _bit_length(x), lambda width, x: width - x.bit_length())
+_counting("math.cttz", _trailing_zeros, lambda width, x: ((-1 - x) & (x - 1)).wrap(width, signed=False).popcount())
+_counting("math.ctpop", lambda x, width: np.bitwise_count(x), lambda width, x: x.popcount())
+_declare("math.absi", _absi, EXACT, uniform(INTEGER, 1), on_terms=reading(lambda width, x: abs(x), signed=True))
 _declare("math.ipowi", _ipowi, EXACT, uniform(INTEGER, 2))

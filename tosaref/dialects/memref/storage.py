@@ -10,6 +10,7 @@ import numpy as np
 from tosaref.dialects.common import shaped
 from tosaref.dialects.common.control import as_results, expect_region, types_of
 from tosaref.dialects.common.indexing import Access, Aligned, checked, expect_access, expect_alignment, expect_indices
+from tosaref.dialects.common.lookups import element_on_terms
 from tosaref.dialects.common.parallel import share
 from tosaref.dialects.common.shaped import own_type
 from tosaref.dialects.common.syntax import EXTRACT, MEASURE
@@ -151,6 +152,7 @@ def _verify_load(op: Operation, machine: Machine) -> None:
     "memref.load",
     effect=MOVES,
     verify=_verify_load,
+    on_terms=element_on_terms,
     syntax=EXTRACT,
     attributes=Access,
     lanewise=True,

@@ -47,6 +47,8 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Kernel, Machine, MemRef, Role, data_of, expect, expect_counts
 from tosaref.runtime.budget import steps_of
+from tosaref.terms.branches import either
+from tosaref.terms.operands import demanded
 
 DIALECT.terminator("scf.yield", syntax=TERMINATOR)
 DIALECT.terminator("scf.condition", syntax=syntax.CONDITION)
@@ -151,7 +153,12 @@ def _verify_if(op: Operation, machine: Machine) -> None:
     expect_arms(op, "scf.yield")
 
 
-@DIALECT.operation("scf.if", verify=_verify_if, effect=CONTROLS, syntax=syntax.IF)
+def _if_on_terms(op: Operation, machine: Machine) -> Kernel:
+    both = arms(op, machine)
+    return as_results(op, lambda condition: either(op, machine, demanded(machine, condition, I1), *both))
+
+
+@DIALECT.operation("scf.if", verify=_verify_if, effect=CONTROLS, on_terms=_if_on_terms, syntax=syntax.IF)
 def _if(op: Operation, machine: Machine) -> Kernel:
     then, otherwise = arms(op, machine)
     return as_results(op, lambda condition: then() if machine.defined(condition, "the condition") else otherwise())

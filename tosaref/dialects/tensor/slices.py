@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.common import syntax as common_syntax
-from tosaref.dialects.common.indexing import checked, elements_at, expect_access, with_part
+from tosaref.dialects.common.indexing import checked, elements_at, expect_access, part_of, with_part
+from tosaref.dialects.common.lookups import element_on_terms, within
 from tosaref.dialects.common.shaped import expect_operands, expect_size, own_type
 from tosaref.dialects.common.slicing import SLICE_HISTORY, Slice, Sliced, expect_static_bounds
 from tosaref.dialects.tensor import DIALECT, history, syntax
@@ -24,6 +25,9 @@ from tosaref.ir import (
     unequal,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, rearranged
+from tosaref.terms import NotModelledError
+from tosaref.terms.machine import is_symbolic
+from tosaref.terms.operands import lifted, modelled
 
 
 def _expect_destination_type(op: Operation) -> None:
@@ -37,7 +41,14 @@ def _verify_extract(op: Operation, machine: Machine) -> None:
     expect_access(own_type(op, op.operands[0]), op.operands[1:], op.results[0].type)
 
 
-@DIALECT.operation("tensor.extract", effect=MOVES, syntax=common_syntax.EXTRACT, verify=_verify_extract, lanewise=True)
+@DIALECT.operation(
+    "tensor.extract",
+    effect=MOVES,
+    syntax=common_syntax.EXTRACT,
+    verify=_verify_extract,
+    on_terms=element_on_terms,
+    lanewise=True,
+)
 def _extract(op: Operation, machine: Machine) -> Kernel:
     return lambda source, *indices: elements_at(source, checked(indices, source.shape, machine))
 
@@ -100,8 +111,36 @@ def _verify_insert_slice(op: Operation, machine: Machine) -> None:
     _expect_destination_type(op)
 
 
+def _insert_slice_on_terms(op: Operation, machine: Machine) -> Kernel:
+    """Along an axis whose offset is a term, the slice must have size 1. Each place then chooses between new and old."""
+    slice_, plain, type_ = Slice.of(op, 2), insert_into(op, machine), op.results[0].type
+    dynamic = [axis for axis, offset in enumerate(slice_.offsets) if offset is None]
+
+    def run(source: Any, destination: Any, *operands: Any) -> Any:
+        offsets = {axis: offset for axis, offset in zip(dynamic, operands) if is_symbolic(offset)}
+        if not offsets:
+            return plain(source, destination, *operands)
+        known = [np.int64(0) if axis in offsets else offset for axis, offset in zip(dynamic, operands)]
+        window = slice_.window([*known, *operands[len(dynamic) :]], machine)
+        window.expect_within(destination.shape)
+        filled = [window.sizes[axis] for axis in slice_.kept_axes(op.operands[1].type, op.operands[0].type)]
+        if any(window.sizes[axis] != 1 for axis in offsets) or 0 in window.sizes or filled != list(source.shape):
+            raise NotModelledError(f"the place of a slice of sizes {window.sizes} depends on the inputs")
+        index, hit = list(window.selection()), machine.algebra.constant(1)
+        for axis, offset in offsets.items():
+            size, index[axis] = destination.shape[axis], slice(None)
+            places = np.arange(size).reshape(-1, *[1] * (len(window.sizes) - 1 - axis))
+            hit = hit & within(machine, offset, size).eq(places)
+        old = destination.read(tuple(index)) if type(destination) is MemRef else part_of(destination, tuple(index))
+        new = hit.select(lifted(machine, source, type_).reshape(tuple(window.sizes)), lifted(machine, old, type_))
+        return with_part(destination, tuple(index), machine.algebra.value(new, modelled(type_)))
+
+    return run
+
+
 @DIALECT.operation(
     "tensor.insert_slice",
+    on_terms=_insert_slice_on_terms,
     effect=MOVES,
     attributes=Sliced,
     operands={1: DESTINATION},

@@ -10,6 +10,7 @@ import numpy as np
 
 from tosaref.dialects.common.indexing import part_of
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
+from tosaref.dialects.common.term_sums import summed
 from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.combining import Combining, FlaggedCombining, combiner, expect_kind
 from tosaref.dialects.vector.masks import chosen, maskable
@@ -30,6 +31,8 @@ from tosaref.ir import (
 )
 from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts, rearranged
+from tosaref.terms.machine import is_symbolic
+from tosaref.terms.operands import lifted
 
 ROLES = ("the left operand", "the right operand", "the accumulator")
 
@@ -142,6 +145,10 @@ def _contract(op: Operation, machine: Machine) -> Kernel:
         if subscripts and mask is None and Shadowed not in (type(left), type(right)):
             return combine(total, np.einsum(subscripts, left, right))
         left, right, mask = align_left(left), align_right(right), None if mask is None else align_mask(mask)
+        if subscripts and mask is None and (is_symbolic(left) or is_symbolic(right)):
+            factors = [lifted(machine, factor, element) for factor in (left, right)]
+            products = summed(factors, tuple(space[dim] for dim in reduced))
+            return machine.algebra.value(lifted(machine, total, element) + products, element)
         for point in np.ndindex(*[space[dim] for dim in reduced]):
             updated = combine(total, multiply(_at(left, point), _at(right, point)))
             total = updated if mask is None else chosen(mask[point], updated, total)

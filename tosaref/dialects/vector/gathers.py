@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.common.indexing import Aligned, expect_alignment, part_of, with_part
+from tosaref.dialects.common.lookups import table_of
 from tosaref.dialects.common.shaped import expect_operands, expect_same_element
 from tosaref.dialects.vector import DIALECT, syntax
 from tosaref.dialects.vector.masks import active_lanes, chosen, maskable
@@ -26,9 +27,13 @@ from tosaref.ir import (
     IntegerType,
     Operation,
     UnpredictableError,
+    dtype_of,
     element_of,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, expect
+from tosaref.terms import NotModelledError
+from tosaref.terms.machine import is_symbolic
+from tosaref.terms.operands import demanded, modelled
 
 
 def _verify_lanes(op: Operation, results: int | None) -> None:
@@ -80,8 +85,33 @@ def _index(positions: Array, shape: Sizes) -> Any:
     return np.unravel_index(positions, shape) if shape else ...
 
 
+def _gather_on_terms(op: Operation, machine: Machine) -> Kernel:
+    plain, type_ = _gather(op, machine), op.results[0].type
+
+    def gather(base: Any, *rest: Any) -> Any:
+        *indices, offsets, own, passthru = rest
+        mask = active_lanes(machine, None, own)
+        if not is_symbolic(offsets) or not mask.any() or (type(base) is MemRef and not base.data.flags.c_contiguous):
+            return plain(base, *rest)
+        origin = sum(start * prod(base.shape[dim + 1 :]) for dim, start in enumerate(starts_of(machine, indices)))
+        offsets = demanded(machine, part_of(offsets, mask), op.operands[-3].type)
+        if dtype_of(op.operands[-3].type).kind != "i":
+            raise NotModelledError(f"the prover has no rule for offsets of type {op.operands[-3].type}")
+        positions = offsets + origin
+        machine.algebra.undefined((positions < 0) | (positions >= prod(base.shape)))
+        found = machine.algebra.lookup(table_of(machine, base, type_), positions)
+        return with_part(passthru, mask, machine.algebra.value(found, modelled(type_)))
+
+    return gather
+
+
 @DIALECT.operation(
-    "vector.gather", effect=MOVES, verify=_verify_gather, syntax=syntax.MASKED_ACCESS, attributes=Aligned
+    "vector.gather",
+    effect=MOVES,
+    on_terms=_gather_on_terms,
+    verify=_verify_gather,
+    syntax=syntax.MASKED_ACCESS,
+    attributes=Aligned,
 )
 @maskable(_lanes, lambda op, mask: mask)
 def _gather(op: Operation, machine: Machine) -> Kernel:

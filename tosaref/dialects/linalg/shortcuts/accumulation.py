@@ -11,10 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tosaref.dialects.common.term_sums import summed
 from tosaref.dialects.linalg.nest import Nest
 from tosaref.dialects.linalg.shortcuts import contraction
 from tosaref.ir import Array, IntegerType, Operation, ShapedType, Type, Value, dtype_of
 from tosaref.runtime import Machine
+from tosaref.terms.machine import is_symbolic
+from tosaref.terms.operands import lifted
 
 Term: TypeAlias = Callable[[Sequence[Any]], Any]
 """Computes one value of the body from whole operands."""
@@ -54,12 +57,12 @@ class Accumulation:
     element: Type
     machine: Machine
 
-    def run(
-        self, operands: Sequence[Any], views: Sequence[Callable[[Array], Array]], steps: tuple[int, ...]
-    ) -> Array | None:
+    def run(self, operands: Sequence[Any], views: Sequence[Callable[[Array], Array]], steps: tuple[int, ...]) -> Any:
         """The output's lanes, or None if the values need the body's own kernels."""
         dtype = dtype_of(self.element)
         factors = [term(operands) for _, term in self.factors]
+        if any(map(is_symbolic, (*factors, operands[-1]))):
+            return self._on_terms(factors, operands[-1], views, steps)
         if not all(
             isinstance(value, np.ndarray | np.generic) and value.dtype == dtype for value in (*factors, operands[-1])
         ):
@@ -79,6 +82,18 @@ class Accumulation:
         ):
             return total << spare >> spare
         return total
+
+    def _on_terms(
+        self, factors: Sequence[Any], initial: Any, views: Sequence[Callable[[Array], Array]], steps: tuple[int, ...]
+    ) -> Any:
+        if self.combine is not np.add or not isinstance(self.element, IntegerType):
+            return None
+        viewed = [
+            lifted(self.machine, factor, self.element).moved(views[position])
+            for factor, (position, _) in zip(factors, self.factors)
+        ]
+        total = lifted(self.machine, initial, self.element).moved(views[-1])[(0,) * len(steps)]
+        return self.machine.algebra.value(total + summed(viewed, steps), self.element)
 
 
 def _extreme(
