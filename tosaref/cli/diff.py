@@ -23,6 +23,7 @@ from tosaref.workflows.failures import keep
 @options.pipeline
 @options.timeout
 @click.option("-o", "folder", type=options.PATH, help="Save a failure, with its inputs, as a case folder.")
+@click.option("--prove", is_flag=True, help="Demand a proof for all inputs: status 0 only with one.")
 @plotted
 @options.comparing
 @options.reading

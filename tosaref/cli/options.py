@@ -133,7 +133,7 @@ def comparing(command: Command) -> Command:
 
     @wraps(command)
     def with_trial(**given: Any) -> Any:
-        chosen = {name: given.pop(name) for name in Options.__optional_keys__}
+        chosen = {name: given.pop(name) for name in Options.__optional_keys__ if name in given}
         return command(trial=Trial.of(given.pop("inputs") or None, **chosen), **given)
 
     return together(

@@ -58,6 +58,11 @@ class Arrangements:
     def assumptions(self) -> list[str]:
         return [] if self._settled else self._assumed
 
+    @property
+    def varies(self) -> bool:
+        """Whether a caller has more than one way to place the arguments."""
+        return any(each.shifts or each.spacing != DENSE for each in self._placements)
+
     def _placed(self, placement: Placement) -> Pair:
         if placement not in self._pairs:
             before, after = self.pair.before, self.pair.after

@@ -15,8 +15,10 @@ from tosaref.compare.extent import listed
 from tosaref.compare.first_difference import first_difference
 from tosaref.compare.idle_passes import mind_idleness
 from tosaref.compare.prefilled import with_contents
+from tosaref.compare.proof.attempt import with_proof
+from tosaref.compare.proof.wording import demanded, tell_proofs
 from tosaref.compare.refinement import Pair, compiled_finding
-from tosaref.compare.search import Outcome, Search, as_found, defined_inputs, is_wrong, search
+from tosaref.compare.search import Outcome, Proof, Search, as_found, defined_inputs, is_wrong, search
 from tosaref.compare.surveys import survey_pair
 from tosaref.compare.trial import Trial
 from tosaref.compare.vscales import across_vscales, fitted, fitting_vscales
@@ -121,7 +123,7 @@ def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
     findings = [
         replace(finding, function=function.name, among_several=len(chosen) > 1)
         for function, outcome in outcomes
-        for finding in outcome.findings
+        for finding in outcome.findings or demanded(function, outcome, trial.search)
     ]
     if not before.entry:
         findings += map(Finding.of, (*before.faults, *after.faults))
@@ -130,9 +132,10 @@ def _with_program(before: Program, after: Program, trial: Trial) -> Comparison:
     _name_uncompared(report, before, [function for _, function in chosen])
     if report.verdict == "ok" and not any(pair.has_shown for pair in pairs.values()):
         report.summary = "the source shows nothing, and its compilation has no undefined behaviour where it has none"
+    tell_proofs(report, outcomes, trial.search)
     function, outcome = next((pair for pair in outcomes if is_wrong(pair[1].findings)), outcomes[0])
     runs = 0
-    if trial.inputs is None and outcome.inputs:
+    if (trial.inputs is None or outcome.unshrunk) and outcome.inputs:
         show(report, function, outcome.inputs)
         runs = max(outcome.tried for _, outcome in outcomes if is_wrong(outcome.findings))
     text, pair = after.source.text, pairs.get(function)
@@ -182,6 +185,7 @@ def _part_by_part(before: Program, compiler: Compiler, passes: Sequence[Pass], t
     gravest = next((each for each in judged if each.report.verdict == merged.verdict), judged[0])
     if right := sum(each.report.verdict == "ok" for each in judged):
         merged.notes.append(f"the parts were compiled one by one, and {right} of them gave the right outputs")
+    gravest.report.details["proved"] = merged.verdict == "ok" and all(e.report.details.get("proved") for e in judged)
     gravest.report = replace(gravest.report, verdict=merged.verdict, findings=merged.findings, notes=merged.notes)
     return gravest
 
@@ -235,7 +239,10 @@ def _outcome(
             pairs[function] = pairs[source]
         return outcome
 
-    return across_vscales(vscales, outcome_at)
+    outcome = across_vscales(vscales, outcome_at)
+    if outcome.proof and outcome.proof.holds and not before.settings.vscale:
+        outcome.proof = Proof(obstacle="a proof covers one vscale; choose it with --vscale")
+    return outcome
 
 
 def _judged(function: Function, counterpart: Function, trial: Trial, pairs: dict[Function, Pair]) -> Outcome:
@@ -256,6 +263,8 @@ def _judged(function: Function, counterpart: Function, trial: Trial, pairs: dict
         else:
             outcome = Outcome(inputs=inputs, tried=1)
             outcome.findings = outcome.noting(arranged.judge(inputs))
+        if not outcome.proviso:
+            outcome = with_proof(outcome, arranged, trial.search, inputs)
         pairs[function] = arranged.pair
         outcome.notes.update(dict.fromkeys(arranged.assumptions))
         return outcome

@@ -49,6 +49,7 @@ _UNSTEERED_RUNS = 24
 _SHRINKING_TRIES = 300
 _SHRINKING_WORK = 1.5 * SECOND
 _FEWEST_SHRINKS = 4
+_BAR = 20
 
 Judge = Callable[[list[Array]], Judgement]
 Result = TypeVar("Result")
@@ -70,7 +71,25 @@ class Search:
     longest_run: float = inf
     """The most work for one run of a function, unless `runs` or `seconds` are given."""
     shrinking_work: float = _SHRINKING_WORK
+    prove: bool = False
+    """Whether an `ok` needs a proof, which may then take long."""
+    proving: bool = True
+    """Whether a search that finds no fault is followed by a small attempt at a proof."""
     progress: Callable[[str], None] | None = field(default=None, compare=False, repr=False)
+
+    def show_steps(self, what: str, done: int, total: int) -> None:
+        if self.progress:
+            self.progress(f"|{'#' * (_BAR * done // total):{_BAR}}| {done:,} of {total:,}: {what}")
+
+
+@dataclass(frozen=True)
+class Proof:
+    """One that `holds` is for arguments of these `sizes`. `doubt` is about a piece that differs."""
+
+    holds: bool = False
+    sizes: str = ""
+    obstacle: str = ""
+    doubt: Finding | None = None
 
 
 @dataclass
@@ -95,6 +114,8 @@ class Outcome:
     """The least of any input set that was compared."""
     unshrunk: list[Array] | None = None
     """The failing inputs as they were found."""
+    proof: Proof | None = None
+    """None if there was no attempt."""
 
     def noting(self, judgement: Judgement) -> list[Finding]:
         """Keep what a judgement has to say besides its findings, and give those."""
@@ -150,7 +171,7 @@ class _Searcher:
             if judgement and is_wrong(judgement.findings):
                 outcome.unshrunk, self.coverage.meetings = inputs, None
                 if options.shrink and self.effort.latest * _FEWEST_SHRINKS < options.shrinking_work:
-                    inputs, judgement = _simplest(self.function, self.judge, inputs, judgement, self.effort, options)
+                    inputs, judgement = simplest(self.function, self.judge, inputs, judgement, self.effort, options)
                 outcome.findings, outcome.inputs = outcome.noting(judgement), inputs
                 return outcome
             self._count(inputs, judgement)
@@ -256,7 +277,7 @@ def _remember(refusals: list[Error], error: Error) -> None:
         refusals.append(error)
 
 
-def _simplest(
+def simplest(
     function: Function, judge: Judge, inputs: list[Array], judgement: Judgement, effort: Effort, options: Search
 ) -> tuple[list[Array], Judgement]:
     """Simpler inputs that show the same kind of fault in the same place, and their judgement."""
@@ -278,10 +299,10 @@ def _simplest(
         return same
 
     found = judgement
-    simplest = shrunk(function, inputs, fails, _SHRINKING_TRIES, options.stated)
+    simpler = shrunk(function, inputs, fails, _SHRINKING_TRIES, options.stated)
     if judgement is not found:
         judgement.findings = [as_found(finding, found.findings) for finding in judgement.findings]
-    return simplest, judgement
+    return simpler, judgement
 
 
 def as_found(finding: Finding, originals: Sequence[Finding]) -> Finding:

@@ -87,6 +87,11 @@ class Correspondence:
         """Whether the outputs at `positions` can be compared as they are, after any call."""
         return len(self._choices) == 1 and not self.recodings
 
+    @property
+    def recodes(self) -> bool:
+        """Whether some argument or output is held otherwise, or may be in one of several places."""
+        return not self.is_direct or any(self._inputs)
+
     def doubt(self) -> Error | None:
         """Why a difference may be no fault. Integers are split for a target whose index is no wider than a half."""
         halves = [
@@ -177,6 +182,10 @@ class Correspondence:
             ]
         except UsageError as error:
             raise InconclusiveError(f"the compiled function cannot take these inputs: {error.message}") from None
+        return arguments + self.out_parameters(expected, machine)
+
+    def out_parameters(self, expected: Sequence[Array], machine: Machine) -> list[Any]:
+        arguments = []
         cause = machine.cause(self.after.op, "an out-parameter that is never written")
         for result, type_ in zip(self.replaced, self.added):
             shape = static_shape(type_) or expected[result].shape

@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     time: float | None
     finite: bool
     alias: bool
+    prove: bool
     shape: Shapes
     range: Ranges
     rtol: float | None

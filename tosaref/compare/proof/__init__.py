@@ -1,0 +1,1 @@
+"""Proves that a compiled function refines its source on every input of some sizes, or finds one where it does not."""

@@ -1,0 +1,112 @@
+"""The tensors that a source and its compilation seem to share. They are guessed from a few runs; a proof checks them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tosaref.compare.refinement import Pair
+from tosaref.files import Function
+from tosaref.ir import Array, IntegerType, Kernel, Moves, Operation, TensorType, Value, storage_of
+from tosaref.runtime.machine import Observer
+from tosaref.runtime.values import data_of
+from tosaref.runtime.world import digest
+
+_LEAST_AGREEMENT = 0.9
+"""Of the elements of two tensors, so many must be equal for one to pass as a rarely wrong version of the other."""
+
+
+class Cut(NamedTuple):
+    """The same elements in the same order, as `op` of the source makes them, and as its compilation does."""
+
+    op: Operation
+    before: Value
+    after: Value
+
+
+def replacing(values: Iterable[Value], replace: Callable[[Value, Any], Any]) -> Observer:
+    """An observer that gives each of these values, as it is made, to `replace`, and goes on with the answer."""
+    chosen = set(values)
+
+    def observer(op: Operation, kernel: Kernel) -> Kernel:
+        if chosen.isdisjoint(op.results):
+            return kernel
+        if len(op.results) == 1:
+            return lambda *operands: replace(op.results[0], kernel(*operands))
+        return lambda *operands: [replace(v, x) if v in chosen else x for v, x in zip(op.results, kernel(*operands))]
+
+    return observer
+
+
+class Probe:
+    """Runs both functions of a pair, and keeps these of their values."""
+
+    def __init__(self, pair: Pair, values: Sequence[Value]) -> None:
+        self._pair = pair
+        self._old, self._new = (each.watched(replacing(values, self._keep)) for each in (pair.before, pair.after))
+        self.seen: dict[Value, Array] = {}
+        """Flat, and only where they are wholly defined."""
+
+    def run_source(self, inputs: Sequence[Array]) -> list[Any]:
+        self.seen = {}
+        return self._pair.before.evaluate(inputs, self._old)
+
+    def run(self, inputs: Sequence[Array]) -> dict[Value, Array]:
+        arguments = self._pair.correspondence.arguments(inputs, self.run_source(inputs), self._new)
+        self._pair.after.evaluate(arguments, self._new)
+        return self.seen
+
+    def _keep(self, value: Value, held: Any) -> Any:
+        if isinstance(held, np.ndarray | np.generic):
+            self.seen[value] = np.ravel(held)
+        return held
+
+
+def computed(function: Function) -> dict[Value, Operation]:
+    """The integer tensors that the function's own block computes, in order."""
+    operations = function.op.body.operations if len(function.op.regions[0]) == 1 else []
+    return {
+        value: op
+        for op in operations
+        if op.operands and not isinstance(op.effect, Moves)
+        for value in op.results
+        if isinstance(value.type, TensorType) and isinstance(storage_of(value.type), IntegerType)
+    }
+
+
+def find_cuts(pair: Pair, samples: Sequence[Sequence[Array]]) -> list[Cut]:
+    """In the order of the source."""
+    sources, compiled = computed(pair.before), computed(pair.after)
+    probe = Probe(pair, [*sources, *compiled])
+    runs = [probe.run(inputs) for inputs in samples]
+    old, new = _last_of_each(sources, runs), _last_of_each(compiled, runs)
+    twins = {old[key][0]: new[key][0] for key in old.keys() & new.keys()}
+    spare = [each for key, each in new.items() if key not in old]
+    for value, elements in old.values():
+        if value not in twins and (near := _nearest(elements, spare)) is not None:
+            twins[value] = spare.pop(near)[0]
+    return [Cut(op, value, twins[value]) for value, op in sources.items() if value in twins]
+
+
+def _last_of_each(values: Iterable[Value], runs: Sequence[dict[Value, Array]]) -> dict[int, tuple[Value, Array]]:
+    """By their elements in all runs. An operation that changed nothing, such as a wide clamp, so joins its piece."""
+    last = {}
+    for value in values:
+        if all(value in run for run in runs) and any((run[value] != runs[0][value]).any() for run in runs):
+            elements = np.concatenate([run[value] for run in runs])
+            if elements.dtype.kind in "iub":
+                last[digest(elements.dtype.name, elements)] = value, elements
+    return last
+
+
+def _nearest(elements: Array, others: Sequence[tuple[Value, Array]]) -> int | None:
+    """The first that mostly agrees, even leaving out the commonest value, which may be that of every silent unit."""
+    kinds, counts = np.unique(elements, return_counts=True)
+    telling = elements != kinds[counts.argmax()]
+    for n, (_, other) in enumerate(others):
+        alike = (other.shape, other.dtype) == (elements.shape, elements.dtype)
+        if alike and (other == elements)[telling].mean() >= _LEAST_AGREEMENT:
+            return n
+    return None
