@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from tosaref.ir import (
 from tosaref.ir.sinks import SINK
 from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
 from tosaref.runtime.machine import Observer
+from tosaref.runtime.values import rearranged
 from tosaref.runtime.world import World
 
 
@@ -148,5 +150,5 @@ def _argument(value: Any, type_: Type, machine: Machine) -> Any:
     if value.shape:
         machine.reserve(value.shape, dtype_of(type_))
     if not isinstance(type_, MemRefType):
-        return value if isinstance(type_, ShapedType) or shape_of(type_) else value[()]
+        return value if isinstance(type_, ShapedType) or shape_of(type_) else rearranged(itemgetter(()), value)
     return buffer_holding(value, type_, machine)

@@ -40,7 +40,19 @@ class Allowance:
 
 _SMALL = Allowance(run=8_000, terms=400_000, solver=1_500_000, climb=12 * SECOND)
 _LARGE = Allowance(run=20 * SECOND, terms=20_000_000, solver=150_000_000, climb=40 * SECOND)
+_WHOLE_SHARE = 0.05
 _TOO_LARGE = "it is too large for a quick proof"
+
+
+@dataclass(frozen=True)
+class _Failure:
+    pieces: Pieces
+    number: int
+    counterexample: dict[int, int] | None
+
+    def unproved(self) -> Proof:
+        cut = self.pieces.all[self.number].cut
+        return Proof(obstacle="the solver ran out of work" + (f" on {cut.before.name} ({cut.op.spelled})" if cut else ""))
 
 
 class _Refuted(Exception):
@@ -77,7 +89,7 @@ class _Attempt:
     def __init__(self, arranged: Arrangements, search: Search, given: Sequence[Array] | None) -> None:
         self.pair = pair = arranged.pair
         _expect_in_scope(arranged)
-        self.allowance = _LARGE if search.prove else _SMALL.scaled(search.scale * search.proving)
+        self.allowance = _LARGE if search.prove else _SMALL.scaled(search.scale)
         self.search = search if given is None else _sized(search, given)
         shapes = self.search.stated.shapes_for(pair.before)
         self.is_open = any(shape is None or None in shape for shape in shapes)
@@ -93,16 +105,10 @@ class _Attempt:
         cuts: list[Cut] = []
         if len(computed(self.pair.before)) > 1:
             cuts = find_cuts(self.pair, [sample, *islice(self._defined(), _SAMPLES)])
-        failure = self._failure(sample, cuts)
-        if failure and cuts:
+        if failure := self._failure(sample, cuts, self.allowance):
             # Cuts forget how tensors depend on each other, and a compiler may have made use of that.
-            self.allowance = _SMALL.scaled(self.search.scale * (20 if self.search.prove else 0.5))
-            try:
-                failure = self._failure(sample, []) and failure
-            except (Error, NotModelledError):
-                pass
-        if failure:
-            return failure
+            if not (cuts and self._holds_whole(sample)):
+                return self._worked_back(failure, sample) if failure.counterexample is not None else failure.unproved()
         arguments = self.pair.before.op.body.arguments
         sizes = listed(f"{v.name}: {'x'.join(map(str, x.shape))}" for v, x in zip(arguments, sample) if x.shape)
         if self.is_open:
@@ -137,40 +143,40 @@ class _Attempt:
             raise _Refuted(inputs, judgement)
         return not judgement.findings
 
-    def _failure(self, sample: list[Array], cuts: Sequence[Cut]) -> Proof | None:
-        """None if every piece holds."""
-        with rationed(dict.fromkeys((self.pair.before.op, self.pair.after.op), 2 * self.allowance.run)):
-            pieces = Pieces(self.pair, sample, cuts, self.search, Algebra(limit=int(self.allowance.terms)))
-        every, work, failure = pieces.all, int(self.allowance.solver), None
-        for n, piece in enumerate(every):
-            self.search.show_steps("proving", n, len(every))
-            decision = decide(pieces.algebra, piece.claims, [*pieces.stated, *piece.assumptions], max(work, 0))
+    def _holds_whole(self, sample: list[Array]) -> bool:
+        try:
+            return not self._failure(sample, [], self.allowance.scaled(_WHOLE_SHARE))
+        except (Error, NotModelledError):
+            return False
+
+    def _failure(self, sample: list[Array], cuts: Sequence[Cut], allowance: Allowance) -> _Failure | None:
+        """The first piece that differs, or else the first that is open."""
+        with rationed(dict.fromkeys((self.pair.before.op, self.pair.after.op), 2 * allowance.run)):
+            pieces = Pieces(self.pair, sample, cuts, self.search, Algebra(limit=int(allowance.terms)))
+        work, failure = int(allowance.solver), None
+        for n, piece in enumerate(pieces.all):
+            self.search.show_steps("proving pieces", n, len(pieces.all))
+            decision = pieces.decided(piece, max(work, 0))
             work -= decision.spent
-            others = [each for other in every if other is not piece for each in other.assumptions]
-            if decision.holds is False and others:
-                assumptions = [*pieces.stated, *piece.assumptions, *others]
-                again = decide(pieces.algebra, piece.claims, assumptions, max(work, 0))
-                work -= again.spent
-                decision = decision if again.holds is None else again
             if decision.holds is False:
-                return self._worked_back(pieces, every[n:], decision, sample)
+                for others in (None, sample):
+                    self._agree(pieces.inputs_at(decision.counterexample, others))
+                return _Failure(pieces, n, decision.counterexample)
             if decision.holds is None:
-                failure = failure or Proof(obstacle=f"the solver ran out of work{_place(piece, len(every))}")
+                failure = failure or _Failure(pieces, n, None)
         return failure
 
-    def _worked_back(self, pieces: Pieces, rest: Sequence[Piece], decision: Decision, sample: list[Array]) -> Proof:
-        """Raises `_Refuted` if some input shows that the first of these pieces differs."""
-        assignment, before = decision.counterexample, self.pair.before
-        starts = [pieces.inputs_at(assignment), pieces.inputs_at(assignment, sample)]
-        for inputs in starts:
-            self._agree(inputs)
+    def _worked_back(self, failure: _Failure, sample: list[Array]) -> Proof:
+        """Raises `_Refuted` if some input shows that the piece differs."""
+        pieces, assignment, before = failure.pieces, failure.counterexample or {}, self.pair.before
         if len(pieces.all) == 1:
             return Proof(obstacle="the evaluators do not confirm a difference that the prover found")
+        rest = pieces.all[failure.number :]
         operands = _operands(pieces, assignment)
         cuts = [piece.cut for piece in rest if piece.cut]
         climb = Climb(self.pair, cuts, operands, self.search.stated.ranges_for(before))
         self.search.show_steps("working back to an input", 0, 1)
-        for inputs in climb.suspects(chain(starts[1:], self._drawn()), self.allowance.climb):
+        for inputs in climb.suspects(chain([pieces.inputs_at(assignment, sample)], self._drawn()), self.allowance.climb):
             self._agree(inputs)
         values = listed(
             f"{value.name}{list(map(int, np.unravel_index(at, pieces.variables[value].shape)))} = {number}"
@@ -184,21 +190,12 @@ class _Attempt:
         return Proof(obstacle="a piece differs", doubt=Finding.of(error))
 
 
-def _then(first: list[Array], others: Iterator[list[Array]]) -> Iterator[list[Array]]:
-    yield first
-    yield from others
-
-
 def _operands(pieces: Pieces, assignment: dict[int, int]) -> Operands:
     return {
         (value, int(at)): assignment[int(terms.ids.flat[at])]
         for value, terms in pieces.variables.items()
         for at in np.flatnonzero(np.isin(terms.ids, list(assignment)))
     }
-
-
-def _place(piece: Piece, count: int) -> str:
-    return f" on {piece.cut.before.name} ({piece.cut.op.spelled})" if piece.cut and count > 2 else ""
 
 
 def _sized(search: Search, inputs: Sequence[Array]) -> Search:

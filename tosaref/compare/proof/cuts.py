@@ -53,9 +53,15 @@ class Probe:
         self.seen = {}
         return self._pair.before.evaluate(inputs, self._old)
 
+    def run_compilation(self, inputs: Sequence[Array], expected: Sequence[Any]) -> bool:
+        """Whether its outputs differ from the source's."""
+        correspondence = self._pair.correspondence
+        actual = self._pair.after.evaluate(correspondence.arguments(inputs, expected, self._new), self._new)
+        pairs = zip(expected, correspondence.positions)
+        return any(digest(np.asarray(data_of(x))) != digest(np.asarray(data_of(actual[n]))) for x, n in pairs)
+
     def run(self, inputs: Sequence[Array]) -> dict[Value, Array]:
-        arguments = self._pair.correspondence.arguments(inputs, self.run_source(inputs), self._new)
-        self._pair.after.evaluate(arguments, self._new)
+        self.run_compilation(inputs, self.run_source(inputs))
         return self.seen
 
     def _keep(self, value: Value, held: Any) -> Any:

@@ -7,7 +7,7 @@ piece holds for any values of them, then by induction it holds for the real ones
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from tosaref.ir import Array, FloatType, IntegerType, Type, Value, dtype_of, sto
 from tosaref.runtime import MemRef, Shadowed
 from tosaref.runtime.machine import Observer
 from tosaref.runtime.values import rearranged
-from tosaref.terms import Algebra, NotModelledError, Terms, floats
+from tosaref.terms import Algebra, Decision, NotModelledError, Terms, decide, floats
 
 
 @dataclass
@@ -64,6 +64,16 @@ class Pieces:
     def all(self) -> list[Piece]:
         return list(self._pieces.values())
 
+    def decided(self, piece: Piece, work: int) -> Decision:
+        """What the source assumes elsewhere is seldom needed, so it comes in only to rule a counterexample out."""
+        assumptions = [*self.stated, *piece.assumptions]
+        first = decide(self.algebra, piece.claims, assumptions, work)
+        others = [each for other in self.all if other is not piece for each in other.assumptions]
+        if first.holds is not False or not others:
+            return first
+        second = decide(self.algebra, piece.claims, assumptions + others, max(work - first.spent, 0))
+        return replace(first if second.holds is None else second, spent=first.spent + second.spent)
+
     def inputs_at(self, assignment: dict[int, int], others: Sequence[Array] | None = None) -> list[Array]:
         """The arguments that these values of variables stand for. `others` fill in where they say nothing."""
         inputs = []
@@ -88,7 +98,7 @@ class Pieces:
             yield algebra.value(terms, element)
 
     def _floats(self, shape: Sequence[int], type_: FloatType, ends: tuple[float, float] | None) -> Terms:
-        bits = self.algebra.variables(shape, IntegerType(type_.width), None, None).wrap(type_.width, signed=False)
+        bits = self.algebra.variables(shape, IntegerType(8 * dtype_of(type_).itemsize, "u"))
         if self._search.finite or ends:
             self.stated.append(~(floats.is_nan(bits, type_) | floats.is_infinite(bits, type_)))
         if ends:
