@@ -15,7 +15,7 @@ import numpy as np
 from tosaref.compare.proof.cuts import Cut, replacing
 from tosaref.compare.refinement import Pair
 from tosaref.compare.search import Search
-from tosaref.dialects.common.term_machine import TermMachine
+from tosaref.terms.machine import TermMachine
 from tosaref.files import Function
 from tosaref.files.state import keeps_state
 from tosaref.ir import Array, FloatType, IntegerType, Type, Value, dtype_of, storage_of
