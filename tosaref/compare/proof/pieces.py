@@ -18,7 +18,7 @@ from tosaref.compare.search import Search
 from tosaref.terms.machine import TermMachine
 from tosaref.files import Function
 from tosaref.files.state import keeps_state
-from tosaref.ir import Array, FloatType, IntegerType, Type, Value, dtype_of, storage_of
+from tosaref.ir import Array, FloatType, Type, Value, dtype_of, storage_of
 from tosaref.runtime import MemRef, Shadowed
 from tosaref.runtime.machine import Observer
 from tosaref.runtime.values import rearranged
@@ -98,7 +98,7 @@ class Pieces:
             yield algebra.value(terms, element)
 
     def _floats(self, shape: Sequence[int], type_: FloatType, ends: tuple[float, float] | None) -> Terms:
-        bits = self.algebra.variables(shape, IntegerType(8 * dtype_of(type_).itemsize, "u"))
+        bits = self.algebra.variables(shape, type_)
         if self._search.finite or ends:
             self.stated.append(~(floats.is_nan(bits, type_) | floats.is_infinite(bits, type_)))
         if ends:
