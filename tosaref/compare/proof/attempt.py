@@ -9,17 +9,17 @@ from itertools import chain, islice
 import numpy as np
 
 from tosaref.compare.arrangements import Arrangements
+from tosaref.compare.effort import Effort
 from tosaref.compare.extent import listed
 from tosaref.compare.outputs import Judgement
 from tosaref.compare.proof.climb import Climb, Operands
 from tosaref.compare.proof.cuts import Cut, computed, find_cuts
-from tosaref.compare.proof.pieces import Piece, Pieces
+from tosaref.compare.proof.pieces import Pieces
 from tosaref.compare.search import Outcome, Proof, Search, is_wrong, simplest
-from tosaref.compare.effort import Effort
 from tosaref.generate.inputs import Inputs
 from tosaref.ir import Array, Error, Finding, InconclusiveError, storage_of
 from tosaref.runtime.work import METER, SECOND, rationed
-from tosaref.terms import Algebra, Decision, NotModelledError, decide
+from tosaref.terms import Algebra, NotModelledError
 
 _SAMPLES = 5
 _MOST_DRAWS = 64
@@ -52,7 +52,9 @@ class _Failure:
 
     def unproved(self) -> Proof:
         cut = self.pieces.all[self.number].cut
-        return Proof(obstacle="the solver ran out of work" + (f" on {cut.before.name} ({cut.op.spelled})" if cut else ""))
+        return Proof(
+            obstacle="the solver ran out of work" + (f" on {cut.before.name} ({cut.op.spelled})" if cut else "")
+        )
 
 
 class _Refuted(Exception):
@@ -70,7 +72,9 @@ def with_proof(outcome: Outcome, arranged: Arrangements, search: Search, given: 
     except _Refuted as refuted:
         inputs, judgement = refuted.inputs, refuted.judgement
         if search.shrink:
-            inputs, judgement = simplest(pair.before, pair.judge, inputs, judgement, Effort(pair.before, pair.after), search)
+            inputs, judgement = simplest(
+                pair.before, pair.judge, inputs, judgement, Effort(pair.before, pair.after), search
+            )
         outcome.unshrunk, outcome.inputs = refuted.inputs, inputs
         outcome.findings = outcome.noting(judgement)
         return outcome
@@ -105,10 +109,10 @@ class _Attempt:
         cuts: list[Cut] = []
         if len(computed(self.pair.before)) > 1:
             cuts = find_cuts(self.pair, [sample, *islice(self._defined(), _SAMPLES)])
-        if failure := self._failure(sample, cuts, self.allowance):
-            # Cuts forget how tensors depend on each other, and a compiler may have made use of that.
-            if not (cuts and self._holds_whole(sample)):
-                return self._worked_back(failure, sample) if failure.counterexample is not None else failure.unproved()
+        failure = self._failure(sample, cuts, self.allowance)
+        # Cuts forget how tensors depend on each other, and a compiler may have made use of that.
+        if failure and not (cuts and self._holds_whole(sample)):
+            return failure.unproved() if failure.counterexample is None else self._worked_back(failure, sample)
         arguments = self.pair.before.op.body.arguments
         sizes = listed(f"{v.name}: {'x'.join(map(str, x.shape))}" for v, x in zip(arguments, sample) if x.shape)
         if self.is_open:
@@ -176,7 +180,9 @@ class _Attempt:
         cuts = [piece.cut for piece in rest if piece.cut]
         climb = Climb(self.pair, cuts, operands, self.search.stated.ranges_for(before))
         self.search.show_steps("working back to an input", 0, 1)
-        for inputs in climb.suspects(chain([pieces.inputs_at(assignment, sample)], self._drawn()), self.allowance.climb):
+        for inputs in climb.suspects(
+            chain([pieces.inputs_at(assignment, sample)], self._drawn()), self.allowance.climb
+        ):
             self._agree(inputs)
         values = listed(
             f"{value.name}{list(map(int, np.unravel_index(at, pieces.variables[value].shape)))} = {number}"
@@ -186,7 +192,9 @@ class _Attempt:
         what = f"{cut.before.name} and its counterpart {cut.after.name}" if cut else "the outputs"
         reach = "an input makes it differ, but none was found that changes an output"
         reach = reach if climb.reached else "no input was found that leads to that"
-        error = InconclusiveError(f"{what} differ{values and ' where '}{values}; {reach}").at(cut.op if cut else before.op)
+        error = InconclusiveError(f"{what} differ{values and ' where '}{values}; {reach}").at(
+            cut.op if cut else before.op
+        )
         return Proof(obstacle="a piece differs", doubt=Finding.of(error))
 
 
@@ -207,7 +215,10 @@ def _expect_in_scope(arranged: Arrangements) -> None:
     pair = arranged.pair
     before, after, correspondence, surroundings = pair.before, pair.after, pair.correspondence, pair.surroundings
     old = [*before.signature.inputs, *before.output_types]
-    new = [*after.signature.inputs[: len(before.signature.inputs)], *(after.output_types[n] for n in correspondence.positions)]
+    new = [
+        *after.signature.inputs[: len(before.signature.inputs)],
+        *(after.output_types[n] for n in correspondence.positions),
+    ]
     obstacles = {
         "it depends on code or data outside the file": surroundings.old or surroundings.new or surroundings.answers,
         "its memref arguments may have other layouts, or overlap": arranged.varies,

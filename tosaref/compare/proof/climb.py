@@ -72,12 +72,18 @@ class Climb:
         except Error:
             return inf
         seen = {**self._probe.seen, **dict(zip(self._arguments, map(np.ravel, inputs)))}
-        apart = [n for n, cut in enumerate(self._cuts, 1) if not np.array_equal(seen.get(cut.before, ()), seen.get(cut.after, ()))]
+        apart = [
+            n
+            for n, cut in enumerate(self._cuts, 1)
+            if not np.array_equal(seen.get(cut.before, ()), seen.get(cut.after, ()))
+        ]
         if apart:
             self.reached = self.reached or inputs
         if differs or apart:
             return inf if differs else apart[-1]
-        return -sum(abs(int(seen[value][at]) - wanted) for (value, at), wanted in self._operands.items() if value in seen)
+        return -sum(
+            abs(int(seen[value][at]) - wanted) for (value, at), wanted in self._operands.items() if value in seen
+        )
 
     def _mutant(self, inputs: list[Array]) -> list[Array]:
         rng, mutant = self._rng, list(inputs)

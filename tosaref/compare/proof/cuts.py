@@ -1,4 +1,4 @@
-"""The tensors that a source and its compilation seem to share. They are guessed from a few runs; a proof checks them."""
+"""The tensors that a source shares with its compilation. A few runs suggest them, and a proof checks them."""
 
 from __future__ import annotations
 

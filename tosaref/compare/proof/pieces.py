@@ -15,7 +15,6 @@ import numpy as np
 from tosaref.compare.proof.cuts import Cut, replacing
 from tosaref.compare.refinement import Pair
 from tosaref.compare.search import Search
-from tosaref.terms.machine import TermMachine
 from tosaref.files import Function
 from tosaref.files.state import keeps_state
 from tosaref.ir import Array, FloatType, Type, Value, dtype_of, storage_of
@@ -23,6 +22,7 @@ from tosaref.runtime import MemRef, Shadowed
 from tosaref.runtime.machine import Observer
 from tosaref.runtime.values import rearranged
 from tosaref.terms import Algebra, Decision, NotModelledError, Terms, decide, floats
+from tosaref.terms.machine import TermMachine
 
 
 @dataclass
@@ -77,7 +77,9 @@ class Pieces:
     def inputs_at(self, assignment: dict[int, int], others: Sequence[Array] | None = None) -> list[Array]:
         """The arguments that these values of variables stand for. `others` fill in where they say nothing."""
         inputs = []
-        for n, (argument, type_) in enumerate(zip(self.pair.before.op.body.arguments, self.pair.before.signature.inputs)):
+        for n, (argument, type_) in enumerate(
+            zip(self.pair.before.op.body.arguments, self.pair.before.signature.inputs)
+        ):
             terms = self.variables[argument]
             array = np.asarray(self.algebra.concrete(terms, assignment, storage_of(type_)))
             inputs.append(array if others is None else np.where(np.isin(terms.ids, list(assignment)), array, others[n]))

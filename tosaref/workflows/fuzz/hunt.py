@@ -67,7 +67,12 @@ def hunt(target: Target, seed: int, number: int, seconds: float) -> Catch:
         for turn in range(BATCHES):
             batch = supply.batch(choices, BATCH)
             # Programs that go wrong on NaN would hide what else is wrong with them.
-            search = Search(choices.integer(0, 2**31), finite=target.finite or choices.integer(0, 2) == 0, shrink=False, proving=False)
+            search = Search(
+                choices.integer(0, 2**31),
+                finite=target.finite or choices.integer(0, 2) == 0,
+                shrink=False,
+                proving=False,
+            )
             with unpacked(batch.files) as folder:
                 passes = compiler.passes(rooted(batch.pipeline, folder))
                 judge_batch(
