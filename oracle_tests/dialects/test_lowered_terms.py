@@ -254,6 +254,7 @@ def test_a_lookup_in_a_body_takes_each_lane_from_its_own_row():
     ("body", "reason"),
     [
         ("%r0 = math.ipowi %a, %b : i8", "no rule for math.ipowi"),
+        ("%k = arith.constant 1.0 : f32\n%e = math.exp %k : f32\n%r0 = arith.fptosi %e : f32 to i8", "is approximate"),
         ("vector.print %a : i8\n%r0 = arith.addi %a, %b : i8", "shows values to the outside"),
         (
             f"{SMALL} %r0 = scf.for %n = %c0 to %i step %c1 iter_args(%x = %a) -> i8 {{ scf.yield %b : i8 }}",

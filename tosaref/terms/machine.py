@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NoReturn
 
 from tosaref.ir import (
+    Approximate,
     Attribute,
     Controls,
     FloatType,
@@ -65,6 +66,10 @@ class TermMachine(Machine):
         spec = self.registry[op.name]
         if spec.made_up:
             raise NotModelledError(f"{op.spelled} has many right results")
+        floating = any(isinstance(storage_of(result.type), FloatType) for result in op.results)
+        if floating and isinstance(spec.effect, Approximate) and not spec.on_terms:
+            # Even of constants, the kernel gives only one of the permitted results.
+            raise NotModelledError(f"the prover has no rule for {op.spelled}, whose result is approximate")
         if any(isinstance(result.type, MemRefType) for result in op.results):
             kernel = _without_lenses(op, kernel)
         if not (on_terms := spec.on_terms):
