@@ -126,17 +126,20 @@ def test_all_unknown_operations_are_listed_whatever_their_syntax():
 
 
 def test_mlir_reads_the_printed_text_as_it_reads_the_original():
-    def generic(text):
-        command = [mlir_opt(22), "--mlir-print-op-generic"]
+    def generic(text, *options):
+        command = [mlir_opt(22), "--mlir-print-op-generic", *options]
         return subprocess.run(command, input=text, capture_output=True, text=True).stdout
 
     texts = [path.read_text() for path in sorted(FIXTURES.rglob("*.mlir")) if "transform." not in path.read_text()]
     texts += [constant(attribute, type_) for attribute, type_, _, tail in CONSTANTS[:-2]]
-    readable = {text: form for text in texts if (form := generic(text))}
+    readable = {text: form for text in dict.fromkeys(texts) if (form := generic(text))}
     assert len(readable) > len(CONSTANTS)
-    for text, form in readable.items():
-        assert generic(str(tosaref.parse(text))) == form
-        assert generic(str(tosaref.parse(form))) == form
+    marker = "// next program"
+    for originals in (readable, readable.values()):
+        printed = f"\n{marker}\n".join(str(tosaref.parse(text)) for text in originals)
+        forms = generic(printed, f"--split-input-file={marker}", f"--output-split-marker={marker}").split(marker)
+        for form, wanted in zip(forms, readable.values(), strict=True):
+            assert form.strip() == wanted.strip()
 
 
 GENERIC = """
