@@ -238,7 +238,7 @@ class Algebra:
 
     def lift(self, value: Any, type_: Type) -> Terms:
         """The terms of a run-time value whose elements have this type."""
-        _range_of(type_)
+        least, _ = _range_of(type_)
         numbers = _numbers(np.asarray(data_of(value), dtype_of(type_)))
         if type(value) is not Shadowed:
             return self.constant(numbers)
@@ -256,7 +256,8 @@ class Algebra:
         poison = undefined.astype(_ID)
         if np.any(plain != ids):
             poison = poison + each(lambda term: nodes[term][3] if nodes[term][0] is Op.POISONED else FALSE, ids)
-        return self.terms(plain, poison)
+        # An operation that only moves elements may have changed their signedness.
+        return self.terms(plain, poison).wrap(bit_width(type_), signed=least < 0)
 
     def value(self, terms: Any, type_: Type) -> Any:
         """The run-time value, wrapped to the type. Constants that are never poison have no shadow."""

@@ -207,7 +207,7 @@ class _Prover:
 
 
 def decide(algebra: Algebra, claims: Any, assumptions: Any = (), work: int = WORK) -> Decision:
-    """Whether all the claims hold wherever all the assumptions do. Both are conditions: `Terms`, ids or lists of them."""
+    """Whether all the claims hold wherever all the assumptions do. Both are `Terms`, ids or lists of them."""
     prover, decision = _Prover(algebra, assumptions, work), Decision()
     settled = {TRUE, *prover.assumptions}
     for claim in _ids(claims):

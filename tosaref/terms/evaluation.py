@@ -88,7 +88,7 @@ def values_at(graph: Graph, terms: Sequence[int], assignment: Mapping[int, int])
         if node is None:
             values[term] = min(max(assignment.get(term, 0), graph.low[term]), graph.high[term])
         elif node[0] is Op.SUM:
-            values[term] = _sum(node[1], *map(values.__getitem__, node[2:]))  # type: ignore[arg-type]
+            values[term] = _sum(node[1], *map(values.__getitem__, node[2:]))
         else:
             operands = (np.array([values[operand]], object) for operand in node[2:])
             values[term] = int(_MEANINGS[node[0]](node[1], *operands)[0])
