@@ -8,6 +8,7 @@ import pytest
 
 from tosaref.ir import FloatType, IntegerType, dtype_of
 from tosaref.terms import Algebra, NotModelledError, decide, floats, satisfiable
+from tosaref.terms.easier_forms import with_value
 from tosaref.terms.evaluation import Step, values_of
 from tosaref.terms.forms import Form, form_of
 from tosaref.terms.graph import Op
@@ -119,6 +120,27 @@ def test_the_solver_gives_terms_the_same_values():
         algebra, pool, inputs = random_terms(seed, points=1)
         form, variables = whole_form(algebra, [term for term, _ in pool])
         assert solver_agrees(form, [inputs[x][0] for x in variables], [values[0] for _, values in pool]), seed
+
+
+def test_a_form_keeps_its_values_when_a_variable_is_fixed():
+    for seed in range(150):
+        algebra, pool, inputs = random_terms(seed, points=1)
+        form, variables = whole_form(algebra, [term.eq(values[0]) for term, values in pool])
+        positions = [at for at, step in enumerate(form.steps) if step.op is Op.VARIABLE]
+        given = {at: inputs[variable] for at, variable in zip(positions, variables)}
+        smaller, left = with_value(form, positions[0], given[positions[0]][0])
+        found = values_of(smaller.steps, [np.array(given[at], object) for at in left])
+        assert all(found[goal] == 1 for goal in smaller.goals), seed
+
+
+def test_a_product_that_is_shifted_by_an_unknown_is_decided():
+    algebra = Algebra()
+    x, y, shift = (algebra.variables((), type_) for type_ in (I32, I32, I8))
+    once, twice = (x * y + (1 << shift - 1)) >> shift, ((x * y >> shift - 1) + 1) >> 1
+    assert decide(algebra, once.eq(twice), [shift >= 1, shift <= 40], work=10**7).holds
+    wrong = twice + (shift.eq(37) & x.eq(123456))
+    found = decide(algebra, once.eq(wrong), [shift >= 1, shift <= 40], work=10**7).counterexample
+    assert (found[int(shift.ids)], found[int(x.ids)]) == (37, 123456)
 
 
 def test_a_sum_has_one_id_however_it_is_grouped():

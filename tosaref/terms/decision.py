@@ -18,6 +18,7 @@ import numpy as np
 
 from tosaref.ir import Array
 from tosaref.terms.algebra import Algebra, Terms
+from tosaref.terms.easier_forms import shift_variable, with_value, without_products
 from tosaref.terms.evaluation import Step, dtype_for, values_at, values_of
 from tosaref.terms.forms import Form, cut_at_shared_terms, form_of
 from tosaref.terms.graph import FALSE, TRUE, Node, Op
@@ -137,7 +138,31 @@ class _Prover:
         samples = [_samples(variable.low, variable.high, at % 61) for at, variable in enumerate(variables)]
         if (values := _solution_among(form, samples)) is not None:
             return _Answer(True, "enumeration", values)
-        if self.left < (cost := _TO_START + size * _TO_ENCODE):
+        if any(step.op is Op.PRODUCT for step in form.steps):
+            if (position := shift_variable(form)) is not None:
+                return self._by_cases(form, position, share)
+            if (answer := self.answer(without_products(form), share * 2)).solvable is False:
+                return answer
+        return self._solved(form, share)
+
+    def _by_cases(self, form: Form, position: int, share: int) -> _Answer:
+        split, rung = form.steps[position], "enumeration"
+        for value in range(split.low, split.high + 1):
+            self.left -= len(form.steps) * _TO_COMPUTE
+            if self.left < 0:
+                return _Answer(None)
+            if not (case := with_value(form, position, value)):
+                continue
+            answer = self.answer(case[0], share)
+            if answer.solvable is not False:
+                found = {position: value, **dict(zip(case[1], answer.values))}
+                values = [found.get(at, step.low) for at, step in enumerate(form.steps) if step.op is Op.VARIABLE]
+                return answer._replace(values=values)
+            rung = answer.rung if answer.rung == "solver" else rung
+        return _Answer(False, rung)
+
+    def _solved(self, form: Form, share: int) -> _Answer:
+        if self.left < (cost := _TO_START + _size(form) * _TO_ENCODE):
             return _Answer(None)
         from tosaref.terms.solver import solve
 
