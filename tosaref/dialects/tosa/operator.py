@@ -17,6 +17,7 @@ from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import Signature
 from tosaref.ir import Approximate, Array, Exact, Moves, Operation, OpSpec, storage_of
+from tosaref.terms import Terms
 
 
 class Floats(Enum):
@@ -60,6 +61,8 @@ class Operator(TosaSpec):
     of_types: Sequence[str]
     shortcuts: Sequence[Shortcut] = ()
     """In the order in which they are tried."""
+    terms: Callable[..., Terms] | None = None
+    """Its rule for proofs: a function like `function`, of terms. One that only moves elements needs none."""
     broadcasts: bool = False
     """Whether its operands broadcast together, apart from compile-time constants."""
     signs_zeros: bool

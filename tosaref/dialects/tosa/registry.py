@@ -14,14 +14,17 @@ from tosaref.dialects.tosa.operator import OF_TYPES, Floats, Operator, TosaSpec
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import Signature
+from tosaref.dialects.tosa.term_execution import prepare_on_terms
 from tosaref.ir import (
     Attributes,
     Effect,
     History,
+    Moves,
     Syntax,
     Use,
 )
 from tosaref.ir.registry import Traits as OperationTraits
+from tosaref.terms import Terms
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +37,7 @@ class Traits(TypedDict, total=False):
     history: History
     limits: Sequence[Measurer]
     shortcuts: Sequence[Shortcut]
+    terms: Callable[..., Terms]
     specified: bool
 
 
@@ -68,11 +72,13 @@ def operator(
         of_types = [name for name in keywords if name in OF_TYPES]
         older = [name for name, annotation, _ in keywords.values() if annotation == Older]
         fields = tuple(keyword for name, keyword in keywords.items() if name not in (*of_types, *older))
+        has_rule = "terms" in traits or isinstance(effect, Moves)
         entry: Operator = Operator(
             name=name,
             effect=effect,
             verify=lambda op, machine: verify(entry, op, machine),
             prepare=lambda op, machine: prepare(entry, op, machine),
+            on_terms=(lambda op, machine: prepare_on_terms(entry, op, machine)) if has_rule else None,
             needs=lambda op: needs(entry, op),
             attributes=record_of(fields, cast(type, attributes)),
             older=older,

@@ -17,6 +17,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, same_shape
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import FLOATS, INT, INT16
+from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     Approximate,
     Array,
@@ -53,6 +54,7 @@ def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
     floats=Floats.NATIVE,
     history=history.CLAMP,
     shortcuts=fast.SIMPLE_UNARY,
+    terms=terms.clamp,
 )
 def clamp(
     x: Array, *, min_val: float, max_val: float, nan_mode: NanMode = "PROPAGATE", elements: tuple[Type, ...]

@@ -18,6 +18,8 @@ from tosaref.dialects.tosa.numerics import fits, peak, width_of, within, wrapped
 from tosaref.dialects.tosa.operators.type_conversion import RoundingMode
 from tosaref.dialects.tosa.registry import declared
 from tosaref.dialects.tosa.signatures import NO_PROFILE
+from tosaref.dialects.tosa.term_rules import scaling as terms
+from tosaref.dialects.tosa.term_rules.conditions import is_signed
 from tosaref.ir import (
     EXACT,
     Array,
@@ -59,6 +61,28 @@ def _scaled(value: Array, multiplier: Array, shift: Array, double_round: bool) -
     return np.where(shift > 0, ((product >> (shift - 1)) + 1) >> 1, product)
 
 
+def _on_terms(op: Operation, machine: Machine) -> Kernel:
+    double_round, out = Scaling.of(op).rounding_mode == "DOUBLE_ROUND", storage_of(op.results[0].type)
+    elements = [storage_of(operand.type) for operand in op.operands]
+    wide = sum(map(width_of, elements[:2])) > 64
+
+    def kernel(*operands: Any) -> Any:
+        value, multiplier, shift = map(machine.algebra.lift, operands, elements)
+        expect(
+            not shape_of(op.results[0].type) or len({x.shape for x in (value, multiplier, shift)} - {()}) < 2,
+            "the operands must have the same shape",
+        )
+        amount = shift.clamp(0, 63)
+        result = terms.scaled(value, multiplier, amount, double_round)
+        sound = (shift >= 0) & (shift <= 63) & (result.fits(width_of(out), is_signed(out)) | shift.eq(0))
+        if wide:
+            product = value * multiplier
+            sound &= (product - 2**30 > -(2**63)) & (product + terms.half_of(amount) + 2**30 < 2**63)
+        return machine.algebra.value(result.poisoned(~sound.defined()), out)
+
+    return kernel
+
+
 @declared(
     "tosa.apply_scale",
     NO_PROFILE,
@@ -68,6 +92,7 @@ def _scaled(value: Array, multiplier: Array, shift: Array, double_round: bool) -
     operands=uses.SCALING,
     history=history.APPLY_SCALE,
     lanewise=True,
+    on_terms=_on_terms,
 )
 def _prepare(op: Operation, machine: Machine) -> Kernel:
     double_round, out = Scaling.of(op).rounding_mode == "DOUBLE_ROUND", storage_of(op.results[0].type)

@@ -13,6 +13,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.signatures import FLOATS, FP8, INT, INT16
+from tosaref.dialects.tosa.term_rules import reductions as terms
 from tosaref.ir import (
     Array,
     Exact,
@@ -36,6 +37,7 @@ def _argmax_rules(x: Operand, *, axis: int) -> Shape | None:
     effect=Exact(Form.ARGMAX),
     floats=Floats.NATIVE,
     history=history.ARGMAX,
+    terms=terms.argmax,
 )
 def argmax(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", nan_as_minimum: Older = False, out: Type) -> Array:
     """ARGMAX: the first of the largest. A NaN is above every number if it propagates, else below even -inf.

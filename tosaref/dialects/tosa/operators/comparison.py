@@ -8,6 +8,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import FLOATS, INT, NO_PROFILE
+from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     Array,
     Exact,
@@ -24,6 +25,7 @@ ORDERED = {"i32": INT} | FLOATS
     effect=Exact(Form.EQUALITY),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY,
+    terms=terms.equal,
 )
 def equal(x: Array, y: Array) -> Array:
     """EQUAL."""
@@ -38,6 +40,7 @@ def equal(x: Array, y: Array) -> Array:
     effect=Exact(Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY,
+    terms=terms.greater,
 )
 def greater(x: Array, y: Array) -> Array:
     """GREATER."""
@@ -52,6 +55,7 @@ def greater(x: Array, y: Array) -> Array:
     effect=Exact(Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY,
+    terms=terms.greater_equal,
 )
 def greater_equal(x: Array, y: Array) -> Array:
     """GREATER_EQUAL."""

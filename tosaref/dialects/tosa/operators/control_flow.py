@@ -16,6 +16,7 @@ from tosaref.dialects.tosa.operator import Operator
 from tosaref.dialects.tosa.registry import declared
 from tosaref.dialects.tosa.shapes import spelled
 from tosaref.dialects.tosa.signatures import CONTROLFLOW
+from tosaref.dialects.tosa.term_rules.conditions import operand_terms, refuse_if
 from tosaref.ir import (
     CONTROLS,
     I1,
@@ -29,7 +30,8 @@ from tosaref.ir import (
     static_shape,
     storage_of,
 )
-from tosaref.runtime import Kernel, Machine, Role, expect_counts
+from tosaref.runtime import Kernel, Machine, Role, Shadowed, expect_counts
+from tosaref.terms.branches import either
 
 STEPS_PER_OPERATION = 20
 """A TOSA operation on a small tensor takes about as long as this many scalar operations."""
@@ -113,6 +115,22 @@ def _verify_cond_if(op: Operation, machine: Machine) -> None:
         _check_tensors(op)
 
 
+def _cond_if_on_terms(op: Operation, machine: Machine) -> Kernel:
+    plain = _cond_if(op, machine)
+    graphs = [_graph(region, machine, op.operands[1:], op.results) for region in op.regions]
+
+    def run(condition: Any, *inputs: Any) -> Any:
+        if type(condition) is not Shadowed:
+            return plain(condition, *inputs)
+        with evaluating(machine, op):
+            taken = operand_terms(machine.algebra, condition, I1)
+            refuse_if(prod(taken.shape) != 1, "a condition of several elements")
+        results = either(op, machine, taken.reshape(()), *(partial(graph, *inputs) for graph in graphs))
+        return results[0] if len(op.results) == 1 else results
+
+    return run
+
+
 @declared(
     "tosa.cond_if",
     CONTROLFLOW,
@@ -120,6 +138,7 @@ def _verify_cond_if(op: Operation, machine: Machine) -> None:
     effect=CONTROLS,
     verify=_verify_cond_if,
     syntax=syntax.COND_IF,
+    on_terms=_cond_if_on_terms,
 )
 def _cond_if(op: Operation, machine: Machine) -> Kernel:
     """COND_IF."""

@@ -18,6 +18,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
 from tosaref.dialects.tosa.shortcuts import contractions as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT4, INT16
+from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.dialects.tosa.windows import Pad2d, Pad3d, Pair, Triple, padded, window_counts, windows
 from tosaref.ir import (
     Approximate,
@@ -145,6 +146,7 @@ DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2]
     history=history.CONVOLUTION,
     limits=[measures.kernel(1), measures.WINDOW],
     shortcuts=[fast.convolve],
+    terms=terms.convolution,
 )
 def conv2d(
     x: Array,
@@ -174,6 +176,7 @@ def conv2d(
     history=history.CONVOLUTION,
     limits=[measures.kernel(1), measures.WINDOW],
     shortcuts=[fast.convolve],
+    terms=terms.convolution,
 )
 def conv3d(
     x: Array,
@@ -205,6 +208,7 @@ def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Opera
     operands=uses.zero_points(3),
     specified=False,
     history=history.FULLY_CONNECTED,
+    terms=terms.fully_connected,
 )
 def fully_connected(
     x: Array, weight: Array, bias: Array, input_zp: Array, weight_zp: Array, *, acc_type: Type, out: Type
@@ -244,6 +248,7 @@ def _depthwise_rules(
     history=history.CONVOLUTION,
     limits=[measures.kernel(0), measures.WINDOW],
     shortcuts=[fast.depthwise],
+    terms=terms.depthwise,
 )
 def depthwise_conv2d(
     x: Array,
@@ -328,6 +333,7 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
     attributes=LocalBound,
     history=history.TRANSPOSE_CONV,
     limits=[measures.kernel(1, dilated=False), measures.entries(out_pad="MAX_KERNEL", stride="MAX_STRIDE")],
+    terms=terms.transposed,
 )
 def transpose_conv2d(
     x: Array,

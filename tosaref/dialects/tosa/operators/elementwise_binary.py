@@ -38,6 +38,7 @@ from tosaref.dialects.tosa.scaling import apply_scale_32
 from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     DIVISOR,
     I16,
@@ -87,6 +88,7 @@ def _is_sum(x: Array, y: Array, total: Array) -> Array:
     effect=Approximate(keeping_sign(_half_ulp(_is_sum)), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
+    terms=terms.add,
 )
 def add(x: Array, y: Array, *, out: Type) -> Array:
     """ADD."""
@@ -101,6 +103,7 @@ def add(x: Array, y: Array, *, out: Type) -> Array:
     effect=Approximate(_half_ulp(lambda x, y, difference: _is_sum(x, -y, difference)), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
+    terms=terms.sub,
 )
 def sub(x: Array, y: Array, *, out: Type) -> Array:
     """SUB."""
@@ -122,6 +125,7 @@ def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
     operands={1: SHIFT},
     history=history.ARITHMETIC_SHIFT,
     shortcuts=fast.CHECKED,
+    terms=terms.arithmetic_right_shift,
 )
 def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: Older = False, out: Type) -> Array:
     """ARITHMETIC_RIGHT_SHIFT. With `round`, the last bit shifted out is added."""
@@ -139,6 +143,7 @@ def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: Ol
     operands={1: SHIFT},
     history=history.LOGICAL_SHIFT,
     shortcuts=fast.CHECKED,
+    terms=terms.logical_left_shift,
 )
 def logical_left_shift(x: Array, amount: Array, *, up_to_31: Older = False, out: Type) -> Array:
     """LOGICAL_LEFT_SHIFT."""
@@ -155,6 +160,7 @@ def logical_left_shift(x: Array, amount: Array, *, up_to_31: Older = False, out:
     operands={1: SHIFT},
     history=history.LOGICAL_SHIFT,
     shortcuts=fast.CHECKED,
+    terms=terms.logical_right_shift,
 )
 def logical_right_shift(x: Array, amount: Array, *, up_to_31: Older = False, out: Type) -> Array:
     """LOGICAL_RIGHT_SHIFT."""
@@ -162,37 +168,41 @@ def logical_right_shift(x: Array, amount: Array, *, up_to_31: Older = False, out
     return (reinterpreted(x, unsigned=True) & (2 ** width_of(out) - 1)) >> reinterpreted(amount, unsigned=True)
 
 
-@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR))
+@operator("tosa.bitwise_and", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR), terms=terms.conjunction)
 def bitwise_and(x: Array, y: Array) -> Array:
     """BITWISE_AND."""
     return x & y
 
 
-@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR))
+@operator("tosa.bitwise_or", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR), terms=terms.disjunction)
 def bitwise_or(x: Array, y: Array) -> Array:
     """BITWISE_OR."""
     return x | y
 
 
-@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR))
+@operator("tosa.bitwise_xor", "T T -> T", BITS, broadcast, effect=Exact(Form.IRREGULAR), terms=terms.exclusion)
 def bitwise_xor(x: Array, y: Array) -> Array:
     """BITWISE_XOR."""
     return x ^ y
 
 
-@operator("tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE))
+@operator(
+    "tosa.logical_and", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE), terms=terms.conjunction
+)
 def logical_and(x: Array, y: Array) -> Array:
     """LOGICAL_AND."""
     return x & y
 
 
-@operator("tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE))
+@operator(
+    "tosa.logical_or", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE), terms=terms.disjunction
+)
 def logical_or(x: Array, y: Array) -> Array:
     """LOGICAL_OR."""
     return x | y
 
 
-@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE))
+@operator("tosa.logical_xor", "T T -> T", {"i1": EITHER}, broadcast, effect=Exact(Form.MONOTONE), terms=terms.exclusion)
 def logical_xor(x: Array, y: Array) -> Array:
     """LOGICAL_XOR."""
     return x ^ y
@@ -207,6 +217,7 @@ def logical_xor(x: Array, y: Array) -> Array:
     operands={1: DIVISOR},
     history=history.INTDIV,
     shortcuts=[fast.intdiv_in_floats, *fast.CHECKED],
+    terms=terms.intdiv,
 )
 def intdiv(x: Array, y: Array, *, out: Type) -> Array:
     """INTDIV: the quotient, rounded towards zero."""
@@ -232,6 +243,7 @@ def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare:
     floats=Floats.NATIVE,
     history=history.EXTREME,
     shortcuts=[fast.floats_in_blocks],
+    terms=terms.maximum,
 )
 def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """MAXIMUM."""
@@ -247,6 +259,7 @@ def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compar
     floats=Floats.NATIVE,
     history=history.EXTREME,
     shortcuts=[fast.floats_in_blocks],
+    terms=terms.minimum,
 )
 def minimum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """MINIMUM."""
@@ -300,6 +313,7 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     broadcasts=True,
     history=history.MUL,
     shortcuts=[fast.mul_with_shift, *fast.SIMPLE_BINARY, *fast.CHECKED],
+    terms=terms.mul,
 )
 def mul(x: Array, y: Array, shift: Array, *, as_scale: Older = False, out: Type) -> Array:
     """MUL: the low bits of the product or, for i32 with a shift, the product shifted right with rounding.
@@ -340,6 +354,7 @@ def _table_rules(x: Operand, entries: Operand, *, out: Type) -> Shape | None:
     operands={1: uses.TABLE},
     history=history.TABLE,
     shortcuts=fast.TABLE,
+    terms=terms.table,
 )
 def table(x: Array, entries: Array, *, any_slope: Older = False) -> Array:
     """TABLE: a direct lookup for i8, linear interpolation for i16. Early versions allow `any_slope`."""

@@ -7,6 +7,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INTEGERS
+from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     MOVES,
     Array,
@@ -20,6 +21,7 @@ from tosaref.ir import (
     broadcast,
     effect=MOVES,
     shortcuts=[fast.in_blocks],
+    terms=terms.select,
 )
 def select(condition: Array, on_true: Array, on_false: Array) -> Array:
     """SELECT."""

@@ -16,6 +16,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, same_shape
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     Approximate,
     Array,
@@ -35,6 +36,7 @@ from tosaref.ir import (
     signs_zeros=True,
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_UNARY + fast.CHECKED,
+    terms=terms.absolute,
 )
 def absolute(x: Array, *, out: Type) -> Array:
     """ABS."""
@@ -44,7 +46,14 @@ def absolute(x: Array, *, out: Type) -> Array:
     return np.abs(x)
 
 
-@operator("tosa.bitwise_not", "T -> T", INTEGERS | {"i1": NO_PROFILE}, same_shape, effect=Exact(Form.MONOTONE))
+@operator(
+    "tosa.bitwise_not",
+    "T -> T",
+    INTEGERS | {"i1": NO_PROFILE},
+    same_shape,
+    effect=Exact(Form.MONOTONE),
+    terms=terms.complement,
+)
 def bitwise_not(x: Array) -> Array:
     """BITWISE_NOT."""
     return ~x
@@ -59,6 +68,7 @@ def bitwise_not(x: Array) -> Array:
     signs_zeros=True,
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_UNARY,
+    terms=terms.ceil,
 )
 def ceil(x: Array) -> Array:
     """CEIL."""
@@ -72,6 +82,7 @@ def ceil(x: Array) -> Array:
     same_shape,
     effect=Exact(Form.IRREGULAR),
     shortcuts=[fast.clz_by_exponent, *fast.CHECKED],
+    terms=terms.clz,
 )
 def clz(x: Array, *, out: Type) -> Array:
     """CLZ: the number of zero bits above the highest one bit."""
@@ -125,6 +136,7 @@ def exp(x: Array) -> Array:
     signs_zeros=True,
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_UNARY,
+    terms=terms.floor,
 )
 def floor(x: Array) -> Array:
     """FLOOR."""
@@ -148,7 +160,7 @@ def log(x: Array) -> Array:
     return np.log(x)
 
 
-@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape, effect=Exact(Form.MONOTONE))
+@operator("tosa.logical_not", "T -> T", {"i1": EITHER}, same_shape, effect=Exact(Form.MONOTONE), terms=terms.complement)
 def logical_not(x: Array) -> Array:
     """LOGICAL_NOT."""
     return ~x
@@ -171,6 +183,7 @@ def _negate_rules(x: Operand, input_zp: Operand, output_zp: Operand) -> Shape | 
     operands=uses.zero_points(1),
     history=history.NEGATE,
     shortcuts=fast.NEGATE,
+    terms=terms.negate,
 )
 def negate(x: Array, input_zp: Array, output_zp: Array, *, out: Type) -> Array:
     """NEGATE. Integers narrower than the i32 accumulator saturate."""

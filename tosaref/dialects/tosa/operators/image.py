@@ -18,6 +18,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least
 from tosaref.dialects.tosa.signatures import BF16, FP, INT, INT16
+from tosaref.dialects.tosa.term_rules import indexing as terms
 from tosaref.ir import (
     Approximate,
     Array,
@@ -144,6 +145,7 @@ def _resize_error(sample: Sample) -> Array:
     floats=Floats.NATIVE,
     history=history.RESIZE,
     limits=[measures.scale],
+    terms=terms.resize,
 )
 def resize(
     x: Array,

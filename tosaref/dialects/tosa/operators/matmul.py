@@ -17,6 +17,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, broadcast, check_zero_point, common
 from tosaref.dialects.tosa.shortcuts import contractions as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT16
+from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.ir import (
     Approximate,
     Array,
@@ -59,6 +60,7 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand, *, three
     operands=uses.zero_points(2),
     history=history.MATMUL,
     shortcuts=[fast.matmul],
+    terms=terms.matmul,
 )
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type) -> Array:
     """MATMUL: a product of matrices for each batch, accumulated in the result's type."""

@@ -22,6 +22,7 @@ from tosaref.dialects.tosa.scaling import apply_scale_32, reciprocal_scale
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_zero_point
 from tosaref.dialects.tosa.shortcuts import pooling as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16
+from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.dialects.tosa.windows import Pad2d, Pair, padded, window_counts, windows
 from tosaref.ir import (
     Approximate,
@@ -90,6 +91,7 @@ def _mean_magnitude(sample: Sample, x: Array, *zero_points: Array) -> Array:
     history=history.AVG_POOL,
     limits=measures.POOL,
     shortcuts=[fast.avg_pool2d],
+    terms=terms.avg_pool2d,
 )
 def avg_pool2d(
     x: Array, input_zp: Array, output_zp: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, acc_type: Type, out: Type
@@ -138,6 +140,7 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     floats=Floats.NATIVE,
     history=history.MAX_POOL,
     limits=measures.POOL,
+    terms=terms.max_pool2d,
 )
 def max_pool2d(
     x: Array, *, kernel: Pair, stride: Pair, pad: Pad2d, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False

@@ -16,6 +16,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.shortcuts import reductions as fast
 from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.term_rules import reductions as terms
 from tosaref.ir import (
     BF16,
     Approximate,
@@ -31,13 +32,13 @@ def _reduced(x: Operand, *, axis: int) -> Shape | None:
     return None if x.shape is None else (*x.shape[:axis], 1, *x.shape[axis + 1 :])
 
 
-@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced, effect=Exact(Form.RISING))
+@operator("tosa.reduce_all", "T -> T", {"i1": EITHER}, _reduced, effect=Exact(Form.RISING), terms=terms.reduce_all)
 def reduce_all(x: Array, *, axis: int) -> Array:
     """REDUCE_ALL."""
     return x.all(axis, keepdims=True)
 
 
-@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced, effect=Exact(Form.RISING))
+@operator("tosa.reduce_any", "T -> T", {"i1": EITHER}, _reduced, effect=Exact(Form.RISING), terms=terms.reduce_any)
 def reduce_any(x: Array, *, axis: int) -> Array:
     """REDUCE_ANY."""
     return x.any(axis, keepdims=True)
@@ -68,6 +69,7 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
     floats=Floats.NATIVE,
     history=history.EXTREME,
     shortcuts=[fast.reduce_max],
+    terms=terms.reduce_max,
 )
 def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """REDUCE_MAX."""
@@ -83,6 +85,7 @@ def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_co
     floats=Floats.NATIVE,
     history=history.EXTREME,
     shortcuts=[fast.reduce_min],
+    terms=terms.reduce_min,
 )
 def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
     """REDUCE_MIN."""
@@ -105,6 +108,7 @@ def _product_error(sample: Sample) -> Array:
     _reduced,
     effect=Approximate(for_floats(_product_error), Form.PRODUCT),
     history=history.REDUCE_PRODUCT,
+    terms=terms.reduce_product,
 )
 def reduce_product(x: Array, *, axis: int) -> Array:
     """REDUCE_PRODUCT. Integers wrap, as in MUL."""
@@ -129,6 +133,7 @@ def _sum_terms(sample: Sample) -> int:
     effect=Approximate(dot_product(_sum_terms, accumulator=_sum_accumulator), Form.SUM),
     history=history.REDUCE_SUM,
     shortcuts=[fast.reduce_sum],
+    terms=terms.reduce_sum,
 )
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:
     """REDUCE_SUM. Every partial sum of integers must fit, not only the last."""

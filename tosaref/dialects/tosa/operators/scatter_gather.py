@@ -9,6 +9,7 @@ from tosaref.dialects.tosa.context import require
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, common
 from tosaref.dialects.tosa.signatures import MOVABLE, NO_PROFILE
+from tosaref.dialects.tosa.term_rules import indexing as terms
 from tosaref.ir import (
     MOVES,
     Array,
@@ -29,7 +30,7 @@ def _gather_rules(values: Operand, indices: Operand) -> Shape:
     return common("the batch sizes of values and indices", batch, index_batch), width, channels
 
 
-@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, effect=MOVES, operands={1: uses.INDEX})
+@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, effect=MOVES, operands={1: uses.INDEX}, terms=terms.gather)
 def gather(values: Array, indices: Array) -> Array:
     """GATHER. Past a failed `REQUIRE`, an index that is out of range reads zeros."""
     inside = _in_range(indices, values.shape[1])
@@ -50,7 +51,15 @@ def _scatter_rules(values_in: Operand, indices: Operand, updates: Operand) -> Sh
     )
 
 
-@operator("tosa.scatter", "T i32 T -> T", TYPES, _scatter_rules, effect=MOVES, operands={1: uses.DISTINCT_INDEX})
+@operator(
+    "tosa.scatter",
+    "T i32 T -> T",
+    TYPES,
+    _scatter_rules,
+    effect=MOVES,
+    operands={1: uses.DISTINCT_INDEX},
+    terms=terms.scatter,
+)
 def scatter(values_in: Array, indices: Array, updates: Array) -> Array:
     """SCATTER. Past a failed `REQUIRE`, an index that is out of range writes nothing, and the last write wins."""
     inside = _in_range(indices, values_in.shape[1])

@@ -21,6 +21,7 @@ from tosaref.dialects.tosa.shapes import Operand, check_scalar, check_zero_point
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.shortcuts.rescale import RESCALE
 from tosaref.dialects.tosa.signatures import BF16, FLOATS, FP, FP8, INT, INT16, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.term_rules import conversions as terms
 from tosaref.ir import (
     F64,
     I1,
@@ -112,6 +113,7 @@ def _cast_results(sample: Sample) -> Interval | None:
     operands={0: uses.CARRIED},
     history=history.CAST,
     shortcuts=fast.CAST,
+    terms=terms.cast,
 )
 def cast(x: Array, *, input_unsigned: bool = False, elements: tuple[Type, ...], out: Type) -> Array:
     """CAST. Integers are extended or truncated. Where `any_tie` permits either neighbour, this gives the even one."""
@@ -202,6 +204,7 @@ def _rescale_results(sample: Sample) -> Interval | None:
     operands=uses.zero_points(3) | uses.SCALING,
     history=history.RESCALE,
     shortcuts=RESCALE,
+    terms=terms.rescale,
 )
 def rescale(
     x: Array,
