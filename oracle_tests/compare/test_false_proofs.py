@@ -77,7 +77,7 @@ def is_proved(path, fault):
     %hit = arith.cmpi eq, %thrice, %needle : i32"""
     before, after = function("%r = arith.constant 0 : i32"), function(f"{path}\n{needle}\n{fault}")
     report = compare(parse(before), parse(after), Trial(search=Search(runs=1, shrink=False))).report
-    assert report.verdict != "invalid"
+    assert report.verdict != "invalid-ir"
     return report.details["proved"]
 
 
