@@ -178,7 +178,10 @@ class _Attempt:
         rest = pieces.all[failure.number :]
         operands = _operands(pieces, assignment)
         cuts = [piece.cut for piece in rest if piece.cut]
-        climb = Climb(self.pair, cuts, operands, self.search.stated.ranges_for(before))
+        # A difference is often hidden by a clamp or a maximum, unless its operands are near an end of their range.
+        bounds = {value: pieces.variables[value].bounds() for value in {value for value, _ in operands}}
+        ends = [{(value, at): int(bounds[value][end].flat[at]) for value, at in operands} for end in (1, 0)]
+        climb = Climb(self.pair, cuts, [operands, *ends], self.search.stated.ranges_for(before))
         self.search.show_steps("working back to an input", 0, 1)
         for inputs in climb.suspects(
             chain([pieces.inputs_at(assignment, sample)], self._drawn()), self.allowance.climb

@@ -6,6 +6,7 @@ First the piece's operands are led to the values on which it differs, and then t
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from math import inf
 
 import numpy as np
@@ -18,50 +19,54 @@ from tosaref.runtime.work import METER
 Operands = Mapping[tuple[Value, int], int]
 """Values for some elements of the source's tensors, by flat index."""
 
-_PATIENCE = 40
-"""A climb that has not risen for so many steps, or a few times more if it is being aimed, starts anew."""
-_AIMED_PATIENCE = 250
-_STARTS_PER_CLIMB = 12
+_PATIENCE, _AIMED_PATIENCE = 40, 60
+"""A climb ends when it has not risen for so many steps."""
+_STARTS_PER_AIM = 24
+_FEWEST_CLIMBS = 16
 _WORK_PER_STEP = 150
 
 
 class Climb:
-    def __init__(self, pair: Pair, cuts: Sequence[Cut], operands: Operands, ranges: Mapping[int, tuple[float, float]]):
-        """`cuts` begin with that of the piece."""
-        self._cuts, self._operands = cuts, operands
-        self._probe = Probe(pair, [*(v for cut in cuts for v in (cut.before, cut.after)), *(v for v, _ in operands)])
+    def __init__(
+        self, pair: Pair, cuts: Sequence[Cut], aims: Sequence[Operands], ranges: Mapping[int, tuple[float, float]]
+    ) -> None:
+        """`cuts` begin with that of the piece. All `aims` are for the same elements."""
+        self._cuts, self._aims = cuts, aims
+        self._probe = Probe(pair, [*(v for cut in cuts for v in (cut.before, cut.after)), *(v for v, _ in aims[0])])
         self._arguments = pair.before.op.body.arguments
         self._ranges = [ranges.get(n) for n in range(len(self._arguments))]
         self._rng = np.random.default_rng(0)
-        self._end = inf
+        self._end = self._leg = inf
         self.reached: list[Array] | None = None
         """An input on which the piece differs."""
 
     def suspects(self, starts: Iterator[list[Array]], work: float) -> Iterator[list[Array]]:
         """Inputs on which the outputs differ, or the compiled function fails."""
-        self._end = METER.done + work
+        self._end, self._leg = METER.done + work, work / _FEWEST_CLIMBS
+        aims = cycle(self._aims)
         for turn, inputs in enumerate(starts):
-            height = self._height(inputs)
-            aimed = turn % (_STARTS_PER_CLIMB * 8) == 0 and self.reached is None
-            if aimed or 0 < height < inf:
-                inputs, height = self._climbed(inputs, height)
+            if turn % _STARTS_PER_AIM == 0:
+                inputs, _ = self._climbed(inputs, -inf, next(aims))
+            height = self._height(inputs, None)
+            if 0 < height < inf:
+                inputs, height = self._climbed(inputs, height, None)
             if height == inf:
                 yield inputs
             if METER.done > self._end:
                 return
 
-    def _climbed(self, inputs: list[Array], height: float) -> tuple[list[Array], float]:
-        idle = 0
-        while idle < (_PATIENCE if height > 0 else _AIMED_PATIENCE) and height < inf and METER.done < self._end:
+    def _climbed(self, inputs: list[Array], height: float, aim: Operands | None) -> tuple[list[Array], float]:
+        idle, end = 0, min(self._end, METER.done + self._leg)
+        while idle < (_AIMED_PATIENCE if aim else _PATIENCE) and height < inf and METER.done < end:
             mutant = self._mutant(inputs)
-            reached = self._height(mutant)
+            reached = self._height(mutant, aim)
             idle = 0 if reached > height else idle + 1
             if reached >= height:
                 inputs, height = mutant, reached
         return inputs, height
 
-    def _height(self, inputs: list[Array]) -> float:
-        """Above 0, how many cuts on the difference shows. Otherwise, minus the distance to the counterexample."""
+    def _height(self, inputs: list[Array], aim: Operands | None) -> float:
+        """Minus the distance to the aim, or else how many cuts on the difference shows. An output is at infinity."""
         METER.done += _WORK_PER_STEP
         try:
             expected = self._probe.run_source(inputs)
@@ -79,11 +84,11 @@ class Climb:
         ]
         if apart:
             self.reached = self.reached or inputs
-        if differs or apart:
-            return inf if differs else apart[-1]
-        return -sum(
-            abs(int(seen[value][at]) - wanted) for (value, at), wanted in self._operands.items() if value in seen
-        )
+        if differs:
+            return inf
+        if aim:
+            return -sum(abs(int(seen[value][at]) - wanted) for (value, at), wanted in aim.items() if value in seen)
+        return max(apart, default=0)
 
     def _mutant(self, inputs: list[Array]) -> list[Array]:
         rng, mutant = self._rng, list(inputs)
