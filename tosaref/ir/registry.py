@@ -16,6 +16,7 @@ from tosaref.ir.operations import Operation
 from tosaref.ir.sinks import SINK
 from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
 from tosaref.ir.types import FunctionType
+from tosaref.ir.units import Evaluate, Outline
 from tosaref.ir.uses import Use
 
 _Prepare = TypeVar("_Prepare", bound=Prepare)
@@ -53,6 +54,8 @@ class Dialect:
         """For the name and type of a function that a program only declares, the operation that a call to it means."""
         self.syntax: Syntax | None = None
         """That of every operation with this prefix that declares none, be it known or not."""
+        self.units: Callable[[Evaluate], Outline] | None = None
+        """For a plug-in whose compiler splits a program into units: begins to follow one compilation."""
         self._specs: dict[str, OpSpec] = {}
 
     def add(self, spec: OpSpec) -> None:
@@ -101,6 +104,10 @@ class Registry:
 
     def extended(self, *dialects: Dialect) -> Registry:
         return Registry(self._dialects.values(), lambda: (*self._plugins(), *dialects))
+
+    @property
+    def plugins(self) -> list[Dialect]:
+        return list(self._plugins())
 
     def declaration(self, name: str) -> OpSpec | None:
         """That of the operation which has this name, or had it."""
