@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from pkgutil import walk_packages
-from typing import NotRequired, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar, Unpack
 
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
@@ -56,6 +56,8 @@ class Dialect:
         """That of every operation with this prefix that declares none, be it known or not."""
         self.units: Callable[[Evaluate], Outline] | None = None
         """For a plug-in whose compiler splits a program into units: begins to follow one compilation."""
+        self.types: dict[str, Callable[[Parser], Type]] = {}
+        """By a name such as `!my.type`, what reads the rest of a plug-in's type."""
         self._specs: dict[str, OpSpec] = {}
 
     def add(self, spec: OpSpec) -> None:
@@ -126,6 +128,11 @@ class Registry:
                 if specs.setdefault(name, spec) is not spec or any(name in d.specs for d in self._dialects.values()):
                     raise UsageError(f"the plug-in for {plugin.name} declares {name}, which is declared already")
         return specs
+
+    @cached_property
+    def types(self) -> dict[str, Callable[[Parser], Type]]:
+        """The readers of the plug-ins' types."""
+        return {name: read for plugin in self._plugins() for name, read in plugin.types.items()}
 
     def meaning(self, function: str, type_: FunctionType) -> str | None:
         """The operation that a call to this declared function stands for."""

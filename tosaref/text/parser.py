@@ -50,6 +50,10 @@ class Parser(AttributeReader):
         self._among_properties = False
         """An enclosing operation has `<{...}>`. Whatever printed that puts no property into a `{...}`."""
 
+    def _plugged_type(self, name: str) -> Type | None:
+        read = self.registry.types.get(name)
+        return read(self) if read else None
+
     def operand(self) -> Value:
         """`%name`, as a use."""
         start = self.pos

@@ -50,6 +50,9 @@ class TypeReader(Scanner, ABC):
     @abstractmethod
     def alone(self) -> Attribute: ...
 
+    @abstractmethod
+    def _plugged_type(self, name: str) -> Type | None: ...
+
     def type(self) -> Type:
         # A program repeats few types many times, so they are looked up by their text.
         plain = _PLAIN_TYPE.match(self.text, self.pos, self.end)
@@ -174,6 +177,8 @@ class TypeReader(Scanner, ABC):
             if quantized := self._quantized():
                 return quantized
             self.pos = opening
+        elif "." in name and (plugged := self._plugged_type(name)):
+            return plugged
         if self.peek("<"):
             return OpaqueType(f"{name}<{self.bracketed()}>")
         if "." in name:
