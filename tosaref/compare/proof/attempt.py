@@ -38,8 +38,8 @@ class Allowance:
         return Allowance(*(amount * scale for amount in vars(self).values()))
 
 
-_SMALL = Allowance(run=8_000, terms=400_000, solver=6_000_000, climb=12 * SECOND)
-_LARGE = Allowance(run=20 * SECOND, terms=20_000_000, solver=150_000_000, climb=40 * SECOND)
+_SMALL = Allowance(run=8_000, terms=150_000, solver=6_000_000, climb=20 * SECOND)
+_LARGE = Allowance(run=20 * SECOND, terms=8_000_000, solver=150_000_000, climb=40 * SECOND)
 _WHOLE_SHARE = 0.05
 _TOO_LARGE = "it is too large for a quick proof"
 

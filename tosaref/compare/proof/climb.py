@@ -19,9 +19,11 @@ from tosaref.runtime.work import METER
 Operands = Mapping[tuple[Value, int], int]
 """Values for some elements of the source's tensors, by flat index."""
 
-_PATIENCE, _AIMED_PATIENCE = 40, 60
+_AIMED_PATIENCE = 60
 """A climb ends when it has not risen for so many steps."""
-_STARTS_PER_AIM = 24
+_PATIENCE = (4, 16, 120)
+"""By how many cuts a difference has passed. One that has come far is worth more."""
+_STARTS_PER_ROUND_OF_AIMS = 400
 _FEWEST_CLIMBS = 16
 _WORK_PER_STEP = 150
 
@@ -45,7 +47,7 @@ class Climb:
         self._end, self._leg = METER.done + work, work / _FEWEST_CLIMBS
         aims = cycle(self._aims)
         for turn, inputs in enumerate(starts):
-            if turn % _STARTS_PER_AIM == 0:
+            if turn % _STARTS_PER_ROUND_OF_AIMS < len(self._aims):
                 inputs, _ = self._climbed(inputs, -inf, next(aims))
             height = self._height(inputs, None)
             if 0 < height < inf:
@@ -57,7 +59,7 @@ class Climb:
 
     def _climbed(self, inputs: list[Array], height: float, aim: Operands | None) -> tuple[list[Array], float]:
         idle, end = 0, min(self._end, METER.done + self._leg)
-        while idle < (_AIMED_PATIENCE if aim else _PATIENCE) and height < inf and METER.done < end:
+        while height < inf and METER.done < end and idle < (_AIMED_PATIENCE if aim else _patience(height)):
             mutant = self._mutant(inputs)
             reached = self._height(mutant, aim)
             idle = 0 if reached > height else idle + 1
@@ -108,3 +110,7 @@ class Climb:
             flat[places] = np.clip(flat[places].astype(object) + rng.integers(-3, 4, len(places)), low, high)
         mutant[n] = flat.reshape(inputs[n].shape)
         return mutant
+
+
+def _patience(height: float) -> int:
+    return _PATIENCE[int(min(max(height, 1), len(_PATIENCE))) - 1]
