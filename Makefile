@@ -14,7 +14,7 @@ demo: $(VENV)/.with-test
 	$(BIN)/tosaref diff $(SHOWN)/before.mlir $(SHOWN)/after.mlir; test $$? -eq 1
 
 test: $(VENV)/.with-test
-	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+	PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 quick: $(VENV)/.with-dev
 	bash .ci/quick "$(abspath $(BIN))/uv"
