@@ -18,12 +18,15 @@ from tosaref.ir import (
     AffineMap,
     Approximate,
     Array,
+    Attribute,
     Attributes,
     Block,
     Dense,
     DenseArray,
     Dialect,
+    DialectAttribute,
     Domain,
+    Error,
     Evidence,
     FloatType,
     Former,
@@ -37,6 +40,7 @@ from tosaref.ir import (
     OpSpec,
     Reader,
     Reduces,
+    Strided,
     Symbol,
     Syntax,
     TensorType,
@@ -50,12 +54,14 @@ from tosaref.ir import (
     VectorType,
     dtype_of,
     element_of,
+    has_values,
     shape_of,
 )
 from tosaref.ir.types import OpaqueType, bit_width
+from tosaref.ir.units import Evaluate
 from tosaref.runtime import expect, expect_counts
 from tosaref.runtime.machine import Machine
-from tosaref.runtime.values import MemRef, data_of, rearranged
+from tosaref.runtime.values import Lens, MemRef, data_of, rearranged
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
 from tosaref.text.printer import Printer
@@ -74,12 +80,16 @@ __all__ = [
     "AffineMap",
     "Approximate",
     "Array",
+    "Attribute",
     "Attributes",
     "Block",
     "Dense",
     "DenseArray",
     "Dialect",
+    "DialectAttribute",
     "Domain",
+    "Error",
+    "Evaluate",
     "Evidence",
     "FloatType",
     "Former",
@@ -87,6 +97,7 @@ __all__ = [
     "IllegalError",
     "IntegerType",
     "Kernel",
+    "Lens",
     "Machine",
     "MemRef",
     "MemRefType",
@@ -100,6 +111,7 @@ __all__ = [
     "Reduces",
     "Slice",
     "Sliced",
+    "Strided",
     "Symbol",
     "Syntax",
     "Tagged",
@@ -123,6 +135,7 @@ __all__ = [
     "expect_counts",
     "expect_region",
     "expect_types",
+    "has_values",
     "mixed_list",
     "rearranged",
     "set_segments",

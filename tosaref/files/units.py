@@ -15,7 +15,8 @@ class Units:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._outlines = [dialect.units(self._evaluate) for dialect in installed().plugins if dialect.units]
+        plugins = [dialect for dialect in installed().plugins if dialect.specs]
+        self._outlines = [dialect.units(self._evaluate) for dialect in plugins if dialect.units]
 
     @deep_stack()
     def of(self, dump: Program) -> dict[str, Program | Error]:

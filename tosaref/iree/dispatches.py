@@ -1,0 +1,86 @@
+"""Follows each dispatch through the dumps of a compilation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tosaref.iree import DIALECT
+from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN
+from tosaref.iree.harness import harness
+from tosaref.iree.launches import Launch, launches_of
+from tosaref.iree.slices import named
+from tosaref.iree.workgroups import Grid, count_regions, counted, hinted, implied, is_whole
+from tosaref.plugin import Block, Error, Evaluate, Operation, Type, UnsupportedError
+
+_SYMBOL = re.compile(r'@"?([^\s"(]+)')
+
+
+@dataclass
+class _Dispatch:
+    """What the dumps so far have said of one."""
+
+    launches: list[Launch]
+    constants: dict[int, Type]
+    grids: list[Grid] | None = None
+    others: dict[str, Operation] = field(default_factory=dict)
+    """The globals and functions beside it, which a dump of the function alone leaves out."""
+
+
+class Dispatches:
+    def __init__(self, evaluate: Evaluate) -> None:
+        self._evaluate = evaluate
+        self._known: dict[str, _Dispatch] = {}
+
+    def __call__(self, dump: Operation) -> dict[str, Operation | Error]:
+        regions = count_regions(dump)
+        units: dict[str, Operation | Error] = {}
+        for name, op, others in _members(dump):
+            if op.name == "llvm.func" and name in self._known:
+                units[name] = UnsupportedError("tosaref does not run a dispatch in the LLVM dialect").at(op)
+            elif op.name == "func.func" and op.regions and op.regions[0] and (name in self._known or _is_entry(op)):
+                try:
+                    units[name] = self._unit(name, op, others, regions.get(name))
+                except Error as error:
+                    # What goes wrong in working out a launch is no evidence against the dump.
+                    units[name] = UnsupportedError(error.message).at(op)
+        return units
+
+    def _unit(self, name: str, function: Operation, others: dict[str, Operation], region: Block | None) -> Operation:
+        if name not in self._known:
+            constants = {op.get("ordinal"): op.results[0].type for op in named(function, CONSTANT)}
+            self._known[name] = _Dispatch(launches_of(function, self._evaluate), constants)
+        dispatch = self._known[name]
+        dispatch.others |= others
+        if region:
+            dispatch.grids = None
+            dispatch.grids = [counted(region, launch, self._evaluate) for launch in dispatch.launches]
+        elif named(function, HINT):
+            dispatch.grids = None
+            dispatch.grids = [hinted(function, launch, self._evaluate) for launch in dispatch.launches]
+        grids = (not is_whole(function) and dispatch.grids) or [implied(function)] * len(dispatch.launches)
+        return harness(function, dispatch.constants, list(zip(dispatch.launches, grids)), [*dispatch.others.values()])
+
+
+def _is_entry(function: Operation) -> bool:
+    public = function.get("sym_visibility", "public") == "public"
+    return public and not function.body.arguments and bool(named(function, SUBSPAN))
+
+
+def _members(dump: Operation) -> Iterator[tuple[str, Operation, dict[str, Operation]]]:
+    """Each symbol of each module, with the private ones beside it."""
+    for module in named(dump, "builtin.module"):
+        symbols = {name: op for block in module.regions[0] for op in block.operations if (name := _name(op))}
+        others = {name: op for name, op in symbols.items() if op.get("sym_visibility", "public") == "private"}
+        yield from ((name, op, others) for name, op in symbols.items())
+
+
+def _name(op: Operation) -> str | None:
+    if op.unread and (found := _SYMBOL.search(op.unread)):
+        return found[1]
+    name = op.attributes.get("sym_name")
+    return name if isinstance(name, str) else None
+
+
+DIALECT.units = Dispatches
