@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from pkgutil import walk_packages
-from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar, Unpack
+from typing import NotRequired, TypedDict, TypeVar, Unpack
 
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
-    from tosaref.ir.types import Array
     from tosaref.ir.errors import Error
     from tosaref.ir.operations import Operation
+    from tosaref.ir.types import Array
 
 Evaluate: TypeAlias = Callable[["Operation"], Sequence["Array"]]
 """Runs the one function of a module, which takes no arguments."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 
 from tosaref.iree import DIALECT
@@ -67,10 +66,11 @@ def _view(op: Operation, machine: Machine) -> Kernel:
         if odd:
             raise UnpredictableError(f"the offset of {offset} bytes is not aligned for {type_.element}")
         # IREE's lowering takes a static offset or stride from the type.
-        strides = list(layout.strides)
-        for axis in reversed(range(len(shape))):
-            if strides[axis] is None:
-                strides[axis] = prod([*strides[axis + 1 : axis + 2], *shape[axis + 1 : axis + 2]])
+        strides: list[int] = []
+        dense = 1
+        for size, stated in zip(shape[::-1], layout.strides[::-1]):
+            strides.insert(0, dense if stated is None else stated)
+            dense = strides[0] * size
         binding.allocation.constant |= read_only
         return MemRef(binding.allocation, layout.offset or start, shape, strides, lens)
 

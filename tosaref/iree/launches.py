@@ -124,7 +124,7 @@ def _constants(function: Operation) -> list[dict[int, int]]:
     calls = min(max(map(len, bounded.values()), default=1), _MOST_CALLS)
     found: list[dict[int, int]] = []
     for call, size in ((call, size) for call in range(calls) for size in _SIZES):
-        constants = {}
+        constants: dict[int, int] = {}
         for place, (words, rows) in enumerate(bounded.items(), 1):
             row = rows[call % len(rows)]
             places = words[0] in offsets and words[0] not in sizes
@@ -140,7 +140,7 @@ def _ordinals(values: Sequence[Value]) -> list[int]:
     for value in values:
         if (op := value.owner) and op.name == CONSTANT:
             found.append(op.get("ordinal"))
-        elif op:
+        elif op and op.operands:
             found += _ordinals([op.operands[op.results.index(value)]] if op.name == _ASSUME else op.operands)
     return sorted(set(found))
 

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from tosaref.plugin import INDEX, Attribute, Block, Evaluate, FunctionType, Number, Operation, Type, UnsupportedError, Value
+from tosaref.plugin import (
+    INDEX,
+    Attribute,
+    Block,
+    Evaluate,
+    FunctionType,
+    Number,
+    Operation,
+    Type,
+    UnsupportedError,
+    Value,
+)
 
 
 def emit(block: Block, name: str, operands: Iterable[Value] = (), *types: Type, **attributes: Attribute) -> Operation:
