@@ -9,12 +9,15 @@ from tosaref.cli import options
 from tosaref.cli.progress import status_line
 from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
+from tosaref.compilers.drivers import is_driver, log_of
 from tosaref.files import Program
-from tosaref.files.sources import read_log
+from tosaref.files.sources import read_source
 from tosaref.ir import Error, Finding, Source
 from tosaref.report import WRONG, Report
-from tosaref.workflows.bisect import Watch, bisect, logs
+from tosaref.workflows.bisect import Watch, bisect
+from tosaref.workflows.bisect.dump_files import read_dumps
 from tosaref.workflows.bisect.log_bisection import bisect_log
+from tosaref.workflows.bisect.printouts import Dump, dumps
 from tosaref.workflows.bisect.summary import UNKNOWN, compared, described
 
 
@@ -23,7 +26,12 @@ from tosaref.workflows.bisect.summary import UNKNOWN, compared, described
 @click.option("--opt", "tools", metavar="TOOL", multiple=True, help="The compiler. Several give a table.")
 @options.pipeline
 @options.timeout
-@click.option("--log", type=options.PATH, help="Read a --mlir-print-ir-after-all dump, and run no compiler.")
+@click.option(
+    "--log",
+    type=options.PATH,
+    multiple=True,
+    help="Read IR dumps: a log, a folder, or phase files.",
+)
 @click.option(
     "--git", is_flag=True, expose_value=False, help="Exit for git bisect run: 0 good, 1 bad, 125 skip, 128 stop."
 )
@@ -35,37 +43,44 @@ def command(
     tools: tuple[str, ...],
     pipeline: str | None,
     timeout: float,
-    log: Path | None,
+    log: tuple[Path, ...],
     trial: Trial,
 ) -> Report:
     """Name the first pass, rewrite pattern and operation that go wrong."""
     if (tools or pipeline is not None) if log else not (before and tools):
         raise click.UsageError("give either BEFORE and --opt with an optional --pipeline, or --log")
     compilers = [Compiler(tool, timeout) for tool in tools]
-    source = reader.source(before, next(iter(compilers), None)) if before else None
+    if pipeline is not None and (driver := next(filter(is_driver, compilers), None)):
+        raise click.UsageError(f"{driver.name} takes no --pipeline; give its flags in --opt")
+    converter = next((compiler.command for compiler in compilers if not is_driver(compiler)), None)
+    source = read_source(before, converter) if before else None
     with status_line() as show:
         watch = Watch(show=show)
         if log:
-            report = _from_log(reader, source, log, trial, watch)
-        else:
-            assert source
-            reports = [(compiler.tool, _with(compiler, source, pipeline, trial, watch)) for compiler in compilers]
-            report = compared(reports) if len(reports) > 1 else reports[0][1]
-    return report
+            return _from_log(reader, source, read_dumps(log, bool(source)), trial, watch)
+        assert source
+        reports = [(each.tool, _with(each, reader, source, pipeline, trial, watch)) for each in compilers]
+    return compared(reports) if len(reports) > 1 else reports[0][1]
 
 
-def _with(compiler: Compiler, source: Program, pipeline: str | None, trial: Trial, watch: Watch) -> Report:
+def _with(
+    compiler: Compiler, reader: options.Reader, text: Source, pipeline: str | None, trial: Trial, watch: Watch
+) -> Report:
     try:
+        if is_driver(compiler):
+            watch.step("compiling")
+            return _from_log(reader, text, dumps(log_of(compiler, text)), trial, watch)
+        source = Program(text, reader.settings, reader.entry, reader.release)
         found = bisect(source, *compiler.asked(pipeline, source.source), trial, watch=watch)
     except Error as error:
         return replace(Report.of([Finding.of(error)]), details=dict(UNKNOWN))
     return _repeatable(described(found, trial.criteria), trial, found.verdict.comparison.runs)
 
 
-def _from_log(reader: options.Reader, source: Program | None, log: Path, trial: Trial, watch: Watch) -> Report:
-    dumped = logs.read(read_log(log), source.source.text if source else None)
-    earliest = Source(f"<start of {log}>", dumped.initial)
-    found = bisect_log(source or Program(earliest, reader.settings, reader.entry, reader.release), dumped, trial, watch)
+def _from_log(
+    reader: options.Reader, source: Source | None, printed: tuple[list[Dump], str], trial: Trial, watch: Watch
+) -> Report:
+    found = bisect_log(source, printed, reader, trial, watch)
     return _repeatable(described(found, trial.criteria), trial, found.verdict.comparison.runs)
 
 

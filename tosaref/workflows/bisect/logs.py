@@ -9,11 +9,21 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from tosaref.ir import Finding, UsageError
+from tosaref.workflows.bisect.blocks import replaced
 from tosaref.workflows.bisect.excerpts import significant
-from tosaref.workflows.bisect.printouts import Dump, blobs, dumps, functions, spliced, undefined_symbols, with_blobs
-from tosaref.workflows.bisect.stages import Stage
+from tosaref.workflows.bisect.printouts import (
+    Dump,
+    blobs,
+    dumps,
+    functions,
+    is_function,
+    kind_of,
+    spliced,
+    undefined_symbols,
+    with_blobs,
+)
+from tosaref.workflows.bisect.stages import UNNAMED, Stage
 
-UNNAMED = "(a pass that was not dumped)"
 _ELIDED = re.compile(r'dense_resource<__elided__>|opaque<"\w+", "0xDEADBEEF">')
 _CRASH = re.compile(r"^(?:.*Assertion .* failed.*|LLVM ERROR: .*|UNREACHABLE executed.*|Stack dump:.*)", re.MULTILINE)
 _CUT_HEADER = re.compile(r"//?|// .*")
@@ -28,6 +38,8 @@ class Log:
     initial: str
     stages: list[Stage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    left_out: dict[int, str] = field(default_factory=dict)
+    """Why each dump that is in no stage is not, by its number. No reason means that it shows no change."""
 
 
 @dataclass
@@ -37,37 +49,43 @@ class _Module:
     whole: str
     names: Counter[str]
     dumped: dict[str, Dump] = field(default_factory=dict)
+    foreign: set[str] = field(default_factory=set)
+    """The symbols that seem undefined even in a whole dump, since other operations than we know define them."""
 
 
 def stages(log_text: str, before_text: str | None = None) -> list[Stage]:
     """The whole module after each pass."""
-    return read(log_text, before_text).stages
+    return read(*dumps(log_text), before_text).stages
 
 
-def read(log_text: str, before_text: str | None = None) -> Log:
-    """Without `before_text`, the earliest IR in the log stands for the source."""
-    found, rest = dumps(log_text)
+def expect_usable(found: Sequence[Dump]) -> None:
     if not found:
         raise UsageError("the log holds no IR dump; make one with --mlir-print-ir-after-all, and save standard error")
     if elided := next((dump for dump in found if _ELIDED.search(dump.text)), None):
         raise UsageError(
-            f"the dump at line {elided.line} of the log has elided constants, so it cannot be evaluated; "
-            "dump again without --mlir-elide-elementsattrs-if-larger"
+            f"the dump at {elided.place} has elided constants, so it cannot be evaluated; "
+            "dump again without --mlir-elide-elementsattrs-if-larger and --mlir-elide-resource-strings-if-larger"
         )
-    log = Log(before_text or _earliest(found))
+
+
+def read(found: Sequence[Dump], rest: str, before_text: str | None = None) -> Log:
+    """`rest` is the output after the last dump. Without `before_text`, the earliest IR stands for the source."""
+    log = Log(before_text or earliest(found))
     if not before_text and found[0].after:
         log.notes.append(f"the dump after {found[0].name} stands for the source; give BEFORE to judge that pass too")
-    results, unfinished = _results([dump for dump in found if dump.is_module or dump.function or not dump.complete])
+    results, unfinished = _results(found)
     custom = any(dump.complete and not dump.operation.startswith('"') for dump in found if not dump.failed)
     names, last, known = _names(log.initial), log.initial, blobs(log.initial)
     module = _Module(log.initial, names)
     for step in _steps(results):
-        stage = _stage(module, names, step, custom)
+        stage, numbers = _stage(module, names, step, custom), tuple(dump.number for dump in step)
         if stage and stage.text:
             known.update(blobs(stage.text))
             stage = replace(stage, text=with_blobs(stage.text, known))
         if stage and (stage.name != UNNAMED or stage.failure or not _alike(last, stage.text)):
-            log.stages.append(stage)
+            log.stages.append(replace(stage, dumps=numbers, is_partial=not (stage.text and step[0].is_module)))
+        else:
+            log.left_out |= {d.number: "" if stage else f"@{d.function} is not in the program" for d in step}
         last = stage.text if stage and stage.text else last
         if any(dump.failed for dump in step):
             break
@@ -84,7 +102,7 @@ def read(log_text: str, before_text: str | None = None) -> Log:
     return log
 
 
-def _earliest(found: Sequence[Dump]) -> str:
+def earliest(found: Sequence[Dump]) -> str:
     """The first dump of each function, or the first module if those do not make a program."""
     first: dict[str, Dump] = {}
     module = ""
@@ -113,7 +131,7 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
     # With dumps after passes too, one that is missing was left out for changing nothing, or has yet to end.
     only_before = not any(dump.after and not dump.failed for dump in found)
     for dump in found:
-        unit = dump.function if dump.complete else None
+        unit = dump.subject if dump.complete else None
         if dump.after:
             results.append(dump)
             begun.pop(unit, None)
@@ -129,9 +147,14 @@ def _results(found: Sequence[Dump]) -> tuple[list[Dump], list[str]]:
 
 def _steps(results: Sequence[Dump]) -> Iterator[list[Dump]]:
     """The dumps of each pass. A nested pipeline runs function by function, and threads mingle their dumps."""
-    for nested, run in groupby(results, lambda dump: dump.complete and not dump.is_module):
+    for nested, run in groupby(results, _is_member):
         members = list(run)
         yield from _merged(members) if nested else ([dump] for dump in members)
+
+
+def _is_member(dump: Dump) -> bool:
+    """Whether it is a function, or like one in that it holds none."""
+    return dump.complete and not dump.is_module and bool(dump.function or not dump.functions)
 
 
 def _merged(run: Sequence[Dump]) -> Iterator[list[Dump]]:
@@ -166,25 +189,33 @@ def _stage(module: _Module, names: Counter[str], step: Sequence[Dump], custom: b
         if failed.function and module.names[failed.function] == 1:
             text = spliced(module.whole, {**module.dumped, failed.function: failed})
         return Stage(first.name, text, (_failure(failed, custom),))
-    if first.is_module:
-        if (inner := _names(first.text)) and names and inner.keys().isdisjoint(names):
-            return _unjudged(first, "has none of the source's functions")
+    inner = Counter(first.functions)
+    # A file of a phase may hold several functions with no module around them.
+    is_whole = first.is_module or (first.subject != first.function and is_function(first.operation))
+    if is_whole and not (names and inner.keys().isdisjoint(names)):
         module.whole, module.names, module.dumped = first.text, inner, {}
+        module.foreign = undefined_symbols(first.text)
         return Stage(first.name, first.text)
     members = {dump.function: dump for dump in step if dump.function and dump.function in module.names}
-    if not members:
-        return None
     if shared := next((name for name in members if module.names[name] > 1), None):
         return _unjudged(members[shared], f"is of @{shared}, and several functions have that name")
     module.dumped.update(members)
+    others = [dump for dump in step if not dump.function]
+    for dump in others:
+        if (whole := replaced(spliced(module.whole, module.dumped), dump)) is None:
+            lost = f"is of a {kind_of(dump.operation)} whose place in the module is not known"
+            return _unjudged(dump, "has none of the source's functions" if is_whole else lost)
+        module.whole, module.dumped = whole, {}
+    if not (members or others):
+        return None
     text = spliced(module.whole, module.dumped)
-    if missing := undefined_symbols(text):
+    if missing := undefined_symbols(text) - module.foreign:
         return replace(_unjudged(first, f"lacks @{min(missing)}; add --mlir-print-ir-module-scope"), text=text)
     return Stage(first.name, text)
 
 
 def _unjudged(dump: Dump, reason: str) -> Stage:
-    return Stage(dump.name, "", (Finding("inconclusive", f"the dump at line {dump.line} of the log {reason}"),))
+    return Stage(dump.name, "", (Finding("inconclusive", f"the dump at {dump.place} {reason}"),))
 
 
 def _failure(dump: Dump, custom: bool) -> Finding:

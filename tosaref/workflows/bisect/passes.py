@@ -18,8 +18,9 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
 from tosaref.files.given import given_inputs
-from tosaref.ir import Error, Finding, InconclusiveError, Source, UsageError
+from tosaref.ir import Error, Finding, InconclusiveError, Operation, Source, UsageError
 from tosaref.report import WRONG, Report
+from tosaref.workflows.bisect.ledger import Entry
 from tosaref.workflows.bisect.patterns import Rewrite, Site, logged_attempts, without_patterns, wrong_rewrite
 from tosaref.workflows.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, first_wrong, parsed
 
@@ -32,6 +33,11 @@ class Bisection:
     passes: Sequence[Pass] = ()
     origins: Sequence[str] = ()
     rewrite: Rewrite | None = None
+    entries: Sequence[Entry] = ()
+    """From a log, one for each dump."""
+    unit: str | None = None
+    """The dispatch that is wrong, which came from the source's `operators`."""
+    operators: Sequence[Operation] = ()
 
     @property
     def report(self) -> Report:
@@ -183,7 +189,7 @@ def _site(examiner: Examiner, verdict: Verdict) -> Site | None:
 
 
 def last_right(verdict: Verdict) -> Program:
-    return parsed(verdict.comparison.before, Stage("the last right stage", verdict.before_text))
+    return verdict.read(verdict.comparison.before, Stage("the last right stage", verdict.before_text))
 
 
 def located(before: Program, verdict: Verdict, criteria: Criteria) -> Finding | None:
@@ -192,7 +198,7 @@ def located(before: Program, verdict: Verdict, criteria: Criteria) -> Finding | 
     if not (function and text and verdict.suspects and verdict.inputs is not None):
         return None
     with suppress(Error):
-        after = parsed(before, replace(verdict.stages[verdict.suspects[-1]], text=text))
+        after = verdict.read(before, replace(verdict.stages[verdict.suspects[-1]], text=text))
         pair = [[f for _, f in program.functions if f.name == function.name] for program in (before, after)]
         if all(len(named) == 1 and not named[0].errors for named in pair):
             return first_difference(Pair(pair[0][0], pair[1][0], criteria), verdict.inputs)

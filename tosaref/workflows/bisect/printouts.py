@@ -17,7 +17,8 @@ _LEADING, _OPENS = re.compile(_ALIASES), re.compile(r"\{\s*(//[^\"]*)?$")
 _CLOSING = re.compile(r"^\}(?!.*\{$).*\n?", re.MULTILINE)
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'
 _SYMBOL = rf"(?:{_STRING}|[\w$.-]+)"
-_FUNCTION = rf'(?:(?:func\.|builtin\.)?func\s+(?:\w+\s+)?@({_SYMBOL})|"(?:func\.|builtin\.)?func"\()'
+_FUNCTION = rf'(?:(?:\w+\.)?func\s+(?:\w+\s+)?@({_SYMBOL})|"(?:\w+\.)?func"\()'
+_KIND = re.compile(r'"?(?:builtin\.)?([\w.]*)')
 _STARTS = re.compile(rf"(?P<start>(?<![\w.$@%-]){_FUNCTION})|{_STRING}|//.*")
 _BRACKETS = re.compile(rf"{_STRING}|//.*|[(){{}}]|\n(?!\s*(?:{{(?!-#)|[(:]|->|attributes\b|//))")
 _IR = re.compile(
@@ -44,6 +45,14 @@ class Dump:
     failed: bool = False
     complete: bool = True
     output: str = field(default="", repr=False)
+    number: int = 0
+    """Its index among all dumps."""
+    file: str = ""
+    """Where it is, if the dumps are in several files."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else f"line {self.line}"
 
     @cached_property
     def operation(self) -> str:
@@ -51,12 +60,31 @@ class Dump:
 
     @property
     def is_module(self) -> bool:
-        return bool(re.match(r'"?(builtin\.)?module\b', self.operation))
+        return kind_of(self.operation) == "module"
+
+    @cached_property
+    def functions(self) -> list[str]:
+        return [name for name, _, _ in functions(self.operation)]
 
     @cached_property
     def function(self) -> str | None:
         """The name of the function, if that is all that was dumped."""
-        return next(functions(self.operation))[0] if re.match(_FUNCTION, self.operation) else None
+        return self.functions[0] if is_function(self.operation) and len(self.functions) == 1 else None
+
+    @property
+    def subject(self) -> str | None:
+        """What tells it from the dumps of other members of the module. None for a module."""
+        return None if self.is_module else self.function or " ".join([kind_of(self.operation), *self.functions])
+
+
+def kind_of(operation: str) -> str:
+    """The name of the operation with which the text starts."""
+    found = _KIND.match(operation)
+    return found[1] if found else ""
+
+
+def is_function(operation: str) -> bool:
+    return bool(re.match(_FUNCTION, operation))
 
 
 def dumps(log: str) -> tuple[list[Dump], str]:
@@ -72,7 +100,7 @@ def dumps(log: str) -> tuple[list[Dump], str]:
         title, failed = re.subn(r" Failed\b", "", _SCOPE.sub("", header[2]))
         argument = _ARGUMENT.search(title)
         name = argument[1] or argument[2] if argument else title
-        found.append(Dump(name, header[1] == "After", text, line, bool(failed), complete, output + lead))
+        found.append(Dump(name, header[1] == "After", text, line, bool(failed), complete, output + lead, n))
         output = rest
     return found, output
 
@@ -157,7 +185,7 @@ def spliced(module: str, dumped: Mapping[str, Dump]) -> str:
     for name, start, end in functions(module):
         if name not in dumped:
             continue
-        text = _with_own_aliases(dumped[name])
+        text = with_own_aliases(dumped[name])
         _, first, last = next(functions(text))
         lead = module[module.rfind("\n", 0, start) + 1 : start]
         heads.append(text[:first])
@@ -168,10 +196,10 @@ def spliced(module: str, dumped: Mapping[str, Dump]) -> str:
     return "".join([*heads, *pieces, module[done:], *trailers])
 
 
-def _with_own_aliases(dump: Dump) -> str:
+def with_own_aliases(dump: Dump) -> str:
     """A function's aliases must not clash with the module's."""
     own = set(re.findall(r"^([#!][\w$.-]+) = ", dump.text, re.MULTILINE))
-    return _ALIAS.sub(lambda alias: f"{alias[0]}_{dump.line}" if alias[0] in own else alias[0], dump.text)
+    return _ALIAS.sub(lambda alias: f"{alias[0]}_{dump.number}_" if alias[0] in own else alias[0], dump.text)
 
 
 def blobs(text: str) -> dict[str, str]:
@@ -188,4 +216,8 @@ def with_blobs(text: str, known: Mapping[str, str]) -> str:
 
 def undefined_symbols(module: str) -> set[str]:
     defined = {(custom or generic).strip('"') for custom, generic in _DEFINES.findall(module)}
-    return {name.strip('"') for name in _USES.findall(module) if name} - defined
+    return symbols(module) - defined
+
+
+def symbols(text: str) -> set[str]:
+    return {name.strip('"') for name in _USES.findall(text) if name}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 
 from tosaref.compare.comparison import Comparison, compare
@@ -34,6 +36,7 @@ class Watch:
 
 
 UNWATCHED = Watch()
+UNNAMED = "(a pass that was not dumped)"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,14 @@ class Stage:
     name: str
     text: str = field(repr=False)
     failure: tuple[Finding, ...] = ()
+    dumps: tuple[int, ...] = ()
+    """The numbers of the dumps in a log that show it."""
+    is_partial: bool = False
+    """Whether some of the text is from earlier dumps."""
+
+
+def parsed(before: Program, stage: Stage) -> Program:
+    return before.compilation(Source(f"<after {stage.name}>", stage.text), before.release).whole()
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,9 @@ class Verdict:
     suspects: tuple[int, ...] = ()
     before_text: str = field(default="", repr=False)
     """The last module that is known to be right, or else the input of a pass that failed."""
+    reasons: Mapping[int, str] = field(default_factory=dict)
+    """Why each stage that could not be judged could not."""
+    read: Callable[[Program, Stage], Program] = parsed
 
     @property
     def report(self) -> Report:
@@ -74,10 +88,6 @@ class Verdict:
         return self.comparison.inputs
 
 
-def parsed(before: Program, stage: Stage) -> Program:
-    return before.compilation(Source(f"<after {stage.name}>", stage.text), before.release).whole()
-
-
 class Examiner:
     """Judges stages against the source, each text once. The first inputs that fail are kept for the other stages."""
 
@@ -93,14 +103,25 @@ class Examiner:
         self.trial = replace(trial, search=replace(trial.search, shrink=False))
         self._judged: dict[str, Comparison] = {}
         self._runs = 0
+        self._lacking: Comparison | None = None
+        """That of the last stage that had an operation without a declaration."""
 
     def judge(self, stage: Stage) -> Comparison:
         if stage.failure:
             return Comparison(Report.of(stage.failure), self.before, after=stage.text or None)
         if stage.text not in self._judged:
             self.watch.step(f"judging the output of {stage.name}")
-            self._judged[stage.text] = self._compare(stage)
+            self._judged[stage.text] = self._still_lacking(stage) or self._compare(stage)
         return self._judged[stage.text]
+
+    def _still_lacking(self, stage: Stage) -> Comparison | None:
+        """Text that still has the unknown operation of the last stage is not worth parsing."""
+        if not (self._lacking and stage.dumps):
+            return None
+        finding = self._lacking.report.findings[0]
+        if not re.search(rf'(?:= |  )"?{re.escape(finding.op or "")}(?![\w.])', stage.text):
+            return None
+        return Comparison(Report.of([finding]), self.before, after=stage.text)
 
     def _compare(self, stage: Stage) -> Comparison:
         try:
@@ -114,6 +135,9 @@ class Examiner:
         if comparison.report.status == WRONG and self.trial.inputs is None:
             self._keep_inputs(comparison)
         comparison.runs = comparison.runs or self._runs
+        name = comparison.report.findings[0].op if comparison.report.verdict == "unsupported" else None
+        # With several functions, one may be wrong while another cannot be judged.
+        self._lacking = comparison if name and name not in after.registry and len(self.before.public) == 1 else None
         return comparison
 
     def _keep_inputs(self, failure: Comparison) -> None:
@@ -139,8 +163,10 @@ def first_wrong(examiner: Examiner, coming: Iterable[Stage], initial: str, final
         return Verdict(last)
     stages: list[Stage] = []
     verdicts: list[str] = []
-    unjudged: list[int] = []
+    reasons: dict[int, str] = {}
+    unjudged: dict[int, Comparison] = {}
     right = previous = initial
+    found = partial(Verdict, stages=stages, verdicts=verdicts, reasons=reasons)
     for index, stage in enumerate(coming):
         stages.append(stage)
         if stage.text == previous and not stage.failure:
@@ -150,21 +176,25 @@ def first_wrong(examiner: Examiner, coming: Iterable[Stage], initial: str, final
         verdicts.append(comparison.report.verdict)
         if comparison.report.status == WRONG:
             if stage.failure:
-                return Verdict(comparison, stages, verdicts, (index,), previous)
+                return found(comparison, suspects=(index,), before_text=previous)
             if right == initial and examiner.judge(Stage("no pass", initial)).report.status == WRONG:
                 return _without_passes(examiner, stages, initial)
             if last.report.verdict == "ok":
                 comparison.report.notes.append("the final output was judged right: a later pass hides this fault")
-            return Verdict(comparison, stages, verdicts, (*unjudged, index), right)
+            return found(comparison, suspects=(*unjudged, index), before_text=right)
+        if verdicts[-1] == "ok":
+            # A dump that found no place in the module is not in this text, so it is not cleared.
+            right, unjudged = stage.text, {n: c for n, c in unjudged.items() if stage.is_partial and not stages[n].text}
+        else:
+            unjudged[index], reasons[index] = comparison, comparison.report.findings[0].message
         if verdicts[-1] == "declined":
-            return Verdict(comparison, stages, verdicts)
-        right, unjudged = (stage.text, []) if verdicts[-1] == "ok" else (right, [*unjudged, index])
+            return found(comparison)
         previous = stage.text or previous
     if last.report.status == WRONG:
         return _without_passes(examiner, stages, initial)
-    if last.report.verdict == "ok" and (count := sum(verdict not in ("ok", "unchanged") for verdict in verdicts)):
-        last.report.notes.append(f"{count} of the {len(stages)} stages could not be judged")
-    return Verdict(last, stages, verdicts)
+    if last.report.verdict == "ok" and reasons:
+        last.report.notes.append(f"{len(reasons)} of the {len(stages)} stages could not be judged")
+    return found(last if last.report.verdict == "ok" else next(iter(unjudged.values()), last))
 
 
 def _without_passes(examiner: Examiner, stages: Sequence[Stage], initial: str) -> Verdict:

@@ -10,11 +10,12 @@ from tosaref.ir import Location
 from tosaref.report import WRONG, Report
 from tosaref.report.verdicts import table
 from tosaref.workflows.bisect.excerpts import changed
-from tosaref.workflows.bisect.logs import UNNAMED
+from tosaref.workflows.bisect.ledger import account, entries_of, unseen
 from tosaref.workflows.bisect.passes import Bisection, last_right, located
 from tosaref.workflows.bisect.patterns import Rewrite
-from tosaref.workflows.bisect.stages import Verdict
+from tosaref.workflows.bisect.stages import UNNAMED, Verdict
 
+_MOST_NAMED = 8
 UNKNOWN = dict.fromkeys(("pass", "pattern"))
 
 
@@ -28,24 +29,27 @@ def described(found: Bisection, criteria: Criteria) -> Report:
         *verdict.report.findings,
         *([difference] if difference and difference not in verdict.report.findings else []),
     ]
-    blame = [_blame(verdict, origin), _rewrite(rewrite) if rewrite else ""]
-    rows = [(n + 1, stage.name, said) for n, (stage, said) in enumerate(zip(verdict.stages, verdict.verdicts))]
+    blame = [_blame(verdict, origin, len(found.entries)), _rewrite(rewrite) if rewrite else "", _unit(found)]
+    entries = found.entries or entries_of(verdict)
     excerpt = ""
     if verdict.after_text:
         places = (f.location for f in (difference, *findings) if f and f.location)
         focus = next((place for place in places if place.source.text == verdict.after_text), None)
         excerpt = changed(verdict.before_text, verdict.after_text, focus, _origin(verdict, criteria))
-    body = ["\n".join(filter(None, blame)), table(rows, ("", "pass", "output")) if rows else "", excerpt]
+    body = ["\n".join(filter(None, blame)), account(entries), excerpt]
     details = {
         "pass": None if name == UNNAMED else name,
         "pattern": found.pattern,
-        "position": None if verdict.index is None else verdict.index + 1,
+        "position": None if verdict.index is None else _position(verdict, verdict.index, len(found.entries)),
         "within": origin if origin != name else None,
         "suspects": [verdict.stages[n].name for n in verdict.suspects],
         "fold": bool(rewrite and rewrite.fold),
         "attempt": rewrite and rewrite.attempt,
         "application": rewrite and rewrite.application,
-        "stages": [{"pass": stage, "verdict": said} for _, stage, said in rows],
+        "dispatch": found.unit,
+        "operators": [{"op": op.spelled, "location": str(op.location)} for op in found.operators],
+        "stages": [entry.json() for entry in entries],
+        "unseen": list(unseen(entries)),
     }
     text = "\n\n".join(filter(None, (verdict.report.body, *body)))
     return replace(verdict.report, findings=findings, body=text, details={**verdict.report.details, **details})
@@ -57,8 +61,21 @@ def _origin(verdict: Verdict, criteria: Criteria) -> Location | None:
     return finding.source.location if finding and finding.source else None
 
 
-def _blame(verdict: Verdict, origin: str | None) -> str:
-    names = [f"{verdict.stages[n].name} (number {n + 1})" for n in verdict.suspects]
+def _position(verdict: Verdict, index: int, dumps: int) -> int:
+    """In a log, the number of the stage's first dump; a crash comes after them all."""
+    return min(verdict.stages[index].dumps, default=dumps or index) + 1
+
+
+def _unit(found: Bisection) -> str:
+    rows = [(op.spelled, op.location) for op in found.operators]
+    lines = [f"dispatch: @{found.unit}", *(f"  from {name} at {place}" for name, place in rows)]
+    return "\n".join(lines) if found.unit else ""
+
+
+def _blame(verdict: Verdict, origin: str | None, dumps: int) -> str:
+    names = [f"{verdict.stages[n].name} (number {_position(verdict, n, dumps)})" for n in verdict.suspects]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 : -1] = ["..."]
     if verdict.index is not None:
         return f"pass: {names[0]}" + (f", in {origin}" if origin != verdict.stages[verdict.index].name else "")
     return f"pass: one of {', '.join(names)}; the stages between them could not be judged" if names else ""
