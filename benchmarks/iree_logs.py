@@ -10,6 +10,7 @@ import random
 import sys
 import time
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from deep_networks import Tensor, Tosa, dense_layer
@@ -50,7 +51,7 @@ def int8_network():
     constant("shift", 38, one)
     constant("none", 0, "tensor<1xi32>")
     constant("scale", 1_500_000_000, "tensor<1xi32>")
-    for n, (inner, width) in enumerate(zip(WIDTHS, WIDTHS[1:])):
+    for n, (inner, width) in enumerate(pairwise(WIDTHS)):
         x, w = f"tensor<1x4x{inner}xi8>", f"tensor<1x{inner}x{width}xi8>"
         total, bias, y = f"tensor<1x4x{width}xi32>", f"tensor<1x1x{width}xi32>", f"tensor<1x4x{width}xi8>"
         constant(f"w{n}", random.integers(-127, 128, (1, inner, width)).tolist(), w)
@@ -96,7 +97,7 @@ def measure(network, count, seed):
             print(f"not blamed: {found[site[0]].name} {site}: {verdict.report.verdict}", file=sys.stderr)
     alarms = int(real.report.status == WRONG)
     print(
-        f"{network.__name__}: {len(found)} dumps, {changed} changed, {len(judged)} judged ({len(judged) / changed:.0%}); "
+        f"{network.__name__}: {len(judged)} of {changed} changed dumps judged ({len(judged) / changed:.0%}); "
         f"{blamed} of {len(sites)} faults blamed rightly; {alarms} alarms; {seconds:.0f} s",
         flush=True,
     )

@@ -59,7 +59,8 @@ def unseen(entries: Sequence[Entry]) -> Iterator[dict[str, Any]]:
 
 def account(entries: Sequence[Entry]) -> str:
     """A row for each pass if they are few; else their count, and the ranges that were not seen."""
-    if len(entries) <= _MOST_ROWS and not any(entry.unit for entry in entries):
+    has_units = any(entry.unit for entry in entries)
+    if len(entries) <= _MOST_ROWS and not has_units:
         rows = [(n, e.name, ": ".join(filter(None, (e.verdict, _short(e.reason))))) for n, e in enumerate(entries, 1)]
         return table(rows, ("", "pass", "output")) if rows else ""
     kinds = Counter("judged" if e.is_judged else "passed over" if e.is_unseen else e.verdict for e in entries)
@@ -70,7 +71,7 @@ def account(entries: Sequence[Entry]) -> str:
         lines.append("not seen, so a fault may lie there:")
     for each in ranges:
         span = "{first}, {from}" if each["dumps"] == 1 else "{first} to {last}, {from} to {to}"
-        where = f", in @{each['dispatch']}" if each["dispatch"] else ""
+        where = f", in @{each['dispatch']}" if each["dispatch"] else ", outside the dispatches" * has_units
         lines += [f"  {span.format_map(each)}{where}", f"      {_short(each['reason'])}"]
     return "\n".join(lines)
 

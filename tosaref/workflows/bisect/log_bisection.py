@@ -65,7 +65,7 @@ def bisect_log(
         book.note(track.first, Entry(track.first.name, REFERENCE, unit=track.name))
         if stages := [stage for stage in track.stages if stage.dumps[0] < _fault(best[0], len(found))]:
             verdict = searcher.of_unit().search(track.programs[track.first.text], stages, track.first.text, track.read)
-            verdict = replace(verdict, read=track.read)
+            verdict = replace(_excused(verdict, stages), read=track.read)
             book.enter(verdict, track.name)
             doubts.append((verdict, track))
             if verdict.report.status == WRONG:
@@ -79,6 +79,17 @@ def bisect_log(
     verdict.report.notes.extend(notes)
     bisection = Bisection(verdict, entries=book.entries(_fault(verdict, len(found))))
     return _in_unit(bisection, culprit, source, load) if culprit and verdict.report.status == WRONG else bisection
+
+
+def _excused(verdict: Verdict, stages: Sequence[Stage]) -> Verdict:
+    """A dispatch that is undefined on inputs that we made up says nothing against the user's source."""
+    if not verdict.report.verdict.startswith("source-"):
+        return verdict
+    finding = replace(verdict.report.findings[0], kind="inconclusive")
+    comparison = replace(verdict.comparison, report=Report.of([finding]))
+    return Verdict(
+        comparison, stages, [finding.kind] * len(stages), reasons=dict.fromkeys(range(len(stages)), finding.message)
+    )
 
 
 def _fault(verdict: Verdict, end: int) -> int:
