@@ -29,12 +29,12 @@ COMPILER = (
     "iree-compile --iree-hal-target-device=local --iree-hal-local-target-device-backends=llvm-cpu "
     "--iree-llvmcpu-target-cpu=generic"
 )
-WIDTHS = (16, 24, 8)
+WIDTHS = (16, 24, 32, 20, 12, 8)
 FAULTS = (("arith.maxsi", "arith.minsi"), ("arith.maximumf", "arith.minimumf"), ("arith.addf", "arith.subf"))
 
 
 def float_network():
-    net, random, x = Tosa(), np.random.default_rng(0), Tensor("%x", (4, WIDTHS[0]))
+    net, random, x = Tosa(), np.random.default_rng(0), Tensor("%x", (1, 4, WIDTHS[0]))
     y = x
     for width in WIDTHS[1:]:
         y = net.relu(dense_layer(net, random, y, width))
