@@ -2,13 +2,14 @@
 
 from tosaref.dialects.arith.accuracy import Ulps, Variation
 from tosaref.dialects.common.control import as_results, expect_region, expect_types
-from tosaref.dialects.common.slicing import Slice, Sliced
+from tosaref.dialects.common.slicing import Slice, Sliced, Window
 from tosaref.dialects.func.operations import Tagged
-from tosaref.dialects.func.syntax import TERMINATOR
+from tosaref.dialects.func.syntax import FUNCTION, TERMINATOR, read_function, read_visibility
 from tosaref.ir import (
     CONTROLS,
     DIVISOR,
     EXACT,
+    I1,
     I32,
     I64,
     INDEX,
@@ -40,6 +41,9 @@ from tosaref.ir import (
     OpSpec,
     Reader,
     Reduces,
+    Region,
+    Role,
+    Source,
     Strided,
     Symbol,
     Syntax,
@@ -56,6 +60,7 @@ from tosaref.ir import (
     element_of,
     has_values,
     shape_of,
+    shapes_agree,
 )
 from tosaref.ir.types import OpaqueType, bit_width
 from tosaref.ir.units import Evaluate
@@ -64,12 +69,15 @@ from tosaref.runtime.machine import Machine
 from tosaref.runtime.values import Lens, MemRef, data_of, rearranged
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
+from tosaref.text.parts import parse_type
 from tosaref.text.printer import Printer
 
 __all__ = [
     "CONTROLS",
     "DIVISOR",
     "EXACT",
+    "FUNCTION",
+    "I1",
     "I32",
     "I64",
     "INDEX",
@@ -109,8 +117,11 @@ __all__ = [
     "Printer",
     "Reader",
     "Reduces",
+    "Region",
+    "Role",
     "Slice",
     "Sliced",
+    "Source",
     "Strided",
     "Symbol",
     "Syntax",
@@ -126,6 +137,7 @@ __all__ = [
     "Value",
     "Variation",
     "VectorType",
+    "Window",
     "as_results",
     "bit_width",
     "data_of",
@@ -137,7 +149,11 @@ __all__ = [
     "expect_types",
     "has_values",
     "mixed_list",
+    "parse_type",
+    "read_function",
+    "read_visibility",
     "rearranged",
     "set_segments",
     "shape_of",
+    "shapes_agree",
 ]

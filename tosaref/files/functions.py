@@ -39,7 +39,7 @@ from tosaref.runtime.world import World
 def is_function(op: Operation) -> bool:
     """Whether it is a `func.func`, under the name of any release."""
     spec = installed().declaration(op.name)
-    return spec is not None and spec.name == "func.func"
+    return spec is not None and "func.func" in (spec.name, spec.synonym)
 
 
 class Function:

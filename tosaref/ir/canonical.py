@@ -79,4 +79,6 @@ def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Opera
                 return replacement
     except IllegalError as error:
         op.fault = op.fault or error.message
+    if spec and spec.synonym:
+        op.old_name, op.name = op.spelled, spec.synonym
     return (op,)

@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from pkgutil import walk_packages
-from typing import NotRequired, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar, Unpack
 
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
@@ -15,9 +15,12 @@ from tosaref.ir.errors import UsageError
 from tosaref.ir.operations import Operation
 from tosaref.ir.sinks import SINK
 from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
-from tosaref.ir.types import FunctionType
+from tosaref.ir.types import FunctionType, Type
 from tosaref.ir.units import Evaluate, Outline
 from tosaref.ir.uses import Use
+
+if TYPE_CHECKING:
+    from tosaref.text.parser import Parser
 
 _Prepare = TypeVar("_Prepare", bound=Prepare)
 
@@ -83,6 +86,10 @@ class Dialect:
         """Declare operations that are only read. One that its history does not rewrite is `unsupported`."""
         for name in names:
             self.add(OpSpec(name=name, effect=OPAQUE, verify=None, **spelling))
+
+    def synonym(self, name: str, meaning: str, role: Role = Role.PLAIN, **spelling: Unpack[Spelling]) -> None:
+        """Declare an operation that is another dialect's, under a name and syntax of its own."""
+        self.add(OpSpec(name=name, effect=OPAQUE, verify=None, synonym=meaning, role=role, **spelling))
 
     @cached_property
     def specs(self) -> Mapping[str, OpSpec]:

@@ -116,6 +116,10 @@ class OpSpec:
     """It computes with complex numbers or with integers of over 64 bits, where its verification allows them."""
     vector_elements: bool = False
     """It takes memrefs of vectors, which are held with the vector's dimensions after their own."""
+    at_load: bool = False
+    """It stands at the top of a module and runs before any function is called, so it is a part of each."""
+    synonym: str | None = None
+    """The operation that it is, in canonical form and once its history has been applied."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.effect, Effect):

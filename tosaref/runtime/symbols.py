@@ -21,6 +21,7 @@ class Symbols(dict[str, Operation]):
 
     def __init__(self, module: Operation) -> None:
         super().__init__((op.get("sym_name"), op) for op in module.body.operations if "sym_name" in op.attributes)
+        self.at_load = [op for op in module.body.operations if op.spec and op.spec.at_load]
         self.checked: dict[Operation, Checked] = {}
         self.homes: dict[Value, Operation] = {}
         """While a function is verified, the operation whose region defines each of its values."""
@@ -28,7 +29,7 @@ class Symbols(dict[str, Operation]):
 
     def reachable(self, functions: Sequence[Operation]) -> list[Operation]:
         """The functions, and the operations at the top of the module that they name, directly or not."""
-        found = list(functions)
+        found = list(dict.fromkeys((*functions, *self.at_load)))
         seen = set(found)
         for top in found:
             if top not in self._named:

@@ -168,6 +168,13 @@ class Parser(AttributeReader):
             operations.append(Operation(terminator, location=Location(self.source, start)))
         return region if operations or arguments is not None or region[0].arguments or self._had_label(start) else []
 
+    def isolated_region(self, arguments: Sequence[Value]) -> Region:
+        """A region that sees no value from outside, and so may use their names again."""
+        outer, self._values = self._values, {}
+        region = self.region(arguments)
+        self._values = outer
+        return region
+
     def _had_label(self, start: int) -> bool:
         return "^" in self.text[start : self.pos]
 

@@ -10,7 +10,6 @@ from tosaref.dialects.func.library import LIBRARY
 from tosaref.dialects.func.outside import outside_call
 from tosaref.ir import (
     CONTROLS,
-    NEWEST,
     Attributes,
     Former,
     FunctionType,
@@ -25,9 +24,7 @@ from tosaref.runtime.budget import steps_of
 
 STEPS_PER_CALL = 6
 
-DIALECT.terminator(
-    "func.return", syntax=syntax.RETURN, history=[Former("std.return", 14), Former("util.return", NEWEST)]
-)
+DIALECT.terminator("func.return", syntax=syntax.RETURN, history=[Former("std.return", 14)])
 
 
 class Tagged(Attributes):
@@ -99,7 +96,6 @@ DIALECT.add(
         history=[
             Former("func", 13),
             Former("builtin.func", 14),
-            Former("util.func", NEWEST),
             Upgrade(history.signature),
         ],
     )
@@ -122,7 +118,7 @@ def _verify_call(op: Operation, machine: Machine) -> None:
     effect=CONTROLS,
     syntax=syntax.CALL,
     attributes=Call,
-    history=[Former("std.call", 14), Former("util.call", NEWEST)],
+    history=[Former("std.call", 14)],
 )
 def _call(op: Operation, machine: Machine) -> Kernel:
     callee = machine.symbols[Call.of(op).callee.name]

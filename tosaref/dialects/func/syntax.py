@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tosaref.ir import Attribute, FunctionType, Operation, Symbol, Syntax, Type, Value
 from tosaref.text.parser import Parser
@@ -13,12 +13,22 @@ VISIBILITIES = ("private", "public", "nested")
 
 
 def _signature_name(op: Operation) -> str:
-    return "function_type" if op.name == "func.func" else "type"
+    return "type" if op.name in ("func", "builtin.func") else "function_type"
 
 
-def _function(p: Parser, op: Operation) -> Sequence[Type]:
-    def annotated_type() -> tuple[Type, dict[str, Attribute]]:
-        type_, attributes = p.type(), p.attribute_dict({})
+def read_visibility(p: Parser, op: Operation) -> str | None:
+    if visibility := next(filter(p.accept, VISIBILITIES), None):
+        op.attributes["sym_visibility"] = visibility
+    return visibility
+
+
+def read_function(
+    p: Parser, op: Operation, result_type: Callable[[list[str], list[Type]], Type] | None = None
+) -> Sequence[Type]:
+    """`result_type` reads the type of a result, given the names and types of the parameters."""
+
+    def annotated_type(read: Callable[[], Type] = p.type) -> tuple[Type, dict[str, Attribute]]:
+        type_, attributes = read(), p.attribute_dict({})
         p.origin()
         return type_, attributes
 
@@ -30,12 +40,15 @@ def _function(p: Parser, op: Operation) -> Sequence[Type]:
         value.type, attributes = annotated_type()
         return value, value.type, attributes
 
-    if visibility := next(filter(p.accept, VISIBILITIES), None):
-        op.attributes["sym_visibility"] = visibility
+    def result() -> Type:
+        names = [value.name if value else "" for value, _, _ in parameters]
+        return result_type(names, [type_ for _, type_, _ in parameters]) if result_type else p.type()
+
+    visibility = read_visibility(p, op)
     op.attributes["sym_name"] = p.symbol()
     parameters, results = p.listed(parameter), []
     if p.accept("->"):
-        results = p.listed(annotated_type) if p.peek("(") else [(p.type(), {})]
+        results = p.listed(lambda: annotated_type(result)) if p.peek("(") else [(result(), {})]
     signature = FunctionType(tuple(type_ for _, type_, _ in parameters), tuple(type_ for type_, _ in results))
     op.attributes[_signature_name(op)] = signature
     for name, items in (("arg_attrs", parameters), ("res_attrs", results)):
@@ -101,7 +114,7 @@ def _call(p: Parser, op: Operation) -> Sequence[Type]:
     return signature.results
 
 
-FUNCTION = Syntax(_function, _print_function)
+FUNCTION = Syntax(read_function, _print_function)
 RETURN = Syntax(read_terminator, _print_return)
 TERMINATOR = Syntax(read_terminator)
 CALL = Syntax(_call)
