@@ -146,7 +146,7 @@ def test_retired_spellings_keep_their_meaning():
 @pytest.mark.parametrize("mode", ["SINGLE_ROUND", "DOUBLE_ROUND"])
 def test_apply_scale_agrees_with_its_lowering(mode):
     random, count = np.random.default_rng(0), 4096
-    shift = random.integers(0, 64, count)
+    shift = random.integers(mode == "DOUBLE_ROUND", 64, count)
     value = random.integers(MIN, MAX, count) >> np.where(shift, np.maximum(32 - shift, 0), 0)
     operands = value.astype(np.int32), random.integers(MIN + 1, MAX, count).astype(np.int32), shift.astype(np.int8)
     wide, narrow = f"vector<{count}xi32>", f"vector<{count}xi8>"
@@ -155,6 +155,14 @@ def test_apply_scale_agrees_with_its_lowering(mode):
     lowered = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
     assert "tosa." not in lowered
     same(tosaref.parse(text).run(*operands)[0], tosaref.parse(lowered).run(*operands)[0])
+
+
+@pytest.mark.parametrize(("type_", "mode"), [("vector", "DOUBLE_ROUND"), ("tensor", "SINGLE_ROUND")])
+def test_an_apply_scale_that_cannot_stand_for_mul_needs_a_shift(type_, mode):
+    wide, narrow = f"{type_}<1xi32>", f"{type_}<1xi8>"
+    text = source("apply_scale", [wide, wide, narrow], wide, f"rounding_mode = #tosa.rounding_mode<{mode}>")
+    with pytest.raises(UnpredictableError, match="shift"):
+        tosaref.parse(text).run(np.int32([1]), np.int32([1]), np.int8([0]))
 
 
 def test_apply_scale_is_undefined_where_its_rounded_product_leaves_64_bits():

@@ -2,6 +2,7 @@
 
 It stands for `apply_scale_32`, for `apply_scale_16` and for MUL with a shift, so it has only the `REQUIRE` rules that
 those share: MUL passes it negative multipliers and any shift from 0 to 63. An element that breaks one is poison.
+Only MUL shifts by 0, so the forms that no MUL is lowered to do not allow that.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ from tosaref.ir import (
     IntegerType,
     MemRefType,
     Operation,
+    TensorType,
     UnsupportedError,
     shape_of,
     shapes_agree,
@@ -53,6 +55,13 @@ def _verify(op: Operation, machine: Machine) -> None:
         raise UnsupportedError(f"tosaref cannot scale to {result}")
 
 
+def _least_shift(op: Operation, machine: Machine) -> int:
+    """MLIR's two lowerings disagree on a shift of 0. MUL rounds once, and is lowered element by element."""
+    may_be_mul = Scaling.of(op).rounding_mode != "DOUBLE_ROUND" and not isinstance(op.results[0].type, TensorType)
+    # The lowering of RESCALE turns a shift above 63, which fails a REQUIRE, into 0.
+    return 0 if may_be_mul or machine.settings.allow_unpredictable else 1
+
+
 def _scaled(value: Array, multiplier: Array, shift: Array, double_round: bool) -> Array:
     product = value * multiplier
     if double_round:
@@ -64,7 +73,7 @@ def _scaled(value: Array, multiplier: Array, shift: Array, double_round: bool) -
 def _on_terms(op: Operation, machine: Machine) -> Kernel:
     double_round, out = Scaling.of(op).rounding_mode == "DOUBLE_ROUND", storage_of(op.results[0].type)
     elements = [storage_of(operand.type) for operand in op.operands]
-    wide = sum(map(width_of, elements[:2])) > 64
+    wide, least = sum(map(width_of, elements[:2])) > 64, _least_shift(op, machine)
 
     def kernel(*operands: Any) -> Any:
         value, multiplier, shift = map(machine.algebra.lift, operands, elements)
@@ -74,7 +83,7 @@ def _on_terms(op: Operation, machine: Machine) -> Kernel:
         )
         amount = shift.clamp(0, 63)
         result = terms.scaled(value, multiplier, amount, double_round)
-        sound = (shift >= 0) & (shift <= 63) & (result.fits(width_of(out), is_signed(out)) | shift.eq(0))
+        sound = (shift >= least) & (shift <= 63) & (result.fits(width_of(out), is_signed(out)) | shift.eq(0))
         if wide:
             product = value * multiplier
             sound &= (product - 2**30 > -(2**63)) & (product + terms.half_of(amount) + 2**30 < 2**63)
@@ -97,7 +106,8 @@ def _on_terms(op: Operation, machine: Machine) -> Kernel:
 def _prepare(op: Operation, machine: Machine) -> Kernel:
     double_round, out = Scaling.of(op).rounding_mode == "DOUBLE_ROUND", storage_of(op.results[0].type)
     wide = sum(width_of(storage_of(operand.type)) for operand in op.operands[:2]) > 64
-    bad_shift = machine.cause(op, "poison (the shift must be from 0 to 63)")
+    least = _least_shift(op, machine)
+    bad_shift = machine.cause(op, f"poison (the shift must be from {least} to 63)")
     overflow = machine.cause(op, f"poison (the scaled value must fit {out})")
 
     def kernel(*operands: Any) -> Any:
@@ -107,7 +117,7 @@ def _prepare(op: Operation, machine: Machine) -> Kernel:
         result = _scaled(value, multiplier, shift, double_round)
         if not result.size:
             return wrapped(result, out)
-        rules = [(within(shift, 0, 63), bad_shift)]
+        rules = [(within(shift, least, 63), bad_shift)]
         if (holds := fits(result, out)) is not True:
             # Without a shift this is MUL's plain product, which wraps.
             rules.append((holds | (shift == 0), overflow))
