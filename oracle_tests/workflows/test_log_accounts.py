@@ -2,8 +2,11 @@ import subprocess
 
 import pytest
 from command import reported, said
-from tools import tool
+from tools import mlir_opt, tool
 from workflows.test_logs import RIGHT, WRONG, dump, function, module
+
+from tosaref.workflows.bisect.dump_files import read_dumps
+from tosaref.workflows.bisect.printouts import dumps
 
 UNKNOWN, OTHER = (RIGHT.replace("arith.addi %arg0, %arg0 :", f"{name} %arg0 :") for name in ("my.double", "my.twice"))
 CPU = (
@@ -58,12 +61,20 @@ def test_a_dump_that_has_no_place_in_the_module_stays_a_suspect(bisected):
 def test_a_tree_of_dumps_is_read_in_the_order_of_its_counts(bisected):
     files = {
         "tree/builtin_module_m/9_a.mlir": dump("a", module(RIGHT)),
-        "tree/builtin_module_m/func_func_main/10_9_b.mlir": dump("b", RIGHT),
-        "tree/builtin_module_m/func_func_main/10_10_c.mlir": dump("c", WRONG),
+        "tree/builtin_module_m/func_func_main/9_9_b.mlir": dump("b", RIGHT),
+        "tree/builtin_module_m/func_func_main/9_10_c.mlir": dump("c", WRONG),
         "tree/builtin_module_m/10_d.mlir": dump("d", module(WRONG)),
     }
     report = bisected(RIGHT, files, "tree")
     assert ([stage["pass"] for stage in report["stages"]], report["pass"]) == (list("abcd"), "c")
+
+
+def test_a_real_tree_has_the_order_of_the_log(tmp_path):
+    pipeline = "builtin.module(func.func(cse),symbol-dce,func.func(canonicalize,sccp),inline,func.func(cse))"
+    command = [mlir_opt(22), f"--pass-pipeline={pipeline}", "--mlir-print-ir-after-all"]
+    log = subprocess.run(command, input=RIGHT, text=True, capture_output=True, check=True).stderr
+    subprocess.run([*command, f"--mlir-print-ir-tree-dir={tmp_path}"], input=RIGHT, text=True, check=True)
+    assert [each.name for each in read_dumps([tmp_path], True)[0]] == [each.name for each in dumps(log)[0]]
 
 
 def test_phases_are_read_by_their_numbers_or_as_given(bisected):

@@ -39,12 +39,12 @@ def _listed(folder: Path) -> list[Path]:
 
 
 def _place_in_tree(file: Path) -> list[tuple[int, bool, str]]:
-    """A name starts with the number of dumps so far of each enclosing operation, and then of its own."""
+    """A name starts with the number of the latest dump of each enclosing operation, and then has its own."""
     prefix = _COUNTS.match(file.name)
     assert prefix
     *outer, own = map(int, prefix[0].split("_")[:-1])
     folders = file.parent.parts[len(file.parent.parts) - len(outer) :]
-    return [*((count, False, name) for count, name in zip(outer, folders)), (own, True, "")]
+    return [*((count, True, name) for count, name in zip(outer, folders)), (own, False, "")]
 
 
 def _natural(file: Path) -> list[str | int]:

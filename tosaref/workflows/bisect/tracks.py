@@ -51,7 +51,8 @@ class _Reader:
         names = [name for name, _, _ in functions(text)]
         key = (kind_of(dump.operation), *names)
         if key not in self._last or self._last[key][0] != text:
-            self._last[key] = text, self._parsed(Source(f"<after {dump.name}>", text), names)
+            source = Source(f"<{'after' if dump.after else 'before'} {dump.name}>", text)
+            self._last[key] = text, self._parsed(source, names)
         return self._last[key][1]
 
     def _parsed(self, source: Source, names: Sequence[str]) -> _Found:
