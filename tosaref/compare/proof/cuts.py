@@ -93,7 +93,13 @@ def find_cuts(pair: Pair, samples: Sequence[Sequence[Array]]) -> list[Cut]:
     for value, elements in old.values():
         if value not in twins and (near := _nearest(elements, spare)) is not None:
             twins[value] = spare.pop(near)[0]
-    return [Cut(op, value, twins[value]) for value, op in sources.items() if value in twins]
+    # Inside one operation, such as a call, a result cannot be made to start from a cut at another.
+    last = {twins[value].owner: op for value, op in sources.items() if value in twins}
+    return [
+        Cut(op, value, twins[value])
+        for value, op in sources.items()
+        if value in twins and last[twins[value].owner] is op
+    ]
 
 
 def _last_of_each(values: Iterable[Value], runs: Sequence[dict[Value, Array]]) -> dict[int, tuple[Value, Array]]:
