@@ -61,6 +61,10 @@ class Dialect:
         """For a plug-in whose compiler splits a program into units: begins to follow one compilation."""
         self.types: dict[str, Callable[[Parser], Type]] = {}
         """By a name such as `!my.type`, what reads the rest of a plug-in's type."""
+        self.retyping: set[str] = set()
+        """The passes of a plug-in's compiler that change element types on purpose, and keep the values."""
+        self.replacing: dict[str, str] = {}
+        """For each that is meant to change values too, the element type that it replaces."""
         self._specs: dict[str, OpSpec] = {}
 
     def add(self, spec: OpSpec) -> None:
@@ -140,6 +144,14 @@ class Registry:
     def types(self) -> dict[str, Callable[[Parser], Type]]:
         """The readers of the plug-ins' types."""
         return {name: read for plugin in self._plugins() for name, read in plugin.types.items()}
+
+    @cached_property
+    def retyping(self) -> set[str]:
+        return {name for plugin in self._plugins() for name in plugin.retyping}
+
+    @cached_property
+    def replacing(self) -> dict[str, str]:
+        return {name: type_ for plugin in self._plugins() for name, type_ in plugin.replacing.items()}
 
     def meaning(self, function: str, type_: FunctionType) -> str | None:
         """The operation that a call to this declared function stands for."""

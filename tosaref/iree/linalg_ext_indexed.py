@@ -79,7 +79,7 @@ def _expect_indexed(op: Operation, slices: int, whole: int, regions: int) -> Non
 def _places(
     op: Operation, machine: Machine, slices: Any, whole: Any, indices: Any, masks: Sequence[Any]
 ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-    """The NumPy indices of each element that moves, in `slices` and in `whole`."""
+    """The NumPy indices of each element that moves, in `slices` and in `whole`. A mask of i8 counts by its low bit."""
     order = Indexed.of(op).dimension_map
     batch = len(slices.shape) - len(whole.shape) + len(order)
     if not slices.shape:
@@ -91,7 +91,7 @@ def _places(
         raise UnpredictableError(f"indices of shape {list(indices.shape)} do not fit {list(slices.shape)}")
     points = np.indices(slices.shape).reshape(len(slices.shape), -1)
     for mask in masks:
-        points = points[:, np.broadcast_to(machine.defined(mask, "a mask")[*points[:batch]] != 0, points.shape[1:])]
+        points = points[:, np.broadcast_to(machine.defined(mask, "a mask")[*points[:batch]] & 1 != 0, points.shape[1:])]
     rows = np.reshape(machine.defined(at(indices, (*points[:batch], ...)), "an index"), (-1, len(order)))
     starts = [np.broadcast_to(rows[:, order.index(axis)], points.shape[1:]) for axis in range(len(order))]
     return tuple(points), _checked([*(start.astype(np.int64) for start in starts), *points[batch:]], whole.shape)

@@ -128,7 +128,7 @@ def _arg_compare(op: Operation, machine: Machine) -> Kernel:
         inputs, outputs, bases = operands[:first], operands[first : first + 2], operands[first + 2 :]
         start = sum(int(machine.defined(base, "an index")) for base in bases)
         for n, step in enumerate(_steps(op, inputs, outputs), start):
-            candidate = [*(at(value, step) for value in inputs), np.int64(n).astype(dtype_of(types[1]))]
+            candidate = [*(at(value, step) for value in inputs), np.uint64(n % 2**64).astype(dtype_of(types[1]))]
             [better] = is_better(candidate[0], outputs[0].read(...))
             for output, select, value in zip(outputs, selects, candidate):
                 output.write(select(better, value, output.read(...)))

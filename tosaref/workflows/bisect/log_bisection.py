@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -57,8 +58,7 @@ def bisect_log(
     searcher = _Searcher(trial, len(found) > _LONG, watch)
     book = _Book(found, log)
     before, stages, obstacle = _runnable(start, log, load, book)
-    verdict = searcher.search(before, stages, log.initial if obstacle is None else before.source.text)
-    book.enter(verdict)
+    verdict = _whole(searcher, before, stages, log.initial if obstacle is None else before.source.text, load, book)
     best: tuple[Verdict, Track | None] = verdict, None
     doubts = [best]
     for track in tracks:
@@ -79,6 +79,35 @@ def bisect_log(
     verdict.report.notes.extend(notes)
     bisection = Bisection(verdict, entries=book.entries(_fault(verdict, len(found))))
     return _in_unit(bisection, culprit, source, load) if culprit and verdict.report.status == WRONG else bisection
+
+
+def _whole(
+    searcher: _Searcher,
+    before: Program,
+    stages: Sequence[Stage],
+    initial: str,
+    load: Callable[[Source], Program],
+    book: _Book,
+) -> Verdict:
+    """After a pass that is meant to change values, such as from f64 to f32, its output stands for the source."""
+    if any(stage.name in before.registry.retyping for stage in stages):
+        trial = replace(searcher.trial, criteria=replace(searcher.trial.criteria, ignore_types=True))
+        searcher = _Searcher(trial, searcher.is_long, searcher.watch)
+    verdict = searcher.search(before, stages, initial)
+    for index, (stage, said) in enumerate(zip(stages, verdict.verdicts)):
+        replaced, source = before.registry.replacing.get(stage.name), Source(f"<after {stage.name}>", stage.text)
+        meant = replaced and said not in ("ok", UNCHANGED) and re.search(rf"[ (<x]{replaced}\b", initial)
+        if meant and stages[index + 1 :] and not stage.failure and not _obstacle(source, load):
+            book.enter(replace(verdict, stages=stages[:index], verdicts=verdict.verdicts[:index], suspects=()))
+            book.note(stage, Entry(stage.name, REFERENCE))
+            verdict = _whole(searcher, load(source), stages[index + 1 :], stage.text, load, book)
+            verdict.report.notes.append(
+                f"{stage.name} replaces {replaced} on purpose, which changes the results; it is not judged, and "
+                "later dumps are compared with its output"
+            )
+            return verdict
+    book.enter(verdict)
+    return verdict
 
 
 def _excused(verdict: Verdict, stages: Sequence[Stage]) -> Verdict:
