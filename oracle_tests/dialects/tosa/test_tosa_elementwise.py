@@ -186,3 +186,10 @@ def test_a_bad_apply_scale_is_a_fault_only_where_it_is_used(multiplier, shift, r
     same(program.run(np.False_, *operands)[0], 100)
     with pytest.raises(UnpredictableError, match=rule):
         program.run(np.True_, *operands)
+
+
+def test_mul_is_unpredictable_where_its_rounded_product_leaves_64_bits():
+    program = tosaref.parse(source("mul", ["tensor<1xi32>", "tensor<1xi32>", "tensor<1xi8>"], "tensor<1xi32>", ""))
+    same(program.run(np.int32([MIN]), np.int32([MIN + 1]), np.int8([63]))[0], [0])
+    with pytest.raises(UnpredictableError, match="i64"):
+        program.run(np.int32([MIN]), np.int32([MIN]), np.int8([63]))

@@ -330,8 +330,11 @@ def mul(x: Array, y: Array, shift: Array, *, as_scale: Older = False, out: Type)
     if as_scale:
         x, y = np.broadcast_arrays(x, y)
         return apply_scale_32(x, y, shift.reshape(()), bound="RESULT")
-    # Adding the half after all but one step of the shift cannot overflow i64.
-    product = ((x.astype(np.int64) * y.astype(np.int64) >> (amount - 1)) + 1) >> 1
+    product = x.astype(np.int64) * y.astype(np.int64)
+    if amount == 63:
+        # The specification adds the half in an int64_t, which only the largest product can overflow.
+        require(product < 2**62, "the rounded product must fit i64", x=x, y=y)
+    product = ((product >> (amount - 1)) + 1) >> 1
     require(fits(product, I32), "the shifted product must fit i32", x=x, y=y, product=product)
     return product
 

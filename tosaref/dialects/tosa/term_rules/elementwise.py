@@ -117,6 +117,7 @@ def mul(x: Terms, y: Terms, shift: Terms, *, as_scale: bool, elements: tuple[Typ
         refuse_if(known is None, "a shift that is an input")
         return apply_scale_32(x, y, shift, bound="RESULT")
     require(within(shift, 0, 63))
+    require((shift < 63) | ((x > -(2**31)) | (y > -(2**31))))
     product = rounded_shift(x * y, shift.clamp(0, 63))
     require(product.fits(32) | shift.eq(0), wraps=True)
     return product
