@@ -1,0 +1,160 @@
+"""A dispatch is judged against its own first dump."""
+
+import numpy as np
+import pytest
+
+import tosaref
+from tosaref.compare.comparison import compare
+from tosaref.compare.trial import Trial
+from tosaref.files.units import Units
+from tosaref.ir import UnsupportedError
+
+LAYOUT = "layout(<constants = 2, bindings = [#hal.pipeline.binding<storage_buffer, ReadOnly>]>)"
+SPACE = "#hal.descriptor_type<storage_buffer>"
+IN, OUT = (f"!iree_tensor_ext.dispatch.tensor<{access}:tensor<8xi32>>" for access in ("readonly", "writeonly"))
+SHIFTED = f"memref<8xi32, strided<[1], offset: ?>, {SPACE}>"
+
+FIRST = f"""
+func.func @d() {{
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  %in = hal.interface.binding.subspan {LAYOUT} binding(0) alignment(64) offset(%c0) flags(ReadOnly) : {IN}
+  %out = hal.interface.binding.subspan {LAYOUT} binding(1) alignment(64) offset(%c64) : {OUT}
+  %x = iree_tensor_ext.dispatch.tensor.load %in, offsets = [0], sizes = [6], strides = [1] : {IN} -> tensor<6xi32>
+  %y = arith.addi %x, %x {{lowering_config = #iree_cpu.lowering_config<distribution = [1]>}} : tensor<6xi32>
+  iree_tensor_ext.dispatch.tensor.store %y, %out, offsets = [0], sizes = [6], strides = [1] : tensor<6xi32> -> {OUT}
+  return
+}}
+"""
+DISTRIBUTED = f"""
+func.func @d() {{
+  %c0 = arith.constant 0 : index
+  %c64 = arith.constant 64 : index
+  %in = hal.interface.binding.subspan {LAYOUT} binding(0) offset(%c0) flags(ReadOnly) : memref<8xi32, {SPACE}>
+  %out = hal.interface.binding.subspan {LAYOUT} binding(1) offset(%c64) : {SHIFTED}
+  %id = hal.interface.workgroup.id[0] upper_bound 6 : index
+  %x = memref.load %in[%id] : memref<8xi32, {SPACE}>
+  %y = arith.addi %x, %x : i32
+  memref.store %y, %out[%id] : {SHIFTED}
+  return
+}}
+"""
+COUNT = """
+  %n = arith.constant 6 : index
+  %one = arith.constant 1 : index
+  YIELD %n, %one, %one : index, index, index
+"""
+HINTED = DISTRIBUTED.replace("  return", "  iree_codegen.workgroup_count_hint(6)\n  return")
+CONFIGURED = f"""module {{ {DISTRIBUTED}
+  iree_codegen.dispatch_config @d workgroup_size = [1, 1, 1] {{
+  ^bb0(%device: !hal.device): {COUNT.replace("YIELD", "iree_codegen.yield")} }}
+}}"""
+EXPORTED = f"""hal.executable private @e {{
+  hal.executable.variant public @v target(<"llvm-cpu", "embedded-elf-x86_64">) {{
+    hal.executable.export public @d ordinal(0) {LAYOUT} count(%device: !hal.device) -> (index, index, index) {{
+      {COUNT.replace("YIELD", "hal.return")}
+    }} <workgroup_size = [1 : index, 1 : index, 1 : index]>
+    builtin.module {{ {DISTRIBUTED} }}
+  }}
+}}"""
+
+
+def units_of(*dumps):
+    programs = [tosaref.parse(dump) for dump in dumps]
+    units = Units(programs[0].settings)
+    return [units.of(program)["d"] for program in programs]
+
+
+def verdict(*dumps):
+    first, *_, last = units_of(*dumps)
+    return compare(first, last, Trial().searching(runs=3, shrink=False, proving=False)).report.verdict
+
+
+def test_a_dispatch_gives_what_it_writes_and_keeps_the_rest():
+    for unit in units_of(FIRST, HINTED):
+        [result] = unit.run(np.arange(8, dtype=np.int32), np.full(8, -1, np.int32))
+        assert result.tolist() == [0, 2, 4, 6, 8, 10, -1, -1]
+
+
+@pytest.mark.parametrize("dump", [HINTED, CONFIGURED, EXPORTED], ids=["hint", "config", "export"])
+def test_every_workgroup_is_run_and_no_other(dump):
+    assert verdict(FIRST, dump) == "ok"
+    for count in "57":
+        wrong = dump.replace("hint(6)", f"hint({count})").replace("constant 6 ", f"constant {count} ")
+        assert verdict(FIRST, wrong) == "mismatch"
+
+
+def test_a_dump_of_the_function_alone_keeps_the_last_count():
+    assert verdict(FIRST, CONFIGURED, DISTRIBUTED) == "ok"
+
+
+def test_a_count_that_no_dump_gives_is_not_guessed():
+    assert isinstance(units_of(FIRST, DISTRIBUTED)[1], UnsupportedError)
+
+
+def test_any_count_does_for_a_loop_that_strides_by_it():
+    loop = """%n = hal.interface.workgroup.count[0] : index
+      %c6 = arith.constant 6 : index
+      scf.for %i = %id to %c6 step %n {
+      %x ="""
+    strided = DISTRIBUTED.replace("%x =", loop).replace("[%id]", "[%i]").replace("  return", "}\n return")
+    assert verdict(FIRST, strided) == "ok"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("constant 64", "constant 60", "mismatch"),
+        ("%out[%id]", "%out[%c0]", "undefined-behavior"),
+        ("  return", f"  memref.store %y, %in[%id] : memref<8xi32, {SPACE}>\n  return", "undefined-behavior"),
+    ],
+    ids=["offset", "race", "read-only"],
+)
+def test_a_write_to_the_wrong_place_is_found(old, new, expected):
+    assert verdict(FIRST, HINTED.replace(old, new)) == expected
+
+
+def test_a_binding_may_be_flattened_and_seen_as_another_type():
+    flat = HINTED.replace(f"offset(%c64) : {SHIFTED}", "offset(%c0) : memref<24xf32>").replace(
+        f"memref.store %y, %out[%id] : {SHIFTED}",
+        """%at = affine.apply affine_map<(d0) -> (d0 + 16)>(%id)
+        %bits = arith.bitcast %y : i32 to f32
+        memref.store %bits, %out[%at] : memref<24xf32>""",
+    )
+    [result] = units_of(FIRST, flat)[1].run(np.arange(8, dtype=np.int32), np.full(8, -1, np.int32))
+    assert result.tolist() == [0, 2, 4, 6, 8, 10, -1, -1]
+
+
+CALLED_TWICE = f"""
+func.func @d() {{
+  %word = hal.interface.constant.load {LAYOUT} ordinal(0) : i32
+  %free = hal.interface.constant.load {LAYOUT} ordinal(1) : i32
+  %index = arith.index_castui %word : i32 to index
+  %size = util.assume.int %index[<umin = 2, umax = 2, udiv = 2>, <umin = 5, umax = 5, udiv = 5>] : index
+  %out = hal.interface.binding.subspan {LAYOUT} binding(0) : memref<?xi32>{{%size}}
+  linalg.fill ins(%free : i32) outs(%out : memref<?xi32>)
+  return
+}}
+"""
+
+
+def test_bounded_constants_take_each_calls_values_and_others_are_arguments():
+    [unit] = units_of(CALLED_TWICE)
+    results = unit.run(np.zeros(2, np.int32), np.zeros(5, np.int32), np.array(7, np.int32))
+    assert [result.tolist() for result in results] == [[7] * 2, [7] * 5]
+
+
+def test_map_store_moves_the_elements_that_its_mask_keeps():
+    program = tosaref.parse("""
+    func.func @main(%x: tensor<2x2xi32>, %y: tensor<4xi32>) -> tensor<4xi32> {
+      %c2 = arith.constant 2 : index
+      %r = iree_linalg_ext.map_store %x into %y {
+      ^bb0(%i: index, %j: index):
+        %at = affine.linearize_index disjoint [%j, %i] by (2, 2) : index
+        %kept = arith.cmpi ne, %at, %c2 : index
+        iree_linalg_ext.yield %at, %kept : index, i1
+      } : tensor<2x2xi32> into tensor<4xi32> -> tensor<4xi32>
+      return %r : tensor<4xi32>
+    }""")
+    [result] = program.run(np.array([[1, 2], [3, 4]], np.int32), np.full(4, 9, np.int32))
+    assert result.tolist() == [1, 3, 9, 4]
