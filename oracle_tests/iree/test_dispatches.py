@@ -158,3 +158,46 @@ def test_map_store_moves_the_elements_that_its_mask_keeps():
     }""")
     [result] = program.run(np.array([[1, 2], [3, 4]], np.int32), np.full(4, 9, np.int32))
     assert result.tolist() == [1, 3, 9, 4]
+
+
+def elementwise(body):
+    return f"""func.func @d() {{
+      %in = hal.interface.binding.subspan {LAYOUT} binding(0) flags(ReadOnly) : memref<16xf32>
+      %out = hal.interface.binding.subspan {LAYOUT} binding(1) : memref<16xf32>
+      %x = iree_codegen.load_from_buffer %in : memref<16xf32> -> tensor<16xf32>
+      {body} : tensor<16xf32>
+      iree_codegen.store_to_buffer %y, %out : tensor<16xf32> into memref<16xf32>
+      return
+    }}"""
+
+
+@pytest.mark.parametrize(("least", "expected"), [("1.17549435E-38", "ok"), ("0.5", "mismatch")])
+def test_a_logarithm_may_be_wrong_for_subnormals_alone(least, expected):
+    clamped = f"""%least = arith.constant dense<{least}> : tensor<16xf32>
+      %zero = arith.constant dense<0.0> : tensor<16xf32>
+      %positive = arith.cmpf ogt, %x, %zero : tensor<16xf32>
+      %raised = arith.maximumf %x, %least : tensor<16xf32>
+      %z = arith.select %positive, %raised, %x : tensor<16xi1>, tensor<16xf32>
+      %y = math.log %z"""
+    first, last = units_of(elementwise("%y = math.log %x"), elementwise(clamped))
+    inputs = [np.float32([1e-45, 1e-40, 0, -1, 0.25, 3, np.inf, np.nan] * 2), np.zeros(16, np.float32)]
+    assert compare(first, last, Trial(inputs=inputs)).report.verdict == expected
+
+
+def test_a_multiply_and_an_add_may_be_fused():
+    apart = elementwise("%p = arith.mulf %x, %x : tensor<16xf32>\n %y = arith.addf %p, %x")
+    assert verdict(apart, elementwise("%y = math.fma %x, %x, %x")) == "ok"
+
+
+def test_each_workgroup_has_its_own_stack():
+    scratch = HINTED.replace(
+        "iree_codegen.workgroup_count_hint(6)", "} {mapping = [#iree_codegen.workgroup_mapping<x>]}"
+    )
+    scratch = scratch.replace(
+        "%id = hal.interface.workgroup.id[0] upper_bound 6 : index",
+        "%stack = memref.alloca() : memref<i32>\n scf.forall (%id) in (6) {",
+    ).replace(
+        "%y = arith.addi %x, %x",
+        "memref.store %x, %stack[] : memref<i32>\n %z = memref.load %stack[] : memref<i32>\n %y = arith.addi %x, %z",
+    )
+    assert verdict(FIRST, scratch) == "ok"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tosaref.iree import DIALECT
+from tosaref.iree.approximations import grant_latitude
 from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN
 from tosaref.iree.harness import harness
 from tosaref.iree.launches import Launch, launches_of
@@ -49,6 +50,8 @@ class Dispatches:
 
     def _unit(self, name: str, function: Operation, others: dict[str, Operation], region: Block | None) -> Operation:
         if name not in self._known:
+            function = function.clone()
+            grant_latitude(function)
             constants = {op.get("ordinal"): op.results[0].type for op in named(function, CONSTANT)}
             self._known[name] = _Dispatch(launches_of(function, self._evaluate), constants)
         dispatch = self._known[name]

@@ -12,7 +12,7 @@ from tosaref.iree.buffers import LOAD, STORE, VIEW
 from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN, WORKGROUP_COUNT, WORKGROUP_ID
 from tosaref.iree.launches import Launch, Span, bound_type
 from tosaref.iree.slices import constant, emit, function_of, module_of, named
-from tosaref.iree.workgroups import Grid
+from tosaref.iree.workgroups import Grid, workgroup_loops
 from tosaref.plugin import (
     INDEX,
     Block,
@@ -107,6 +107,8 @@ def _workgroup(
 ) -> Operation:
     """A copy of the function, which takes what it asked the interface for."""
     copy = function.clone()
+    for loop in workgroup_loops(copy):
+        _make_scratch_private(loop)
     arguments = {(SUBSPAN, n): Value(type_, f"%binding{n}") for n, type_ in bindings.items()}
     arguments |= {(CONSTANT, n): Value(type_, f"%constant{n}") for n, type_ in constants.items()}
     arguments |= {(name, axis): Value(INDEX, f"%{name.rpartition('.')[2]}{axis}") for name, axis in _INDICES}
@@ -129,6 +131,20 @@ def _workgroup(
         "function_type": FunctionType(tuple(value.type for value in copy.body.arguments), ()),
     }
     return copy
+
+
+def _make_scratch_private(loop: Operation) -> None:
+    """Each workgroup runs the whole function, so it has its own copy of what is allocated outside this loop."""
+    inside, start = list(loop.walk())[1:], Block()
+    owners = dict.fromkeys(value.owner for op in inside for value in op.operands)
+    copies: dict[Value, Value] = {}
+    for op in owners:
+        if op and op.name in ("memref.alloca", "memref.alloc") and op not in inside:
+            start.operations.append(op.clone(copies))
+            emit(start, "memref.copy", [op.results[0], copies[op.results[0]]])
+    for op in inside:
+        op.operands = [copies.get(value, value) for value in op.operands]
+    loop.body.operations[:0] = start.operations
 
 
 def _bound(op: Operation, arguments: Mapping[tuple[str, int], Value], written: set[int]) -> list[Operation]:

@@ -41,8 +41,11 @@ def hinted(function: Operation, launch: Launch, evaluate: Evaluate) -> Grid:
 
 def is_whole(function: Operation) -> bool:
     """Whether it still has the loop over workgroups in it, so that one call does all the work."""
-    loops = named(function, "scf.forall")
-    return any("workgroup_mapping" in str(op.attributes.get("mapping")) for op in loops) and not _axes(function)
+    return bool(workgroup_loops(function)) and not _axes(function)
+
+
+def workgroup_loops(function: Operation) -> list[Operation]:
+    return [op for op in named(function, "scf.forall") if "workgroup_mapping" in str(op.attributes.get("mapping"))]
 
 
 def implied(function: Operation) -> Grid:
