@@ -201,3 +201,14 @@ def test_each_workgroup_has_its_own_stack():
         "memref.store %x, %stack[] : memref<i32>\n %z = memref.load %stack[] : memref<i32>\n %y = arith.addi %x, %z",
     )
     assert verdict(FIRST, scratch) == "ok"
+
+
+def test_a_vector_runs_on_into_the_next_row():
+    [unit] = units_of(f"""func.func @d() {{
+      %c0 = arith.constant 0 : index
+      %out = hal.interface.binding.subspan {LAYOUT} binding(0) : memref<2x2xi32>
+      %v = arith.constant dense<[1, 2, 3]> : vector<3xi32>
+      vector.store %v, %out[%c0, %c0] : memref<2x2xi32>, vector<3xi32>
+      return
+    }}""")
+    assert unit.run(np.zeros((2, 2), np.int32))[0].tolist() == [[1, 2], [3, 0]]

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from tosaref.iree.buffers import LOAD, STORE, VIEW
 from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN, WORKGROUP_COUNT, WORKGROUP_ID
 from tosaref.iree.launches import Launch, Span, bound_type
+from tosaref.iree.long_rows import with_long_rows
 from tosaref.iree.slices import constant, emit, function_of, module_of, named
 from tosaref.iree.workgroups import Grid, workgroup_loops
 from tosaref.plugin import (
@@ -150,7 +151,7 @@ def _make_scratch_private(loop: Operation) -> None:
 def _bound(op: Operation, arguments: Mapping[tuple[str, int], Value], written: set[int]) -> list[Operation]:
     """What stands in the place of an operation."""
     if op.name != SUBSPAN:
-        return [] if op.name in (CONSTANT, WORKGROUP_ID, WORKGROUP_COUNT, HINT) else [op]
+        return [] if op.name in (CONSTANT, WORKGROUP_ID, WORKGROUP_COUNT, HINT) else with_long_rows(op)
     block, binding, (offset, sizes) = Block(), op.get("binding"), op.segments(2)
     op.operands = [arguments[SUBSPAN, binding], *(offset or [constant(block, 0)]), *sizes]
     op.old_name, op.name, op.attributes = op.spelled, VIEW, {} if binding in written else {"read_only": Unit()}
