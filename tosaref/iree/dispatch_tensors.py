@@ -110,7 +110,7 @@ class _Access:
         self.whole, self.count, self.slice = whole, len(sizes), Slice.of(bare, 0)
         if not any(self.slice):  # With empty lists it takes the whole.
             rank = len(whole.shape or ())
-            self.slice = Slice([0] * rank, list(whole.shape or ()), [1] * rank)
+            self.slice = Slice((0,) * rank, whole.shape or (), (1,) * rank)
             self.reused = self.count
         else:
             self.reused = 0

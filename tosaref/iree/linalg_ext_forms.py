@@ -47,19 +47,19 @@ def _read_group(p: Parser, op: Operation, keyword: str) -> list[Value]:
     return values
 
 
-def _read(p: Parser, op: Operation, segmented: bool = False) -> Sequence[Type]:
+def _read(p: Parser, op: Operation, segments: Callable[..., Sequence[Sequence[Value]]] | None = None) -> Sequence[Type]:
     p.attribute_dict(op.attributes)
     if p.accept("dimension_map"):
         p.expect("=")
         op.attributes["dimension_map"] = DenseArray(tuple(p.listed(p.integer, "[]")))
-    while name := next(filter(p.accept, ("dimension", "inclusive", "unique_indices")), None):
+    while name := next(filter(p.accept, ("dimension", "inclusive", "is_stable", "unique_indices")), None):
         p.expect("(")
         op.attributes[name] = p.attribute()
         p.expect(")")
     inputs, outputs, base = (_read_group(p, op, keyword) for keyword in ("ins", "outs", "index_base"))
     op.operands = [*inputs, *outputs, *base]
-    if segmented:
-        set_segments(op, inputs[:1], inputs[1:], outputs[:1], outputs[1:], base)
+    if segments:
+        set_segments(op, *segments(inputs, outputs, base))
     if p.peek("{"):
         op.regions = [p.region()]
     return p.types() if p.accept("->") else []
@@ -77,7 +77,10 @@ def _read_map(p: Parser, op: Operation) -> Sequence[Type]:
     return p.types() if p.accept("->") else []
 
 
-STRUCTURED, SEGMENTED, MAP = Syntax(_read), Syntax(partial(_read, segmented=True)), Syntax(_read_map)
+STRUCTURED = Syntax(_read)
+SORT = Syntax(partial(_read, segments=lambda ins, outs, base: (ins, outs)))
+ARG_COMPARE = Syntax(partial(_read, segments=lambda ins, outs, base: (ins[:1], ins[1:], outs[:1], outs[1:], base)))
+MAP = Syntax(_read_map)
 
 
 def rank(value: Value) -> int:

@@ -1,4 +1,4 @@
-"""The operations of iree_linalg_ext that go along one dimension. Each takes the steps of IREE's own loops."""
+"""The operations of iree_linalg_ext that go along one dimension."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from tosaref.iree import DIALECT
 from tosaref.iree.linalg_ext_forms import (
-    SEGMENTED,
+    ARG_COMPARE,
+    SORT,
     STRUCTURED,
     at,
     elements,
@@ -24,12 +25,14 @@ from tosaref.plugin import (
     CONTROLS,
     I1,
     Attributes,
+    InconclusiveError,
     Kernel,
     Machine,
     MemRef,
     Operation,
     Type,
     UnpredictableError,
+    data_of,
     dtype_of,
     expect,
     expect_counts,
@@ -42,6 +45,10 @@ class Sweep(Attributes):
 
 class Scan(Sweep):
     inclusive: bool
+
+
+class Sort(Sweep):
+    is_stable: bool = False
 
 
 def _expect_dimension(op: Operation) -> None:
@@ -85,26 +92,43 @@ def _scan(op: Operation, machine: Machine) -> Kernel:
 
 
 def _verify_sort(op: Operation, machine: Machine) -> None:
-    expect_destinations(op, op.operands)
+    inputs, outputs = op.segments(2)
+    expect_destinations(op, outputs)
     _expect_dimension(op)
-    expect_body(op, [type_ for type_ in elements(*op.operands) for _ in range(2)], [I1])
+    expect(elements(*inputs) in ([], elements(*outputs)), "its inputs and destinations differ in elements")
+    expect_body(op, [type_ for type_ in elements(*outputs) for _ in range(2)], [I1])
 
 
-@DIALECT.operation("iree_linalg_ext.sort", effect=CONTROLS, attributes=Sweep, syntax=STRUCTURED, verify=_verify_sort)
+def _expect_no_tie(pairs: Sequence[tuple[Any, Any]], tied: Any) -> None:
+    if any(np.asarray(data_of(a))[tied].tobytes() != np.asarray(data_of(b))[tied].tobytes() for a, b in pairs):
+        raise InconclusiveError("the sort is not stable, so elements that tie may come in any order")
+
+
+@DIALECT.operation("iree_linalg_ext.sort", effect=CONTROLS, attributes=Sort, syntax=SORT, verify=_verify_sort)
 def _sort(op: Operation, machine: Machine) -> Kernel:
-    """A bubble sort, which swaps two neighbours unless the body says that they are in order."""
-    in_order, selects = over_lanes(op, machine), _selects(op, elements(*op.operands), machine)
+    """A bubble sort. Without inputs, as IREE once had it, the destinations are sorted in place."""
+    first, stable = len(op.segments(2)[0]), Sort.of(op).is_stable
+    in_order, selects = over_lanes(op, machine), _selects(op, elements(*op.operands[first:]), machine)
+    [either] = _selects(op, [I1], machine)
 
-    def update(*buffers: MemRef) -> None:
-        steps = _steps(op, buffers)
+    def both_ways(pairs: Sequence[tuple[Any, Any]]) -> list[Any]:
+        return [in_order(*(value for pair in pairs for value in pair[::step]))[0] for step in (1, -1)]
+
+    def update(*operands: Any) -> None:
+        steps, buffers = _steps(op, operands), operands[first:]
+        for source, buffer in zip(operands[:first], buffers):
+            buffer.write(source)
         for left, right in (pair for _ in steps for pair in pairwise(steps)):
             pairs = [(buffer.read(left), buffer.read(right)) for buffer in buffers]
-            [keep] = in_order(*(value for pair in pairs for value in pair))
+            forward, backward = both_ways(pairs)
+            if not stable:
+                _expect_no_tie(pairs, np.asarray(data_of(forward) == data_of(backward)))
+            keep = either(backward, forward, np.True_)
             for buffer, select, (a, b) in zip(buffers, selects, pairs):
                 buffer.write(select(keep, a, b), left)
                 buffer.write(select(keep, b, a), right)
 
-    return updating(op, range(len(op.operands)), update)
+    return updating(op, range(first, len(op.operands)), update)
 
 
 def _verify_arg_compare(op: Operation, machine: Machine) -> None:
@@ -117,7 +141,7 @@ def _verify_arg_compare(op: Operation, machine: Machine) -> None:
 
 
 @DIALECT.operation(
-    "iree_linalg_ext.arg_compare", effect=CONTROLS, attributes=Sweep, syntax=SEGMENTED, verify=_verify_arg_compare
+    "iree_linalg_ext.arg_compare", effect=CONTROLS, attributes=Sweep, syntax=ARG_COMPARE, verify=_verify_arg_compare
 )
 def _arg_compare(op: Operation, machine: Machine) -> Kernel:
     first = 1 + len(op.segments(5)[1])

@@ -235,7 +235,7 @@ def _update(op: Operation, machine: Machine) -> Kernel:
         rest, rank = operands[dynamic_count(type_) :], len(target.shape)
         expect_shape(rest[rank], update_type, rest[rank + 1 :], machine)
         result = MemRef.holding(target)
-        result.write(rest[rank], _index(rest[:rank], np.array(rest[rank].shape), target.shape, machine))
+        result.write(rest[rank], _index(rest[:rank], rest[rank].shape, target.shape, machine))
         return result.read()
 
     return run

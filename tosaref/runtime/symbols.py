@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tosaref.ir import Error, Operation, Symbol, Value
+from tosaref.ir import Error, Operation, Registry, Symbol, Value
 
 
 class Checked(NamedTuple):
@@ -19,9 +19,11 @@ class Checked(NamedTuple):
 class Symbols(dict[str, Operation]):
     """A module's functions share one table, so that the work for each does not grow with their number."""
 
-    def __init__(self, module: Operation) -> None:
+    def __init__(self, module: Operation, registry: Registry | None = None) -> None:
+        """A module that is not in canonical form needs its `registry`."""
         super().__init__((op.get("sym_name"), op) for op in module.body.operations if "sym_name" in op.attributes)
-        self.at_load = [op for op in module.body.operations if op.spec and op.spec.at_load]
+        specs = ((op, registry.get(op.name) if registry else op.spec) for op in module.body.operations)
+        self.at_load = [op for op, spec in specs if spec and spec.at_load]
         self.checked: dict[Operation, Checked] = {}
         self.homes: dict[Value, Operation] = {}
         """While a function is verified, the operation whose region defines each of its values."""
@@ -46,5 +48,7 @@ def _names(top: Operation) -> Iterator[str]:
         for key, attribute in op.attributes.items():
             if type(attribute) is Symbol:
                 yield attribute.name
+            elif type(attribute) is tuple:
+                yield from (entry.name.partition("::")[0] for entry in attribute if type(entry) is Symbol)
             elif type(attribute) is str and key != "sym_name":
                 yield attribute

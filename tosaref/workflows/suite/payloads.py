@@ -35,7 +35,7 @@ class Payload:
     def reach(self, key: Key) -> list[Operation]:
         home = self._homes[key]
         if home not in self._symbols:
-            self._symbols[home] = Symbols(home)
+            self._symbols[home] = Symbols(home, self.program.registry)
         return list(self._symbols[home].reachable([self.functions[key]]))
 
     def fingerprint(self, key: Key) -> list[str]:
