@@ -1,9 +1,12 @@
 """An `ok` is called proved only if no input of the given sizes can make the two programs differ."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from command import said, written
+
+from tosaref.compare.proof import attempt
 
 NEEDLE = 123_456_789
 
@@ -54,6 +57,42 @@ def test_a_source_that_is_never_defined_proves_nothing(tmp_path):
     never = scalar("%z = arith.subi %x, %x : i32\n%r = arith.divsi %x, %z : i32")
     status, report = diffed(tmp_path, never, ADDED, "--prove")
     assert (status, report["proved"]) == (5, False)
+
+
+def test_a_range_in_which_every_input_fails_a_require_proves_nothing(tmp_path):
+    t = "tensor<1xi32>"
+    program = f"func.func @main(%x: {t}) -> {t} {{\n%r = tosa.add %x, %x : ({t}, {t}) -> {t}\nreturn %r : {t}\n}}"
+    assert diffed(tmp_path, program, program, "--prove", "--range=x=0:9")[1]["proved"]
+    status, report = diffed(tmp_path, program, program, "--prove", f"--range=x={2**30}:{2**30 + 9}")
+    assert status != 0
+    assert not report["proved"]
+
+
+def copying(type_):
+    return f"""func.func @main(%a: {type_}, %b: {type_}) {{
+    %i = arith.constant 0 : index
+    %x = memref.load %a[%i] : {type_}
+    memref.store %x, %b[%i] : {type_}
+    return\n}}"""
+
+
+COUNTER = 'memref.global "private" @n : memref<i32> = dense<0>\n' + scalar("""%n = memref.get_global @n : memref<i32>
+%r = memref.load %n[] : memref<i32>
+memref.store %x, %n[] : memref<i32>""")
+
+
+@pytest.mark.parametrize(
+    ("program", "flags", "why"),
+    [
+        (COUNTER, (), "state"),
+        (copying("memref<2xi32>"), ("--alias",), "overlap"),
+        (copying("memref<2xi32, strided<[?], offset: ?>>"), (), "layouts"),
+    ],
+)
+def test_state_aliasing_and_layouts_are_never_proved(tmp_path, program, flags, why):
+    status, report = diffed(tmp_path, program, program, "--prove", *flags)
+    assert (status, report["proved"]) == (5, False)
+    assert why in report["findings"][0]["message"]
 
 
 def test_a_proof_needs_every_size_to_be_given(tmp_path):
@@ -107,3 +146,25 @@ def test_a_piece_that_differs_is_worked_back_to_an_input(tmp_path):
 
 def test_a_piece_that_differs_only_on_impossible_operands_is_proved_whole(tmp_path):
     assert diffed(tmp_path, PLAIN, unless_square_is(77**2 + 1), "--prove")[1]["proved"]
+
+
+def hashed(last):
+    t = "tensor<2xi64>"
+    return f"""func.func @main(%x: {t}) -> {t} {{
+    %square = arith.muli %x, %x : {t}
+    %mixed = arith.xori %square, %x : {t}
+    %hash = arith.muli %mixed, %square : {t}
+    {last}
+    return %r : {t}\n}}"""
+
+
+def test_a_piece_that_differs_on_no_known_input_is_not_ok(tmp_path, monkeypatch):
+    monkeypatch.setattr(attempt, "_SMALL", replace(attempt._SMALL, climb=20_000))
+    plain = hashed("%r = arith.addi %hash, %x : tensor<2xi64>")
+    spoiled = hashed("""%n = arith.constant dense<1234567890123456784> : tensor<2xi64>
+    %hit = arith.cmpi eq, %hash, %n : tensor<2xi64>
+    %sum = arith.addi %hash, %x : tensor<2xi64>
+    %r = arith.select %hit, %x, %sum : tensor<2xi1>, tensor<2xi64>""")
+    status, report = diffed(tmp_path, plain, spoiled)
+    assert (status, report["proved"]) == (5, False)
+    assert "%hash" in report["findings"][0]["message"]

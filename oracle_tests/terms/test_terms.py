@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tosaref.ir import FloatType, IntegerType, dtype_of
-from tosaref.terms import Algebra, NotModelledError, decide, floats, satisfiable
+from tosaref.terms import Algebra, NotModelledError, decide, floats
 from tosaref.terms.easier_forms import with_value
 from tosaref.terms.evaluation import Step, values_of
 from tosaref.terms.forms import Form, form_of
@@ -185,13 +185,6 @@ def test_a_difference_that_no_sum_reaches_is_not_reported():
     total = algebra.variables((1, 6), I8, 0, 3) @ np.full((6, 1), 2)
     assert decide(algebra, total.ne(5)).holds
     assert decide(algebra, total.ne(6)).holds is False
-
-
-def test_assumptions_that_no_input_meets_are_noticed():
-    algebra = Algebra()
-    x, y = algebra.variables((), I32), algebra.variables((), I32)
-    assert satisfiable(algebra, [x > 5, y > x]) is True
-    assert satisfiable(algebra, [x > 5, y > x, y < 7]) is False
 
 
 @pytest.mark.parametrize("name", ["f16", "bf16", "f32", "f64"])

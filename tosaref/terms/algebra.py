@@ -90,11 +90,19 @@ class Terms:
         return self.maximum(low).minimum(high)
 
     def wrap(self, width: int, signed: bool = True) -> Terms:
-        return self._unary(Builder.wrap, width, -(1 << width >> 1) * signed)
+        least = -(1 << width >> 1) * signed
+        return self if self._all_within(least, width) else self._unary(Builder.wrap, width, least)
 
     def fits(self, width: int, signed: bool = True) -> Terms:
         least = -(1 << width >> 1) * signed
+        if self._all_within(least, width):
+            return self.algebra.terms(np.full(self.shape, TRUE), self.poison)
         return self._unary(Builder.within, least, least + (1 << width) - 1)
+
+    def _all_within(self, least: int, width: int) -> bool:
+        graph, ids = self.algebra.graph, self.ids.ravel().tolist()
+        low, high = min(map(graph.low.__getitem__, ids), default=0), max(map(graph.high.__getitem__, ids), default=0)
+        return least <= low and high < least + (1 << width)
 
     def bit_length(self) -> Terms:
         return self._unary(Builder.bit_length)
@@ -205,6 +213,8 @@ class Algebra:
         """The conditions that TOSA's `REQUIRE`s ask for."""
         self.forbidden: list[int] = []
         """The conditions under which behaviour is undefined."""
+        self._has_poison = False
+        """Whether some run-time value has held a `POISONED` term."""
 
     def __len__(self) -> int:
         return len(self.graph.nodes)
@@ -252,8 +262,9 @@ class Algebra:
             else np.where(symbolic, TERMS.rows(handles), self.constant(numbers).ids)
         )
         ids, nodes = np.asarray(ids, _ID), self.graph.nodes
-        plain = each(lambda term: nodes[term][2] if nodes[term][0] is Op.POISONED else term, ids)
-        poison = undefined.astype(_ID)
+        plain, poison = ids, undefined.astype(_ID)
+        if self._has_poison:
+            plain = each(lambda term: nodes[term][2] if nodes[term][0] is Op.POISONED else term, ids)
         if np.any(plain != ids):
             poison = poison + each(lambda term: nodes[term][3] if nodes[term][0] is Op.POISONED else FALSE, ids)
         # An operation that only moves elements may have changed their signedness.
@@ -263,12 +274,13 @@ class Algebra:
         """The run-time value, wrapped to the type. Constants that are never poison have no shadow."""
         graph, terms, (least, _) = self.graph, self.constant(terms), _range_of(type_)
         width, low, high = bit_width(type_), graph.low, graph.high
-        ids = each(lambda term: graph.wrap(term, width, least), terms.ids)
+        ids = terms.wrap(width, signed=least < 0).ids
         if terms.poison.any():
+            self._has_poison = True
             ids = each(
                 lambda term, bad: graph.make((Op.POISONED, None, term, bad), 0, 1) if bad else term, ids, terms.poison
             )
-        plain = each(lambda term: low[term] == high[term], ids) != 0
+        plain = np.array([low[term] == high[term] for term in ids.ravel().tolist()], bool).reshape(ids.shape)
         numbers = _looked_up(low, ids * plain) if plain.any() else np.zeros(ids.shape, np.uint8)
         return shadowed(_elements(numbers, type_)[()], np.where(plain, HANDLE.type(0), TERMS.handles(ids))[()])
 

@@ -211,25 +211,6 @@ class _Prover:
         touched = [term for term, leaves in entries if any(leaf in found for leaf in leaves)]
         return [term for term, value in zip(touched, values_at(self.graph, touched, found)) if not value]
 
-    def groups(self) -> list[list[int]]:
-        """The assumptions, in groups that share no variable."""
-        leaders: dict[int, int] = {}
-
-        def leader(term: int) -> int:
-            while (above := leaders.get(term, term)) != term:
-                leaders[term] = leaders.get(above, above)
-                term = leaders[term]
-            return term
-
-        for term, node in self.cone(self.assumptions, whole=True).items():
-            for operand in node[2:] if node else ():
-                if self.graph.known(operand) is None:
-                    leaders[leader(operand)] = leader(term)
-        groups = defaultdict(list)
-        for term in self.assumptions:
-            groups[leader(term)].append(term)
-        return list(groups.values())
-
 
 def decide(algebra: Algebra, claims: Any, assumptions: Any = (), work: int = WORK) -> Decision:
     """Whether all the claims hold wherever all the assumptions do. Both are `Terms`, ids or lists of them."""
@@ -247,23 +228,3 @@ def decide(algebra: Algebra, claims: Any, assumptions: Any = (), work: int = WOR
         decision.rungs[answer.rung] += 1
     decision.spent = work - prover.left
     return decision
-
-
-def satisfiable(
-    algebra: Algebra, assumptions: Any, work: int = WORK, hints: Iterable[Mapping[int, int]] = ()
-) -> bool | None:
-    """Whether some input meets all the assumptions, or None if the work ran out. The `hints` are tried first."""
-    prover = _Prover(algebra, assumptions, work)
-    if FALSE in prover.assumptions:
-        return False
-    for hint in (*hints, {}):
-        values = values_at(prover.graph, prover.assumptions, hint)
-        if all(values):
-            return True
-    broken = {term for term, value in zip(prover.assumptions, values) if not value}
-    for group in prover.groups():
-        if not broken.isdisjoint(group):
-            solvable = prover.answer(form_of(prover.graph, group, prover.cone(group, whole=True))[0]).solvable
-            if not solvable:
-                return solvable
-    return True

@@ -8,6 +8,8 @@ from math import gcd
 from tosaref.terms.graph import FALSE, MOST_SHIFT, TRUE, Graph, NotModelledError, Op, Parts, Row
 
 _MOST_BITS = 1024
+_SUM = Op.SUM
+"""Looking up a member of an enum is slow."""
 _BITWISE = {Op.AND: operator.and_, Op.OR: operator.or_, Op.XOR: operator.xor}
 
 
@@ -27,13 +29,30 @@ class Builder(Graph):
         return self.low[a] >= 0 and self.high[a] <= 1
 
     def add(self, a: int, b: int) -> int:
-        return self.linear(0, ((a, 1), (b, 1))) if a and b else a or b
+        if self.low[b] == self.high[b]:
+            return self.affine(a, 1, self.low[b])
+        return self.linear(0, ((a, 1), (b, 1))) if a else b
 
     def subtract(self, a: int, b: int) -> int:
+        if self.low[b] == self.high[b]:
+            return self.affine(a, 1, -self.low[b])
         return FALSE if a == b else self.linear(0, ((a, 1), (b, -1)))
 
     def affine(self, a: int, factor: int, constant: int = 0) -> int:
-        return a if factor == 1 and not constant else self.linear(constant, ((a, factor),))
+        """As `linear`, with a short way for a sum of one part, which is by far the commonest."""
+        if factor == 1 and not constant:
+            return a
+        node = self.nodes[a]
+        is_sum = node[0] is _SUM
+        if (is_sum and len(node) != 3) or self.low[a] == self.high[a] or self.is_nested(a):
+            return self.linear(constant, ((a, factor),))
+        if is_sum:
+            a, constant, factor = int(node[2]), constant + factor * node[1][0], factor * node[1][1]
+            if factor == 1 and not constant:
+                return a
+        low, high = constant + factor * self.low[a], constant + factor * self.high[a]
+        node = _SUM, (constant, factor), a
+        return self.make(node, low, high) if factor > 0 else self.make(node, high, low)
 
     def negation(self, a: int) -> int:
         return 1 - a if a <= TRUE else self.affine(a, -1, 1)

@@ -18,6 +18,7 @@ from tosaref.compare.proof.pieces import Pieces
 from tosaref.compare.search import Outcome, Proof, Search, is_wrong, simplest
 from tosaref.generate.inputs import Inputs
 from tosaref.ir import Array, Error, Finding, InconclusiveError, storage_of
+from tosaref.runtime.collector import building
 from tosaref.runtime.work import METER, SECOND, rationed
 from tosaref.terms import Algebra, NotModelledError
 
@@ -38,7 +39,7 @@ class Allowance:
         return Allowance(*(amount * scale for amount in vars(self).values()))
 
 
-_SMALL = Allowance(run=8_000, terms=150_000, solver=6_000_000, climb=20 * SECOND)
+_SMALL = Allowance(run=8_000, terms=150_000, solver=4_500_000, climb=20 * SECOND)
 _LARGE = Allowance(run=20 * SECOND, terms=8_000_000, solver=150_000_000, climb=40 * SECOND)
 _WHOLE_SHARE = 0.05
 _TOO_LARGE = "it is too large for a quick proof"
@@ -68,7 +69,8 @@ def with_proof(outcome: Outcome, arranged: Arrangements, search: Search, given: 
         return outcome
     pair = arranged.pair
     try:
-        outcome.proof = _Attempt(arranged, search, given).proof()
+        with building():
+            outcome.proof = _Attempt(arranged, search, given).proof()
     except _Refuted as refuted:
         inputs, judgement = refuted.inputs, refuted.judgement
         if search.shrink:
