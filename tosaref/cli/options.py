@@ -22,6 +22,7 @@ from tosaref.files.sources import STDIN, read_source
 from tosaref.generate.preconditions import Preconditions
 from tosaref.ir.scaling import MOST_VSCALE
 from tosaref.runtime import Limits, Settings
+from tosaref.runtime.settings import SPECS
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
@@ -178,7 +179,8 @@ def reading(command: Command) -> Command:
     def with_reader(limits: Limits, **given: Any) -> Any:
         if list(given.values()).count(STDIN) > 1:
             raise click.UsageError("only one file can be -, since standard input is read once")
-        settings = Settings(given.pop("strict"), given.pop("allow_unpredictable"), limits, vscale=given.pop("vscale"))
+        chosen = {name: given.pop(name) for name in ("strict", "allow_unpredictable", "vscale", "spec")}
+        settings = Settings(limits=limits, **chosen)
         return command(reader=Reader(settings, given.pop("entry"), given.pop("release")), **given)
 
     return together(
@@ -186,6 +188,7 @@ def reading(command: Command) -> Command:
         click.option(
             "--release", type=click.IntRange(min=13), metavar="N", help="The MLIR release whose TOSA is meant."
         ),
+        click.option("--spec", type=click.Choice(SPECS), help="The version of TOSA. [tosa.target_env's, or 1.0]"),
         click.option("--strict", is_flag=True, help="Hold the program to the TOSA specification."),
         click.option("--allow-unpredictable", is_flag=True, help="Go on past a failed REQUIRE, and note it."),
         click.option("--vscale", type=click.IntRange(1, MOST_VSCALE), metavar="N", help="The only vscale to use."),

@@ -239,13 +239,14 @@ def parse(
     *,
     entry: str | None = None,
     release: int | None = None,
+    spec: str | None = None,
     strict: bool = False,
     allow_unpredictable: bool = False,
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Program:
     """The program in this text. The options are those of the command line."""
     source = Source("<text>", text.removeprefix("\ufeff"))
-    return Program(source, Settings(strict, allow_unpredictable, limits), entry, release)
+    return Program(source, Settings(strict, allow_unpredictable, limits, spec=spec), entry, release)
 
 
 def load(
@@ -253,6 +254,7 @@ def load(
     *,
     entry: str | None = None,
     release: int | None = None,
+    spec: str | None = None,
     strict: bool = False,
     allow_unpredictable: bool = False,
     limits: Limits = _DEFAULT_LIMITS,
@@ -262,4 +264,4 @@ def load(
     Bytes are the content of such a file. The options are those of the command line.
     """
     source = source_of(path, "<bytes>") if isinstance(path, bytes) else read_source(Path(path))
-    return Program(source, Settings(strict, allow_unpredictable, limits), entry, release)
+    return Program(source, Settings(strict, allow_unpredictable, limits, spec=spec), entry, release)

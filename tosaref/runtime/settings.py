@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
 
+from tosaref.ir import UsageError
+
 HIGHEST_RANK = 32
 """Parts of NumPy take no more, and neither does any level of TOSA."""
+SPECS = ("1.0", "1.1")
+"""The versions of the TOSA specification, oldest first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,3 +32,9 @@ class Settings:
     """Each element of a new tensor or buffer is 1, and not uninitialised."""
     vscale: int | None = None
     """Without it, a run takes the least that the program allows, and a comparison takes several."""
+    spec: str | None = None
+    """One of `SPECS`. Without it, each module has the version that it declares, or else the first."""
+
+    def __post_init__(self) -> None:
+        if self.spec not in (None, *SPECS):
+            raise UsageError(f"spec must be {' or '.join(map(repr, SPECS))}, not {self.spec!r}")

@@ -28,6 +28,8 @@ class Sample:
     """Where the first operand is just this value. Elsewhere it ends a range, and stands for its neighbours too."""
     precision: Format | None = None
     """A format in which the implementation may compute instead."""
+    spec: str | None = None
+    """The program's version of the specification."""
 
     @property
     def format(self) -> Format:
@@ -90,6 +92,11 @@ def for_floats(bound: Callable[[Sample], Array]) -> Accuracy:
         return (np.where(zero, 0.0, low), np.where(zero, 0.0, high)) if zero.any() else (low, high)
 
     return Accuracy(permitted)
+
+
+def revised_in_1_1(before: Accuracy, after: Accuracy) -> Accuracy:
+    """A rule whose bound differs between the versions. All else is that of `before`."""
+    return replace(before, permitted=lambda sample: (after if sample.spec == "1.1" else before).permitted(sample))
 
 
 def ulps(count: float) -> Accuracy:

@@ -59,6 +59,18 @@ def lenient(what: str) -> None:
         context.machine.note(f"outside the TOSA specification: {what}")
 
 
+def is_1_1() -> bool:
+    """Whether the program is of TOSA 1.1, for a rule that differs between the versions."""
+    context = CURRENT.get()
+    return context is not None and context.machine.settings.spec == "1.1"
+
+
+def since_1_1(what: str) -> None:
+    """The program has `what`, which is new in TOSA 1.1. A program of 1.0 is outside its specification."""
+    if not is_1_1():
+        lenient(f"{what} (TOSA 1.1 has it: see --spec)")
+
+
 def require(holds: Array, rule: str, **shown: Array) -> None:
     """A `REQUIRE` rule, true or false for each element. `shown` are arrays to quote at the first that breaks it."""
     if holds is True or np.asarray(holds).all():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tosaref.dialects.tosa.constants import CONSTANTS, constant_of
-from tosaref.dialects.tosa.context import error_if, evaluating, lenient
+from tosaref.dialects.tosa.context import error_if, evaluating, lenient, since_1_1
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.dialects.tosa.shapes import Operand, spelled
 from tosaref.dialects.tosa.signatures import ROUNDING
@@ -33,6 +33,8 @@ def verify(operator: Operator, op: Operation, machine: Machine) -> None:
     expect_counts(op, None if signature.variadic else len(signature.operands), len(signature.results))
     error_if(len(op.operands) < len(signature.operands), f"needs at least {len(signature.operands)} operand(s)")
     with evaluating(machine, op, running=False):
+        if operator.since == "1.1":
+            since_1_1(f"the operator {operator.name}")
         keywords = operator.keywords(op)
         _check_types(operator, op, keywords)
         result_shapes(op, operator.applied(operator.rules, keywords), static_operands(operator, op))

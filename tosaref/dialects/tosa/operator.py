@@ -48,7 +48,9 @@ class TosaSpec(OpSpec):
     limits: Sequence[Measurer] = ()
     """What its `LEVEL_CHECK`s measure."""
     specified: bool = True
-    """Whether TOSA 1.0 has it."""
+    """Whether the specification has it."""
+    since: str = "1.0"
+    """The first version that does."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -23,7 +23,7 @@ from tosaref.dialects.tosa.signatures import (
 from tosaref.ir import Operation
 
 EXTENDS = dict.fromkeys((INT4, INT16, *ROUNDING.values()), INT) | dict.fromkeys((BF16, E4M3, E5M2, FFT), FP)
-"""The profile that an extension builds on. The others build on either."""
+"""The profile that an extension builds on. The MX ones build on PRO-FP, and the others build on either."""
 
 _FRAME = {"builtin.module", "func.func", "func.return", "tosa.yield"}
 """How MLIR writes a graph down."""
@@ -45,8 +45,8 @@ def requirements(ops: Iterable[Operation]) -> Requirements:
     """The least that covers these verified operations. Where either profile would do, PRO-INT is named."""
     needed = {op: _needs(op) for op in ops if op.name not in _FRAME}
     rows = set().union(*needed.values())
-    names = {name for row in rows - {EITHER} for name in re.findall(r"(?:PRO|EXT)-\w+", row)}
-    profiles = {EXTENDS.get(name, name) for name in names} & {INT, FP}
+    names = {name for row in rows - {EITHER} for name in re.findall(r"(?:PRO|EXT)-[\w-]+", row)}
+    profiles = {FP if name.startswith("EXT-MX") else EXTENDS.get(name, name) for name in names} & {INT, FP}
     either = not profiles and bool(rows - {NO_PROFILE})
     return Requirements(
         [name for name in (INT, FP) if name in profiles or (either and name == INT)],

@@ -39,6 +39,7 @@ class Traits(TypedDict, total=False):
     shortcuts: Sequence[Shortcut]
     terms: Callable[..., Terms]
     specified: bool
+    since: str
 
 
 def operator(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tosaref.dialects.tosa.context import error_if, lenient
+from tosaref.dialects.tosa.context import error_if, lenient, since_1_1
 from tosaref.dialects.tosa.numerics import width_of
 from tosaref.ir import FLOAT_DTYPES, FloatType, IllegalError, ShapeType, TensorType, Type, storage_of
 
@@ -16,6 +16,14 @@ CONTROLFLOW, VARIABLE, FFT = "EXT-CONTROLFLOW", "EXT-VARIABLE", "EXT-FFT"
 ROUNDING = {"DOUBLE_ROUND": "EXT-DOUBLEROUND", "INEXACT_ROUND": "EXT-INEXACTROUND"}
 NO_PROFILE = ""
 """Marks a row that only MLIR has."""
+INT64, SHAPE, MX_COMMON, MXFP_CONV = "EXT-INT64", "EXT-SHAPE", "EXT-MX-COMMON", "EXT-MXFP-CONV"
+SINCE_1_1 = ", since 1.1"
+"""Ends the profile of a row that TOSA 1.0 lacks."""
+
+
+def added_in_1_1(rows: Mapping[str, str]) -> dict[str, str]:
+    return {row: profile + SINCE_1_1 for row, profile in rows.items()}
+
 
 INTEGERS = {"i8": INT, "i16": INT, "i32": INT}
 FLOATS = {"f16": FP, "bf16": BF16, "f32": FP}
@@ -90,7 +98,12 @@ class Signature:
                 _check_alike(name, storage_of(type_), *bound[slot.column], loose=True)
         found = {column: element for column, (_, element) in bound.items()} | dict(attributes)
         row = tuple(str(found[column]) for column in self.columns)
-        if not (profile := self.rows.get(row, NO_PROFILE)):
+        profile = self.rows.get(row, NO_PROFILE)
+        foreign = " and ".join(sorted({"f64", "i64"}.intersection(row)))
+        unlisted = f"an operator on {foreign or ', '.join(row)} where its table of types has no such row"
+        if profile.endswith(SINCE_1_1):
+            since_1_1(unlisted)
+        elif not profile:
             kinds = list(map(_kind, row))
             if not any(kinds == list(map(_kind, other)) for other in self.rows):
                 allowed = "; ".join(", ".join(other) for other, needs in self.rows.items() if needs)
