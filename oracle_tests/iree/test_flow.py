@@ -40,7 +40,7 @@ util.func public @main(%x: {T}) -> ({T}, {T}, {T}, {ROW}, {T}, {ROW}, {T}, {T}) 
   %part = flow.tensor.slice %x[%c2, %c0 for %c1, %c4] : {T} -> tensor<1x4xi32>
   %5 = flow.tensor.update %part, %x[%c1, %c0] : tensor<1x4xi32> -> %x as {T}
   %one = flow.tensor.load %x[%c1, %c2] : {T}
-  %6 = flow.tensor.store %one, %x[%c0, %c1] : {T}
+  %6 = flow.tensor.splat %one : {T}
   util.return %0, %1, %2#0, %2#1, %3, %4#1, %5, %6 : {T}, {T}, {T}, {ROW}, {T}, {ROW}, {T}, {T}
 }}
 """
