@@ -212,3 +212,24 @@ def test_a_vector_runs_on_into_the_next_row():
       return
     }}""")
     assert unit.run(np.zeros((2, 2), np.int32))[0].tolist() == [[1, 2], [3, 0]]
+
+
+def test_a_tiled_map_store_updates_the_shared_tensor_in_place():
+    [unit] = units_of(f"""func.func @d() {{
+      %true = arith.constant true
+      %out = hal.interface.binding.subspan {LAYOUT} binding(0) : memref<2xindex>
+      %empty = tensor.empty() : tensor<2xindex>
+      %all = scf.forall (%i) in (2) shared_outs(%shared = %empty) -> tensor<2xindex> {{
+        %tile = tensor.from_elements %i : tensor<1xindex>
+        %r = iree_linalg_ext.map_store %tile into %shared {{
+        ^bb0(%j: index):
+          iree_linalg_ext.yield %i, %true : index, i1
+        }} : tensor<1xindex> into tensor<2xindex> -> tensor<2xindex>
+        scf.forall.in_parallel {{
+          tensor.parallel_insert_slice %r into %shared[0] [2] [1] : tensor<2xindex> into tensor<2xindex>
+        }}
+      }}
+      iree_codegen.store_to_buffer %all, %out : tensor<2xindex> into memref<2xindex>
+      return
+    }}""")
+    assert unit.run(np.full(2, 7, np.int64))[0].tolist() == [0, 1]

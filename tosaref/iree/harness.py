@@ -12,6 +12,7 @@ from tosaref.iree.buffers import LOAD, STORE, VIEW
 from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN, WORKGROUP_COUNT, WORKGROUP_ID
 from tosaref.iree.launches import Launch, Span, bound_type
 from tosaref.iree.long_rows import with_long_rows
+from tosaref.iree.scattering_loops import in_order
 from tosaref.iree.slices import constant, emit, function_of, module_of, named
 from tosaref.iree.workgroups import Grid, workgroup_loops
 from tosaref.plugin import (
@@ -119,7 +120,7 @@ def _workgroup(
         if not argument or argument.type != op.results[0].type:
             raise UnsupportedError("the first dump of this dispatch has no such value").at(op)
         given[op.results[0]] = argument
-    for op in list(copy.walk()):
+    for op in reversed(list(copy.walk())):
         op.discardable |= _TUNING & op.attributes.keys()
         for block in (block for region in op.regions for block in region):
             block.operations = [new for old in block.operations for new in _bound(old, arguments, written)]
@@ -150,6 +151,8 @@ def _make_scratch_private(loop: Operation) -> None:
 
 def _bound(op: Operation, arguments: Mapping[tuple[str, int], Value], written: set[int]) -> list[Operation]:
     """What stands in the place of an operation."""
+    if op.name == "scf.forall":
+        return in_order(op)
     if op.name != SUBSPAN:
         return [] if op.name in (CONSTANT, WORKGROUP_ID, WORKGROUP_COUNT, HINT) else with_long_rows(op)
     block, binding, (offset, sizes) = Block(), op.get("binding"), op.segments(2)
