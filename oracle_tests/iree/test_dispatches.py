@@ -233,3 +233,13 @@ def test_a_tiled_map_store_updates_the_shared_tensor_in_place():
       return
     }}""")
     assert unit.run(np.full(2, 7, np.int64))[0].tolist() == [0, 1]
+
+
+def test_a_copy_of_a_buffer_to_itself_is_no_race():
+    copy = f"""linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+        iterator_types = ["parallel"]}} ins(%out : {SHIFTED}) outs(%out : {SHIFTED}) {{
+      ^bb0(%a: i32, %b: i32):
+        linalg.yield %a : i32
+      }}
+      return"""
+    assert verdict(FIRST, HINTED.replace("  return", copy)) == "ok"

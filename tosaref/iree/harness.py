@@ -12,7 +12,7 @@ from tosaref.iree.buffers import LOAD, STORE, VIEW
 from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN, WORKGROUP_COUNT, WORKGROUP_ID
 from tosaref.iree.launches import Launch, Span, bound_type
 from tosaref.iree.long_rows import with_long_rows
-from tosaref.iree.scattering_loops import in_order
+from tosaref.iree.scattering_loops import in_order, is_copy_to_itself
 from tosaref.iree.slices import constant, emit, function_of, module_of, named
 from tosaref.iree.workgroups import Grid, workgroup_loops
 from tosaref.plugin import (
@@ -151,6 +151,8 @@ def _make_scratch_private(loop: Operation) -> None:
 
 def _bound(op: Operation, arguments: Mapping[tuple[str, int], Value], written: set[int]) -> list[Operation]:
     """What stands in the place of an operation."""
+    if is_copy_to_itself(op):
+        return []
     if op.name == "scf.forall":
         return in_order(op)
     if op.name != SUBSPAN:

@@ -51,3 +51,24 @@ def _scatters(loop: Operation) -> bool:
     inserts = last.body.operations if last.name == "scf.forall.in_parallel" else []
     sound = all(op.operands[1:] and op.operands[1] in loop.body.arguments for op in inserts)
     return sound and any(op.operands[0].type == op.operands[1].type in stored for op in inserts)
+
+
+def is_copy_to_itself(op: Operation) -> bool:
+    """Bufferization leaves one of the whole buffer in each iteration of such a loop, for a later pass to erase."""
+    if op.name != "linalg.generic" or op.results or len(op.operands) != 2 or len(op.body.operations) != 1:
+        return False
+    maps = op.get("indexing_maps", ())
+    copies = op.body.operations[0].operands == op.body.arguments[:1] and len(maps) == 2 and maps[0] == maps[1]
+    return copies and _origin(op.operands[0]) is _origin(op.operands[1])
+
+
+def _origin(value: Value) -> Value:
+    """The value itself, or what loops have only handed on as it."""
+    loop = value.owner
+    if not loop or loop.name != "scf.for" or not loop.body.operations:
+        return value
+    yielded = loop.body.operations[-1].operands
+    for result, initial, argument, last in zip(loop.results, loop.operands[3:], loop.body.arguments[1:], yielded):
+        if result is value and _origin(last) is argument:
+            return _origin(initial)
+    return value
