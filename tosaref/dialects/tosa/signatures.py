@@ -108,9 +108,8 @@ class Signature:
             if not any(kinds == list(map(_kind, other)) for other in self.rows):
                 allowed = "; ".join(", ".join(other) for other, needs in self.rows.items() if needs)
                 raise IllegalError(f"is not defined for {', '.join(row)}, only for {allowed}")
-            foreign = " and ".join(sorted({"f64", "i64"}.intersection(row)))
-            lenient(f"an operator on {foreign or ', '.join(row)} where its table of types has no such row")
-        return profile
+            lenient(unlisted)
+        return profile.removesuffix(SINCE_1_1)
 
 
 def _kind(name: str) -> str:
