@@ -30,7 +30,7 @@ class TosaSUTRunner(TosaTestRunner):  # type: ignore[misc]
 
 def _run(test: Path) -> None:
     files = read_description(test).outputs
-    function = load(test, strict=True).function
+    function = load(test, spec="1.1", strict=True).function
     outputs = function.run(given_inputs(function, [test]))
     by_name = {name: output for names, output in zip(output_names(function), outputs) for name in names}
     for name, file in files.items():

@@ -80,7 +80,8 @@ def _program(graph: bytes) -> Program:
     if not is_flatbuffer(graph):
         raise ValueError("Invalid TOSA graph: it is not a TOSA flatbuffer")
     try:
-        program = load(graph, strict=True)
+        # As Arm's model does, take what is new in 1.1 whatever the graph's stamp says.
+        program = load(graph, spec="1.1", strict=True)
         with suppress(UnpredictableError):
             program.function.verified()
     except LimitError:
@@ -125,7 +126,7 @@ def _outcome(program: Program, arrays: Sequence[Array]) -> tuple[list[Array] | N
 def _stand_ins(program: Program, graph: bytes, arrays: Sequence[Array]) -> list[Array]:
     """Arm's model gives outputs with any status. These are the natural ones if there are any, or else zeros."""
     try:
-        return load(graph, allow_unpredictable=True).run(*arrays)
+        return load(graph, spec="1.1", allow_unpredictable=True).run(*arrays)
     except Error:
         return [np.zeros([size or 0 for size in port.shape or ()], port.dtype) for port in program.outputs]
 

@@ -105,7 +105,10 @@ class Enclosure:
 
     def _enclosing(self, op: Operation, kernel: Kernel) -> Kernel:
         operator = operator_of(op)
-        steps = [Step(op, kernel, position, self.vagueness, self.precision) for position in range(len(op.results))]
+        spec = self.function.settings.spec
+        steps = [
+            Step(op, kernel, position, self.vagueness, spec, self.precision) for position in range(len(op.results))
+        ]
         types = [storage_of(value.type) for value in op.operands]
 
         def run(*values: Any) -> Any:

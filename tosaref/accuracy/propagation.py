@@ -38,9 +38,15 @@ class Step:
     """One result of one operation. A range wider than `vagueness`, as a share of its values, means little."""
 
     def __init__(
-        self, op: Operation, kernel: Kernel, position: int, vagueness: float, precision: Format | None = None
+        self,
+        op: Operation,
+        kernel: Kernel,
+        position: int,
+        vagueness: float,
+        spec: str | None,
+        precision: Format | None = None,
     ) -> None:
-        self.precision = precision
+        self.spec, self.precision = spec, precision
         self.op, self.kernel, self.position, self.vagueness = op, kernel, position, vagueness
         self.operator = operator_of(op)
         self.keywords = self.operator.keywords(op)
@@ -62,7 +68,15 @@ class Step:
         """What the operator's rule permits around a reference."""
         accuracy = self.operator.accuracy
         sample = Sample(
-            self.op, self.evaluate, self.keywords, operands, reference, self.position, certain, self.precision
+            self.op,
+            self.evaluate,
+            self.keywords,
+            operands,
+            reference,
+            self.position,
+            certain,
+            self.precision,
+            self.spec,
         )
         low, high = (accuracy and accuracy.permitted(sample)) or (reference, reference)
         if not self.floating:

@@ -103,7 +103,8 @@ class Sampler:
         if not isinstance(op.spec, Operator):
             return kernel
         computes = not op.spec.moves
-        steps = [Step(op, kernel, position, self.vagueness) for position in range(len(op.results))]
+        spec = self.function.settings.spec
+        steps = [Step(op, kernel, position, self.vagueness, spec) for position in range(len(op.results))]
         rounds = op.spec.accuracy and op.spec.accuracy.rounds and steps[0].floating
 
         def run(*values: Any) -> Any:
@@ -144,7 +145,7 @@ class Sampler:
         type_, reference = storage_of(step.type), step.evaluate(*operands)
         own = Format.of(dtype_of(type_))
         ratio = (self._coarser(dtype_of(type_)) or own).epsilon / own.epsilon
-        sample = Sample(step.op, step.evaluate, step.keywords, operands, reference, step.position)
+        sample = Sample(step.op, step.evaluate, step.keywords, operands, reference, step.position, spec=step.spec)
         if step.operator.accuracy and (units := step.operator.accuracy.units):
             size = _dot_error(sample, units, ratio, self._noise.harsh)
         else:

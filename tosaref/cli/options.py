@@ -172,6 +172,9 @@ def limiting(defaults: Limits) -> Decorator:
     return apply
 
 
+spec = click.option("--spec", type=click.Choice(SPECS), help="The version of TOSA. [tosa.target_env's, or 1.0]")
+
+
 def reading(command: Command) -> Command:
     """The options of every command that reads a program. They reach it as `reader`."""
 
@@ -188,7 +191,7 @@ def reading(command: Command) -> Command:
         click.option(
             "--release", type=click.IntRange(min=13), metavar="N", help="The MLIR release whose TOSA is meant."
         ),
-        click.option("--spec", type=click.Choice(SPECS), help="The version of TOSA. [tosa.target_env's, or 1.0]"),
+        spec,
         click.option("--strict", is_flag=True, help="Hold the program to the TOSA specification."),
         click.option("--allow-unpredictable", is_flag=True, help="Go on past a failed REQUIRE, and note it."),
         click.option("--vscale", type=click.IntRange(1, MOST_VSCALE), metavar="N", help="The only vscale to use."),

@@ -35,6 +35,7 @@ _LIMITS = Limits(tensor_bytes=2**27, loop_steps=1_500_000)
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Write the results as JUnit's XML.")
 @click.option("-o", "folder", type=options.PATH, help="Save a case folder for each failure under here.")
 @click.option("--timeout", type=options.SECONDS, default=60.0, help="Seconds for one call or one function. [60]")
+@options.spec
 @options.comparing
 @options.limiting(_LIMITS)
 @options.as_json
@@ -46,6 +47,7 @@ def command(
     junit: Path | None,
     folder: Path | None,
     timeout: float,
+    spec: str | None,
     trial: Trial,
     limits: Limits,
 ) -> Report:
@@ -59,7 +61,7 @@ def command(
         raise click.UsageError(f"cannot write {junit}: it is a test or a folder, or its folder does not exist")
     trial = trial.searching(scale=_SCALE, longest_run=_LONGEST_RUN, shrinking_work=_SCALE * trial.search.shrinking_work)
     trial = replace(trial, criteria=replace(trial.criteria, any_signature=True, any_contents=True))
-    judge = Judge(Compiler(opt, timeout), trial, Settings(limits=limits))
+    judge = Judge(Compiler(opt, timeout), trial, Settings(limits=limits, spec=spec))
     with progress_bar("RUN lines") as show:
         entries, unused = judged(files, judge, jobs or os.cpu_count() or 1, show)
     entries, mended = marked(entries, on_record)

@@ -75,10 +75,12 @@ def dot_product_faults(function: Function, inputs: Sequence[Array], output: Outp
     operands = [widened(machine.kernel(value.owner)() if value.owner else arguments[value]) for value in op.operands]
     if (number := data_set(operands[: 2 if operator.form is Form.BILINEAR else 1])) is None:
         return []
-    step = Step(op, machine.kernel(op), 0, 0)
+    step = Step(op, machine.kernel(op), 0, 0, machine.settings.spec)
     with np.errstate(all="ignore"), evaluating(machine, op):
         reference = step.evaluate(*operands)
-        count, unit = operator.accuracy.units(Sample(op, step.evaluate, step.keywords, operands, reference))
+        count, unit = operator.accuracy.units(
+            Sample(op, step.evaluate, step.keywords, operands, reference, spec=step.spec)
+        )
         errors = np.where(np.isfinite(unit + reference), (widened(output.actual) - reference) / unit, 0)
     most = VARIANCE_PER_ROUNDING * count * errors.size
     measures = [("variance", np.square(errors).sum(), most)]

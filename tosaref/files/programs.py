@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tosaref.dialects import installed
+from tosaref.dialects.tosa.target import declared_spec
 from tosaref.files.built_source import BuiltSource
 from tosaref.files.functions import Function
 from tosaref.files.names import Port, input_ports, output_ports
@@ -171,17 +172,19 @@ class Program:
     @building()
     def functions(self) -> list[tuple[int, Function]]:
         """Every function, with the number of its part."""
-        modules, settings = [], []
+        modules, settings = [], {}
         for n, written in enumerate(self.parts):
             part = canonical(written, self.release, self.registry)
             vscale = self.settings.vscale or vscales(op for m in _modules(part) for op in m.body.operations)[0]
             self._scalable |= specialise(part, vscale)
-            settings.append(replace(self.settings, vscale=vscale))
-            modules += [(n, module) for module in _modules(part)]
+            for module in _modules(part):
+                spec = self.settings.spec or declared_spec(module) or declared_spec(part)
+                settings[module] = replace(self.settings, vscale=vscale, spec=spec)
+                modules.append((n, module))
         members = [(n, module, op) for n, module in modules for op in module.body.operations]
         symbols = {module: Symbols(module) for _, module in modules}
         functions = [
-            (n, Function(module, op, settings[n], symbols[module]))
+            (n, Function(module, op, settings[module], symbols[module]))
             for n, module, op in members
             if op.name == "func.func"
         ]

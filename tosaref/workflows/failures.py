@@ -19,6 +19,7 @@ def case_of(comparison: Comparison, pipeline: str | None, trial: Trial, opt_flag
     entry = comparison.function.name if comparison.function and len(before.public) > 1 else before.entry
     flags = ["--allow-unpredictable"] * before.settings.allow_unpredictable + trial.flags
     flags += [f"--vscale={before.settings.vscale}"] if before.settings.vscale else []
+    flags += [f"--spec={before.settings.spec}"] if before.settings.spec else []
     # For the reader alone: replaying never starts a tool that a case names.
     flags += [f"--runner={trial.runner.name}"] if trial.runner else []
     kind = KINDS.get(report.verdict, report.verdict)

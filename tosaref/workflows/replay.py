@@ -131,7 +131,10 @@ def recorded(folder: Path, case: Case, settings: Settings, seed: int = 0) -> tup
     if vscale is not None and vscale not in range(1, MOST_VSCALE + 1):
         raise UsageError(f"case.json: --vscale in 'flags' needs a whole number from 1 to {MOST_VSCALE}")
     settings = replace(
-        settings, allow_unpredictable=lenient, vscale=settings.vscale or (int(vscale) if vscale else None)
+        settings,
+        allow_unpredictable=lenient,
+        vscale=settings.vscale or (int(vscale) if vscale else None),
+        spec=settings.spec or next(iter(case.values("--spec")), None),
     )
     before = Program(read_source(folder / "before.mlir"), settings, case.entry, case.release)
     inputs = [path.absolute() for path in numbered(folder, "input")] or None

@@ -15,8 +15,10 @@ from tosaref.ir import (
     Operation,
     QuantizedType,
     Shape,
+    ShapeType,
     TensorType,
     Type,
+    Value,
     element_of,
     shape_of,
     shapes_agree,
@@ -47,11 +49,20 @@ def needs(operator: Operator, op: Operation) -> set[str]:
 
     It holds `NO_PROFILE` if the specification has no row for the types.
     """
-    fixed = [value.owner for slot, value in zip(operator.signature.operands, op.operands) if slot.constant]
-    dynamic = any(owner is None or owner.name not in CONSTANTS for owner in fixed)
+    dynamic = any(
+        slot.constant and not _is_fixed(value) for slot, value in zip(operator.signature.operands, op.operands)
+    )
     keywords = operator.keywords(op)
     extensions = (ROUNDING.get(keywords.get("rounding_mode", "")), "EXT-DYNAMIC" if dynamic else None)
     return {_check_types(operator, op, keywords), *filter(None, extensions)}
+
+
+def _is_fixed(value: Value) -> bool:
+    """What a shape operator gives is resolved at compile time too ("Tensor Definitions")."""
+    owner = value.owner
+    return owner is not None and (
+        owner.name in CONSTANTS or (isinstance(value.type, ShapeType) and isinstance(owner.spec, Operator))
+    )
 
 
 def _check_types(operator: Operator, op: Operation, keywords: dict[str, Any]) -> str:

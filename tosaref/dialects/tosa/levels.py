@@ -23,6 +23,7 @@ LEVELS = {
         "MAX_LOG2_SIZE": 31,
         "MAX_NESTING": 6,
         "MAX_TENSOR_LIST_SIZE": 64,
+        "MAX_SHAPE_LEN": 16,
     },
     "none": {
         "MAX_RANK": 32,
@@ -32,6 +33,7 @@ LEVELS = {
         "MAX_LOG2_SIZE": 63,
         "MAX_NESTING": 256,
         "MAX_TENSOR_LIST_SIZE": 256,
+        "MAX_SHAPE_LEN": 64,
     },
 }
 

@@ -13,6 +13,7 @@ from tosaref.dialects.tosa.shapes import Size, derived
 from tosaref.ir import (
     Operation,
     Shape,
+    ShapeType,
     TensorType,
     Type,
     Value,
@@ -77,6 +78,11 @@ def shape_entries(op: Operation) -> Iterator[Measure]:
     fetch = constant_of(op.results[0])
     for entry in fetch().tolist() if fetch else ():
         yield Measure(f"the number of bits in the entry {entry}", max(entry, ~entry).bit_length(), "MAX_LOG2_SIZE")
+
+
+def shape_lengths(op: Operation) -> Iterator[Measure]:
+    lengths = [_sizes(value, 1)[0] or 0 for value in (*op.operands, *op.results) if isinstance(value.type, ShapeType)]
+    yield Measure("the length of a shape", max(lengths), "MAX_SHAPE_LEN")
 
 
 def tensor(type_: Type) -> Iterator[Measure]:

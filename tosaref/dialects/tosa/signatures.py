@@ -28,6 +28,7 @@ def added_in_1_1(rows: Mapping[str, str]) -> dict[str, str]:
 INTEGERS = {"i8": INT, "i16": INT, "i32": INT}
 FLOATS = {"f16": FP, "bf16": BF16, "f32": FP}
 FP8 = {"f8E4M3FN": E4M3, "f8E5M2": E5M2}
+WIDE = added_in_1_1({"i64": INT64})
 MOVABLE = {"i1": EITHER, **INTEGERS, **FP8, **FLOATS}
 
 _FIXED = {"i1", "i8", "i16", "i32", "i48", "f32", "shape"}

@@ -7,14 +7,14 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
-from tosaref.dialects.tosa.signatures import FLOATS, INT, NO_PROFILE
+from tosaref.dialects.tosa.signatures import FLOATS, INT, NO_PROFILE, WIDE
 from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     Array,
     Exact,
 )
 
-ORDERED = {"i32": INT} | FLOATS
+ORDERED = {"i32": INT} | WIDE | FLOATS
 
 
 @operator(

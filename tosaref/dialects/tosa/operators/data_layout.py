@@ -11,7 +11,7 @@ from tosaref.dialects.tosa.context import error_if, lenient
 from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_axis, check_scalar, common, derived, spelled
-from tosaref.dialects.tosa.signatures import INT16, MOVABLE
+from tosaref.dialects.tosa.signatures import INT16, MOVABLE, WIDE
 from tosaref.ir import (
     MOVES,
     Array,
@@ -50,7 +50,7 @@ def _concat_rules(*inputs: Operand, axis: int) -> Shape | None:
 @operator(
     "tosa.concat",
     "T* -> T",
-    MOVABLE | {"i16": INT16},
+    MOVABLE | WIDE | {"i16": INT16},
     _concat_rules,
     effect=MOVES,
     operands={0: uses.CARRIED},
@@ -69,7 +69,7 @@ def _pad_rules(x: Operand, padding: Operand, pad_const: Operand) -> Shape:
     return tuple(derived(lambda *parts: sum(parts), *parts) for parts in zip(sizes, amounts[::2], amounts[1::2]))
 
 
-@operator("tosa.pad", "T shape! T! -> T", MOVABLE, _pad_rules, effect=MOVES, history=history.PAD)
+@operator("tosa.pad", "T shape! T! -> T", MOVABLE | WIDE, _pad_rules, effect=MOVES, history=history.PAD)
 def pad(x: Array, padding: Array, pad_const: Array) -> Array:
     """PAD."""
     spans = list(zip(padding[::2].tolist(), x.shape, padding[1::2].tolist()))
@@ -96,7 +96,7 @@ def _reshape_rules(x: Operand, shape: Operand) -> Shape:
 @operator(
     "tosa.reshape",
     "T shape! -> T",
-    MOVABLE,
+    MOVABLE | WIDE,
     _reshape_rules,
     effect=MOVES,
     operands={0: uses.CARRIED, 1: uses.RESULT_SIZES},
@@ -112,7 +112,7 @@ def _reverse_rules(x: Operand, *, axis: int) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.reverse", "T -> T", MOVABLE, _reverse_rules, effect=MOVES, operands={0: uses.CARRIED})
+@operator("tosa.reverse", "T -> T", MOVABLE | WIDE, _reverse_rules, effect=MOVES, operands={0: uses.CARRIED})
 def reverse(x: Array, *, axis: int) -> Array:
     """REVERSE."""
     return np.flip(x, axis)
@@ -137,7 +137,7 @@ def _slice_rules(x: Operand, start: Operand, size: Operand) -> Shape:
 @operator(
     "tosa.slice",
     "T shape! shape! -> T",
-    MOVABLE,
+    MOVABLE | WIDE,
     _slice_rules,
     effect=MOVES,
     operands={0: uses.CARRIED, 2: uses.RESULT_SIZES},
@@ -172,7 +172,13 @@ def _tile_rules(x: Operand, multiples: Operand, *, declared: Type) -> Shape:
 
 
 @operator(
-    "tosa.tile", "T shape! -> T", MOVABLE, _tile_rules, effect=MOVES, operands={0: uses.CARRIED}, history=history.TILE
+    "tosa.tile",
+    "T shape! -> T",
+    MOVABLE | WIDE,
+    _tile_rules,
+    effect=MOVES,
+    operands={0: uses.CARRIED},
+    history=history.TILE,
 )
 def tile(x: Array, multiples: Array, *, declared: Type) -> Array:
     """TILE."""
@@ -189,7 +195,7 @@ def _transpose_rules(x: Operand, *, perms: tuple[int, ...]) -> Shape:
 @operator(
     "tosa.transpose",
     "T -> T",
-    MOVABLE,
+    MOVABLE | WIDE,
     _transpose_rules,
     effect=MOVES,
     operands={0: uses.CARRIED},

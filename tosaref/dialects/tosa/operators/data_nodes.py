@@ -7,7 +7,7 @@ from tosaref.dialects.tosa.context import error_if
 from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import same_shape
-from tosaref.dialects.tosa.signatures import EITHER, INT4, INT16, MOVABLE, same_width
+from tosaref.dialects.tosa.signatures import EITHER, INT4, INT16, MOVABLE, WIDE, same_width
 from tosaref.ir import (
     MOVES,
     Array,
@@ -21,7 +21,7 @@ from tosaref.ir import (
     storage_of,
 )
 
-TYPES = MOVABLE | {"i4": INT4, "i8": EITHER, "i16": EITHER, "i32": EITHER, "i48": INT16}
+TYPES = MOVABLE | WIDE | {"i4": INT4, "i8": EITHER, "i16": EITHER, "i32": EITHER, "i48": INT16}
 
 
 def _constant_rules(*, values: Dense, out: Type, declared: Type) -> Shape | None:

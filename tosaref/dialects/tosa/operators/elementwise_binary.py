@@ -14,6 +14,7 @@ from tosaref.dialects.tosa.accuracy import (
     exponential_base,
     function_of,
     keeping_sign,
+    revised_in_1_1,
     ulps,
 )
 from tosaref.dialects.tosa.attributes import Older
@@ -37,7 +38,19 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32
 from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
-from tosaref.dialects.tosa.signatures import BF16, EITHER, FLOATS, FP, INT, INT16, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.signatures import (
+    BF16,
+    EITHER,
+    FLOATS,
+    FP,
+    INT,
+    INT16,
+    INT64,
+    INTEGERS,
+    NO_PROFILE,
+    WIDE,
+    added_in_1_1,
+)
 from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     DIVISOR,
@@ -54,11 +67,12 @@ from tosaref.ir import (
     integer_range,
 )
 
-BITS = INTEGERS | {"i1": NO_PROFILE}
+BITS = INTEGERS | WIDE | {"i1": NO_PROFILE}
+_BF16_FRACTION = 7
 
 
 def _half_ulp(is_exact: Callable[[Array, Array, Array], Array]) -> Accuracy:
-    """Half an ulp, but no precision changes a result that the type holds.
+    """Half an ulp, but no precision changes a result that the type holds. TOSA 1.1 gives bf16 a whole ulp.
 
     `is_exact(x, y, reference)` tells where the f64 reference, of narrower floats, has not been rounded itself.
     """
@@ -72,7 +86,11 @@ def _half_ulp(is_exact: Callable[[Array, Array, Array], Array]) -> Accuracy:
         exact = held & is_exact(x, y, result) & (np.abs(result) >= sample.format.normal_min)
         return np.where(exact, result, ends[0]), np.where(exact, result, ends[1])
 
-    return Accuracy(permitted)
+    def revised(sample: Sample) -> Interval | None:
+        in_bf16 = is_float(sample.reference) and sample.format.fraction == _BF16_FRACTION
+        return ulps(1).permitted(sample) if in_bf16 else permitted(sample)
+
+    return revised_in_1_1(Accuracy(permitted), Accuracy(revised))
 
 
 def _is_sum(x: Array, y: Array, total: Array) -> Array:
@@ -83,7 +101,7 @@ def _is_sum(x: Array, y: Array, total: Array) -> Array:
 @operator(
     "tosa.add",
     "T T -> T",
-    {"i32": EITHER} | FLOATS,
+    {"i32": EITHER} | WIDE | FLOATS,
     broadcast,
     effect=Approximate(keeping_sign(_half_ulp(_is_sum)), Form.MONOTONE),
     floats=Floats.NATIVE,
@@ -98,7 +116,7 @@ def add(x: Array, y: Array, *, out: Type) -> Array:
 @operator(
     "tosa.sub",
     "T T -> T",
-    {"i32": EITHER} | FLOATS,
+    {"i32": EITHER} | WIDE | FLOATS,
     broadcast,
     effect=Approximate(_half_ulp(lambda x, y, difference: _is_sum(x, -y, difference)), Form.MONOTONE),
     floats=Floats.NATIVE,
@@ -119,7 +137,7 @@ def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
 @operator(
     "tosa.arithmetic_right_shift",
     "T T -> T",
-    INTEGERS,
+    INTEGERS | WIDE,
     broadcast,
     effect=Exact(Form.IRREGULAR),
     operands={1: SHIFT},
@@ -137,7 +155,7 @@ def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: Ol
 @operator(
     "tosa.logical_left_shift",
     "T T -> T",
-    dict.fromkeys(INTEGERS, EITHER),
+    dict.fromkeys(INTEGERS, EITHER) | WIDE,
     broadcast,
     effect=Exact(Form.IRREGULAR),
     operands={1: SHIFT},
@@ -154,7 +172,7 @@ def logical_left_shift(x: Array, amount: Array, *, up_to_31: Older = False, out:
 @operator(
     "tosa.logical_right_shift",
     "T T -> T",
-    dict.fromkeys(INTEGERS, EITHER),
+    dict.fromkeys(INTEGERS, EITHER) | WIDE,
     broadcast,
     effect=Exact(Form.IRREGULAR),
     operands={1: SHIFT},
@@ -211,7 +229,7 @@ def logical_xor(x: Array, y: Array) -> Array:
 @operator(
     "tosa.intdiv",
     "T T -> T",
-    {"i32": EITHER},
+    {"i32": EITHER} | WIDE,
     broadcast,
     effect=Exact(Form.IRREGULAR),
     operands={1: DIVISOR},
@@ -237,7 +255,7 @@ def _winner(x_wins: Array, x: Array, y: Array, nan_mode: NanMode, plain_compare:
 @operator(
     "tosa.maximum",
     "T T -> T",
-    {"i32": INT} | FLOATS,
+    {"i32": INT} | WIDE | FLOATS,
     broadcast,
     effect=Approximate(EITHER_ZERO, Form.MONOTONE),
     floats=Floats.NATIVE,
@@ -253,7 +271,7 @@ def maximum(x: Array, y: Array, *, nan_mode: NanMode = "PROPAGATE", plain_compar
 @operator(
     "tosa.minimum",
     "T T -> T",
-    {"i32": INT} | FLOATS,
+    {"i32": INT} | WIDE | FLOATS,
     broadcast,
     effect=Approximate(EITHER_ZERO, Form.MONOTONE),
     floats=Floats.NATIVE,
@@ -305,7 +323,8 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
 @operator(
     "tosa.mul",
     "in ~in i8! -> out",
-    {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP},
+    {"i8 i32": INT, "i16 i32": INT, "i32 i32": EITHER, "f16 f16": FP, "bf16 bf16": BF16, "f32 f32": FP}
+    | added_in_1_1({"i64 i64": INT64}),
     _mul_rules,
     effect=Approximate(_half_ulp(lambda *_: np.True_), Form.MULTIPLICATION),
     floats=Floats.NATIVE,

@@ -6,7 +6,7 @@ from tosaref.dialects.tosa.numerics import chosen
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
-from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INTEGERS
+from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INTEGERS, WIDE
 from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     MOVES,
@@ -17,7 +17,7 @@ from tosaref.ir import (
 @operator(
     "tosa.select",
     "i1 T T -> T",
-    {"i1": EITHER} | INTEGERS | FLOATS,
+    {"i1": EITHER} | INTEGERS | WIDE | FLOATS,
     broadcast,
     effect=MOVES,
     shortcuts=[fast.in_blocks],

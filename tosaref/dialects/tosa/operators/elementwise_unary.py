@@ -15,7 +15,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, same_shape
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
-from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE, WIDE
 from tosaref.dialects.tosa.term_rules import elementwise as terms
 from tosaref.ir import (
     Approximate,
@@ -30,7 +30,7 @@ from tosaref.ir import (
 @operator(
     "tosa.abs",
     "T -> T",
-    {"i32": INT} | FLOATS,
+    {"i32": INT} | WIDE | FLOATS,
     same_shape,
     effect=Exact(Form.TURNING),
     signs_zeros=True,
@@ -49,7 +49,7 @@ def absolute(x: Array, *, out: Type) -> Array:
 @operator(
     "tosa.bitwise_not",
     "T -> T",
-    INTEGERS | {"i1": NO_PROFILE},
+    INTEGERS | WIDE | {"i1": NO_PROFILE},
     same_shape,
     effect=Exact(Form.MONOTONE),
     terms=terms.complement,
@@ -78,7 +78,7 @@ def ceil(x: Array) -> Array:
 @operator(
     "tosa.clz",
     "T -> T",
-    {"i32": INT},
+    {"i32": INT} | WIDE,
     same_shape,
     effect=Exact(Form.IRREGULAR),
     shortcuts=[fast.clz_by_exponent, *fast.CHECKED],
@@ -175,7 +175,7 @@ def _negate_rules(x: Operand, input_zp: Operand, output_zp: Operand) -> Shape | 
 @operator(
     "tosa.negate",
     "T T! T! -> T",
-    INTEGERS | FLOATS,
+    INTEGERS | WIDE | FLOATS,
     _negate_rules,
     effect=Exact(Form.MONOTONE),
     signs_zeros=True,

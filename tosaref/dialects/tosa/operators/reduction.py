@@ -15,7 +15,7 @@ from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.shortcuts import reductions as fast
-from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.signatures import EITHER, FLOATS, INT, INTEGERS, NO_PROFILE, WIDE
 from tosaref.dialects.tosa.term_rules import reductions as terms
 from tosaref.ir import (
     BF16,
@@ -63,7 +63,7 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
 @operator(
     "tosa.reduce_max",
     "T -> T",
-    INTEGERS | FLOATS,
+    INTEGERS | WIDE | FLOATS,
     _reduced,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
@@ -79,7 +79,7 @@ def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_co
 @operator(
     "tosa.reduce_min",
     "T -> T",
-    INTEGERS | FLOATS,
+    INTEGERS | WIDE | FLOATS,
     _reduced,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
@@ -128,7 +128,7 @@ def _sum_terms(sample: Sample) -> int:
 @operator(
     "tosa.reduce_sum",
     "T -> T",
-    {"i32": INT} | FLOATS,
+    {"i32": INT} | WIDE | FLOATS,
     _reduced,
     effect=Approximate(dot_product(_sum_terms, accumulator=_sum_accumulator), Form.SUM),
     history=history.REDUCE_SUM,

@@ -1,4 +1,4 @@
-"""The shape operators that MLIR has from the draft of specification 1.1. `const_shape` is with the data nodes."""
+"""The shape operators of TOSA 1.1. `const_shape` is with the data nodes."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.tosa import DIALECT
-from tosaref.dialects.tosa.context import error_if, lenient, refuse_poison, require
+from tosaref.dialects.tosa import DIALECT, measures
+from tosaref.dialects.tosa.context import error_if, refuse_poison, require
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.measures import Measurer
 from tosaref.dialects.tosa.numerics import fits
-from tosaref.dialects.tosa.registry import operator
+from tosaref.dialects.tosa.registry import Function, operator
 from tosaref.dialects.tosa.shapes import Operand, check_axis, check_scalar, common, spelled
-from tosaref.dialects.tosa.signatures import MOVABLE
+from tosaref.dialects.tosa.signatures import EITHER, INT64, MOVABLE, SHAPE
 from tosaref.ir import (
     EXACT,
     I64,
@@ -31,7 +32,15 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Kernel, Machine, expect_counts
 
-SHAPE = {"": "EXT-SHAPE"}
+_MEASURABLE = MOVABLE | {
+    "i64": INT64,
+    "f8E8M0FNU": "EXT-MX-COMMON",
+    "f6E3M2FN": "EXT-MX-FP6E3M2",
+    "f6E2M3FN": "EXT-MX-FP6E2M3",
+    "f4E2M1FN": "EXT-MX-FP4E2M1",
+    "!tosa.mxint8": "EXT-MX-INT8",
+}
+_DIM_TYPES = {row: SHAPE if needs == EITHER else f"{needs} and {SHAPE}" for row, needs in _MEASURABLE.items()}
 
 _BINARY: dict[str, Callable[[int, int], int]] = {"add": add, "sub": sub, "mul": mul, "max": max, "min": min}
 _DIVISIONS: dict[str, Callable[[int, int], int]] = {
@@ -45,8 +54,16 @@ _LOGARITHMS: dict[str, Callable[[int], int]] = {
 }
 
 
+def _on_shapes(
+    name: str, signature: str, rules: Callable[..., Any], *limits: Measurer
+) -> Callable[[Function], Function]:
+    limits += (
+        (measures.shape_lengths, measures.shape_entries) if signature.endswith("shape") else (measures.shape_lengths,)
+    )
+    return operator(name, signature, {"": SHAPE}, rules, effect=Exact(Form.UNKNOWN), limits=limits, since="1.1")
+
+
 def _lengths(*shapes: Operand) -> list[int]:
-    lenient("shape operators other than const_shape")
     return [shape.sizes(1)[0] or 0 for shape in shapes]
 
 
@@ -87,16 +104,12 @@ def _logarithm(function: Callable[[int], int]) -> Callable[[Array], Array]:
 
 
 for _name, _pairwise in (_BINARY | _DIVISIONS).items():
-    operator(f"tosa.{_name}_shape", "shape shape -> shape", SHAPE, _same_length, effect=Exact(Form.UNKNOWN))(
-        _binary(_pairwise, _name in _DIVISIONS)
-    )
+    _on_shapes(f"tosa.{_name}_shape", "shape shape -> shape", _same_length)(_binary(_pairwise, _name in _DIVISIONS))
 for _name, _single in _LOGARITHMS.items():
-    operator(f"tosa.{_name}_shape", "shape -> shape", SHAPE, _same_length, effect=Exact(Form.UNKNOWN))(
-        _logarithm(_single)
-    )
+    _on_shapes(f"tosa.{_name}_shape", "shape -> shape", _same_length)(_logarithm(_single))
 
 
-@operator("tosa.exp2_shape", "shape -> shape", SHAPE, _same_length, effect=Exact(Form.UNKNOWN))
+@_on_shapes("tosa.exp2_shape", "shape -> shape", _same_length)
 def exp2_shape(x: Array) -> Array:
     """EXP2_SHAPE."""
     _require_range(x, 0, 62, "the exponent")
@@ -104,22 +117,22 @@ def exp2_shape(x: Array) -> Array:
 
 
 def _dim_rules(x: Operand, *, axis: int) -> Shape:
-    lenient("shape operators other than const_shape")
     check_axis(x, axis)
     return (1,)
 
 
-@operator("tosa.dim", "T -> shape", MOVABLE, _dim_rules, effect=MOVES)
+@operator("tosa.dim", "T -> shape", _DIM_TYPES, _dim_rules, effect=MOVES, since="1.1")
 def dim(x: Array, *, axis: int) -> Array:
     """DIM."""
     return np.array([x.shape[axis]], np.int64)
 
 
 def _concat_rules(*shapes: Operand) -> Shape:
+    error_if(0 in _lengths(*shapes), "each shape must have at least one entry")
     return (sum(_lengths(*shapes)),)
 
 
-@operator("tosa.concat_shape", "shape* -> shape", SHAPE, _concat_rules, effect=Exact(Form.UNKNOWN))
+@_on_shapes("tosa.concat_shape", "shape* -> shape", _concat_rules, measures.lists)
 def concat_shape(*shapes: Array) -> Array:
     """CONCAT_SHAPE."""
     return np.concatenate(shapes)
@@ -137,7 +150,7 @@ def _slice_rules(x: Operand, start: Operand, size: Operand) -> Shape:
     return (count,)
 
 
-@operator("tosa.slice_shape", "shape i32! i32! -> shape", SHAPE, _slice_rules, effect=Exact(Form.UNKNOWN))
+@_on_shapes("tosa.slice_shape", "shape i32! i32! -> shape", _slice_rules)
 def slice_shape(x: Array, start: Array, size: Array) -> Array:
     """SLICE_SHAPE."""
     return x[start.item() :][: size.item()]
@@ -152,7 +165,7 @@ def _assert_rules(x: Operand, y: Operand, *, allow_broadcast: bool = False) -> t
     return ()
 
 
-@operator("tosa.assert_equal_shape", "shape shape ->", SHAPE, _assert_rules, effect=Exact(Form.UNKNOWN))
+@_on_shapes("tosa.assert_equal_shape", "shape shape ->", _assert_rules)
 def assert_equal_shape(x: Array, y: Array) -> tuple[()]:
     """ASSERT_EQUAL_SHAPE, which consists of its rule."""
     return ()

@@ -23,7 +23,7 @@ from tosaref.workflows.golden.vectors import Bounds, Expected, Suite, VectorSet
 
 _DATA_TYPES = {
     "i1": "BOOL",
-    **{f"i{width}": f"INT{width}" for width in (4, 8, 16, 32, 48)},
+    **{f"i{width}": f"INT{width}" for width in (4, 8, 16, 32, 48, 64)},
     "f16": "FP16",
     "f32": "FP32",
     "bf16": "BF16",
@@ -52,9 +52,13 @@ def write(folder: Path, suite: Suite) -> list[str]:
         module, entry = _graph(function, vectors)
         confirm(module, entry, function, [vectors], "arm")
         if (text := text_of(module)) not in graphs:
-            errors = parse(text, strict=True, limits=function.settings.limits).verify()
+            limits = function.settings.limits
+            newer = parse(text, spec="1.0", strict=True, limits=limits).verify()
+            errors = newer and parse(text, spec="1.1", strict=True, limits=limits).verify()
             graph = renamed(serialized(text), names)
-            graphs[text] = graph if errors else stamped_1_0(graph)
+            graphs[text] = graph if newer else stamped_1_0(graph)
+            if newer and not errors:
+                notes.append(f"the graph is stamped as the draft of TOSA 1.1, which it needs for {newer[0].op}")
             for error in errors[:1]:
                 notes.append(f"Arm's model may refuse the graph, which is outside TOSA: {error.op}: {error.message}")
         (folder / vectors.folder / "test.tosa").write_bytes(graphs[text])
@@ -101,7 +105,7 @@ def _graph(function: Function, vectors: VectorSet) -> tuple[Operation, Operation
 def _problem(type_: Type) -> str | None:
     if not isinstance(type_, TensorType) or 0 in (type_.shape or ()):
         return "a TOSA graph has only tensors, and none is empty"
-    return None if str(type_.element) in _DATA_TYPES else f"TOSA 1.0 has no {type_.element}"
+    return None if str(type_.element) in _DATA_TYPES else f"it has no encoding of {type_.element}"
 
 
 def _describe(folder: Path, vectors: VectorSet, entry: Operation, names: dict[str, str]) -> list[str]:
@@ -142,7 +146,7 @@ def _rule(expected: Expected) -> tuple[dict[str, Any], Sequence[Array]]:
         return {"mode": "PRECOMPUTED"}, _centred(bounds, value.dtype)
     if value.dtype.kind == "b" or value.itemsize > 4:
         raise UnsupportedError(
-            "--format arm cannot hold an output of i1 or i48 that has more than one permitted value; use npy, c or mlir"
+            "--format arm cannot hold an output of i1, i48 or i64 with several permitted values; use npy, c or mlir"
         )
     limits = np.iinfo(value.dtype)
     ends = [signless(np.clip(end, limits.min, limits.max).astype(value.dtype)) for end in (bounds.low, bounds.high)]
