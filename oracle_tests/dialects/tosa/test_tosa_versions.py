@@ -32,7 +32,13 @@ def declaring(version, text):
 
 @pytest.mark.parametrize(
     ("declared", "spec", "legal"),
-    [(None, None, False), (None, "1.1", True), ("1.0", None, False), ("1.1.draft", None, True), ("1.1.draft", "1.0", False)],
+    [
+        (None, None, False),
+        (None, "1.1", True),
+        ("1.0", None, False),
+        ("1.1.draft", None, True),
+        ("1.1.draft", "1.0", False),
+    ],
 )
 def test_the_option_outranks_the_declared_version(declared, spec, legal):
     text = declaring(declared, applying("add")) if declared else applying("add")
@@ -79,7 +85,8 @@ def test_i64_is_exact_to_the_ends_of_its_range(name, operands, expected, size):
 
 @pytest.mark.parametrize(("spec", "permitted"), [("1.0", False), ("1.1", True)])
 @pytest.mark.parametrize(
-    ("name", "x", "y", "truncated"), [("add", 1, 7 / 1024, 1), ("sub", 1, -7 / 1024, 1), ("mul", 1.0078125, 1.875, 1.8828125)]
+    ("name", "x", "y", "truncated"),
+    [("add", 1, 7 / 1024, 1), ("sub", 1, -7 / 1024, 1), ("mul", 1.0078125, 1.875, 1.8828125)],
 )
 def test_only_1_1_lets_bf16_arithmetic_truncate(name, x, y, truncated, spec, permitted):
     function = tosaref.parse(applying(name, "bf16"), spec=spec).function

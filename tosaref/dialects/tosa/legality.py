@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tosaref.dialects.tosa.constants import CONSTANTS, constant_of
+from tosaref.dialects.tosa.constants import CONSTANTS
 from tosaref.dialects.tosa.context import error_if, evaluating, lenient, since_1_1
+from tosaref.dialects.tosa.folding import fixed_value
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.dialects.tosa.shapes import Operand, spelled
 from tosaref.dialects.tosa.signatures import ROUNDING
@@ -90,7 +91,7 @@ def check_tensor(type_: Type) -> None:
 
 def static_operands(operator: Operator, op: Operation) -> list[Operand]:
     return [
-        Operand(name, shape_of(value.type), storage_of(value.type), constant_of(value))
+        Operand(name, shape_of(value.type), storage_of(value.type), fixed_value(value))
         for name, value in zip(operator.operand_names(len(op.operands)), op.operands)
     ]
 

@@ -57,9 +57,7 @@ _LOGARITHMS: dict[str, Callable[[int], int]] = {
 def _on_shapes(
     name: str, signature: str, rules: Callable[..., Any], *limits: Measurer
 ) -> Callable[[Function], Function]:
-    limits += (
-        (measures.shape_lengths, measures.shape_entries) if signature.endswith("shape") else (measures.shape_lengths,)
-    )
+    limits += (measures.shape_lengths,)
     return operator(name, signature, {"": SHAPE}, rules, effect=Exact(Form.UNKNOWN), limits=limits, since="1.1")
 
 
