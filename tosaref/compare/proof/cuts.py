@@ -9,7 +9,7 @@ import numpy as np
 
 from tosaref.compare.refinement import Pair
 from tosaref.files import Function
-from tosaref.ir import Array, IntegerType, Kernel, Moves, Operation, TensorType, Value, storage_of
+from tosaref.ir import Array, Controls, IntegerType, Kernel, Moves, Operation, TensorType, Value, storage_of
 from tosaref.runtime.machine import Observer
 from tosaref.runtime.values import data_of
 from tosaref.runtime.world import digest
@@ -102,14 +102,22 @@ def find_cuts(pair: Pair, samples: Sequence[Sequence[Array]]) -> list[Cut]:
     ]
 
 
-def _last_of_each(values: Iterable[Value], runs: Sequence[dict[Value, Array]]) -> dict[int, tuple[Value, Array]]:
-    """By their elements in all runs. An operation that changed nothing, such as a wide clamp, so joins its piece."""
-    last = {}
-    for value in values:
+def _last_of_each(values: dict[Value, Operation], runs: Sequence[dict[Value, Array]]) -> dict[int, tuple[Value, Array]]:
+    """By their elements in all runs. An operation that changed nothing, such as a wide clamp, so joins its piece.
+
+    A tensor from which another has been computed keeps its place, since that use would go past a cut at a later copy.
+    """
+    last: dict[int, tuple[Value, Array]] = {}
+    used: set[Value] = set()
+    for value, op in values.items():
         if all(value in run for run in runs) and any((run[value] != runs[0][value]).any() for run in runs):
             elements = np.concatenate([run[value] for run in runs])
-            if elements.dtype.kind in "iub":
-                last[digest(elements.dtype.name, elements)] = value, elements
+            key = digest(elements.dtype.name, elements) if elements.dtype.kind in "iub" else None
+            if key not in last:
+                used.update(op.operands)
+            # A branch that gives the same elements only passes them on, and other uses may go past it.
+            if key is not None and (key not in last or not (last[key][0] in used or isinstance(op.effect, Controls))):
+                last[key] = value, elements
     return last
 
 
