@@ -11,6 +11,7 @@ from pathlib import Path
 from tosaref.dialects import installed
 from tosaref.dialects.tosa.levels import LEVELS
 from tosaref.dialects.tosa.operator import Operator, TosaSpec
+from tosaref.dialects.tosa.signatures import SINCE_1_1
 
 DOCS = Path(__file__).parent
 _GENERATED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -36,7 +37,8 @@ def _operator_row(operator: TosaSpec) -> list[str]:
     signature = operator.signature
     names = operator.operand_names(len(signature.operands))
     constants = [f"`{name}`" for name, slot in zip(names, signature.operands) if slot.constant]
-    rows = {" ".join(types): profile for types, profile in signature.rows.items()}
+    since = SINCE_1_1 * (operator.since == "1.1")
+    rows = {" ".join(types): profile and profile + since for types, profile in signature.rows.items()}
     return [" ".join(signature.columns), _by_profile(rows), ", ".join(constants)]
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from tosaref.dialects.tosa.levels import level_errors
 from tosaref.dialects.tosa.profiles import Requirements, requirements
 from tosaref.files import Program
 from tosaref.ir import Finding, Operation
 from tosaref.report import Report
+from tosaref.runtime import Machine
 
 
 def verify(program: Program, level: str | None = None) -> Report:
@@ -19,8 +20,8 @@ def verify(program: Program, level: str | None = None) -> Report:
         return report
     modules = _verified(program)
     if level:
-        errors = [error for ops, symbols in modules for error in level_errors(level, ops, symbols)]
-    needed = requirements(op for ops, _ in modules for op in ops)
+        errors = [error for ops, machine in modules for error in level_errors(level, ops, machine.symbols)]
+    needed = requirements({op: machine.settings.spec for ops, machine in modules for op in ops})
     report = Report.of([Finding.of(error) for error in errors], [*program.notes, *_outside(needed.outside)])
     report.summary = f"{program.source.name} is legal" + (f", and within level {level}" if level else "")
     report.details = {"profiles": needed.profiles, "extensions": needed.extensions}
@@ -28,16 +29,16 @@ def verify(program: Program, level: str | None = None) -> Report:
     return report
 
 
-def _verified(program: Program) -> list[tuple[list[Operation], Mapping[str, Operation]]]:
-    """For each module, the operations that verification covers, and its symbols."""
+def _verified(program: Program) -> list[tuple[list[Operation], Machine]]:
+    """For each module, the operations that verification covers, and its machine."""
     modules = {function.module: function.machine for function in program.verified_functions}
     members: dict[Operation, list[Operation]] = {module: [] for module in modules}
     for function in program.verified_functions:
         members[function.module].append(function.op)
-    found: list[tuple[list[Operation], Mapping[str, Operation]]] = []
+    found: list[tuple[list[Operation], Machine]] = []
     for module, machine in modules.items():
         tops = machine.symbols.reachable(members[module])
-        found.append(([op for top in tops for op in top.walk()], machine.symbols))
+        found.append(([op for top in tops for op in top.walk()], machine))
     return found
 
 

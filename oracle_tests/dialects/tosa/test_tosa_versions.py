@@ -46,6 +46,7 @@ def test_the_option_outranks_the_declared_version(declared, spec, legal):
     lenient = tosaref.parse(text, spec=spec)
     assert lenient.run(np.int64([2]), np.int64([3])) == [5]
     assert (not lenient.notes) == legal
+    assert verify(lenient).details["extensions"] == ["EXT-INT64"] * legal
 
 
 def test_an_unknown_version_is_refused():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tosaref.dialects.tosa.operator import TosaSpec
@@ -19,6 +19,7 @@ from tosaref.dialects.tosa.signatures import (
     INT16,
     NO_PROFILE,
     ROUNDING,
+    SINCE_1_1,
 )
 from tosaref.ir import Operation
 
@@ -41,9 +42,12 @@ class Requirements:
     """Those that no profile or extension has, or has with these types."""
 
 
-def requirements(ops: Iterable[Operation]) -> Requirements:
-    """The least that covers these verified operations. Where either profile would do, PRO-INT is named."""
-    needed = {op: _needs(op) for op in ops if op.name not in _FRAME}
+def requirements(ops: Mapping[Operation, str | None]) -> Requirements:
+    """The least that covers these verified operations, each in its version of the specification.
+
+    Where either profile would do, PRO-INT is named.
+    """
+    needed = {op: {_in_version(row, spec) for row in _needs(op)} for op, spec in ops.items() if op.name not in _FRAME}
     rows = set().union(*needed.values())
     names = {name for row in rows - {EITHER} for name in re.findall(r"(?:PRO|EXT)-[\w-]+", row)}
     profiles = {FP if name.startswith("EXT-MX") else EXTENDS.get(name, name) for name in names} & {INT, FP}
@@ -54,6 +58,10 @@ def requirements(ops: Iterable[Operation]) -> Requirements:
         either,
         [op for op, rows in needed.items() if NO_PROFILE in rows],
     )
+
+
+def _in_version(row: str, spec: str | None) -> str:
+    return NO_PROFILE if row.endswith(SINCE_1_1) and spec != "1.1" else row.removesuffix(SINCE_1_1)
 
 
 def _needs(op: Operation) -> set[str]:

@@ -110,7 +110,7 @@ class Signature:
                 allowed = "; ".join(", ".join(other) for other, needs in self.rows.items() if needs)
                 raise IllegalError(f"is not defined for {', '.join(row)}, only for {allowed}")
             lenient(unlisted)
-        return profile.removesuffix(SINCE_1_1)
+        return profile
 
 
 def _kind(name: str) -> str:
