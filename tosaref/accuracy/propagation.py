@@ -14,9 +14,11 @@ from tosaref.accuracy.ranges import NOWHERE, Range
 from tosaref.dialects.tosa.accuracy import Sample
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.forms import Form
+from tosaref.dialects.tosa.microscaling import BLOCK, numbers, scale_of
 from tosaref.dialects.tosa.numerics import stored
 from tosaref.dialects.tosa.operator import operator_of
-from tosaref.ir import Array, FloatType, Operation, dtype_of, storage_of, widened
+from tosaref.ir import Array, FloatType, Operation, TensorType, Type, dtype_of, storage_of, widened
+from tosaref.ir.types import MXINT8
 from tosaref.runtime import Kernel
 
 _OWN_SHARE = 4
@@ -311,6 +313,41 @@ def _product(step: Step, values: Sequence[Any]) -> Spread | None:
     return _stretched(step, values, step.evaluate(middle), radius)
 
 
+def _to_blocks(step: Step, values: Sequence[Any]) -> Spread:
+    """Where the scale of a block is in doubt, its elements may be anything."""
+    (x,), element = values, step.keywords["out"]
+    sizes = np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high)
+    least, most = (scale_of(size, element) for size in sizes)
+    lost = np.isnan(least + most) | np.broadcast_to(x.nan, x.shape).reshape(*most.shape, BLOCK).any(-1)
+    if step.position:
+        return _freed(step, Spread(least, most), lost)
+    doubtful = lost | (least != most)
+    return _freed(step, _pointwise(step, values), doubtful.repeat(BLOCK, -1))
+
+
+def _block_middle(value: Any, element: Type) -> tuple[Array, Array]:
+    middle, radius = _middle(value)
+    if element != MXINT8:
+        return middle, radius
+    bounds = Range.of(value)
+    low, high = numbers(bounds.low), numbers(bounds.high)
+    # A range of bytes that spans both signs holds every value.
+    return np.where(low > high, 0, (low + high) / 2), np.where(low > high, 2, (high - low) / 2)
+
+
+def _from_blocks(step: Step, values: Sequence[Any]) -> Spread | None:
+    count = sum(isinstance(operand.type, TensorType) for operand in step.op.operands)
+    if Range in map(type, rest := values[count:]):
+        return None
+    middles, radii = zip(*map(_block_middle, values[:count], (storage_of(x.type) for x in step.op.operands)))
+    sizes = [*(np.abs(middle) + radius for middle, radius in zip(middles, radii)), *rest]
+    reference = step.evaluate(*middles, *rest)
+    radius = step.evaluate(*sizes) - step.evaluate(*map(np.abs, middles), *rest)
+    unsure = ~np.isfinite(reference + radius)
+    spread = _hull([step.permitted(sizes, np.where(unsure, 0, reference + sign * radius)) for sign in (-1, 1)])
+    return _freed(step, spread, unsure)
+
+
 def _argmax(step: Step, values: Sequence[Any]) -> Spread:
     """From the first to the last position that may hold the first maximum."""
     x, axis = values[0], step.keywords["axis"]
@@ -338,6 +375,8 @@ _SPREADS: dict[Form, Callable[[Step, Sequence[Any]], Spread | None]] = {
     Form.PRODUCT: _product,
     Form.POWER: _power,
     Form.CAST: _cast,
+    Form.TO_BLOCKS: _to_blocks,
+    Form.FROM_BLOCKS: _from_blocks,
     Form.EQUALITY: _equality,
     Form.ARGMAX: _argmax,
     Form.UNKNOWN: lambda step, values: None,

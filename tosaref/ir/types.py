@@ -34,6 +34,14 @@ class IntegerType(Type):
 
 
 @dataclass(frozen=True, slots=True)
+class MxInt8Type(IntegerType):
+    """TOSA's signed count of 64ths. It is held as the unsigned byte that Arm's files have."""
+
+    def __str__(self) -> str:
+        return "!tosa.mxint8"
+
+
+@dataclass(frozen=True, slots=True)
 class IndexType(Type):
     def __str__(self) -> str:
         return "index"
@@ -159,6 +167,7 @@ class OpaqueType(Type):
 I1, I8, I16, I32, I48, I64 = (IntegerType(width) for width in (1, 8, 16, 32, 48, 64))
 F16, F32, F64, BF16 = (FloatType(name) for name in ("f16", "f32", "f64", "bf16"))
 INDEX = IndexType()
+MXINT8 = MxInt8Type(8, "u")
 WIDEST = 4096
 """The most bits of a signless integer that has values."""
 UNKNOWN = OpaqueType("none")

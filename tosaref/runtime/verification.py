@@ -8,7 +8,6 @@ from tosaref.ir import (
     Block,
     Controls,
     Error,
-    FloatType,
     IllegalError,
     MemRefType,
     Moves,
@@ -29,7 +28,6 @@ from tosaref.runtime.dominance import dominator_tree
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
 
-_TOSA_FLOATS = {"f16", "f32", "f64", "bf16", "f8E4M3FN", "f8E5M2"}
 OUT_OF_SCOPE = {"llvm": "tosaref does not evaluate the LLVM dialect; in a compiler's output, --runner executes it"}
 
 
@@ -130,7 +128,7 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
 def _takes(op: Operation, spec: OpSpec, element: Type) -> bool:
     """Whether tosaref has the operation for such elements. One that leaves all arithmetic to others takes any."""
     if op.dialect == "tosa":
-        return element.name in _TOSA_FLOATS if isinstance(element, FloatType) else not part_type(element)
+        return not part_type(element)
     if spec.any_elements or not part_type(element):
         return True
     return isinstance(spec.effect, Moves | Controls) or (isinstance(spec.effect, Reduces) and bool(op.regions))

@@ -11,7 +11,7 @@ import numpy as np
 from tosaref.ir import Array, FloatType, IntegerType, Type, dtype_of, storage_of
 from tosaref.ir.float_formats import from_bits, nearest
 from tosaref.ir.parts import integers, is_wide, part_type, wide_integers
-from tosaref.ir.types import ComplexType, bit_width
+from tosaref.ir.types import MXINT8, ComplexType, bit_width
 
 _PIECE = re.compile(r"\([^()]*\)|[\[\],]|[^\[\],\s]+")
 _COMMENT = re.compile(r"//[^\n]*")
@@ -37,7 +37,7 @@ def number(text: str, type_: Type) -> int | float:
     except ValueError:
         raise ValueError(f"'{text[:40]}' is not a value of {storage}") from None
     width, sign = (storage.width, storage.sign) if isinstance(storage, IntegerType) else (64, "")
-    if not (0 if sign == "u" else -(1 << width >> 1)) <= value < (1 << width >> (sign == "s")):
+    if not (0 if sign == "u" and storage != MXINT8 else -(1 << width >> 1)) <= value < (1 << width >> (sign == "s")):
         raise ValueError(f"{value} does not fit in {storage}")
     return value
 

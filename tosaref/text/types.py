@@ -27,14 +27,14 @@ from tosaref.ir import (
     has_values,
 )
 from tosaref.ir.attributes import LONGEST_LIST
-from tosaref.ir.types import ComplexType
+from tosaref.ir.types import MXINT8, ComplexType
 from tosaref.text.scanner import SPACE, SUFFIX, Scanner, token
 
 _PLAIN = r"(?:tensor|memref|vector|!tosa\.shape)<[^<>\n]*+>|(?:[a-z]{1,2}[0-9]++|index)(?![A-Za-z0-9_$.])"
 _PLAIN_TYPE = token(_PLAIN)
 _PLAIN_FUNCTION = token(rf"\([^()\n]*+\) -> (?:{_PLAIN})")
 _INTEGER_TYPE = re.compile(r"(?:([su])i|(u)|i)([0-9]{1,8})")
-_OTHER_SCALAR = re.compile(r"none|mxi8|tf32|f80|f128|f[0-9]E[0-9]M[0-9][A-Z0-9]*")
+_OTHER_SCALAR = re.compile(r"none|tf32|f80|f128|f[0-9]E[0-9]M[0-9][A-Z0-9]*")
 _SIZE = re.compile(rf"([0-9]{{1,19}}|\?|\[[0-9]+\]){SPACE}x{SPACE}")
 _DIALECT_TYPE = token(f"!{SUFFIX}")
 _SCALE = token(r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
@@ -103,6 +103,8 @@ class TypeReader(Scanner, ABC):
             return self._shaped(name, start)
         if name in FLOAT_DTYPES:
             return FloatType(name)
+        if name == "mxi8":
+            return MXINT8
         if name == "index":
             return INDEX
         if (integer := _INTEGER_TYPE.fullmatch(name)) and not integer[2]:
@@ -172,6 +174,8 @@ class TypeReader(Scanner, ABC):
                 self.fail(f"the rank of a shape must be from 0 to {LONGEST_LIST:,}", start)
             self.expect(">")
             return ShapeType(rank)
+        if name == str(MXINT8):
+            return MXINT8
         if name == "!quant.uniform":
             opening = self.pos
             if quantized := self._quantized():

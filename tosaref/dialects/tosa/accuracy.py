@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosaref.dialects.tosa.formats import Format, Interval
-from tosaref.ir import Array, Operation, dtype_of
+from tosaref.ir import Array, Operation, Type, dtype_of
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class Accuracy:
     """For a dot product: the specification's `ksb`, and the unit in which it counts each element's error."""
     positive: Callable[[Iterable[bool]], bool] | None = None
     """Whether no result has a minus sign, given that of each float operand."""
+    restated: Callable[[Type, Sequence[Array], Sequence[Array]], list[Array]] | None = None
+    """For results that are right only together. Given the first one's element type, the reference's and another's, it
+    gives the other's, with the reference's in place of those that say the same in another permitted way."""
 
 
 VARIANCE_PER_ROUNDING = 1.6

@@ -24,6 +24,10 @@ class Form(Enum):
     """Of the elements along an axis."""
     POWER = auto()
     CAST = auto()
+    TO_BLOCKS = auto()
+    """Elements, and the scale of each block of them."""
+    FROM_BLOCKS = auto()
+    """A sum of products, each of at most one element of each operand, such as a block's data and its scale."""
     EQUALITY = auto()
     ARGMAX = auto()
     UNKNOWN = auto()

@@ -10,8 +10,9 @@ from tosaref.dialects.tosa.context import error_if, evaluating, lenient, since_1
 from tosaref.dialects.tosa.folding import fixed_value
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.dialects.tosa.shapes import Operand, spelled
-from tosaref.dialects.tosa.signatures import ROUNDING
+from tosaref.dialects.tosa.signatures import FLOATS, FP8, MX, ROUNDING
 from tosaref.ir import (
+    FloatType,
     IllegalError,
     Operation,
     QuantizedType,
@@ -20,6 +21,7 @@ from tosaref.ir import (
     TensorType,
     Type,
     Value,
+    UnsupportedError,
     element_of,
     shape_of,
     shapes_agree,
@@ -31,6 +33,9 @@ MAX_RANK = 6
 """Of level 8K. Arm's conformance tests hold a higher rank to be an error."""
 
 
+_COMMON_FLOATS = {*FLOATS, *FP8, "f64"}
+
+
 def verify(operator: Operator, op: Operation, machine: Machine) -> None:
     signature = operator.signature
     expect_counts(op, None if signature.variadic else len(signature.operands), len(signature.results))
@@ -40,6 +45,7 @@ def verify(operator: Operator, op: Operation, machine: Machine) -> None:
             since_1_1(f"the operator {operator.name}")
         keywords = operator.keywords(op)
         _check_types(operator, op, keywords)
+        _check_formats(operator, op)
         result_shapes(op, operator.applied(operator.rules, keywords), static_operands(operator, op))
         for value in (*op.operands, *op.results):
             check_tensor(value.type)
@@ -73,6 +79,16 @@ def _check_types(operator: Operator, op: Operation, keywords: dict[str, Any]) ->
         [value.type for value in (*op.operands, *op.results)],
         {name: keywords[name] for name in operator.signature.attributes},
     )
+
+
+def _check_formats(operator: Operator, op: Operation) -> None:
+    """Outside its table, an operator computes only on the common floats, and moves those and the MX types."""
+    for value in (*op.operands, *op.results):
+        name = str(element := storage_of(value.type))
+        if (isinstance(element, FloatType) or name in MX) and name not in _COMMON_FLOATS:
+            listed = any(name in row for row in operator.signature.rows)
+            if not listed and not (operator.moves and name in MX):
+                raise UnsupportedError(f"tosaref cannot run this operation on {element}")
 
 
 def check_tensor(type_: Type) -> None:

@@ -32,6 +32,7 @@ class Floats(Enum):
 OF_TYPES: dict[str, Callable[[Operation], Any]] = {
     "declared": lambda op: op.results[0].type,
     "out": lambda op: storage_of(op.results[0].type),
+    "outs": lambda op: tuple(storage_of(result.type) for result in op.results),
     "elements": lambda op: tuple(storage_of(operand.type) for operand in op.operands),
 }
 """The keywords that an operation's types give."""

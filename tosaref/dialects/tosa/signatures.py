@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tosaref.dialects.tosa.context import error_if, lenient, since_1_1
 from tosaref.dialects.tosa.numerics import width_of
 from tosaref.ir import FLOAT_DTYPES, FloatType, IllegalError, ShapeType, TensorType, Type, storage_of
+from tosaref.ir.types import MXINT8
 
 INT, FP, EITHER = "PRO-INT", "PRO-FP", "PRO-INT or PRO-FP"
 INT4, INT16, BF16, E4M3, E5M2 = "EXT-INT4", "EXT-INT16", "EXT-BF16", "EXT-FP8E4M3", "EXT-FP8E5M2"
@@ -30,6 +31,19 @@ FLOATS = {"f16": FP, "bf16": BF16, "f32": FP}
 FP8 = {"f8E4M3FN": E4M3, "f8E5M2": E5M2}
 WIDE = added_in_1_1({"i64": INT64})
 MOVABLE = {"i1": EITHER, **INTEGERS, **FP8, **FLOATS}
+
+MX_SCALE = "f8E8M0FNU"
+MX_ELEMENTS = {
+    "f4E2M1FN": "EXT-MX-FP4E2M1",
+    "f6E2M3FN": "EXT-MX-FP6E2M3",
+    "f6E3M2FN": "EXT-MX-FP6E3M2",
+    "f8E4M3FN": "EXT-MX-FP8E4M3",
+    "f8E5M2": "EXT-MX-FP8E5M2",
+    str(MXINT8): "EXT-MX-INT8",
+}
+"""What a block can hold."""
+MX = {MX_SCALE: MX_COMMON} | {name: extension for name, extension in MX_ELEMENTS.items() if name not in FP8}
+"""The types that exist only for blocks."""
 
 _FIXED = {"i1", "i8", "i16", "i32", "i48", "f32", "shape"}
 
@@ -114,7 +128,7 @@ class Signature:
 
 
 def _kind(name: str) -> str:
-    if name in FLOAT_DTYPES:
+    if name in FLOAT_DTYPES or name in MX:
         return "float"
     return "integer" if name != "i1" and (name == "index" or name.lstrip("sui").isdigit()) else name
 

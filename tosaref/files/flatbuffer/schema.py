@@ -5,8 +5,8 @@ A field is `name:kind`. A kind is a scalar of `SCALARS`, an enumeration, a table
 
 from __future__ import annotations
 
-from tosaref.ir import FloatType, IntegerType, OpaqueType, Type
-from tosaref.ir.types import INDEX
+from tosaref.ir import FloatType, IntegerType, Type
+from tosaref.ir.types import INDEX, MXINT8
 
 OLDEST, NEWEST = (1, 0), (1, 1)
 KNOWN_FEATURES = 0b111
@@ -30,7 +30,7 @@ ELEMENTS: dict[str, tuple[Type, int]] = {
     "FP4E2M1": (FloatType("f4E2M1FN"), 4),
     "FP8UE8M0": (FloatType("f8E8M0FNU"), 8),
     "INT64": (IntegerType(64), 64),
-    "MXINT8": (OpaqueType("!tosa.mxint8"), 8),
+    "MXINT8": (MXINT8, 8),
 }
 """Each element type, and the bits that one element takes in a constant."""
 

@@ -84,7 +84,7 @@ def _skipping_padding(
     return sum(np.where(inside[..., *at, :], times(values[..., *at, :], taps[at]), 0) for at in np.ndindex(kernel))
 
 
-def _convolve(
+def convolve(
     x: Array,
     weight: Array,
     bias: Array,
@@ -162,7 +162,7 @@ def conv2d(
     out: Type,
 ) -> Array:
     """CONV2D."""
-    return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
+    return convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
 
 
 @operator(
@@ -192,7 +192,7 @@ def conv3d(
     out: Type,
 ) -> Array:
     """CONV3D."""
-    return _convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
+    return convolve(centred(x, input_zp), centred(weight, weight_zp), bias, pad, stride, dilation, acc_type, out)
 
 
 def _connected_rules(x: Operand, weight: Operand, bias: Operand, input_zp: Operand, weight_zp: Operand) -> Shape:

@@ -10,7 +10,7 @@ import numpy as np
 from tosaref.dialects.tosa import uses
 from tosaref.dialects.tosa.accuracy import Accuracy, Sample
 from tosaref.dialects.tosa.attributes import Older
-from tosaref.dialects.tosa.context import error_if, error_if_value, lenient, require
+from tosaref.dialects.tosa.context import error_if, error_if_value, lenient, require, since_1_1
 from tosaref.dialects.tosa.formats import Interval
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import elementwise as history
@@ -20,7 +20,18 @@ from tosaref.dialects.tosa.scaling import apply_scale_16, apply_scale_32, bound_
 from tosaref.dialects.tosa.shapes import Operand, check_scalar, check_zero_point, common
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
 from tosaref.dialects.tosa.shortcuts.rescale import RESCALE
-from tosaref.dialects.tosa.signatures import BF16, FLOATS, FP, FP8, INT, INT16, INTEGERS, NO_PROFILE
+from tosaref.dialects.tosa.signatures import (
+    BF16,
+    FLOATS,
+    FP,
+    FP8,
+    INT,
+    INT16,
+    INT64,
+    INTEGERS,
+    NO_PROFILE,
+    added_in_1_1,
+)
 from tosaref.dialects.tosa.term_rules import conversions as terms
 from tosaref.ir import (
     F64,
@@ -44,13 +55,18 @@ _CAST_PAIRS = {
     **{(a, b): profile for a in INTEGERS for b, profile in FLOATS.items()},
     **{(a, b): profile for a in ("f16", "f32") for b, profile in FP8.items()},
     **{("bf16", b): f"{BF16} and {profile}" for b, profile in FP8.items()},
-    **{("bf16", b): f"{BF16} and {profile}" for b, profile in FP8.items()},
     ("f16", "f32"): FP,
     ("bf16", "f32"): BF16,
-    ("i1", "f32"): NO_PROFILE,
     ("i1", "i1"): NO_PROFILE,
 }
-CAST_TYPES = {row: profile for (a, b), profile in _CAST_PAIRS.items() for row in (f"{a} {b}", f"{b} {a}")}
+_NEWER_PAIRS = {("i1", "f32"): FP, ("i1", "i64"): INT64, ("i32", "i64"): INT64}
+
+
+def _both_ways(pairs: dict[tuple[str, str], str]) -> dict[str, str]:
+    return {row: profile for (a, b), profile in pairs.items() for row in (f"{a} {b}", f"{b} {a}")}
+
+
+CAST_TYPES = _both_ways(_CAST_PAIRS) | added_in_1_1(_both_ways(_NEWER_PAIRS))
 
 RESCALE_TYPES = {
     f"{source} {multiplier} {target}": profile
@@ -67,7 +83,7 @@ def _cast_rules(x: Operand, *, input_unsigned: bool = False, signed_only: Older 
             raise UnsupportedError("input_unsigned is newer than this release, whose tools ignore it")
         integer = not isinstance(x.element, FloatType) and x.element != I1
         error_if(not integer, f"input_unsigned needs an integer input, not {x.element}")
-        lenient("input_unsigned on a cast")
+        since_1_1("input_unsigned on a cast")
     return x.shape
 
 
