@@ -321,8 +321,10 @@ def _to_blocks(step: Step, values: Sequence[Any]) -> Spread:
     lost = np.isnan(least + most) | np.broadcast_to(x.nan, x.shape).reshape(*most.shape, BLOCK).any(-1)
     if step.position:
         return _freed(step, Spread(least, most), lost)
-    doubtful = lost | (least != most)
-    return _freed(step, _pointwise(step, values), doubtful.repeat(BLOCK, -1))
+    spread, doubtful = _pointwise(step, values), (lost | (least != most)).repeat(BLOCK, -1)
+    if element == MXINT8:  # Its bytes are in order only on each side of zero.
+        doubtful = doubtful | (numbers(spread.low) > numbers(spread.high))
+    return _freed(step, spread, doubtful)
 
 
 def _block_middle(value: Any, element: Type) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from tosaref.accuracy.enclosure import Enclosure
 from tosaref.accuracy.precisions import held_in, within_steps
 from tosaref.accuracy.ranges import Range
 from tosaref.accuracy.spread import LIKELY, UTMOST, Noise, Sampler, narrowed
-from tosaref.compare.outputs import Criteria, Judgement, Output, excess, with_tightness
+from tosaref.compare.outputs import Criteria, Judgement, Output, excess, restated, restating, with_tightness
 from tosaref.compare.statistical import STATISTICAL
 from tosaref.dialects.tosa.numerics import stored
 from tosaref.files import Function
@@ -68,11 +68,22 @@ class _Following(Enclosure):
 
         def run(*operands: Any) -> Any:
             outcome = enclosing(*operands)
+            if restating(op) and all(len(self.shown.get(result, ())) == 1 for result in op.results):
+                return self._seen_together(op, list(map(Range.of, outcome)))
             return (
                 self._seen(op.results[0], outcome) if len(op.results) == 1 else [*map(self._seen, op.results, outcome)]
             )
 
         return run
+
+    def _seen_together(self, op: Operation, ranges: Sequence[Range]) -> list[Array]:
+        shown = [self.shown[result][0] for result in op.results]
+        centres = (np.asarray(stored(each.centre, storage_of(output.type))) for output, each in zip(shown, ranges))
+        for output, permitted in zip(restated([replace(o, expected=c) for o, c in zip(shown, centres)]), ranges):
+            self._hold(output, permitted, self._passed)
+            self._passed += 1
+        self._strayed |= any(output.differs.any() for output in shown)
+        return [output.actual for output in shown]
 
     def _seen(self, value: Value, result: Any) -> Any:
         if value not in self.shown:

@@ -16,6 +16,7 @@ from tosaref.compare.outputs import (
     by_signs,
     named_inputs,
     producer,
+    restated,
     without_rules,
 )
 from tosaref.compare.statistical import STATISTICAL, by_spread, dot_product_faults
@@ -47,6 +48,7 @@ def check_outputs(
     if layers or (shaped and not signs and (criteria.steps or (plain is None and _has_inner_outputs(function)))):
         report = _with_layers(function, inputs, outputs, criteria, layers or {}, signs if shaped else plain)
     else:
+        outputs = outputs if plain else restated(outputs)
         report = _report(function, plain or _alone(function, inputs, outputs, criteria))
         if report.status != WRONG:
             report.survey = partial(survey_outputs, function, inputs, outputs, criteria)

@@ -11,6 +11,7 @@ import numpy as np
 from tosaref.accuracy.enclosure import Enclosure
 from tosaref.accuracy.ranges import NOWHERE, Range
 from tosaref.accuracy.zero_signs import fixed_outputs, opposite_zeros
+from tosaref.dialects.tosa.accuracy import Restatement
 from tosaref.dialects.tosa.formats import Format
 from tosaref.dialects.tosa.operator import Operator
 from tosaref.files import Function
@@ -25,6 +26,7 @@ from tosaref.ir import (
     Type,
     dtype_of,
     is_float,
+    storage_of,
     widened,
 )
 from tosaref.ir.deviations import Deviation
@@ -132,6 +134,27 @@ def tightened(actual: Array, expected: Array, source: Operation | None) -> Array
     """`actual`, or `expected` if `source` gives a bound and `actual` is a looser one, which is right too."""
     slack = slack_of(source)
     return expected if slack and not actual.shape and slack * (int(actual) - int(expected)) > 0 else actual
+
+
+def restated(outputs: Sequence[Output]) -> list[Output]:
+    """Results of one operator that are right only together become the reference's, where they say the same."""
+    plain = list(outputs)
+    for op in dict.fromkeys(output.source for output in outputs):
+        if not (restate := restating(op)):
+            continue
+        own = {storage_of(output.type): n for n, output in enumerate(outputs) if output.source is op}
+        places = [own.get(storage_of(result.type)) for result in op.results]
+        group = {n: outputs[n] for n in places if n is not None and outputs[n].actual.shape == outputs[n].expected.shape}
+        if len(group) == len(places):
+            with np.errstate(all="ignore"):
+                expected, actual = zip(*((output.expected, output.actual) for output in group.values()))
+                for n, array in zip(group, restate(storage_of(op.results[0].type), expected, actual)):
+                    plain[n] = replace(outputs[n], actual=array)
+    return plain
+
+
+def restating(op: Operation) -> Restatement | None:
+    return op.spec.accuracy.restated if isinstance(op.spec, Operator) and op.spec.accuracy else None
 
 
 def without_rules(outputs: Sequence[Output], inputs: dict[str, Array], criteria: Criteria) -> Judgement | None:

@@ -28,6 +28,7 @@ from tosaref.compare.outputs import (
     excess,
     named_inputs,
     producer,
+    restated,
     tightened,
     without_rules,
 )
@@ -240,6 +241,7 @@ class Pair:
             actual = correspondence.as_source_output(actual, n)
             actual = tightened(actual, wanted, self.producers[n][0])
             outputs.append(Output(before.output_names[n], before.output_types[n], wanted, actual, *self.producers[n]))
+        outputs = restated(outputs)
         return outputs, [recorder.of(values[position]) if recorder else None for position in correspondence.positions]
 
     def _where_defined(self, expected: Shadowed, actual: Any, position: int, machine: Machine) -> tuple[Array, Array]:

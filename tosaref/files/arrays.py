@@ -26,8 +26,9 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
+from tosaref.ir.float_formats import encoding_of
 from tosaref.ir.parts import from_parts, has_parts, integers, is_wide, part_type, wide_integers
-from tosaref.ir.types import bit_width
+from tosaref.ir.types import MXINT8, bit_width
 
 _E5M2 = FLOAT_DTYPES["f8E5M2"]
 _NOT_IN_NUMPY = {dtype for dtype in FLOAT_DTYPES.values() if not issubclass(dtype.type, np.floating)}
@@ -36,10 +37,37 @@ _MAGIC = np.lib.format.MAGIC_PREFIX
 
 def decoded(array: Array, type_: Type, name: str) -> Array:
     """A user's array as a value of this type. Unsigned integers as wide as a float that NumPy lacks are its bits."""
-    array, dtype = np.asarray(array), dtype_of(type_)
+    array, dtype = unpacked(np.asarray(array), type_), dtype_of(type_)
+    if storage_of(type_) == MXINT8 and array.dtype.kind in "iV" and array.itemsize == 1:
+        array = array.view(np.uint8)
     if dtype in _NOT_IN_NUMPY and array.dtype.kind == "u" and array.itemsize == dtype.itemsize:
         array = array.astype(array.dtype.newbyteorder("="), copy=False).view(f"V{dtype.itemsize}")
     return converted(array, type_, name)
+
+
+def unpacked(array: Array, type_: Type) -> Array:
+    """Arm's tools pack each row of fp4 or fp6 into uint8, from the low end. Any other array stays as it is."""
+    width, shape = _packed_width(dtype_of(type_)), shape_of(type_)
+    if not width or array.dtype != np.uint8 or not array.ndim:
+        return array
+    count = shape[-1] if shape and shape[-1] is not None else 8 * array.shape[-1] // width
+    if array.shape[-1] != -(-count * width // 8):
+        return array
+    bits = np.unpackbits(array, -1, count * width, "little").reshape(*array.shape[:-1], count, width)
+    return np.packbits(bits, -1, "little")[..., 0].view(dtype_of(type_))
+
+
+def encoded(array: Array) -> Array:
+    """As Arm's tools save it. Rows that would end within a byte are not packed, since that would lose their length."""
+    width = _packed_width(array.dtype)
+    if not width or not array.ndim or array.shape[-1] * width % 8:
+        return array.view(np.uint8) if array.dtype == _E5M2 else array
+    bits = np.unpackbits(array.view(np.uint8)[..., None], -1, width, "little")
+    return np.packbits(bits.reshape(*array.shape[:-1], array.shape[-1] * width), -1, "little")
+
+
+def _packed_width(dtype: np.dtype[Any]) -> int | None:
+    return width if dtype in _NOT_IN_NUMPY and (width := encoding_of(dtype).width) < 8 else None
 
 
 def converted(array: Array, type_: Type, name: str) -> Array:
@@ -190,4 +218,4 @@ def write_array(path: Path, array: Array) -> None:
     with path.open("wb") as file:
         # Given a real file, NumPy writes through C's stdio, and misses a disk that fills up in the last block.
         stream = SimpleNamespace(write=file.write)
-        np.save(stream, np.asarray(array.view(np.uint8) if array.dtype == _E5M2 else array, order="C"))
+        np.save(stream, np.asarray(encoded(array), order="C"))

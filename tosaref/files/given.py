@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tosaref.files import Function
-from tosaref.files.arrays import decoded, from_raw, read_stored
+from tosaref.files.arrays import decoded, from_raw, read_stored, unpacked
 from tosaref.files.descriptions import data_file, is_arm_test, read_description
 from tosaref.files.names import argument_names
 from tosaref.ir import Array, ShapedType, TensorType, Type, UsageError, element_of, shape_of
@@ -32,7 +32,9 @@ class _Item:
         # Arm's tools write rank 0 as rank 1.
         if self.from_arm and shape_of(type_) == () and array.shape == (1,):
             array = array.reshape(())
-        return decoded(array, _shapeless(type_) if any_shape else type_, label)
+        if any_shape and array.shape == shape_of(type_):
+            return decoded(array, type_, label)
+        return decoded(unpacked(array, type_), _shapeless(type_) if any_shape else type_, label)
 
 
 def _shapeless(type_: Type) -> Type:

@@ -17,7 +17,7 @@ from tosaref.accuracy.precisions import PRECISIONS, held_in
 from tosaref.accuracy.ranges import Range
 from tosaref.compare.outputs import Output
 from tosaref.files import Function
-from tosaref.files.arrays import decoded, from_raw, read_stored
+from tosaref.files.arrays import decoded, from_raw, read_stored, unpacked
 from tosaref.files.names import argument_names, output_names
 from tosaref.ir import Array, TensorType, UsageError, Value, element_of
 from tosaref.ir.parts import part_type
@@ -54,7 +54,7 @@ class Dump:
             )
         if isinstance(self.stored, bytes):
             return decoded(from_raw(self.stored, type_, role), type_, role)
-        array = np.asarray(self.stored)
+        array = unpacked(np.asarray(self.stored), type_)
         if shape is not None and array.shape != shape:
             if _squeezed(array.shape) != _squeezed(shape):
                 problem = f"has the shape {list(array.shape)}, but the program's is {list(shape)}"

@@ -37,6 +37,11 @@ class Sample:
         return Format.of(dtype_of(self.op.results[0].type)).limited_to(self.precision)
 
 
+Restatement: TypeAlias = Callable[[Type, Sequence[Array], Sequence[Array]], list[Array]]
+"""Takes the first result's element type, the reference's results and an implementation's. It gives the last, with the
+reference's elements in place of those that say the same in another permitted way."""
+
+
 @dataclass(frozen=True)
 class Accuracy:
     """`permitted` gives None where the result must be exact. A rule that does not `round` only frees a zero's sign."""
@@ -47,9 +52,8 @@ class Accuracy:
     """For a dot product: the specification's `ksb`, and the unit in which it counts each element's error."""
     positive: Callable[[Iterable[bool]], bool] | None = None
     """Whether no result has a minus sign, given that of each float operand."""
-    restated: Callable[[Type, Sequence[Array], Sequence[Array]], list[Array]] | None = None
-    """For results that are right only together. Given the first one's element type, the reference's and another's, it
-    gives the other's, with the reference's in place of those that say the same in another permitted way."""
+    restated: Restatement | None = None
+    """For results that are right only together."""
 
 
 VARIANCE_PER_ROUNDING = 1.6
