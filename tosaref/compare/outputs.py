@@ -144,7 +144,9 @@ def restated(outputs: Sequence[Output]) -> list[Output]:
             continue
         own = {storage_of(output.type): n for n, output in enumerate(outputs) if output.source is op}
         places = [own.get(storage_of(result.type)) for result in op.results]
-        group = {n: outputs[n] for n in places if n is not None and outputs[n].actual.shape == outputs[n].expected.shape}
+        group = {
+            n: outputs[n] for n in places if n is not None and outputs[n].actual.shape == outputs[n].expected.shape
+        }
         if len(group) == len(places):
             with np.errstate(all="ignore"):
                 expected, actual = zip(*((output.expected, output.actual) for output in group.values()))

@@ -31,10 +31,12 @@ from tosaref.ir import (
     UnsupportedError,
     UsageError,
     dtype_of,
+    element_of,
     has_values,
     static_shape,
 )
 from tosaref.ir.parts import part_type
+from tosaref.ir.types import MXINT8
 from tosaref.text import constants, weights
 from tosaref.text.affine import affine_map, affine_set
 from tosaref.text.scanner import STRING, SUFFIX, token
@@ -279,11 +281,13 @@ class AttributeReader(TypeReader):
     def _dense_with_type_first(self, start: int) -> Dense:
         """`dense<type : elements>`, which is printed for element types that are neither integers nor floats."""
         type_, self.pos = self.type(), start
-        self.bracketed()
-        place = Location(self.source, start)
+        body = self.bracketed().partition(">")[2].strip().removeprefix(":")
+        place, shape = Location(self.source, start), static_shape(type_)
 
         def decode() -> Array:
-            raise UnsupportedError("tosaref cannot read a constant whose type comes before its elements", place)
+            if element_of(type_) != MXINT8 or shape is None:
+                raise UnsupportedError("tosaref cannot read a constant whose type comes before its elements", place)
+            return _listed_elements(re.sub(r":\s*i8\b", "", body), type_, shape)
 
         return self._lazy(type_, start, decode)
 

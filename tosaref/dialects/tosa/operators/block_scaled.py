@@ -145,10 +145,11 @@ def matmul_t_block_scaled(a: Array, a_scale: Array, b: Array, b_scale: Array) ->
 
 
 def _conv_error(sample: Sample) -> Array:
-    """With no `local_bound`, each input counts as the greatest. Padding may be multiplied too, at a scale of 1."""
-    x, weights, bias = scaled(*_magnitudes(sample, 0)), scaled(*_magnitudes(sample, 2)), sample.operands[4]
-    channels = x.max() * weights.sum((1, 2, 3)) + np.maximum(np.abs(bias), sample.format.normal_min)
-    return _sum_error(sample, np.broadcast_to(channels, sample.reference.shape), prod(weights.shape[1:]) + 1)
+    """Padding may be multiplied too, so a weight that is not finite frees its whole channel."""
+    weights, (bias, *geometry) = _magnitudes(sample, 2), sample.operands[4:]
+    bias = np.maximum(np.abs(bias), sample.format.normal_min) + 0 * scaled(*weights).max((1, 2, 3))
+    magnitude = sample.evaluate(*_magnitudes(sample, 0), *weights, bias, *geometry)
+    return _sum_error(sample, magnitude, prod(weights[0].shape[1:]) + 1)
 
 
 def _conv_rules(

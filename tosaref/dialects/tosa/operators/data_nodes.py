@@ -7,7 +7,7 @@ from tosaref.dialects.tosa.context import error_if
 from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import same_shape
-from tosaref.dialects.tosa.signatures import EITHER, INT4, INT16, MOVABLE, WIDE, same_width
+from tosaref.dialects.tosa.signatures import EITHER, INT4, INT16, MOVABLE, MX, WIDE, added_in_1_1, same_width
 from tosaref.ir import (
     MOVES,
     Array,
@@ -40,7 +40,15 @@ def _shape_rules(*, values: Dense, out: Type, declared: Type) -> Shape | None:
     return _constant_rules(values=values, out=out, declared=declared)
 
 
-@operator("tosa.const", "-> T", TYPES, _constant_rules, effect=MOVES, syntax=syntax.CONST, history=history.CONST)
+@operator(
+    "tosa.const",
+    "-> T",
+    TYPES | added_in_1_1(MX),
+    _constant_rules,
+    effect=MOVES,
+    syntax=syntax.CONST,
+    history=history.CONST,
+)
 def const(*, values: Dense) -> Array:
     """CONST."""
     return values.array
