@@ -149,6 +149,8 @@ class AttributeReader(TypeReader):
             if name in entries:
                 self.fail(f"the attribute '{name}' is given twice", start)
             entries[name] = (value(self) if value else self.alone()) if self.accept("=") else Unit()
+            if isinstance(entries[name], DialectAttribute) and self.accept(":"):
+                self.type()  # MLIR lets a type follow, which an enumeration's case ignores.
             if name == "sym_name" and not isinstance(entries[name], str):
                 self.fail("the attribute 'sym_name' must be a string", start)
 

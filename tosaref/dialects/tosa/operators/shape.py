@@ -15,7 +15,7 @@ from tosaref.dialects.tosa.measures import Measurer
 from tosaref.dialects.tosa.numerics import fits
 from tosaref.dialects.tosa.registry import Function, operator
 from tosaref.dialects.tosa.shapes import Operand, check_axis, check_scalar, common, spelled
-from tosaref.dialects.tosa.signatures import EITHER, INT64, MOVABLE, SHAPE
+from tosaref.dialects.tosa.signatures import EITHER, INT64, MOVABLE, MX, SHAPE
 from tosaref.ir import (
     EXACT,
     I64,
@@ -32,14 +32,7 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Kernel, Machine, expect_counts
 
-_MEASURABLE = MOVABLE | {
-    "i64": INT64,
-    "f8E8M0FNU": "EXT-MX-COMMON",
-    "f6E3M2FN": "EXT-MX-FP6E3M2",
-    "f6E2M3FN": "EXT-MX-FP6E2M3",
-    "f4E2M1FN": "EXT-MX-FP4E2M1",
-    "!tosa.mxint8": "EXT-MX-INT8",
-}
+_MEASURABLE = MOVABLE | {"i64": INT64} | MX
 _DIM_TYPES = {row: SHAPE if needs == EITHER else f"{needs} and {SHAPE}" for row, needs in _MEASURABLE.items()}
 
 _BINARY: dict[str, Callable[[int, int], int]] = {"add": add, "sub": sub, "mul": mul, "max": max, "min": min}
