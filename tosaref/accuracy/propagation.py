@@ -261,9 +261,15 @@ def _middle(value: Any) -> tuple[Array, Array]:
     return np.where(uncertain, np.where(endless, 0, low + radius), low), radius
 
 
+def _with_shapes(step: Step, values: Sequence[Any], arrays: Sequence[Array]) -> list[Array]:
+    """`arrays` in place of the operands, except those that are shapes, which set the operator up."""
+    slots = step.operator.signature.slots(len(values))
+    return [value if slot.column == "shape" else array for slot, value, array in zip(slots, values, arrays)]
+
+
 def _stretched(step: Step, values: Sequence[Any], reference: Array, radius: Array) -> Spread:
     """The rule for operands of the greatest permitted magnitudes, at both ends of `reference ± radius`."""
-    sizes = [np.abs(middle) + reach for middle, reach in map(_middle, values)]
+    sizes = _with_shapes(step, values, [np.abs(middle) + reach for middle, reach in map(_middle, values)])
     # A NaN here may come from an infinity times a zero that is only the middle of its range.
     unsure = ~np.isfinite(reference + radius)
     spread = _hull([step.permitted(sizes, np.where(unsure, 0, reference + sign * radius)) for sign in (-1, 1)])
@@ -273,7 +279,7 @@ def _stretched(step: Step, values: Sequence[Any], reference: Array, radius: Arra
 def _summed(step: Step, values: Sequence[Any]) -> Spread | None:
     if not step.floating:
         return _monotone(step, values)
-    middles, radii = zip(*map(_middle, values))
+    middles, radii = (_with_shapes(step, values, part) for part in zip(*map(_middle, values)))
     return _stretched(step, values, step.evaluate(*middles), step.evaluate(*radii))
 
 
@@ -350,11 +356,12 @@ def _from_blocks(step: Step, values: Sequence[Any]) -> Spread | None:
     return _freed(step, spread, unsure)
 
 
-def _argmax(step: Step, values: Sequence[Any]) -> Spread:
-    """From the first to the last position that may hold the first maximum."""
+def _argmax(step: Step, values: Sequence[Any], least: bool = False) -> Spread:
+    """From the first to the last position that may hold the first maximum, or with `least` the first minimum."""
     x, axis = values[0], step.keywords["axis"]
     missing = -np.inf if step.keywords.get("nan_mode") == "IGNORE" else np.inf
-    low, high = (np.where(np.isnan(end), missing, end) for end in (x.low, x.high))
+    ends = (-x.high.astype(np.float64), -x.low.astype(np.float64)) if least else (x.low, x.high)
+    low, high = (np.where(np.isnan(end), missing, end) for end in ends)
     low, high = np.where(x.nan, np.minimum(low, missing), low), np.where(x.nan, np.maximum(high, missing), high)
     may_win = high >= low.max(axis, keepdims=True)
     sure = ~(may_win & x.uncertain).any(axis)
@@ -381,6 +388,7 @@ _SPREADS: dict[Form, Callable[[Step, Sequence[Any]], Spread | None]] = {
     Form.FROM_BLOCKS: _from_blocks,
     Form.EQUALITY: _equality,
     Form.ARGMAX: _argmax,
+    Form.ARGMIN: lambda step, values: _argmax(step, values, least=True),
     Form.UNKNOWN: lambda step, values: None,
 }
 """Each gives None where any result is possible."""

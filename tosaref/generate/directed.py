@@ -15,7 +15,7 @@ from tosaref.generate.weights import alignments, positives, weights_of
 from tosaref.ir import Array, IndexType, Operation, element_of, shape_of
 from tosaref.ir.effects import Approximate, Controls, Exact, Reduces
 
-_REDUCING = (Form.RISING, Form.SUM, Form.BILINEAR, Form.FOURIER, Form.PRODUCT, Form.ARGMAX)
+_REDUCING = (Form.RISING, Form.SUM, Form.BILINEAR, Form.FOURIER, Form.PRODUCT, Form.ARGMAX, Form.ARGMIN)
 _WIDEST = 2**15
 """Wider integers go no further, so that a long sum of them is still defined."""
 _MOST_WIDTHS = 3

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosaref.dialects.tosa.formats import Format, Interval
-from tosaref.ir import Array, Operation, Type, dtype_of
+from tosaref.ir import Array, FloatType, Operation, Type, dtype_of, storage_of
 
 
 @dataclass(frozen=True)
@@ -133,6 +133,13 @@ def bounding_input(sample: Sample, *parts: Array) -> list[Array]:
     return [np.broadcast_to(np.max([other.max() for other in parts]), part.shape) for part in parts]
 
 
+def _counted(x: Array, type_: Type) -> Array:
+    """The magnitudes of a float operand, each at least the least normal number of the operand's own type."""
+    if not isinstance(storage_of(type_), FloatType):
+        return x
+    return np.maximum(np.abs(x), Format.of(dtype_of(type_)).normal_min)
+
+
 def _declared_accumulator(sample: Sample) -> Format:
     return Format.of(dtype_of(sample.keywords["acc_type"])) if "acc_type" in sample.keywords else sample.format
 
@@ -151,8 +158,8 @@ def dot_product(
     """
 
     def units(sample: Sample) -> tuple[int, Array]:
-        out, given = sample.format, Format.of(dtype_of(sample.op.operands[0].type))
-        sizes = [np.maximum(np.abs(x), given.normal_min) for x in sample.operands]
+        out = sample.format
+        sizes = [_counted(x, value.type) for x, value in zip(sample.operands, sample.op.operands)]
         total = magnitude(sample, *sizes) if magnitude else sample.evaluate(*sizes)
         saved = 2 ** ((accumulator(sample).fraction - out.fraction) / 2)
         count = ceil(terms(sample) / saved) + biased

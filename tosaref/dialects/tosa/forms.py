@@ -30,5 +30,6 @@ class Form(Enum):
     """A sum of products, each of at most one element of each operand, such as a block's data and its scale."""
     EQUALITY = auto()
     ARGMAX = auto()
+    ARGMIN = auto()
     UNKNOWN = auto()
     """An uncertain operand permits any result."""

@@ -57,6 +57,13 @@ def kernel(first_axis: int, dilated: bool = True) -> Measurer:
     return measure
 
 
+def adaptive_pool(op: Operation) -> Iterator[Measure]:
+    limits = {"kernel": "MAX_KERNEL", "stride": "MAX_STRIDE", "pad": "MAX_KERNEL"}
+    for (name, limit), value in zip(limits.items(), op.operands[-3:]):
+        fetch = constant_of(value)
+        yield Measure(f"the greatest entry of {name}", max(fetch().tolist()) if fetch else None, limit)
+
+
 def transform(op: Operation) -> Iterator[Measure]:
     for what, size in zip(("the height", "the width"), _sizes(op.operands[0], 3)[1:]):
         yield Measure(what, size, "MAX_KERNEL")

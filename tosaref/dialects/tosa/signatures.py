@@ -48,6 +48,11 @@ MX = {MX_SCALE: MX_COMMON} | {name: extension for name, extension in MX_ELEMENTS
 _FIXED = {"i1", "i8", "i16", "i32", "i48", "f32", "shape"}
 
 
+def deduced(*elements: str) -> str:
+    """`DEDUCE-EXT` for a row of floats: the extension of each type that has one."""
+    return " and ".join(sorted({(FLOATS | FP8)[element] for element in elements} - {FP})) or FP
+
+
 class Slot(NamedTuple):
     """An operand or result."""
 

@@ -18,6 +18,22 @@ def _index(op: Operation, value: Value) -> Domain:
     return Domain(0, (shape[1] or 4) - 1 if len(shape) > 1 else 0)
 
 
+def _rows_for_each_index(op: Operation) -> int:
+    """ROW_GATHER's `row_count`: the constant, or else the one that its types ask for."""
+    if (fetch := constant_of(op.operands[2])) and fetch().size == 1:
+        return int(fetch().item())
+    indices, result = (shape_of(value.type) or () for value in (op.operands[1], op.results[0]))
+    return (result[1] or 1) // (indices[1] or result[1] or 1) if min(len(indices), len(result)) > 1 else 1
+
+
+def _row_count(op: Operation, value: Value) -> Domain:
+    return Domain(_rows_for_each_index(op), _rows_for_each_index(op))
+
+
+def _first_row(op: Operation, value: Value) -> Domain:
+    return Domain(0, max(_index(op, value).high + 1 - _rows_for_each_index(op), 0))
+
+
 def _slope_fits(op: Operation, value: Value) -> Domain:
     return Domain(-(2**14), 2**14 - 1) if _width(value) == 16 else Domain()
 
@@ -29,6 +45,7 @@ RESULT_SIZES = Use("size")
 ZERO_POINT = Use("zero point", lambda op, value: Domain() if _width(value) == 8 else Domain(0, 0))
 INDEX = Use("index", _index)
 DISTINCT_INDEX = Use("index", lambda op, value: replace(_index(op, value), distinct=True))
+ROWS = {1: Use("index", _first_row), 2: Use("size", _row_count)}
 BASE = Use("base", lambda op, value: Domain() if "any_operands" in op.older else Domain(0, mirrored=True))
 PRODUCT_SHIFT = Use("shift", lambda op, value: Domain(0, 63 if _width(op.operands[0]) == 32 else 0))
 TABLE = Use("table", _slope_fits)

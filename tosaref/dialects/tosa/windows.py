@@ -68,3 +68,8 @@ def windows(x: Array, kernel: Sequence[int], stride: Sequence[int], dilation: Se
     if x.flags.c_contiguous:
         return np.ndarray(shape, x.dtype, x, strides=(batch, *jumps, channel))
     return as_strided(x, shape, (batch, *jumps, channel))
+
+
+def geometry(kernel: Array, stride: Array, pad: Array) -> dict[str, Any]:
+    """The shape operands of an adaptive pool, as the attributes of the plain one."""
+    return {"kernel": tuple(kernel.tolist()), "stride": tuple(stride.tolist()), "pad": tuple(pad.tolist())}

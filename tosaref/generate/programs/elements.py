@@ -8,6 +8,9 @@ OLDEST = 13
 VERSION_1 = 21
 """The first release with TOSA 1.0."""
 
+DRAFT_1_1 = 24
+"""The first release known to lower the operators of TOSA 1.1."""
+
 I4 = IntegerType(4)
 INTEGERS = (I8, I16, I32)
 FLOATS = (F32, F16, BF16)

@@ -14,7 +14,17 @@ from tosaref.generate.programs.builder import (
     splat_of,
     with_size,
 )
-from tosaref.generate.programs.elements import FLOATS, FP8, I4, INTEGERS, MOVABLE, PER_AXIS, QUANTIZED, VERSION_1
+from tosaref.generate.programs.elements import (
+    DRAFT_1_1,
+    FLOATS,
+    FP8,
+    I4,
+    INTEGERS,
+    MOVABLE,
+    PER_AXIS,
+    QUANTIZED,
+    VERSION_1,
+)
 from tosaref.generate.programs.graphs import Sizes
 from tosaref.ir import I1, I8, I32, I48, DenseArray, Domain, Type, storage_of
 
@@ -118,6 +128,14 @@ def _gather(b: Builder, name: str, elements: Sequence[Type]) -> None:
     b.emit(name, (x, indices), x.element, (*indices.shape, channels))
 
 
+def _row_gather(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    x = b.subject(elements, (3,))
+    batch, rows, channels = x.shape
+    count = b.choices.integer(1, rows)
+    indices = b.leaf(I32, (batch, b.size()), Domain(0, rows - count))
+    b.emit(name, (x, indices, splat_of(count, I32, (1,))), x.element, (batch, indices.shape[1] * count, channels))
+
+
 def _scatter(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, (3,))
     batch, rows, channels = x.shape
@@ -145,6 +163,7 @@ FAMILIES = {
     "tosa.transpose": Family(_transpose, MOVABLE, loose=QUANTIZED),
     "tosa.gather": Family(_gather, (*INTEGERS, *FLOATS, *FP8), loose=QUANTIZED),
     "tosa.scatter": Family(_scatter, (*INTEGERS, *FLOATS, *FP8)),
+    "tosa.row_gather": Family(_row_gather, MOVABLE, since=DRAFT_1_1),
     **dict.fromkeys(("tosa.reduce_all", "tosa.reduce_any"), Family(_reduce, (I1,))),
     **dict.fromkeys(("tosa.reduce_max", "tosa.reduce_min"), Family(_reduce, (*INTEGERS, *FLOATS), loose=QUANTIZED)),
     "tosa.reduce_product": Family(_reduce, FLOATS),

@@ -15,7 +15,7 @@ _LAST_TO_REFUSE: dict[tuple[str, Type | None], float] = {
     **dict.fromkeys((("conv3d", None), ("transpose_conv2d", None)), 15),
     **dict.fromkeys((("scatter", None), ("rfft2d", None), ("clamp", U8)), 16),
     **{(name, element): 16 for name in ("cast", "max_pool2d") for element in (F16, BF16)},
-    **{("max_pool2d", element): inf for element in FP8},
+    **{(name, element): inf for name in ("max_pool2d", "max_pool2d_adaptive") for element in FP8},
 }
 """By operator and type of the first operand, where None is any type. Measured on releases 13 to 16, 19 and 22."""
 _LAST_TO_REFUSE_DYNAMIC: dict[str, float] = {

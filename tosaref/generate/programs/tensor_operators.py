@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tosaref.generate.programs.builder import WITH_AXES, Builder, Family, listed, with_size
-from tosaref.generate.programs.elements import FLOATS, FP8, I4, QUANTIZED, QUANTIZED_I8, VERSION_1, exists
+from tosaref.generate.programs.elements import DRAFT_1_1, FLOATS, FP8, I4, QUANTIZED, QUANTIZED_I8, VERSION_1, exists
 from tosaref.generate.programs.graphs import Node, Setting, Sizes, Tensor
-from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, Domain, QuantizedType, Type, storage_of
+from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, DenseArray, Domain, QuantizedType, Type, storage_of
 
 _ELEMENTS = (I8, I16, *FLOATS, *FP8)
 _ACCUMULATORS: dict[Type, tuple[Type, ...]] = {
@@ -130,13 +130,16 @@ def _convolution(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 def _pool(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, (4,))
-    windows, operands = _placed(b, x, pool=True), [x]
+    windows = _placed(b, x, pool=True)
+    operands: list[Tensor | Sizes] = [x]
     attributes = _geometry(windows) | {"kernel": listed([window.kernel for window in windows])}
-    if name == "tosa.avg_pool2d":
+    if name.startswith("tosa.avg"):
         operands += [b.input_zero_point(x), b.zero_point(x.element)]
         attributes["acc_type"] = b.choices.pick(_ACCUMULATORS[x.element]) if x.element in (*FLOATS, *FP8) else I32
     else:
         attributes |= b.nan_mode()
+    if name.endswith("_adaptive"):
+        operands += [cast(Sizes, cast(DenseArray, attributes.pop(key)).values) for key in ("kernel", "stride", "pad")]
     b.emit(name, operands, x.element, _result_shape(x, windows, x.shape[-1]), **attributes)
 
 
@@ -146,6 +149,15 @@ def _matmul(b: Builder, name: str, elements: Sequence[Type]) -> None:
     right = b.operand(left.element, (batch, depth, b.size()))
     operands = (left, right, b.zero_point(left.element), b.zero_point(left.element))
     b.emit(name, operands, b.choices.pick(_ACCUMULATORS[storage_of(left.element)]), (batch, rows, right.shape[2]))
+
+
+def _matmul_t(b: Builder, name: str, elements: Sequence[Type]) -> None:
+    left = b.subject(elements, (3,))
+    batch, rows, depth = left.shape
+    right = b.operand(left.element, (b.choices.pick((batch, 1)), b.size(), depth))
+    operands = (left, right, b.zero_point(left.element), b.zero_point(left.element))
+    element = b.choices.pick((F32, BF16) if left.element in (BF16, *FP8) else _ACCUMULATORS[left.element])
+    b.emit(name, operands, element, (batch, rows, right.shape[1]))
 
 
 def _argmax(b: Builder, name: str, elements: Sequence[Type]) -> None:
@@ -174,6 +186,9 @@ FAMILIES = {
         f"tosa.{name}": Family(_convolution, _ELEMENTS, loose=QUANTIZED_I8)
         for name in ("conv2d", "depthwise_conv2d", "transpose_conv2d", "conv3d")
     },
+    "tosa.argmin": Family(_argmax, _ELEMENTS, since=DRAFT_1_1),
+    "tosa.matmul_t": Family(_matmul_t, _ELEMENTS, since=DRAFT_1_1),
+    **{f"tosa.{name}_pool2d_adaptive": Family(_pool, _ELEMENTS, since=DRAFT_1_1) for name in ("max", "avg")},
     "tosa.rfft2d": Family(_fft, (F32,), since=16),
     "tosa.fft2d": Family(_fft, (F32,), since=17),
 }

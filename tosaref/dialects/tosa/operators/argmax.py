@@ -1,4 +1,4 @@
-"""ARGMAX, of the chapter on tensor operators."""
+"""ARGMAX and ARGMIN, of the chapter on tensor operators."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tosaref.dialects.tosa.numerics import fits, is_float
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
-from tosaref.dialects.tosa.signatures import FLOATS, FP8, INT, INT16
+from tosaref.dialects.tosa.signatures import FLOATS, FP8, INT, INT16, INT64, added_in_1_1
 from tosaref.dialects.tosa.term_rules import reductions as terms
 from tosaref.ir import (
     Array,
@@ -21,7 +21,12 @@ from tosaref.ir import (
     Type,
 )
 
-TYPES = {f"{element} i32": profile for element, profile in ({"i8": INT, "i16": INT16} | FP8 | FLOATS).items()}
+_TO_I32 = {f"{element} i32": profile for element, profile in ({"i8": INT, "i16": INT16} | FP8 | FLOATS).items()}
+_TO_I64 = {f"{element} i64": INT64 for element in ("i8", "i16", "i32", "i64")} | {
+    f"{element} i64": f"{profile} and {INT64}" for element, profile in (FP8 | FLOATS).items()
+}
+ARGMIN = "EXT-ARGMIN"
+"""Arm's tools and LLVM 24 have ARGMIN, with the types of ARGMAX. The draft does not list it yet."""
 
 
 def _argmax_rules(x: Operand, *, axis: int) -> Shape | None:
@@ -32,7 +37,7 @@ def _argmax_rules(x: Operand, *, axis: int) -> Shape | None:
 @operator(
     "tosa.argmax",
     "in -> out",
-    TYPES,
+    _TO_I32 | added_in_1_1(_TO_I64),
     _argmax_rules,
     effect=Exact(Form.ARGMAX),
     floats=Floats.NATIVE,
@@ -50,3 +55,18 @@ def argmax(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", nan_as_minim
     index = np.asarray(x.argmax(axis))
     require(fits(index, out), f"the index must fit {out}", index=index)
     return index
+
+
+@operator(
+    "tosa.argmin",
+    "in -> out",
+    {row: f"{profile} and {ARGMIN}" for row, profile in (_TO_I32 | _TO_I64).items()},
+    _argmax_rules,
+    effect=Exact(Form.ARGMIN),
+    floats=Floats.NATIVE,
+    terms=terms.argmin,
+    since="1.1",
+)
+def argmin(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", out: Type) -> Array:
+    """ARGMIN: the first of the least. A NaN is below every number if it propagates, else above even +inf."""
+    return argmax(-x if is_float(x) else ~x, axis=axis, nan_mode=nan_mode, out=out)

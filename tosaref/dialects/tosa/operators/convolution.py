@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
 from tosaref.dialects.tosa.shortcuts import contractions as fast
-from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FP, INT, INT4, INT16
+from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT4, INT16, added_in_1_1, deduced
 from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.dialects.tosa.windows import Pad2d, Pad3d, Pair, Triple, padded, window_counts, windows
 from tosaref.ir import (
@@ -40,6 +41,22 @@ TYPES = {
     "bf16 bf16 bf16 f32": BF16,
     "f32 f32 f32 f32": FP,
 }
+
+
+def _mixed(factors: Sequence[str], out: str, accumulators: Sequence[str]) -> dict[str, str]:
+    rows = product(factors, factors, [out], accumulators)
+    return added_in_1_1({" ".join(row): deduced(*row) for row in rows if " ".join(row) not in TYPES})
+
+
+MIXED_TYPES = {
+    **TYPES,
+    **_mixed([*FP8, *FLOATS], "f32", ["f32"]),
+    **_mixed([*FP8, "f16", "bf16"], "f16", ["bf16", "f32"]),
+    # Arm's tools have these two families, and the draft does not.
+    **_mixed([*FP8, "f16"], "f16", ["f16"]),
+    **_mixed([*FP8, "bf16"], "bf16", ["bf16", "f32"]),
+}
+DEPTHWISE_TYPES = TYPES | added_in_1_1({f"{element} {element} f32 f32": needs for element, needs in FP8.items()})
 
 
 def _check_offsets(bias: Operand, input_zp: Operand, weight_zp: Operand, channels: Size) -> None:
@@ -138,7 +155,7 @@ DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2]
 @operator(
     "tosa.conv2d",
     SIGNATURE,
-    TYPES,
+    MIXED_TYPES,
     _conv_rules,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
@@ -168,7 +185,7 @@ def conv2d(
 @operator(
     "tosa.conv3d",
     SIGNATURE,
-    TYPES,
+    MIXED_TYPES,
     _conv_rules,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
@@ -240,7 +257,7 @@ def _depthwise_rules(
 @operator(
     "tosa.depthwise_conv2d",
     SIGNATURE,
-    TYPES,
+    DEPTHWISE_TYPES,
     _depthwise_rules,
     effect=Approximate(DEPTHWISE_ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
@@ -326,7 +343,7 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
 @operator(
     "tosa.transpose_conv2d",
     SIGNATURE,
-    TYPES,
+    MIXED_TYPES,
     _transpose_rules,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),

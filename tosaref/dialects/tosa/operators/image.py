@@ -9,7 +9,7 @@ import numpy as np
 from tosaref.dialects.tosa import measures
 from tosaref.dialects.tosa.accuracy import Sample, for_floats
 from tosaref.dialects.tosa.attributes import Older
-from tosaref.dialects.tosa.context import error_if, lenient, require, reserve
+from tosaref.dialects.tosa.context import error_if, is_1_1, lenient, require, reserve
 from tosaref.dialects.tosa.dot_products import may_overflow
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import tensor_operators as history
@@ -17,7 +17,7 @@ from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak, width_
 from tosaref.dialects.tosa.operator import Floats
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least
-from tosaref.dialects.tosa.signatures import BF16, FP, INT, INT16
+from tosaref.dialects.tosa.signatures import BF16, FP, FP8, INT, INT16, added_in_1_1
 from tosaref.dialects.tosa.term_rules import indexing as terms
 from tosaref.ir import (
     Approximate,
@@ -39,6 +39,7 @@ TYPES = {
     "f16 f16": FP,
     "bf16 bf16": BF16,
     "f32 f32": FP,
+    **added_in_1_1({f"{element} {element}": profile for element, profile in FP8.items()}),
 }
 SIZE_LIMIT = 16384
 MAX_NUMERATOR = 2048
@@ -89,7 +90,8 @@ def _resize_rules(
     if mode == "BILINEAR" and not isinstance(x.element, FloatType):
         error_if(width_of(out) <= width_of(x.element), f"BILINEAR needs a result wider than {x.element}, not {out}")
     else:
-        error_if(width_of(out) != width_of(x.element), f"{mode} of {x.element} cannot give {out}")
+        other_float = is_1_1() and isinstance(out, FloatType) and out != x.element
+        error_if(other_float or width_of(out) != width_of(x.element), f"{mode} of {x.element} cannot give {out}")
     ratios, offsets, borders = scale.entries(4), offset.entries(2), border.entries(2)
     at_least(1, scale=ratios, output_size=output_size)
     error_if(len(output_size) not in (0, 2), f"output_size must have 2 entries, but is {list(output_size)}")
@@ -132,6 +134,8 @@ def _interpolated(x: Array, axis: int, samples: Samples) -> Array:
 
 
 def _resize_error(sample: Sample) -> Array:
+    if sample.spec == "1.1" and sample.keywords["mode"] == "NEAREST_NEIGHBOR" and not sample.precision:
+        return np.zeros(())
     largest = np.fmax.reduce(np.abs(sample.operands[0]), None)
     return np.maximum(sample.format.error(largest, 20), 0.006 * largest)
 

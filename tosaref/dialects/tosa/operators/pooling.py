@@ -34,9 +34,20 @@ from tosaref.ir import (
 )
 
 UNDILATED = (1, 1)
+AVERAGE_TYPES = {
+    "i8 i32": INT,
+    "i16 i32": INT16,
+    "f8E4M3FN f16": E4M3,
+    "f8E5M2 f16": E5M2,
+    "f16 f16": FP,
+    "f16 f32": FP,
+    "bf16 f32": BF16,
+    "f32 f32": FP,
+}
+MAX_TYPES = {"i8": INT, "i16": INT16} | FP8 | FLOATS
 
 
-def _pool_rules(x: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: Older = False) -> Shape:
+def pool_rules(x: Operand, *, kernel: Pair, stride: Pair, pad: Pad2d, leftover: Older = False) -> Shape:
     batch, height, width, channels = x.sizes(4)
     counts = window_counts((height, width), kernel, pad, stride, UNDILATED, leftover)
     too_wide = max(pad[:2]) >= kernel[0] or max(pad[2:]) >= kernel[1]
@@ -56,7 +67,7 @@ def _average_rules(
 ) -> Shape:
     check_zero_point(input_zp)
     check_zero_point(output_zp)
-    return _pool_rules(x, kernel=kernel, stride=stride, pad=pad, leftover=leftover)
+    return pool_rules(x, kernel=kernel, stride=stride, pad=pad, leftover=leftover)
 
 
 def _window_sums(x: Array, kernel: Pair, stride: Pair) -> Array:
@@ -64,29 +75,20 @@ def _window_sums(x: Array, kernel: Pair, stride: Pair) -> Array:
     return windows(columns, (1, kernel[1]), (1, stride[1]), UNDILATED).sum((3, 4), x.dtype, initial=0)
 
 
-def _mean_magnitude(sample: Sample, x: Array, *zero_points: Array) -> Array:
+def mean_magnitude(sample: Sample, x: Array, *others: Array) -> Array:
     """The pseudocode adds before it divides, so there is no bound where the sum can overflow the accumulator."""
     kernel, stride, pad, acc_type = (sample.keywords[name] for name in ("kernel", "stride", "pad", "acc_type"))
     accumulator = Format.of(dtype_of(acc_type))
     sums = _window_sums(padded(x, pad, x.dtype), kernel, stride) * (1 + prod(kernel) * accumulator.epsilon)
-    return np.where(sums > accumulator.normal_max, np.inf, sample.evaluate(x, *zero_points))
+    return np.where(sums > accumulator.normal_max, np.inf, sample.evaluate(x, *others))
 
 
 @operator(
     "tosa.avg_pool2d",
     "T T! T! -> T; acc_type",
-    {
-        "i8 i32": INT,
-        "i16 i32": INT16,
-        "f8E4M3FN f16": E4M3,
-        "f8E5M2 f16": E5M2,
-        "f16 f16": FP,
-        "f16 f32": FP,
-        "bf16 f32": BF16,
-        "f32 f32": FP,
-    },
+    AVERAGE_TYPES,
     _average_rules,
-    effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), _mean_magnitude), Form.SUM),
+    effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), mean_magnitude), Form.SUM),
     operands=uses.zero_points(1),
     history=history.AVG_POOL,
     limits=measures.POOL,
@@ -134,8 +136,8 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
 @operator(
     "tosa.max_pool2d",
     "T -> T",
-    {"i8": INT, "i16": INT16} | FP8 | FLOATS,
-    _pool_rules,
+    MAX_TYPES,
+    pool_rules,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
     history=history.MAX_POOL,

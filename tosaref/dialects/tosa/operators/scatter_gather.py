@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tosaref.dialects.tosa import uses
-from tosaref.dialects.tosa.context import require
+from tosaref.dialects.tosa.context import error_if, require
 from tosaref.dialects.tosa.registry import operator
-from tosaref.dialects.tosa.shapes import Operand, common
-from tosaref.dialects.tosa.signatures import MOVABLE, NO_PROFILE
+from tosaref.dialects.tosa.shapes import Operand, check_scalar, common, derived
+from tosaref.dialects.tosa.signatures import EITHER, FLOATS, FP8, INT16, INT64, INTEGERS, added_in_1_1
 from tosaref.dialects.tosa.term_rules import indexing as terms
 from tosaref.ir import (
     MOVES,
@@ -16,7 +16,15 @@ from tosaref.ir import (
     Shape,
 )
 
-TYPES = MOVABLE | {"i1": NO_PROFILE}
+_FLOATS = FP8 | FLOATS
+_BY_I32 = {f"{element} i32": profile for element, profile in (INTEGERS | _FLOATS).items()}
+_BY_I64 = {f"{element} i64": INT64 for element in ("i1", *INTEGERS, "i64")} | {
+    f"{element} i64": f"{profile} and {INT64}" for element, profile in _FLOATS.items()
+}
+TYPES = _BY_I32 | added_in_1_1({"i1 i32": EITHER} | _BY_I64)
+ROW_TYPES = (
+    _BY_I32 | {"i1 i32": EITHER, "i8 i32": EITHER, "i32 i32": EITHER, "i16 i32": INT16, "i64 i32": INT64} | _BY_I64
+)
 
 
 def _in_range(indices: Array, count: int) -> Array:
@@ -30,15 +38,46 @@ def _gather_rules(values: Operand, indices: Operand) -> Shape:
     return common("the batch sizes of values and indices", batch, index_batch), width, channels
 
 
-@operator("tosa.gather", "T i32 -> T", TYPES, _gather_rules, effect=MOVES, operands={1: uses.INDEX}, terms=terms.gather)
+@operator(
+    "tosa.gather", "T index -> T", TYPES, _gather_rules, effect=MOVES, operands={1: uses.INDEX}, terms=terms.gather
+)
 def gather(values: Array, indices: Array) -> Array:
     """GATHER. Past a failed `REQUIRE`, an index that is out of range reads zeros."""
-    inside = _in_range(indices, values.shape[1])
+    return _rows(values, indices, _in_range(indices, values.shape[1]))
+
+
+def _rows(values: Array, indices: Array, inside: Array) -> Array:
     if inside.all():
         return values[np.arange(len(values))[:, None], indices]
     result = np.zeros((*indices.shape, values.shape[2]), values.dtype)
     result[inside] = values[np.nonzero(inside)[0], indices[inside]]
     return result
+
+
+def _row_gather_rules(values: Operand, indices: Operand, row_count: Operand) -> Shape:
+    batch, width, channels = _gather_rules(values, indices)
+    check_scalar(row_count)
+    count = None if (value := row_count.value) is None else value.item()
+    error_if(count is not None and count < 1, f"row_count must be at least 1, but is {count}")
+    return batch, derived(int.__mul__, width, count), channels
+
+
+@operator(
+    "tosa.row_gather",
+    "T index i32! -> T",
+    ROW_TYPES,
+    _row_gather_rules,
+    effect=MOVES,
+    operands=uses.ROWS,
+    terms=terms.row_gather,
+    since="1.1",
+)
+def row_gather(values: Array, indices: Array, row_count: Array) -> Array:
+    """ROW_GATHER: `row_count` rows from each index on. Past a failed `REQUIRE`, all the rows of an index are zeros."""
+    count = row_count.item()
+    inside = _in_range(indices, values.shape[1] - count + 1)
+    rows = indices.astype(np.int64)[:, :, None] + np.arange(count)
+    return _rows(values, rows.reshape(len(rows), indices.shape[1] * count), inside.repeat(count, 1))
 
 
 def _scatter_rules(values_in: Operand, indices: Operand, updates: Operand) -> Shape:
@@ -53,7 +92,7 @@ def _scatter_rules(values_in: Operand, indices: Operand, updates: Operand) -> Sh
 
 @operator(
     "tosa.scatter",
-    "T i32 T -> T",
+    "T index T -> T",
     TYPES,
     _scatter_rules,
     effect=MOVES,

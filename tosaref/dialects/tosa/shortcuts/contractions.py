@@ -147,6 +147,11 @@ def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type, result: n
     return whole
 
 
+@shortcut(least=matmul.least)
+def matmul_t(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type, result: np.dtype[Any]) -> Array | None:
+    return matmul.function(a, b.swapaxes(-1, -2), a_zp, b_zp, out=out, result=result)
+
+
 @shortcut(least=256)
 def depthwise(
     x: Array,

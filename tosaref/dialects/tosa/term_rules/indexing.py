@@ -18,6 +18,13 @@ def gather(values: Terms, indices: Terms) -> Terms:
     return algebra.rearranged(lambda *ids: np.reshape(ids, (batches, channels, -1)).swapaxes(1, 2), *columns)
 
 
+def row_gather(values: Terms, indices: Terms, row_count: Terms) -> Terms:
+    count = row_count.known()
+    refuse_if(count is None, "a row count that comes at run time")
+    rows = indices[:, :, None] + values.algebra.constant(np.arange(np.asarray(count).item()))
+    return gather(values, rows.reshape((values.shape[0], -1)))
+
+
 def scatter(values: Terms, indices: Terms, updates: Terms) -> Terms:
     count, width = values.shape[1], indices.shape[1]
     require(within(indices, 0, count - 1), wraps=True)

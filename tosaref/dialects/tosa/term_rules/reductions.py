@@ -1,4 +1,4 @@
-"""Reductions and ARGMAX, on terms."""
+"""Reductions, ARGMAX and ARGMIN, on terms."""
 
 from __future__ import annotations
 
@@ -51,20 +51,29 @@ def reduce_sum(x: Terms, *, axis: int, out: Type) -> Terms:
     return x.sum(axis).moved(lambda a: np.expand_dims(a, axis))
 
 
-def _beats(x: Terms, largest: Terms, element: Type, nan_mode: NanMode) -> Terms:
+def _beats(x: Terms, best: Terms, element: Type, nan_mode: NanMode, least: bool = False) -> Terms:
+    lower, higher = (x, best) if least else (best, x)
     if not isinstance(element, FloatType):
-        return x > largest
-    wins, loses = (x, largest) if nan_mode == "PROPAGATE" else (largest, x)
-    return floats.less(largest, x, element) | (floats.is_nan(wins, element) & ~floats.is_nan(loses, element))
+        return higher > lower
+    wins, loses = (x, best) if nan_mode == "PROPAGATE" else (best, x)
+    return floats.less(lower, higher, element) | (floats.is_nan(wins, element) & ~floats.is_nan(loses, element))
+
+
+def _first_best(x: Terms, axis: int, beats: Callable[[Terms, Terms], Terms], out: Type) -> Terms:
+    best, *others = _slices(x, axis)
+    index = x.algebra.constant(np.zeros(best.shape, np.int64))
+    for position, value in enumerate(others, 1):
+        better = beats(value, best)
+        best, index = better.select(value, best), better.select(position, index)
+    return fitted(index.moved(lambda a: a.squeeze(axis)), out)
 
 
 def argmax(
     x: Terms, *, axis: int, nan_mode: NanMode, nan_as_minimum: bool, elements: tuple[Type, ...], out: Type
 ) -> Terms:
     refuse_if(nan_as_minimum and isinstance(elements[0], FloatType), "the NaNs of versions before 1.0")
-    largest, *others = _slices(x, axis)
-    index = x.algebra.constant(np.zeros(largest.shape, np.int64))
-    for position, value in enumerate(others, 1):
-        beats = _beats(value, largest, elements[0], nan_mode)
-        largest, index = beats.select(value, largest), beats.select(position, index)
-    return fitted(index.moved(lambda a: a.squeeze(axis)), out)
+    return _first_best(x, axis, partial(_beats, element=elements[0], nan_mode=nan_mode), out)
+
+
+def argmin(x: Terms, *, axis: int, nan_mode: NanMode, elements: tuple[Type, ...], out: Type) -> Terms:
+    return _first_best(x, axis, partial(_beats, element=elements[0], nan_mode=nan_mode, least=True), out)

@@ -14,7 +14,7 @@ from tosaref.dialects.tosa.shapes import NanMode
 from tosaref.dialects.tosa.term_rules.conditions import fitted, integers_only, peak, refuse_if, zero_point
 from tosaref.dialects.tosa.term_rules.elementwise import maximum
 from tosaref.dialects.tosa.term_rules.scaling import apply_scale_32
-from tosaref.dialects.tosa.windows import Pad2d, Pair, padded, windows
+from tosaref.dialects.tosa.windows import Pad2d, Pair, geometry, padded, windows
 from tosaref.ir import Array, FloatType, Type, dtype_of, integer_range
 from tosaref.terms import Terms, floats
 
@@ -165,3 +165,17 @@ def max_pool2d(
     view = _windows(x, kernel, pad, stride, (1, 1), least)
     larger = partial(maximum, nan_mode=nan_mode, plain_compare=plain_compare, out=element)
     return reduce(larger, (view[:, :, :, i, j] for i, j in np.ndindex(kernel)))
+
+
+def matmul_t(a: Terms, b: Terms, *zero_points: Terms, elements: tuple[Type, ...], out: Type) -> Terms:
+    return matmul(a, b.moved(lambda ids: ids.swapaxes(-1, -2)), *zero_points, elements=elements, out=out)
+
+
+def avg_pool2d_adaptive(
+    x: Terms, input_zp: Terms, output_zp: Terms, *window: Array, acc_type: Type, out: Type
+) -> Terms:
+    return avg_pool2d(x, input_zp, output_zp, **geometry(*window), acc_type=acc_type, out=out)
+
+
+def max_pool2d_adaptive(x: Terms, *window: Array, nan_mode: NanMode, elements: tuple[Type, ...]) -> Terms:
+    return max_pool2d(x, **geometry(*window), nan_mode=nan_mode, plain_compare=False, elements=elements)
