@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tosaref
-from tosaref.ir import IllegalError, UnpredictableError
+from tosaref.ir import UnpredictableError
 
 NAN, INF = np.nan, np.inf
 ZERO = ("0.0", "1xf32")
@@ -33,6 +33,10 @@ def program(name, operands, result, attributes="", **options):
 
 def result(case, *inputs):
     return program(*case).run(*inputs)[0].tolist()
+
+
+def complaints(case, **options):
+    return " ".join(map(str, program(*case, **options).verify()))
 
 
 def pool(kernel=(1, 2), stride=(1, 1), pad=(0, 0, 1, 0), out="1x1x3x1xf32", zero=ZERO):
@@ -94,19 +98,18 @@ ILLEGAL = {
     "must have 2 entries": pool(kernel=(1, 2, 1)),
     "must be 0 for f32": pool(zero=("1.0", "1xf32")),
     "row_count must be at least 1": rows(count=0),
-    r"has shape \[1, 4, 1\]": rows(out="1x2x1xi8"),
+    "has shape [1, 4, 1]": rows(out="1x2x1xi8"),
     "last sizes": product("1x2x3xf32", "1x3x2xf32", "1x2x2xf32"),
     "do not broadcast": product("3x2x2xf32", "2x2x2xf32", "3x2x2xf32"),
     "rank of at least 2": product("1x2x2xf32", "2xf32", "1x2x2xf32"),
     "no such row": product("1x2x2xf16", "1x2x2xf16", "1x2x2xbf16"),
-    "cannot give": ("resize", ["1x1x1x1xf8E5M2", [1] * 4, [0, 0], [0, 0]], "1x1x1x1xf8E4M3FN", "mode = BILINEAR"),
+    "cannot give": ("resize", ["1x1x1x1xf8E5M2", [1] * 4, [0, 0], [0, 0]], "1x1x1x1xf8E4M3FN", 'mode = "BILINEAR"'),
 }
 
 
 @pytest.mark.parametrize("message", ILLEGAL)
 def test_a_broken_error_if_is_illegal(message):
-    with pytest.raises(IllegalError, match=message):
-        program(*ILLEGAL[message]).verify()
+    assert message in complaints(ILLEGAL[message])
 
 
 NEW = {
@@ -129,5 +132,4 @@ NEW = {
 @pytest.mark.parametrize("name", NEW)
 def test_what_the_draft_adds_is_legal_in_1_1_alone(name):
     assert program(*NEW[name], release=24).verify() == []
-    with pytest.raises(IllegalError, match=r"TOSA 1\.1 has it"):
-        program(*NEW[name], release=24, spec="1.0").verify()
+    assert "TOSA 1.1 has it" in complaints(NEW[name], release=24, spec="1.0")
