@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tosaref
+from tosaref.compare.device_outputs import check_outputs
 from tosaref.ir import UnpredictableError
 
 NAN, INF = np.nan, np.inf
@@ -88,6 +89,36 @@ def test_row_gather_requires_every_row_to_exist(index):
         result(rows(), np.zeros((1, 4, 1), np.int8), np.array([[0, index]]))
 
 
+def test_a_nearest_resize_must_be_exact_from_1_1_on():
+    case = ("resize", ["1x1x1x1xf32", [1] * 4, [0, 0], [0, 0]], "1x1x1x1xf32", 'mode = "NEAREST_NEIGHBOR"')
+    x = np.ones((1, 1, 1, 1), np.float32)
+    verdicts = [check_outputs(program(*case, spec=spec).function, [x], [x + 2**-20]).verdict for spec in ("1.0", "1.1")]
+    assert verdicts == ["ok", "mismatch"]
+
+
+AFTER_EXP = """func.func @main(%x: tensor<1x1x3x1xf32>) -> (tensor<1x1x2x1xf32>, tensor<1x1x1xi32>) {
+  %z = tosa.const {values = dense<0.0> : tensor<1xf32>} : () -> tensor<1xf32>
+  %k = tosa.const_shape {values = dense<[1, 2]> : tensor<2xindex>} : () -> !tosa.shape<2>
+  %s = tosa.const_shape {values = dense<1> : tensor<2xindex>} : () -> !tosa.shape<2>
+  %p = tosa.const_shape {values = dense<0> : tensor<4xindex>} : () -> !tosa.shape<4>
+  %e = tosa.exp %x : (tensor<1x1x3x1xf32>) -> tensor<1x1x3x1xf32>
+  %m = tosa.avg_pool2d_adaptive %e, %z, %z, %k, %s, %p {acc_type = f32} : (tensor<1x1x3x1xf32>, tensor<1xf32>,
+    tensor<1xf32>, !tosa.shape<2>, !tosa.shape<2>, !tosa.shape<4>) -> tensor<1x1x2x1xf32>
+  %i = tosa.argmin %e {axis = 2 : i32} : (tensor<1x1x3x1xf32>) -> tensor<1x1x1xi32>
+  return %m, %i : tensor<1x1x2x1xf32>, tensor<1x1x1xi32>
+}"""
+
+
+@pytest.mark.parametrize(
+    ("error", "index", "wrong"), [(2**-23, 0, False), (0, 1, False), (0, 2, True), (1e-3, 0, True)]
+)
+def test_bounds_carry_through_an_adaptive_mean_and_argmin(error, index, wrong):
+    x = np.float32([1, 1 + 2**-23, 2]).reshape(1, 1, 3, 1)
+    powers = np.exp(x.astype(np.float64))
+    outputs = [np.float32((powers[:, :, 1:] + powers[:, :, :-1]) / 2 * (1 + error)), np.int32([[[index]]])]
+    assert (check_outputs(tosaref.parse(AFTER_EXP).function, [x], outputs).verdict == "mismatch") == wrong
+
+
 ILLEGAL = {
     "not an axis": ("argmin", ["3xi8"], "i32", "axis = 1 : i32"),
     "kernel must be at least 1": pool(kernel=(0, 2)),
@@ -109,7 +140,7 @@ ILLEGAL = {
 
 @pytest.mark.parametrize("message", ILLEGAL)
 def test_a_broken_error_if_is_illegal(message):
-    assert message in complaints(ILLEGAL[message])
+    assert message in complaints(ILLEGAL[message], strict=message == "no such row")
 
 
 NEW = {

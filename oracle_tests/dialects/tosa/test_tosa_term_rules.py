@@ -125,6 +125,11 @@ def indexed(updates, rng):
     return operands[: 2 + updates], "", "i8"
 
 
+def adaptive(plain, attributes, rng):
+    operands, _, out = plain(rng)
+    return [*operands, [3, 2], [1, 1], [1, 2, 0, 1]], attributes, out
+
+
 def resize(rng):
     mode, out = one(rng, ("BILINEAR", "i32"), ("NEAREST_NEIGHBOR", "i8"))
     return [array(rng, "i8", (1, 3, 2, 2)), [4, 2, 3, 1], [-1, 0], [1, 2]], f"mode = {mode}", out
@@ -159,7 +164,10 @@ CASES = {
     "bitwise_not": partial(simple, 1, [*INTEGERS, "ui8"]),
     "logical_not": partial(simple, 1, ["i1"]),
     "clz": partial(simple, 1, ["i32"]),
-    "argmax": partial(simple, 1, ["i8", "f32"], out="i32", attributes=NAN_AXES),
+    **dict.fromkeys(["argmax", "argmin"], partial(simple, 1, ["i8", "f32"], out="i32", attributes=NAN_AXES)),
+    "matmul_t": partial(contraction, [(2, 2, 3), (1, 2, 3)], ""),
+    "avg_pool2d_adaptive": partial(adaptive, avg_pool2d, "acc_type = i32"),
+    "max_pool2d_adaptive": partial(adaptive, partial(simple, 1, ["i8", "f32"], shape=(1, 4, 3, 1)), NANS[1]),
     "conv2d": partial(contraction, [(1, 3, 2, 2), (2, 2, 2, 2), [2]], WINDOW),
     "conv3d": partial(
         contraction, [(1, 2, 2, 2, 1), (2, 2, 1, 2, 1), [1]], listed(pad=(1, 0) * 3, stride=(1,) * 3, dilation=(1,) * 3)
