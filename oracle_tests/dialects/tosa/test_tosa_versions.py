@@ -6,7 +6,10 @@ import pytest
 
 import tosaref
 from tosaref.accuracy.enclosure import Enclosure
+from tosaref.files.case_folder import Case
 from tosaref.ir import IllegalError, UnpredictableError, UsageError
+from tosaref.runtime import Settings
+from tosaref.workflows.replay import recorded
 from tosaref.workflows.verify import verify
 
 LEAST, MOST = -(2**63), 2**63 - 1
@@ -119,3 +122,9 @@ def test_verification_holds_a_computed_shape_to_the_rules():
 @pytest.mark.parametrize(("length", "within"), [(16, True), (17, False)])
 def test_level_8k_limits_the_length_of_a_shape(length, within):
     assert (not verify(tosaref.parse(reshaping("max", length), spec="1.1"), "8K").findings) == within
+
+
+def test_a_case_is_replayed_in_the_version_that_it_records(tmp_path):
+    Case("wrong-value", None, None, flags=["--spec=1.1"]).write(tmp_path / "case", applying("add"), None, [])
+    before, _ = recorded(tmp_path / "case", Case.read(tmp_path / "case"), Settings(strict=True))
+    assert not before.verify()
