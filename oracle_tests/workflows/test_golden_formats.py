@@ -190,7 +190,7 @@ def test_arms_checker_takes_either_side_of_an_inexact_tie(tmp_path):
 @pytest.mark.parametrize(
     ("format_", "program", "cause"),
     [
-        ("arm", unary("abs", "tensor<4xf64>"), "TOSA 1.0 has no f64"),
+        ("arm", unary("abs", "tensor<4xf64>"), "no encoding of f64"),
         ("arm", BUFFERS, "only operations of TOSA"),
         ("arm", UNSIGNED_CAST, "its meaning changes"),
         ("mlir", UNSIGNED_CAST, "its meaning changes"),
