@@ -181,6 +181,7 @@ CASES = {
         simple, 1, ["i8", "f32"], attributes=[f"{POOL}, {mode}" for mode in NANS], shape=(1, 4, 3, 1)
     ),
     "gather": partial(indexed, False),
+    "row_gather": lambda rng: ([*indexed(False, rng)[0], 2], "", "i8"),
     "scatter": partial(indexed, True),
     "concat": partial(moved, [(1, 3)], AXES[0]),
     "pad": partial(moved, [[1, 0, 0, 2], (1,)], ""),
@@ -198,13 +199,16 @@ RULES = sorted(
 
 
 def program_of(name, operands, attributes, out):
-    """One operation. A list is a constant shape, and any other operand is an argument."""
+    """One operation. A list is a constant shape, an integer is an i32 constant, and any other operand is an argument."""
     types, arguments, shapes = [], [], []
     for n, operand in enumerate(operands):
         if isinstance(operand, list):
             types.append(f"!tosa.shape<{len(operand)}>")
             values = f"dense<{operand}> : tensor<{len(operand)}xindex>"
             shapes.append(f"%a{n} = tosa.const_shape {{values = {values}}} : () -> {types[-1]}")
+        elif isinstance(operand, int):
+            types.append("tensor<1xi32>")
+            shapes.append(f"%a{n} = tosa.const {{values = dense<{operand}> : {types[-1]}}} : () -> {types[-1]}")
         else:
             types.append(f"tensor<{''.join(f'{size}x' for size in operand[1].shape)}{operand[0]}>")
             arguments.append(f"%a{n}: {types[-1]}")
