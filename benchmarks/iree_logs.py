@@ -1,6 +1,6 @@
 """Bisects what `iree-compile` does to an int8 network and a float one, as it is and with planted faults.
 
-    python benchmarks/iree_logs.py [--faults 5] [--seed 0]
+    python benchmarks/iree_logs.py [--faults 5] [--seed 0] [--runner mlir-runner-22]
 
 docs/figures.md has the method.
 """
@@ -19,6 +19,7 @@ from tosaref.cli.options import Reader
 from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.drivers import log_of
+from tosaref.compilers.runner import Runner
 from tosaref.ir import Source
 from tosaref.report import WRONG
 from tosaref.runtime import Settings
@@ -68,8 +69,8 @@ def int8_network():
     return "\n".join([head, *lines, f"return %x{len(WIDTHS) - 1} : {y}", "}"])
 
 
-def bisected(source, found):
-    return bisect_log(source, (found, ""), Reader(Settings(), None, None), Trial())
+def bisected(source, found, runner):
+    return bisect_log(source, (found, ""), Reader(Settings(), None, None), Trial(runner=runner))
 
 
 def planted(found, number, old, new):
@@ -77,12 +78,12 @@ def planted(found, number, old, new):
     return [replace(dump, text=dump.text.replace(old, new)) if dump.number >= number else dump for dump in found]
 
 
-def measure(network, count, seed):
+def measure(network, count, seed, runner):
     source = Source("model.mlir", network())
     log = log_of(Compiler(COMPILER), source)
     start = time.process_time()
     found, _ = dumps(log)
-    real = bisected(source, found)
+    real = bisected(source, found, runner)
     seconds = time.process_time() - start
     judged = [dump for dump, entry in zip(found, real.entries) if entry.is_judged]
     changed = sum(entry.verdict != "unchanged" for entry in real.entries)
@@ -90,14 +91,14 @@ def measure(network, count, seed):
     sites = random.Random(seed).sample(sites, min(count, len(sites)))
     blamed = 0
     for site in sites:
-        verdict = bisected(source, planted(found, *site)).verdict
+        verdict = bisected(source, planted(found, *site), runner).verdict
         if verdict.index is not None and site[0] in verdict.stages[verdict.index].dumps:
             blamed += 1
         else:
             print(f"not blamed: {found[site[0]].name} {site}: {verdict.report.verdict}", file=sys.stderr)
     alarms = int(real.report.status == WRONG)
     print(
-        f"{network.__name__}: {len(judged)} of {changed} changed dumps judged ({len(judged) / changed:.0%}); "
+        f"{network.__name__}: {len(judged)} of {changed} changed dumps judged ({len(judged) / changed:.2%}); "
         f"{blamed} of {len(sites)} faults blamed rightly; {alarms} alarms; {seconds:.0f} s",
         flush=True,
     )
@@ -108,8 +109,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=5, help="for each network")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--runner", type=Runner, help="to judge dispatches in the LLVM dialect")
     options = parser.parse_args()
-    return int(sum(measure(network, options.faults, options.seed) for network in (int8_network, float_network)) > 0)
+    networks = int8_network, float_network
+    return int(sum(measure(network, options.faults, options.seed, options.runner) for network in networks) > 0)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from tools import tool
 
 import tosaref
 from tosaref.compare.comparison import compare
 from tosaref.compare.trial import Trial
+from tosaref.compilers.runner import Runner
 from tosaref.files.units import Units
 from tosaref.ir import UnsupportedError
+from tosaref.workflows.bisect.printouts import dumps
 
 LAYOUT = "layout(<constants = 2, bindings = [#hal.pipeline.binding<storage_buffer, ReadOnly>]>)"
 SPACE = "#hal.descriptor_type<storage_buffer>"
@@ -59,14 +62,14 @@ EXPORTED = f"""hal.executable private @e {{
 }}"""
 
 
-def units_of(*dumps):
-    programs = [tosaref.parse(dump) for dump in dumps]
+def units_of(*texts):
+    programs = [tosaref.parse(text) for text in texts]
     units = Units(programs[0].settings)
     return [units.of(program)["d"] for program in programs]
 
 
-def verdict(*dumps):
-    first, *_, last = units_of(*dumps)
+def verdict(*texts):
+    first, *_, last = units_of(*texts)
     return compare(first, last, Trial().searching(runs=3, shrink=False, proving=False)).report.verdict
 
 
@@ -243,3 +246,58 @@ def test_a_copy_of_a_buffer_to_itself_is_no_race():
       }}
       return"""
     assert verdict(FIRST, HINTED.replace("  return", copy)) == "ok"
+
+
+STATE = "!llvm.struct<(i32, i32, i16, i16, i32, i32, i16, i8, i8, ptr, ptr, ptr)>"
+IN_LLVM = f"""module {{
+  llvm.func @d(%arg0: !llvm.ptr, %arg1: !llvm.ptr {{llvm.align = 16 : i64}}, %arg2: !llvm.ptr) -> i32 {{
+    %zero = llvm.mlir.constant(0 : i32) : i32
+    %state = llvm.load %arg1 : !llvm.ptr -> {STATE}
+    %bindings = llvm.extractvalue %state[10] : {STATE}
+    %in = llvm.load %bindings : !llvm.ptr -> !llvm.ptr
+    %second = llvm.getelementptr %bindings[1] : (!llvm.ptr) -> !llvm.ptr, !llvm.ptr
+    %base = llvm.load %second : !llvm.ptr -> !llvm.ptr
+    %out = llvm.getelementptr %base[64] : (!llvm.ptr) -> !llvm.ptr, i8
+    %id = llvm.load %arg2 : !llvm.ptr -> i32
+    %from = llvm.getelementptr %in[%id] : (!llvm.ptr, i32) -> !llvm.ptr, i32
+    %to = llvm.getelementptr %out[%id] : (!llvm.ptr, i32) -> !llvm.ptr, i32
+    %x = llvm.load %from <alignment = 4> : !llvm.ptr -> i32 loc("model.mlir":1:1)
+    %y = llvm.add %x, %x : i32
+    llvm.store %y, %to : i32, !llvm.ptr
+    llvm.return %zero : i32
+  }}
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "", "ok"),
+        ("llvm.add", "llvm.sub", "mismatch"),
+        ("llvm.return", "llvm.store %y, %base : i32, !llvm.ptr\n llvm.return", "undefined-behavior"),
+    ],
+    ids=["right", "wrong value", "stray write"],
+)
+def test_a_runner_runs_every_workgroup_of_a_dispatch_in_the_llvm_dialect(old, new, expected):
+    first, _, last = units_of(FIRST, HINTED, IN_LLVM.replace(old, new))
+    trial = Trial(runner=Runner(tool("mlir-runner-22"))).searching(runs=3, shrink=False, proving=False)
+    assert compare(first, last, trial).report.verdict == expected
+
+
+def test_a_dispatch_in_the_llvm_dialect_is_passed_over_without_a_runner_or_with_an_environment():
+    assert verdict(FIRST, HINTED, IN_LLVM) == "unsupported"
+    assert isinstance(units_of(FIRST, HINTED, IN_LLVM.replace("load %arg2", "load %arg0"))[2], UnsupportedError)
+
+
+def test_an_alias_of_several_lines_does_not_hide_a_dump():
+    text = "#c = #util.composite<2xi8, [\n    dense<1> : tensor<2xi8>,\n]>\nmodule {\n}\n"
+    [dump], _ = dumps(f"// -----// IR Dump After CSE (cse) //----- //\n{text}")
+    assert dump.is_module
+    assert dump.text.split("\n").index("module {") == 3
+
+
+def test_a_wrong_dispatch_is_not_laid_to_an_operation_that_its_dump_lacks():
+    first, last = units_of(FIRST, HINTED.replace("arith.addi", "arith.subi"))
+    findings = compare(first, last, Trial().searching(runs=3, shrink=False, proving=False)).report.findings
+    assert findings
+    assert all(finding.op in last.source.text for finding in findings if finding.op)

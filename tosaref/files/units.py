@@ -32,7 +32,9 @@ class Units:
         return Program(Source("<unit>", ""), self._settings, parts=[module]).run()
 
 
-def _program(dump: Program, name: str, module: Operation) -> Program:
+def _program(dump: Program, name: str, module: Operation | str) -> Program:
+    if isinstance(module, str):
+        return dump.compilation(Source(dump.source.name, module), dump.stated_release)
     program = Program(dump.source, dump.settings, name, dump.stated_release, [module])
     program.is_compiled = dump.is_compiled
     return program

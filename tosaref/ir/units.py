@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Evaluate: TypeAlias = Callable[["Operation"], Sequence["Array"]]
 """Runs the one function of a module, which takes no arguments."""
-Outline: TypeAlias = Callable[["Operation"], Mapping[str, "Operation | Error"]]
+Outline: TypeAlias = Callable[["Operation"], Mapping[str, "Operation | str | Error"]]
 """Takes each dump of one compilation in turn, as written, and gives the units in it by name. Each is a module whose
-one public function runs the whole unit and keeps its signature from dump to dump, or else the reason why not."""
+one public function runs the whole unit and keeps its signature from dump to dump, or else the reason why not.
+A module in the LLVM dialect, which only a runner can run, is given as text."""

@@ -11,8 +11,9 @@ from tosaref.iree.approximations import grant_latitude
 from tosaref.iree.executables import CONSTANT, HINT, SUBSPAN
 from tosaref.iree.harness import harness
 from tosaref.iree.launches import Launch, launches_of
+from tosaref.iree.native_harness import native_harness
 from tosaref.iree.slices import named
-from tosaref.iree.workgroups import Grid, count_regions, counted, hinted, implied, is_whole
+from tosaref.iree.workgroups import UNCOUNTED, Grid, count_regions, counted, hinted, implied, is_whole
 from tosaref.plugin import Block, Error, Evaluate, Operation, Type, UnsupportedError
 
 _SYMBOL = re.compile(r'@"?([^\s"(]+)')
@@ -34,31 +35,42 @@ class Dispatches:
         self._evaluate = evaluate
         self._known: dict[str, _Dispatch] = {}
 
-    def __call__(self, dump: Operation) -> dict[str, Operation | Error]:
+    def __call__(self, dump: Operation) -> dict[str, Operation | str | Error]:
         regions = count_regions(dump)
-        units: dict[str, Operation | Error] = {}
-        for name, op, others in _members(dump):
-            if op.name == "llvm.func" and name in self._known:
-                units[name] = UnsupportedError("tosaref does not run a dispatch in the LLVM dialect").at(op)
-            elif op.name == "func.func" and op.regions and op.regions[0] and (name in self._known or _is_entry(op)):
-                try:
-                    units[name] = self._unit(name, op, others, regions.get(name))
-                except Error as error:
-                    # What goes wrong in working out a launch is no evidence against the dump.
-                    units[name] = UnsupportedError(error.message).at(op)
+        units: dict[str, Operation | str | Error] = {}
+        for name, op, symbols in _members(dump):
+            try:
+                if op.name == "llvm.func" and name in self._known:
+                    units[name] = self._native(name, symbols, regions.get(name))
+                elif op.name == "func.func" and op.regions and op.regions[0] and (name in self._known or _is_entry(op)):
+                    units[name] = self._unit(name, op, symbols, regions.get(name))
+            except Error as error:
+                # What goes wrong in working out a launch is no evidence against the dump.
+                units[name] = UnsupportedError(error.message).at(op)
         return units
 
-    def _unit(self, name: str, function: Operation, others: dict[str, Operation], region: Block | None) -> Operation:
+    def _native(self, name: str, symbols: dict[str, Operation], region: Block | None) -> str:
+        dispatch = self._known[name]
+        if region:
+            self._count(dispatch, region)
+        if not dispatch.grids:
+            raise UnsupportedError(UNCOUNTED)
+        return native_harness(name, symbols, dispatch.constants, list(zip(dispatch.launches, dispatch.grids)))
+
+    def _count(self, dispatch: _Dispatch, region: Block) -> None:
+        dispatch.grids = None
+        dispatch.grids = [counted(region, launch, self._evaluate) for launch in dispatch.launches]
+
+    def _unit(self, name: str, function: Operation, symbols: dict[str, Operation], region: Block | None) -> Operation:
         if name not in self._known:
             function = function.clone()
             grant_latitude(function)
             constants = {op.get("ordinal"): op.results[0].type for op in named(function, CONSTANT)}
             self._known[name] = _Dispatch(launches_of(function, self._evaluate), constants)
         dispatch = self._known[name]
-        dispatch.others |= others
+        dispatch.others |= {key: op for key, op in symbols.items() if op.get("sym_visibility", "public") == "private"}
         if region:
-            dispatch.grids = None
-            dispatch.grids = [counted(region, launch, self._evaluate) for launch in dispatch.launches]
+            self._count(dispatch, region)
         elif named(function, HINT):
             dispatch.grids = None
             dispatch.grids = [hinted(function, launch, self._evaluate) for launch in dispatch.launches]
@@ -72,11 +84,10 @@ def _is_entry(function: Operation) -> bool:
 
 
 def _members(dump: Operation) -> Iterator[tuple[str, Operation, dict[str, Operation]]]:
-    """Each symbol of each module, with the private ones beside it."""
+    """Each symbol of each module, with all those of that module."""
     for module in named(dump, "builtin.module"):
         symbols = {name: op for block in module.regions[0] for op in block.operations if (name := _name(op))}
-        others = {name: op for name, op in symbols.items() if op.get("sym_visibility", "public") == "private"}
-        yield from ((name, op, others) for name, op in symbols.items())
+        yield from ((name, op, symbols) for name, op in symbols.items())
 
 
 def _name(op: Operation) -> str | None:

@@ -57,7 +57,8 @@ def harness(
     block.arguments += free.values()
     entry = function_of(function.get("sym_name"), block, results)
     for op in entry.walk():
-        op.location = function.location
+        # The dump has none of these operations, so a finding cites the dispatch.
+        op.location, op.old_name = function.location, function.spelled
     return module_of(entry, callee, *others)
 
 

@@ -51,6 +51,8 @@ def _read_global(p: Parser, op: Operation) -> Sequence[Type]:
     if p.accept("mutable"):
         op.attributes["is_mutable"] = Unit()
     op.attributes["sym_name"] = p.symbol()
+    if p.peek("<"):
+        p.bracketed()  # Only the inlining policy is printed here, and it changes no value.
     p.attribute_dict(op.attributes)
     if p.accept(":"):
         op.attributes["type"] = p.type()

@@ -11,6 +11,7 @@ from tosaref.iree.slices import backward, evaluated, named
 from tosaref.plugin import INDEX, Block, Evaluate, Operation, UnsupportedError
 
 Grid: TypeAlias = tuple[int, ...]
+UNCOUNTED = "no dump so far says how many workgroups this dispatch has"
 _PLACEHOLDER = ".dispatch.workgroup_count_"
 
 
@@ -53,7 +54,7 @@ def implied(function: Operation) -> Grid:
     steps = backward(op.operands[2] for op in named(function, "scf.for") if len(op.operands) > 2)
     axes = _axes(function)
     if axes - {op.get("dimension") for op in steps if op.name == WORKGROUP_COUNT}:
-        raise UnsupportedError("no dump so far says how many workgroups this dispatch has").at(function)
+        raise UnsupportedError(UNCOUNTED).at(function)
     return tuple(2 if axis in axes else 1 for axis in range(3))
 
 

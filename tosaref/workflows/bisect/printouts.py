@@ -24,6 +24,7 @@ _BRACKETS = re.compile(rf"{_STRING}|//.*|[(){{}}]|\n(?!\s*(?:{{(?!-#)|[(:]|->|at
 _IR = re.compile(
     r'[%^}]|//|\{-#|#-\}|[#!][\w$.-]+ = |"[\w.]+"\(|(?:[a-z_]\w*(?:\.\w+)+|module|func|return|call)(?:[ (<]|$)'
 )
+_LONG_ALIAS = re.compile(r"^[#!][\w$.-]+ = .*\[\n(?: .*\n)*\].*", re.MULTILINE)
 _CARET = re.compile(r"\s*\^~*\s*")
 _ALIAS = re.compile(r"[#!][\w$.-]+")
 _RESOURCES = re.compile(r"^[ \t]*\{-#(?s:.*?)#-\}", re.MULTILINE)
@@ -117,6 +118,7 @@ def _separated(lines: Sequence[str]) -> tuple[str, bool, str]:
         return "\n", False, "\n".join(lines)
     margin = lines[first].removesuffix(lines[first].lstrip())
     lines = [line.removeprefix(margin) if line.strip() else "" for line in lines]
+    lines = _LONG_ALIAS.sub(_on_one_line, "\n".join(lines)).split("\n")
     own = [
         n
         for n, line in enumerate(lines)
@@ -127,6 +129,11 @@ def _separated(lines: Sequence[str]) -> tuple[str, bool, str]:
     text = body[:length].strip("\n") + "\n"
     taken = set(own[: text.count("\n")]) if length else set()
     return text, length is not None, "\n".join(line for n, line in enumerate(lines) if n not in taken)
+
+
+def _on_one_line(alias: re.Match[str]) -> str:
+    """Empty lines keep the numbers of those that follow."""
+    return alias[0].replace("\n", "") + "\n" * alias[0].count("\n")
 
 
 def _skipped(text: str, start: int) -> int:

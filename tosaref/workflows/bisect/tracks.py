@@ -23,7 +23,7 @@ class Track:
     name: str
     first: Stage
     programs: dict[str, Program]
-    """By the text of a stage."""
+    """By the text of a stage, and by their own."""
     stages: list[Stage] = field(default_factory=list)
     begun: str = UNNAMED
     """The pass whose result the next dump shows, if that is from before a pass."""
@@ -33,7 +33,7 @@ class Track:
 
     def add(self, stage: Stage, unit: Program | Error) -> None:
         if isinstance(unit, Program):
-            self.programs[stage.text] = unit
+            self.programs[stage.text] = self.programs[unit.source.text] = unit
         else:
             stage = replace(stage, failure=(Finding.of(unit, "unsupported"),))
         self.stages.append(stage)
