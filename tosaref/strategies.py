@@ -13,6 +13,8 @@ from tosaref.generate.inputs import Inputs
 from tosaref.generate.kernels import TYPES, Kernels
 from tosaref.generate.programs import Choices, Recipe, spelled
 from tosaref.generate.programs.arrays import arrays
+from tosaref.generate.programs.elements import DRAFT_1_1
+from tosaref.generate.programs.families import FAMILIES
 from tosaref.ir import NEWEST, Array
 
 __all__ = ["inputs", "programs"]
@@ -50,7 +52,8 @@ def inputs(program: Program) -> st.SearchStrategy[list[Array]]:
 def _makers(release: int, ops: list[str] | None, types: list[str] | None) -> list[Callable[[Choices], str]]:
     """One for TOSA programs and one for kernels, as far as `ops` asks for them and `types` fits them."""
     of_kernels = [op for op in ops or () if op.startswith(("linalg.", "tensor.", "vector."))]
-    of_tosa = None if ops is None else [op for op in ops if op not in of_kernels]
+    settled = [name for name, family in FAMILIES.items() if family.since < DRAFT_1_1]
+    of_tosa = settled if ops is None else [op for op in ops if op not in of_kernels]
     makers: list[Callable[[Choices], str]] = []
     if of_tosa or not of_kernels:
         own = [name for name in types if name not in _ONLY_OF_KERNELS] if types and of_kernels else types
@@ -67,7 +70,7 @@ def programs(
 ) -> st.SearchStrategy[Program]:
     """Legal programs in the spelling of an MLIR release. They shrink towards one operation on scalars.
 
-    `ops` names operations, such as "mul" or "linalg.generic"; the default is every TOSA operator that can be generated.
+    `ops` names operations, such as "mul" or "linalg.generic"; the default is the operators of TOSA 1.0.
     A program has either TOSA operators or linalg, tensor and vector operations.
     `types` names the element types of their data, such as "i8", "f32" or "quantized".
     """
