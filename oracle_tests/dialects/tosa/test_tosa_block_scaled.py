@@ -1,5 +1,8 @@
 """The MX types and the block-scaled operators of TOSA 1.1. Expected values are worked out from the specification."""
 
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 from command import said, written
@@ -216,3 +219,25 @@ def test_casts_that_1_1_adds_are_outside_1_0(source, target, flag, given, wanted
     text = text_of("cast", [f"1x{source}"], [f"1x{target}"], flag)
     assert program(text).run(np.array([given]))[0].tolist() == [wanted]
     assert tosaref.parse(text, spec="1.0", strict=True).verify()
+
+
+ACCEPTED = """#include <stdio.h>
+#include <string.h>
+#include "golden.h"
+int main(void) {
+  const golden_tensor *data = &golden_sets[0].outputs[0];
+  unsigned char bytes[32];
+  memcpy(bytes, data->data, 32);
+  for (bytes[1] = 0; bytes[1] < 16; bytes[1]++) if (!golden_compare(data, bytes, NULL)) printf("%d ", bytes[1]);
+  return 0;
+}"""
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_a_c_header_orders_fp4_by_its_own_sign_bit(tmp_path):
+    (path,) = written(tmp_path, model=to_blocks(F4))
+    np.save(tmp_path / "x.npy", block(6, -0.25))
+    assert said("golden", path, "-i", tmp_path / "x.npy", "-o", tmp_path / "out", "--format", "c")[0] == 0
+    (tmp_path / "main.c").write_text(ACCEPTED)
+    subprocess.run(["gcc", "-Iout", "main.c", "-o", "main"], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "main"], text=True).split() == ["0", "8", "9"]  # 0, -0 and -0.5

@@ -9,7 +9,9 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from tosaref.ir import Array, FloatType, QuantizedType, Type, element_of, storage_of
+from tosaref.dialects.tosa.signatures import FLOATS, FP8, MX
+from tosaref.ir import Array, FloatType, QuantizedType, Type, UnsupportedError, element_of, storage_of
+from tosaref.ir.float_formats import encoding_of
 from tosaref.workflows.golden.vectors import Bounds, Expected, Suite
 
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}
@@ -79,6 +81,8 @@ class _Header:
 
 def _kind(value: Array, type_: Type) -> str:
     if isinstance(storage := storage_of(type_), FloatType):
+        if storage.name not in {"f64", *FLOATS, *FP8, *MX}:
+            raise UnsupportedError(f"--format c cannot hold {storage}")
         return f"GOLDEN_{storage.name.upper()}"
     return "GOLDEN_SIGNED" if value.dtype.kind == "i" else "GOLDEN_UNSIGNED"
 
@@ -94,14 +98,17 @@ def _ends(bounds: Bounds, dtype: np.dtype[np.generic]) -> tuple[Array, Array]:
 
 def _rounded(wide: Array, dtype: np.dtype[np.generic], direction: int) -> Array:
     """Rounded up for a direction of 1, and down for -1. Neighbouring floats have neighbouring bits."""
-    wide, sign = np.ravel(wide), np.uint64(1 << 8 * dtype.itemsize - 1)
+    encoding = encoding_of(dtype)
+    wide, sign = np.ravel(wide), np.uint64(1 << encoding.width - encoding.has_sign)
     with np.errstate(all="ignore"):
-        largest = np.inf if np.isinf(np.array(np.inf).astype(dtype)) else float(ml_dtypes.finfo(dtype).max)
-        near = np.clip(wide, -largest, largest).astype(dtype)
+        info = ml_dtypes.finfo(dtype)
+        near = (wide if encoding.has_infinity else np.clip(wide, float(info.min), float(info.max))).astype(dtype)
         outside = direction * near.astype(np.float64) < direction * wide
     bits = near.view(f"u{dtype.itemsize}").astype(np.uint64)
     magnitude = (bits & ~sign).astype(np.int64)
     place = np.where(bits & sign, -magnitude, magnitude) + direction * outside
+    if not encoding.has_nan:  # No bits lie beyond the greatest number, which is what such a format saturates to.
+        place = np.clip(place, 1 - int(sign), int(sign) - 1)
     return (np.abs(place).astype(np.uint64) | (place < 0) * sign).astype(f"u{dtype.itemsize}").view(dtype)
 
 
