@@ -199,7 +199,7 @@ RULES = sorted(
 
 
 def program_of(name, operands, attributes, out):
-    """One operation. A list is a constant shape, an integer is an i32 constant, and any other operand is an argument."""
+    """One operation. A list is a constant shape, an integer an i32 constant, and the rest are arguments."""
     types, arguments, shapes = [], [], []
     for n, operand in enumerate(operands):
         if isinstance(operand, list):
