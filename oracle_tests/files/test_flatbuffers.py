@@ -14,7 +14,7 @@ import tosaref
 from tosaref.ir import Error, UnsupportedError, UsageError
 
 BOOL, INT4, INT48, FP32 = 1, 2, 6, 7
-ADD, ABS, EXP, CONST, IDENTITY, COND_IF, ARGMIN = 15, 32, 37, 67, 68, 70, 101
+ADD, ABS, EXP, CONST, IDENTITY, COND_IF, RESHAPE_BLOCK_SCALED = 15, 32, 37, 67, 68, 70, 97
 X = np.array([-1, 2], np.float32)
 
 
@@ -157,9 +157,11 @@ def test_a_late_draft_may_read_a_variable_by_identity():
 
 
 def test_a_newer_operator_is_unsupported_by_name():
-    data = graph([operator(ARGMIN, ["x"], ["y"])], [tensor("x"), tensor("y", (), 5)], ["x"], ["y"], (1, 1, 0), True)
+    data = graph(
+        [operator(RESHAPE_BLOCK_SCALED, ["x"], ["y"])], [tensor("x"), tensor("y", (), 5)], ["x"], ["y"], (1, 1, 0), True
+    )
     [error] = tosaref.load(data).verify()
-    assert isinstance(error, UnsupportedError) and "tosa.argmin" in str(error)
+    assert isinstance(error, UnsupportedError) and "tosa.reshape_block_scaled" in str(error)
 
 
 def test_a_graph_that_contains_itself_is_refused():
