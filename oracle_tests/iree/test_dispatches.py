@@ -261,7 +261,7 @@ IN_LLVM = f"""module {{
     %id = llvm.load %arg2 : !llvm.ptr -> i32
     %from = llvm.getelementptr %in[%id] : (!llvm.ptr, i32) -> !llvm.ptr, i32
     %to = llvm.getelementptr %out[%id] : (!llvm.ptr, i32) -> !llvm.ptr, i32
-    %x = llvm.load %from <alignment = 4> : !llvm.ptr -> i32 loc("model.mlir":1:1)
+    %x = llvm.load %from <alignment = 4> : !llvm.ptr -> i32 loc(callsite(callsite("a (1)":1:1 at "b":1:1) at "c":1:1))
     %y = llvm.add %x, %x : i32
     llvm.store %y, %to : i32, !llvm.ptr
     llvm.return %zero : i32

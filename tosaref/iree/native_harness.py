@@ -22,10 +22,10 @@ _LIBC = {
     "memcmp": f"({_POINTER}, {_POINTER}, i64) -> i32",
     "abort": "()",
 }
-_ARGUMENT = r"(%\w+): !llvm\.ptr(?: \{[^{}]*\})?(?: loc\([^()]*\))?"
+_ARGUMENT = r"(%\w+): !llvm\.ptr(?: \{[^{}]*\})?"
 _HEADER = re.compile(rf"llvm\.func @\S+?\({_ARGUMENT}, {_ARGUMENT}, {_ARGUMENT}\) -> i32\b")
 _SYMBOL = re.compile(r'@(?:"([^"]*)"|([\w.$-]+))')
-_LOCATION = re.compile(r' loc\((?:"[^"]*"|[^()"]|\((?:"[^"]*"|[^()"])*\))*\)')
+_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"| loc\(|[()]')
 _RESPELLED = (
     (re.compile(r" <alignment = (\d+)>"), r" {alignment = \1 : i64}"),
     (re.compile(r" fastmath(<[\w, ]+>)"), r" {fastmathFlags = #llvm.fastmath\1}"),
@@ -58,12 +58,25 @@ def _reached(name: str, symbols: Mapping[str, Operation]) -> dict[str, str]:
         if (each := pending.pop()) in symbols and each not in members:
             if not (text := symbols[each].unread):
                 raise UnsupportedError("tosaref runs a dispatch in the LLVM dialect only in custom syntax")
-            text = _LOCATION.sub("", text)
+            text = _without_locations(text)
             for new, old in _RESPELLED:
                 text = new.sub(old, text)
             members[each] = text
             pending += [quoted or bare for quoted, bare in _SYMBOL.findall(text)]
     return members
+
+
+def _without_locations(text: str) -> str:
+    """They nest to any depth, and use aliases that the harness lacks."""
+    kept, start, depth = [], 0, 0
+    for piece in _BRACKET.finditer(text):
+        if depth:
+            depth += piece[0].endswith("(") - (piece[0] == ")")
+            start = piece.end()
+        elif piece[0] == " loc(":
+            kept.append(text[start : piece.start()])
+            depth = 1
+    return "".join([*kept, text[start:]])
 
 
 def _entry(name: str, callee: str, constants: Mapping[int, Type], runs: Sequence[tuple[Launch, Grid]]) -> str:
