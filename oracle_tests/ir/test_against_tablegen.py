@@ -3,10 +3,12 @@
 import re
 import subprocess
 from pathlib import Path
+from pkgutil import iter_modules
 
 import pytest
 from tools import tool
 
+from tosaref import dialects
 from tosaref.dialects import installed
 
 DEFINITIONS = {
@@ -57,8 +59,9 @@ def test_every_attribute_that_mlir_defines_is_declared(dialect):
 
 
 def test_every_dialect_of_mlir_is_held_to_its_definitions():
-    # MLIR does not install the definitions of its test dialect.
-    assert {spec.name.partition(".")[0] for spec in installed()} - {"tosaref", "test"} == set(DEFINITIONS)
+    # MLIR does not install the definitions of its test dialect, and a plug-in's are not MLIR's.
+    built_in = {module.name for module in iter_modules(dialects.__path__)}
+    assert ({spec.name.partition(".")[0] for spec in installed()} & built_in) - {"test"} == set(DEFINITIONS)
 
 
 def test_the_definitions_are_read_whole():
