@@ -117,9 +117,9 @@ def test_each_caller_of_an_illegal_function_is_illegal():
 @pytest.mark.parametrize(
     ("element", "constant"),
     [
-        ("mxi8", "values(dense<tensor<4xmxi8> : 1 : i8>)"),
-        ("!tosa.mxint8", '{values = dense<"0x01020304"> : tensor<4x!tosa.mxint8>}'),
-        ("f4E2M1FN", "{values = dense<1.0> : tensor<4xf4E2M1FN>}"),
+        ("f128", "values(dense<1.0> : tensor<4xf128>)"),
+        ("!vendor.int8", '{values = dense<"0x01020304"> : tensor<4x!vendor.int8>}'),
+        ("f80", "{values = dense<1.0> : tensor<4xf80>}"),
     ],
 )
 def test_an_element_type_without_values_is_unsupported(tmp_path, element, constant):

@@ -4,10 +4,10 @@ import subprocess
 
 import numpy as np
 import pytest
+from command import said
+from tools import tool
 
 import tosaref
-from oracle_tests.command import said
-from oracle_tests.tools import tool
 
 CPU = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx"]
 X = np.array([[5, -2, 7, 1], [0, 9, -4, 3], [8, 6, -1, 2]], np.int32)

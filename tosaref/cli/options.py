@@ -180,7 +180,7 @@ def reading(command: Command) -> Command:
 
     @wraps(command)
     def with_reader(limits: Limits, **given: Any) -> Any:
-        if list(given.values()).count(STDIN) > 1:
+        if sum((each if type(each) is tuple else (each,)).count(STDIN) for each in given.values()) > 1:
             raise click.UsageError("only one file can be -, since standard input is read once")
         chosen = {name: given.pop(name) for name in ("strict", "allow_unpredictable", "vscale", "spec")}
         settings = Settings(limits=limits, **chosen)

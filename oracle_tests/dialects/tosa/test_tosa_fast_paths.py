@@ -217,6 +217,11 @@ def matmul(draw):
     return [*operands, draw.zero_point(source), draw.zero_point(source)], "", out
 
 
+def matmul_t(draw):
+    (a, b, *zero_points), attributes, out = matmul(draw)
+    return [a, b.swapaxes(1, 2).copy(), *zero_points], attributes, out
+
+
 def avg_pool2d(draw):
     element, kernel = draw.one("i8", "i8", "ui8", "i16", "i16", *FLOATS), draw.numbers(2, 1, draw.one(3, 6, 20, 60))
     pad = [draw.number(0, draw.one(0, taps - 1)) for taps in np.repeat(kernel, 2)]
@@ -229,6 +234,7 @@ def avg_pool2d(draw):
 
 
 CASES = {
+    "matmul_t": matmul_t,
     **dict.fromkeys(
         ["ceil", "cos", "erf", "exp", "floor", "log", "reciprocal", "rsqrt", "sigmoid", "sin", "tanh"],
         partial(unary, FLOATS),
