@@ -33,7 +33,14 @@ def main():
     passes, catch, texts, started = compiler.passes(None), Catch(), [], cpu()
     for turn in range(given.programs // BATCH):
         batch = [spelled(recipe.graph(choices), RELEASE) for _ in range(BATCH)]
-        judge_batch(compiler, passes, batch, Trial(search=Search(shrink=False)), catch, reread=turn % BATCHES == 0)
+        judge_batch(
+            compiler,
+            passes,
+            batch,
+            Trial(search=Search(shrink=False, proving=False)),
+            catch,
+            reread=turn % BATCHES == 0,
+        )
         texts += batch
     ours = (catch.verdicts.total() - catch.verdicts["declined"]) / (cpu() - started)
     times = []

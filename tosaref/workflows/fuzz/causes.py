@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.compare.comparison import Comparison
-from tosaref.ir import I1, Array, Dense, Error, FloatType, Operation, is_float, static_shape, storage_of
+from tosaref.ir import I1, Array, Dense, Error, FloatType, Operation, is_float, static_shape, storage_of, widened
 from tosaref.workflows.reduce.drafts import is_leaf
 from tosaref.workflows.reduce.modes import late_parameters, special_modes
 
@@ -109,7 +109,7 @@ def traits(operations: Sequence[Operation], failed: Comparison) -> tuple[str, ..
         found |= {"dynamic sizes" for value in values if static_shape(value.type) is None}
         found |= {"unsigned" for value in op.attributes.values() if "unsigned" in str(getattr(value, "body", ""))}
         found |= {"unsigned"} if op.name in ("arith.extui", "arith.uitofp") else set()
-    if any(is_float(a) and not np.isfinite(a.astype(np.float64)).all() for a in _arrays(failed)):
+    if any(is_float(a) and not np.isfinite(widened(a)).all() for a in _arrays(failed)):
         found.add("NaN or infinity")
     return tuple(sorted(found))
 
