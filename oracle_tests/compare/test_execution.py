@@ -28,9 +28,13 @@ PRINTS = """func.func @main(%a: i32, %b: i32) {
 }"""
 
 
-def judged(source, passes=TO_LLVM, edit=("", ""), **options):
+def lowered(source, passes=TO_LLVM):
     command = [mlir_opt(22), f"--pass-pipeline=builtin.module({passes})"]
-    text = subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
+
+
+def judged(source, passes=TO_LLVM, edit=("", ""), **options):
+    text = lowered(source, passes)
     assert edit[0] in text
     options = {"runner": tool("mlir-runner-22"), "runs": 24} | options
     return tosaref.diff(tosaref.parse(source), tosaref.parse(text.replace(*edit)), **options)
@@ -68,6 +72,27 @@ def test_a_right_lowering_is_ok(source, passes):
 def test_an_edited_lowering_is_not_ok(source, passes, edit, verdict, monkeypatch):
     monkeypatch.setattr("tosaref.compare.execution._SHRINKING_TRIES", 1)
     assert judged(source, passes, edit).verdict == verdict
+
+
+def test_a_buffer_whose_elements_were_packed_is_no_alarm():
+    source = """func.func @main(%m: memref<8xi4>) -> i32 {
+      %i = arith.constant 3 : index
+      %0 = memref.load %m[%i] : memref<8xi4>
+      %1 = arith.extui %0 : i4 to i32
+      return %1 : i32
+    }"""
+    packed = """func.func @main(%m: memref<4xi8>) -> i32 {
+      %i = arith.constant 1 : index
+      %four = arith.constant 4 : i8
+      %0 = memref.load %m[%i] : memref<4xi8>
+      %1 = arith.shrui %0, %four : i8
+      %2 = arith.extui %1 : i8 to i32
+      return %2 : i32
+    }"""
+    report = tosaref.diff(tosaref.parse(source), tosaref.parse(lowered(packed)), runner=tool("mlir-runner-22"))
+    assert report.verdict == "inconclusive"
+    assert "never i4" in report.findings[0].message
+    assert judged(source).verdict == "ok"
 
 
 def test_without_a_runner_the_message_names_the_option():

@@ -16,7 +16,7 @@ from tosaref.compare.outputs import Criteria, Judgement, Output
 from tosaref.compare.refinement import Pair
 from tosaref.compare.search import Outcome, Search, as_found, is_wrong, search
 from tosaref.compare.shrinker import shrunk
-from tosaref.compilers.convention import is_buffer
+from tosaref.compilers.convention import expect_same_elements, is_buffer
 from tosaref.compilers.payloads import Payload
 from tosaref.compilers.runner import Call, Callee, Runner, is_mixed
 from tosaref.dialects.common.printout import UNDEFINED, printout
@@ -84,6 +84,8 @@ class ExecutedPair(Pair):
         if is_mixed(module):
             self.notes.append("what was not yet in the LLVM dialect was lowered by mlir-opt, which may be at fault too")
         self.callee = Callee.of(runner.lowered([module])[0], before.name, signature)
+        if not named:
+            expect_same_elements(signature, "".join(self.callee.members.values()))
         self._call: Call | None = None
 
     def payload(self, inputs: Sequence[Array]) -> Payload:

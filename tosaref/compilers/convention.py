@@ -29,6 +29,8 @@ POINTER = "!llvm.ptr"
 _NATIVE = ("f16", "bf16", "f32", "f64")
 _HEADER = re.compile(r'llvm\.func (?:(?:internal|private|weak\w*|linkonce\w*) )?@(?:"[^"]*"|[\w.$-]+)(\(.*)')
 _NO_TYPE = re.compile(r"\{[^{}]*\}|%\w+:|!llvm\.|attributes.*|\s")
+_INDEXED = re.compile(r"llvm\.getelementptr .* -> !llvm\.ptr(?:<\d+>)?, (.*)")
+_ACCESSED = re.compile(r"llvm\.load .* -> (.*)|llvm\.store .* : (.*), !llvm\.ptr")
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,18 @@ def convention_of(signature: FunctionType, definition: str) -> Convention:
         if header and _types_in(header[1]) == _types_in(convention.lowered):
             return convention
     raise InconclusiveError(f"the function in the LLVM dialect takes {signature} by no convention that tosaref knows")
+
+
+def expect_same_elements(signature: FunctionType, code: str) -> None:
+    """A pointer has no type, so a buffer whose type is never used, where a new one is, may have been given that one."""
+    declared = {element_type(type_) for type_ in (*signature.inputs, *signature.results) if is_buffer(type_)}
+    indexed = set(_INDEXED.findall(code))
+    used = indexed.union(*_ACCESSED.findall(code)) - {""}
+    if (unused := declared - used) and (new := (indexed or used) - declared):
+        raise InconclusiveError(
+            f"the function in the LLVM dialect addresses {min(new)} and never {min(unused)}, so a pass may have "
+            "changed a buffer's element type; compare with the IR after that pass"
+        )
 
 
 def _types_in(text: str) -> tuple[str, str]:
