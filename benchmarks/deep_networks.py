@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from tosa_text import Function
 
 FAULTS_PER_NETWORK = 112
 
@@ -49,43 +50,13 @@ NETWORKS = {convolutional: (8, 8, 3), dense: (1, 64), transformer: (8, 32)}
 """With the shape of one input."""
 
 
-class Tensor:
-    def __init__(self, name, shape, element="f32"):
-        self.name, self.shape = name, tuple(shape)
-        self.type = f"tensor<{'x'.join(map(str, shape))}x{element}>"
-
-
-class Tosa:
+class Tosa(Function):
     def __init__(self):
-        self.lines = []
-        self.zero, self.shift = self.constant(np.zeros(1, "f4")), self.constant(np.zeros(1, "i1"), "i8")
-
-    def op(self, name, operands, shape=None, attributes="", element="f32"):
-        result = Tensor(f"%v{len(self.lines)}", shape or operands[0].shape, element)
-        names, types = (", ".join(getattr(x, part) for x in operands) for part in ("name", "type"))
-        self.lines.append(f'{result.name} = "tosa.{name}"({names}) {{{attributes}}} : ({types}) -> {result.type}')
-        return result
-
-    def constant(self, values, element="f32"):
-        type_ = Tensor("", values.shape, element).type
-        return self.op("const", [], values.shape, f'values = dense<"0x{values.tobytes().hex()}"> : {type_}', element)
-
-    def reshape(self, x, *shape):
-        if x.shape == shape:
-            return x
-        sizes = Tensor(f"%v{len(self.lines)}", shape)
-        sizes.type, values = f"!tosa.shape<{len(shape)}>", f"dense<{list(shape)}> : tensor<{len(shape)}xindex>"
-        self.lines.append(f'{sizes.name} = "tosa.const_shape"() {{values = {values}}} : () -> {sizes.type}')
-        return self.op("reshape", [x, sizes], shape)
+        super().__init__()
+        self.zero = self.constant(0)
 
     def scalar(self, value):
         return self.constant(np.full((1, 1, 1), value, "f4"))
-
-    def mul(self, x, y):
-        return self.op("mul", [x, y, self.shift])
-
-    def reduce(self, name, x, axis=2):
-        return self.op(f"reduce_{name}", [x], (*x.shape[:axis], 1, *x.shape[axis + 1 :]), f"axis = {axis} : i32")
 
     def mean(self, x, axis=2):
         return self.mul(self.reduce("sum", x, axis), self.scalar(1 / x.shape[axis]))
@@ -130,9 +101,8 @@ class Tosa:
 
 
 def tosa_text(network, batch):
-    net, x = Tosa(), Tensor("%x", (batch, *NETWORKS[network]))
-    y = network(net, np.random.default_rng(0), x)
-    return "\n".join([f"func.func @main(%x: {x.type}) -> {y.type} {{", *net.lines, f"return {y.name} : {y.type}", "}"])
+    net = Tosa()
+    return net.text(network(net, np.random.default_rng(0), net.argument("f32", batch, *NETWORKS[network])))
 
 
 FAULTS = (

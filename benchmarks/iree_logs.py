@@ -13,7 +13,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from deep_networks import Tensor, Tosa, dense_layer
+from deep_networks import Tosa, dense_layer
 
 from tosaref.cli.options import Reader
 from tosaref.compare.trial import Trial
@@ -35,11 +35,11 @@ FAULTS = (("arith.maxsi", "arith.minsi"), ("arith.maximumf", "arith.minimumf"), 
 
 
 def float_network():
-    net, random, x = Tosa(), np.random.default_rng(0), Tensor("%x", (1, 4, WIDTHS[0]))
-    y = x
+    net, random = Tosa(), np.random.default_rng(0)
+    y = net.argument("f32", 1, 4, WIDTHS[0])
     for width in WIDTHS[1:]:
         y = net.relu(dense_layer(net, random, y, width))
-    return "\n".join([f"func.func @main(%x: {x.type}) -> {y.type} {{", *net.lines, f"return {y.name} : {y.type}", "}"])
+    return net.text(y)
 
 
 def int8_network():

@@ -50,10 +50,11 @@ def main():
             inputs, started = defined_inputs(function, 0, function.run), cpu()
             lower_and_run(text, inputs)
             times.append(cpu() - started)
-    theirs = len(times) / sum(times)
     print(f"tosaref      {ours:5.1f} a second   {dict(catch.verdicts)}")
-    print(f"mlir-runner  {theirs:5.1f} a second   {len(times)} programs")
-    print(f"ratio        {ours / theirs:5.1f}")
+    if times:
+        theirs = len(times) / sum(times)
+        print(f"mlir-runner  {theirs:5.1f} a second   {len(times)} programs")
+        print(f"ratio        {ours / theirs:5.1f}")
 
 
 if __name__ == "__main__":
