@@ -14,7 +14,7 @@ from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
 from tosaref.ir.errors import UsageError
 from tosaref.ir.operations import Operation
 from tosaref.ir.sinks import SINK
-from tosaref.ir.spec import History, OpSpec, Prepare, Role, Syntax, Verify
+from tosaref.ir.spec import Fuse, History, OpSpec, Prepare, Role, Syntax, Verify
 from tosaref.ir.types import FunctionType, Type
 from tosaref.ir.units import Evaluate, Outline
 from tosaref.ir.uses import Use
@@ -40,6 +40,8 @@ class Traits(Spelling):
     operands: NotRequired[Mapping[int, Use]]
     role: NotRequired[Role]
     lanewise: NotRequired[bool]
+    constant: NotRequired[bool]
+    fuse: NotRequired[Fuse | None]
     made_up: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]
     any_elements: NotRequired[bool]

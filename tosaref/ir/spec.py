@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -15,6 +15,7 @@ from tosaref.ir.uses import Use
 if TYPE_CHECKING:
     from tosaref.ir.operations import Operation
     from tosaref.ir.types import Type
+    from tosaref.runtime.fusion import Chains, Fusion
     from tosaref.runtime.machine import Machine
     from tosaref.text.parser import Parser
     from tosaref.text.printer import Printer
@@ -26,6 +27,7 @@ Kernel: TypeAlias = Callable[..., Any]
 """Takes the operands' values. Gives the result, a sequence of several results, or anything if there are none."""
 Verify: TypeAlias = Callable[["Operation", "Machine"], None]
 Prepare: TypeAlias = Callable[["Operation", "Machine"], Kernel]
+Fuse: TypeAlias = Callable[["Chains", "Machine"], Iterable["Fusion"]]
 
 
 class Role(Enum):
@@ -108,6 +110,10 @@ class OpSpec:
     lanewise: bool = False
     """Where the IR has scalars, the kernel also takes arrays of them that broadcast together, one lane for each
     point of an iteration space. A body of such operations can run once over whole arrays."""
+    constant: bool = False
+    """It reads no state, so that if it has no operands it gives the same in every run."""
+    fuse: Fuse | None = None
+    """Offers kernels for several operations at once. It is asked once for each block that holds such an operation."""
     made_up: bool = False
     """Its result is one of many, which the world of a comparison chooses."""
     slack: Callable[[Operation], int] | None = None

@@ -2,6 +2,7 @@
 
 from tosaref.ir import Kernel, Role
 from tosaref.runtime.collector import building
+from tosaref.runtime.fusion import Chains, Fusion
 from tosaref.runtime.kernels import Jump, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
@@ -14,6 +15,8 @@ from tosaref.runtime.verification import verify
 __all__ = [
     "HANDLE",
     "Allocation",
+    "Chains",
+    "Fusion",
     "Jump",
     "Kernel",
     "Lens",

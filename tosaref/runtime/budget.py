@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import inf, prod
 from typing import Any
 
@@ -83,6 +84,17 @@ class Budget:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+    @contextmanager
+    def aside(self, work: int) -> Iterator[None]:
+        """Allow this much work that counts for no run, so that a first run costs what any other does."""
+        before = self.spent, self._end, self._next_look, self.work, self.share
+        self.__enter__()
+        self.work, self.share = 0, work
+        try:
+            yield
+        finally:
+            self.spent, self._end, self._next_look, self.work, self.share = before
 
     def spend(self, steps: int) -> None:
         """Every loop calls this for each iteration, with the cost of its body."""

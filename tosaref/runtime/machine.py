@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from math import gcd, prod
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -22,7 +21,6 @@ from tosaref.ir import (
     Operation,
     Region,
     Registry,
-    Role,
     ShapedType,
     Type,
     UnpredictableError,
@@ -31,8 +29,10 @@ from tosaref.ir import (
     dtype_of,
     static_shape,
 )
+from tosaref.runtime.blocks import prepared
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
+from tosaref.runtime.constants import Constants
 from tosaref.runtime.coverage import Coverage, is_comparison
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.observations import Observation, snapshot
@@ -40,7 +40,7 @@ from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.shadows import HANDLE, PARTLY_UNINITIALISED, UNINITIALISED, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
 from tosaref.runtime.values import MemRef, Shadowed
-from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of, work_of
+from tosaref.runtime.work import ELEMENTS_PER_UNIT, is_measured, measured, share_of
 from tosaref.runtime.world import World
 
 if TYPE_CHECKING:
@@ -88,6 +88,7 @@ class Machine:
         self.budget.weight = self.weight
         self.coverage = Coverage()
         self.causes = Causes()
+        self.constants = Constants()
         self._functions: dict[Operation, Kernel] = {}
         self.scopes = 0
         """How many scopes of stack allocation are open."""
@@ -193,51 +194,30 @@ class Machine:
 
     def block(self, block: Block, shared: Container[Value] = ()) -> Kernel:
         """Prepare a block. Each result is dropped after its last use, unless it is `shared` with other blocks."""
-        operations = list(block.operations)
-        role = self.registry[operations[-1].name].role if operations else Role.PLAIN
-        last = operations.pop() if role is not Role.PLAIN else None
-        branch = self.kernel(last) if last and role is Role.BRANCH else None
-        finish = _fetcher(last.operands if last else [])
-        dead = _last_uses(block, shared)
-        steps = [
-            (
-                op,
-                self._counted(op),
-                _fetcher(op.operands),
-                op.results[0] if len(op.results) == 1 else None,
-                dead.get(op),
-            )
-            for op in operations
-        ]
-        parameters, passes, charge, work = block.arguments, self.coverage.passes, self.budget.charge, work_of(block)
+        return prepared(block, shared, self)
 
-        def run(*arguments: Any) -> Any:
-            passes[block] += 1
-            charge(work)
-            values = self.values
-            values.update(zip(parameters, arguments))
-            op = None
-            try:
-                for op, kernel, fetch, result, unused in steps:
-                    if result is not None:
-                        values[result] = kernel(*fetch(values))
-                    elif op.results:
-                        values.update(zip(op.results, kernel(*fetch(values))))
-                    else:
-                        kernel(*fetch(values))
-                    if unused:
-                        for value in unused:
-                            del values[value]
-                op = last
-                return branch(*finish(values)) if branch else finish(values)
-            except Error as error:
-                if op:
-                    error.at(op)
-                raise
+    def constant(self, value: Value) -> Any:
+        """What an operand of an operation that is being prepared holds in every run, or None. It may be `Shadowed`.
 
-        return run
+        An observer may change any value, so a machine that has one knows none.
+        """
+        return self.constants.known.get(value)
 
-    def _counted(self, op: Operation) -> Kernel:
+    def quietly(self, action: Callable[[], Any], values: dict[Value, Any], work: int) -> Any:
+        """The outcome of an action that leaves no trace on the run. It is None after a fault, a note or much work."""
+        before = self.values, self.state, self.notes, self._deferred, self.parallel
+        self.values, self.state, self.notes, self._deferred = values, {}, {}, None
+        try:
+            with np.errstate(all="ignore"), self.budget.aside(work):
+                outcome = action()
+            return None if self.notes or self._deferred else outcome
+        except Error:
+            return None
+        finally:
+            self.values, self.state, self.notes, self._deferred, self.parallel = before
+
+    def counted(self, op: Operation) -> Kernel:
+        """The kernel of an operation in a block, which also serves coverage and the count of work."""
         kernel = self.kernel(op)
         if is_comparison(op):
             kernel = self.coverage.probed(op, kernel)
@@ -302,32 +282,6 @@ class Machine:
         raise UnpredictableError(message, cause=Cause.POISON, origin=op)
 
 
-def _fetcher(operands: Sequence[Value]) -> Callable[[dict[Value, Any]], tuple[Any, ...]]:
-    if len(operands) > 1:
-        return itemgetter(*operands)
-    if not operands:
-        return lambda values: ()
-    only = operands[0]
-    return lambda values: (values[only],)
-
-
 def _used_from_outside(block: Block) -> set[Value]:
     used = {value for op in block.operations for user in op.walk() for value in user.operands}
     return used.difference(*(op.results for op in block.operations))
-
-
-def _last_uses(block: Block, shared: Container[Value]) -> dict[Operation, list[Value]]:
-    last: dict[Value, Operation] = {}
-    for op in block.operations:
-        for user in op.walk() if op.regions else (op,):
-            for value in user.operands:
-                if value in last:
-                    last[value] = op
-        for value in op.results:
-            last[value] = op
-    # Scalars are released too, since in a body that runs over lanes they are whole arrays.
-    dead: dict[Operation, list[Value]] = {}
-    for value, op in last.items():
-        if value not in shared:
-            dead.setdefault(op, []).append(value)
-    return dead

@@ -50,7 +50,7 @@ def share_of(function: Operation) -> float:
 
 def work_of(block: Block) -> int:
     """What one pass through a block costs, less nested blocks and what `is_measured` leaves to the run."""
-    return 1 + sum(map(_work, block.operations))
+    return 1 + sum(map(work_of_one, block.operations))
 
 
 def is_measured(op: Operation) -> bool:
@@ -104,7 +104,8 @@ def _handled(op: Operation) -> list[ShapedType]:
     return [value.type for value in values if isinstance(value.type, ShapedType)]
 
 
-def _work(op: Operation) -> int:
+def work_of_one(op: Operation) -> int:
+    """An operation's part in `work_of` its block."""
     if _only_directs(op) or not (types := _handled(op)):
         shaped = any(isinstance(value.type, ShapedType) for value in op.operands)
         return _PER_ARRAY_OPERATION if op.regions else _PER_SCALAR_OPERATION * (2 if shaped else 1)

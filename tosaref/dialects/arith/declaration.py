@@ -32,6 +32,7 @@ def declare(
         history=history,
         on_terms=on_terms,
         lanewise=True,
+        constant=True,
         any_elements=dialect is DIALECT,
     )(prepare)
 

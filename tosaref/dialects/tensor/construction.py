@@ -57,6 +57,7 @@ def _verify_empty(op: Operation, machine: Machine) -> None:
 
 DIALECT.operation(
     "tensor.empty",
+    constant=True,
     effect=MOVES,
     syntax=syntax.EMPTY,
     history=[Former("linalg.init_tensor", 15, syntax.INIT_TENSOR), Upgrade(history.sizes_from_type)],

@@ -82,6 +82,7 @@ def operator(
             on_terms=(lambda op, machine: prepare_on_terms(entry, op, machine)) if has_rule else None,
             needs=lambda op: needs(entry, op),
             attributes=record_of(fields, cast(type, attributes)),
+            constant=True,
             older=older,
             of_types=of_types,
             types=types,
