@@ -54,6 +54,11 @@ class Effort:
             METER.done += _PER_SET + making
             self.latest = METER.done - start
 
+    def again(self, work: int) -> None:
+        """Count a set that was settled among many as what it takes alone, so that a search ends at the same set."""
+        METER.done += work
+        self.latest = work
+
     def finished(self) -> None:
         """The latest set was compared."""
         if not self._settled:

@@ -6,11 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, islice
-from math import inf
+from math import ceil, inf
 from typing import TypeVar
 
 from tosaref.compare.effort import Effort
 from tosaref.compare.extent import Extent
+from tosaref.compare.forecast import Forecast
 from tosaref.compare.outputs import Judgement
 from tosaref.compare.refinement import Pair
 from tosaref.compare.shrinker import shrunk
@@ -36,6 +37,8 @@ from tosaref.runtime.coverage import Coverage
 from tosaref.runtime.work import SECOND
 
 _DEFAULT_RUNS = 512
+_FOR_A_TIME = 2**40
+"""So many sets are planned for a search that only the clock ends."""
 _DEFAULT_WORK = 0.7 * SECOND
 _FEWEST_RUNS = 3
 _PATIENT_WORK = 3 * SECOND
@@ -157,6 +160,9 @@ class _Searcher:
         self.coverage = after.machine.coverage if after else Coverage()
         self.extent = Extent(function, after)
         self.outcome = Outcome(extent=self.extent)
+        self.forecast = Forecast(pair, self.stream) if pair else None
+        self.usual = 0
+        """The work on the latest set that needed no accuracy rule."""
         self.refusals: list[Error] = []
         """The first few that differ."""
         self.started = time.monotonic() if options.seconds else 0
@@ -167,7 +173,7 @@ class _Searcher:
             outcome.tried += 1
             if options.progress:
                 options.progress(f"@{self.function.name}: input set {outcome.tried:,}")
-            judgement = self._judgement(inputs, steered)
+            judgement = self._foreseen(inputs) or self._judgement(inputs, steered)
             if judgement and is_wrong(judgement.findings):
                 outcome.unshrunk, self.coverage.meetings = inputs, None
                 if options.shrink and self.effort.latest * _FEWEST_SHRINKS < options.shrinking_work:
@@ -187,6 +193,26 @@ class _Searcher:
             yield inputs, False
             if number >= _UNSTEERED_RUNS and self.stream.total is None and (mutant := next(self.steering.mutants)):
                 yield mutant, True
+
+    def _foreseen(self, inputs: list[Array]) -> Judgement | None:
+        """The judgement of a set on which a pass over many has found the outputs to be the same."""
+        outputs = self.forecast.agreed(inputs, self._coming) if self.forecast else None
+        if outputs is None or not self.pair:
+            return None
+        self.pair.expected = outputs
+        self.effort.again(self.usual)
+        return Judgement()
+
+    def _coming(self) -> int:
+        """About how many sets are left, with the latest. None counts until they no longer depend on each other."""
+        options = self.options
+        if not self.usual or self.outcome.tried <= _UNSTEERED_RUNS or not (self.stream.total or self.steering.is_idle):
+            return 0
+        most = self.stream.total or options.runs or (_FOR_A_TIME if options.seconds else _DEFAULT_RUNS)
+        left = min(most, options.runs or most) - self.outcome.tried + 1
+        if options.runs or options.seconds:
+            return left
+        return min(left, ceil((_DEFAULT_WORK * options.scale - self.effort.spent) / self.usual))
 
     def _judgement(self, inputs: list[Array], steered: bool) -> Judgement | None:
         """None for a set that is skipped."""
@@ -210,6 +236,8 @@ class _Searcher:
             _remember(self.refusals, error)
             return None
         self.steering.saw(inputs, self.coverage.meetings)
+        if judgement.tight is None and not (judgement.findings or judgement.notes):
+            self.usual = self.effort.latest
         return judgement
 
     def _count(self, inputs: list[Array], judgement: Judgement | None) -> None:

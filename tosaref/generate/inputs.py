@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, count, islice, product
@@ -68,6 +69,9 @@ class Inputs:
         self.total = self._total(min(max(runs or 0, _ALWAYS_EXHAUSTIVE), _LARGEST_EXHAUSTIVE))
         """How many input sets there are, if few enough to try them all."""
         self._refusals = self._completed = 0
+        self._sets: Iterator[list[Array]] = iter(())
+        self._ahead: deque[list[Array]] = deque()
+        self._picks: list[list[Array]] = []
 
     def refused(self) -> None:
         """The function is not defined on the latest input set, so later ones should be tamer."""
@@ -75,7 +79,32 @@ class Inputs:
         self.sizes.refused()
 
     def __iter__(self) -> Iterator[list[Array]]:
-        return map(self._whole, self._stream())
+        self._sets = map(self._whole, self._stream())
+        for given in count():
+            if self._ahead and self._refusals and self.total is None:
+                self._rewind(given)
+            inputs = self._ahead.popleft() if self._ahead else next(self._sets, None)
+            if inputs is None:
+                return
+            yield inputs
+
+    @property
+    def is_foreseeable(self) -> bool:
+        """Whether sets can be drawn before their turn: they have one shape, and none has been refused."""
+        return self.total is not None or not (self._refusals or self.sizes.dynamic or self.sizes.steering)
+
+    def ahead(self, number: int) -> list[list[Array]]:
+        """The sets of a foreseeable stream that come next, unless one is refused. The opening must be over."""
+        self._ahead.extend(islice(self._sets, number - len(self._ahead)))
+        return list(self._ahead)
+
+    def _rewind(self, given: int) -> None:
+        """Forget the sets that were drawn ahead, by drawing those before them again."""
+        refusals, self._refusals, self._completed = self._refusals, 0, 0
+        self._ahead.clear()
+        self._sets = map(self._whole, self._stream(again=True))
+        deque(islice(self._sets, given), 0)
+        self._refusals = refusals
 
     def _whole(self, arrays: list[Array]) -> list[Array]:
         """A source gives only the first part of a complex number or a wide integer. This adds the others."""
@@ -89,14 +118,18 @@ class Inputs:
                 self._completed += 1
         return arrays
 
-    def _stream(self) -> Iterator[list[Array]]:
+    def _stream(self, again: bool = False) -> Iterator[list[Array]]:
         if self.total is not None:
             return self._all()
         if self.after and any(reduces(op) for function in (self.function, self.after) for op in function.reach.walk()):
             return self._with_aims(Directions(self.sources, (self.function.op, self.after.op), self.seed))
         ordinary = self._ordinary()
-        picked = picks(self.function, self.after, self.sources, self.seed) if self.after else ()
-        return chain(islice(ordinary, len(_OPENING)), picked, ordinary)
+        return chain(islice(ordinary, len(_OPENING)), self._picks if again else self._picked(), ordinary)
+
+    def _picked(self) -> Iterator[list[Array]]:
+        for inputs in picks(self.function, self.after, self.sources, self.seed) if self.after else ():
+            self._picks.append(inputs)
+            yield inputs
 
     def _with_aims(self, directions: Directions) -> Iterator[list[Array]]:
         """An aimed set has the sizes and scalars of the ordinary one before it, on which the function was defined."""

@@ -35,8 +35,17 @@ class Steering:
         self._latest: dict[Operation, float] = {}
         """The distances on that mutant."""
         self._climbs = Counter[Operation]()
+        self._climbing = False
         self.mutants = self._mutants()
         """None while there is nothing to aim at."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no mutant is under way or due, and none will be unless a new comparison is met."""
+        return not self._climbing and all(len(seen) == 2 or self._is_spent(op) for op, seen in self._results.items())
+
+    def _is_spent(self, op: Operation) -> bool:
+        return self._climbs[op] >= _MOST_CLIMBS
 
     def saw(self, inputs: list[Array], meetings: Mapping[Operation, Sequence[tuple[Any, Any, Any]]]) -> None:
         latest: dict[Operation, float] = {}
@@ -56,7 +65,8 @@ class Steering:
 
     def _mutants(self) -> Iterator[list[Array] | None]:
         while True:
-            stuck = [op for op in self._nearest if len(self._results[op]) < 2 and self._climbs[op] < _MOST_CLIMBS]
+            stuck = [op for op in self._nearest if len(self._results[op]) < 2 and not self._is_spent(op)]
+            self._climbing = bool(stuck)
             if not stuck:
                 yield None
                 continue

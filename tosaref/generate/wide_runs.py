@@ -1,13 +1,12 @@
-"""Runs an elementwise pair on many input sets at once, side by side, to pick those on which it differs most.
+"""Runs an elementwise pair on many input sets at once, to pick those on which it differs most.
 
-A pick is only a proposal, which is judged at the declared shape like any other set.
+A pick is only a proposal, which is judged like any other set.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -18,19 +17,14 @@ from tosaref.generate import values
 from tosaref.generate.values import Source
 from tosaref.ir import (
     Array,
-    Dense,
     Error,
-    FunctionType,
-    ShapedType,
-    TensorType,
-    Type,
     UnpredictableError,
-    VectorType,
     is_float,
     static_shape,
 )
 from tosaref.ir.parts import part_type
 from tosaref.runtime import Shadowed, data_of
+from tosaref.runtime.stacked_machine import StackedMachine, elements_held
 
 _LANES = 2**16
 _FEWEST_COPIES = 16
@@ -44,7 +38,7 @@ Shape = tuple[int, ...]
 
 
 def picks(before: Function, after: Function, sources: Sequence[Source], seed: int) -> Iterator[list[Array]]:
-    """At most one input set from each run, and none for a pair that cannot be widened."""
+    """At most one input set from each run, and none for a pair that cannot be stacked."""
     shapes = {static_shape(type_) for type_ in before.signature.results}
     shape = shapes.pop() if len(shapes) == 1 else None
     if shape is None or before.signature != after.signature or not 0 < prod(shape) <= _LANES // _FEWEST_COPIES:
@@ -55,7 +49,7 @@ def picks(before: Function, after: Function, sources: Sequence[Source], seed: in
         return
     runs = _RUNS[: _MOST_OPERATIONS // sum(1 for function in (before, after) for _ in function.op.walk())]
     wide, tameness = _Wide(sources, shape), 0
-    pair = [wide.function(function) for function in (before, after)] if runs and wide.positions else []
+    pair = [wide.machine(function) for function in (before, after)] if runs and wide.positions else []
     if not (pair and pair[0] and pair[1]):
         return
     for number, style in enumerate(runs):
@@ -73,39 +67,21 @@ def picks(before: Function, after: Function, sources: Sequence[Source], seed: in
 
 
 class _Wide:
-    """Arguments of the results' shape get `copies` values, end to end along its longest axis. The others get one.
-
-    A stack holds an argument's values along a first axis of its own.
-    """
+    """Arguments of the results' shape get a stack of `copies` values. The others get a stack of one."""
 
     def __init__(self, sources: Sequence[Source], shape: Shape) -> None:
         self.sources, self.shape, self.copies = sources, shape, _LANES // prod(shape)
         self.positions = [n for n, source in enumerate(sources) if static_shape(source.type) == shape]
-        self.axis = int(np.argmax(shape or (1,)))
-        self.wide = tuple(size * self.copies if axis == self.axis else size for axis, size in enumerate(shape or (1,)))
 
-    def function(self, function: Function) -> Function | None:
-        if not self.shape:
-            # Kernels for scalars take arrays as they are, if they are lanewise.
-            *steps, _ = function.op.body.operations
-            plain = all(op.spec and not op.regions and (op.spec.lanewise or not op.operands) for op in steps)
-            types = (value.type for value in (*function.op.body.arguments, *(v for op in steps for v in op.results)))
-            if not plain or len(function.op.regions[0]) > 1 or any(isinstance(t, ShapedType) for t in types):
-                return None
-        top = function.op.clone()
-        for op in top.walk() if self.shape else ():
-            constants = {name: each for name, each in op.attributes.items() if isinstance(each, Dense)}
-            if constants and prod(self.shape) == 1 and op.dialect == "tosa":
-                continue  # It broadcasts, or is a zero point or shift, which must keep its one element.
-            for value in (*op.results, *(v for region in op.regions for block in region for v in block.arguments)):
-                value.type = self._type(value.type)
-            for name, dense in constants.items():
-                if (type_ := self._type(dense.type)) != dense.type:
-                    op.attributes[name] = Dense.of(self._joined(dense.array[None]), type_)
-        sides = function.signature.inputs, function.signature.results
-        top.attributes["function_type"] = FunctionType(*(tuple(map(self._type, side)) for side in sides))
-        widened = Function(function.module, top, function.settings, function.machine.symbols)
-        return None if widened.errors else widened
+    def machine(self, function: Function) -> StackedMachine | None:
+        """None unless each operation takes all the copies at once."""
+        largest = elements_held(function.op, self.positions)
+        if largest is None or largest > prod(self.shape):
+            return None
+        with suppress(Error):
+            machine = StackedMachine(function.machine, function.op, self.positions, self.copies)
+            return machine if machine.is_whole else None
+        return None
 
     def every(self) -> list[Array] | None:
         """Stacks in which each combination of values has a lane, if there are enough."""
@@ -125,42 +101,35 @@ class _Wide:
             stacks.append(source.fitted(values.tamed(source, flat, tameness) if tameness else flat).reshape(shape))
         return stacks
 
-    def worst(self, before: Function, after: Function, stacks: Sequence[Array]) -> int | None:
+    def worst(self, before: StackedMachine, after: StackedMachine, stacks: Sequence[Array]) -> int | None:
         """The copy on which they differ most. The source's errors are raised."""
         arguments = self._arguments(stacks)
-        expected = before.evaluate(arguments)
+        expected = before.outputs(arguments)
         try:
-            actual = after.evaluate(arguments)
+            actual = after.outputs(arguments)
         except UnpredictableError:
             return self._undefined(after, stacks)
         with np.errstate(all="ignore"):
-            distances = np.max([np.broadcast_to(_distance(*both), self.wide) for both in zip(expected, actual)], 0)
-        lane = np.unravel_index(distances.argmax(), self.wide)
-        return int(lane[self.axis]) // (self.wide[self.axis] // self.copies) if distances[lane] else None
+            distances = np.max([_distance(*both) for both in zip(expected, actual)], 0).ravel()
+        lane = int(distances.argmax())
+        return lane // prod(self.shape) if distances[lane] else None
 
-    def _undefined(self, function: Function, stacks: Sequence[Array]) -> int:
+    def _undefined(self, machine: StackedMachine, stacks: Sequence[Array]) -> int:
         """A copy on which the function is undefined, found by halves."""
         low, high = 0, self.copies
         while high - low > 1:
             middle = (low + high) // 2
             with suppress(UnpredictableError):
-                function.evaluate(self._arguments([s[low:middle] if len(s) > 1 else s for s in stacks]))
+                machine.outputs(self._arguments([s[low:middle] if len(s) > 1 else s for s in stacks]))
                 low = middle
                 continue
             high = middle
         return low
 
     def _arguments(self, stacks: Sequence[Array]) -> list[Array]:
-        return [self._joined(stack) if n in self.positions else stack[0, ...] for n, stack in enumerate(stacks)]
-
-    def _joined(self, stack: Array) -> Array:
-        """A stack's values end to end, repeated if they are too few."""
-        return np.moveaxis(np.resize(stack, (self.copies, *self.shape)), 0, self.axis).reshape(self.wide)
-
-    def _type(self, type_: Type) -> Type:
-        if isinstance(type_, TensorType | VectorType) and type_.shape == self.shape:
-            return replace(type_, shape=self.wide)
-        return type_
+        """A stack's values are repeated if they are too few."""
+        whole = (self.copies, *self.shape)
+        return [np.resize(x, whole) if n in self.positions else x[0] for n, x in enumerate(stacks)]
 
 
 def _distance(expected: Any, actual: Any) -> Array:

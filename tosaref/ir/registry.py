@@ -14,7 +14,7 @@ from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
 from tosaref.ir.errors import UsageError
 from tosaref.ir.operations import Operation
 from tosaref.ir.sinks import SINK
-from tosaref.ir.spec import Fuse, History, OpSpec, Prepare, Role, Syntax, Verify
+from tosaref.ir.spec import Fuse, History, OpSpec, Prepare, Role, Stacking, Syntax, Verify
 from tosaref.ir.types import FunctionType, Type
 from tosaref.ir.units import Evaluate, Outline
 from tosaref.ir.uses import Use
@@ -42,6 +42,7 @@ class Traits(Spelling):
     lanewise: NotRequired[bool]
     constant: NotRequired[bool]
     fuse: NotRequired[Fuse | None]
+    stacked: NotRequired[Stacking]
     made_up: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]
     any_elements: NotRequired[bool]

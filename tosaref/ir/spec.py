@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tosaref.ir.types import Type
     from tosaref.runtime.fusion import Chains, Fusion
     from tosaref.runtime.machine import Machine
+    from tosaref.runtime.stacking import Stacks
     from tosaref.text.parser import Parser
     from tosaref.text.printer import Printer
 
@@ -27,6 +28,7 @@ Kernel: TypeAlias = Callable[..., Any]
 """Takes the operands' values. Gives the result, a sequence of several results, or anything if there are none."""
 Verify: TypeAlias = Callable[["Operation", "Machine"], None]
 Prepare: TypeAlias = Callable[["Operation", "Machine"], Kernel]
+Stacking: TypeAlias = Callable[["Operation", "Stacks"], Kernel | None]
 Fuse: TypeAlias = Callable[["Chains", "Machine"], Iterable["Fusion"]]
 
 
@@ -114,6 +116,8 @@ class OpSpec:
     """It reads no state, so that if it has no operands it gives the same in every run."""
     fuse: Fuse | None = None
     """Offers kernels for several operations at once. It is asked once for each block that holds such an operation."""
+    stacked: Stacking | None = None
+    """Gives a kernel for many input sets at once. Only an operation that does nothing but compute may have one."""
     made_up: bool = False
     """Its result is one of many, which the world of a comparison chooses."""
     slack: Callable[[Operation], int] | None = None

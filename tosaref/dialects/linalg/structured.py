@@ -13,6 +13,7 @@ from tosaref.dialects.linalg.indexing import loop_sizes
 from tosaref.dialects.linalg.nest import Nest, rank_of, verify_nest
 from tosaref.dialects.linalg.shortcuts.lanes import Lanes
 from tosaref.dialects.linalg.shortcuts.planning import planned
+from tosaref.dialects.linalg.stacking import with_outer_loop
 from tosaref.ir import CONTROLS, Block, Operation, Reduces, UnpredictableError, Value
 from tosaref.ir.registry import Spelling
 from tosaref.runtime import Kernel, Machine, MemRef, expect
@@ -27,9 +28,13 @@ def structured(name: str, reduces: bool = False, **spelling: Unpack[Spelling]) -
 
     def declare(describe: Describe) -> Describe:
         effect = _reduction(describe) if reduces else CONTROLS
-        DIALECT.operation(name, effect=effect, verify=lambda op, machine: verify_nest(describe(op)), **spelling)(
-            lambda op, machine: _kernel(describe(op), machine)
-        )
+        DIALECT.operation(
+            name,
+            effect=effect,
+            stacked=lambda op, stacks: with_outer_loop(describe(op), stacks),
+            verify=lambda op, machine: verify_nest(describe(op)),
+            **spelling,
+        )(lambda op, machine: _kernel(describe(op), machine))
         return describe
 
     return declare

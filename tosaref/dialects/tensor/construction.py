@@ -31,6 +31,7 @@ from tosaref.ir import (
     unequal,
 )
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
+from tosaref.runtime.stacking import set_by_set
 
 DIALECT.terminator("tensor.yield", syntax=syntax.YIELD)
 
@@ -215,6 +216,7 @@ def _verify_pad(op: Operation, machine: Machine) -> None:
 
 @DIALECT.operation(
     "tensor.pad",
+    stacked=set_by_set,
     effect=CONTROLS,
     attributes=Pad,
     syntax=syntax.PAD,

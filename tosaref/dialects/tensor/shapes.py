@@ -26,6 +26,7 @@ from tosaref.ir import (
 from tosaref.ir.float_formats import from_bits
 from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, rearranged
+from tosaref.runtime.stacking import by_elements, by_reshaping
 
 DIALECT.operation(
     "tensor.dim",
@@ -45,7 +46,7 @@ def _verify_cast(op: Operation, machine: Machine) -> None:
     expect_compatible(own_type(op, op.operands[0]), own_type(op, op.results[0]))
 
 
-@DIALECT.operation("tensor.cast", effect=MOVES, syntax=common_syntax.CAST, verify=_verify_cast)
+@DIALECT.operation("tensor.cast", stacked=by_reshaping, effect=MOVES, syntax=common_syntax.CAST, verify=_verify_cast)
 def _cast(op: Operation, machine: Machine) -> Kernel:
     def run(source: Any) -> Any:
         expect_shape(source.shape, op.results[0].type)
@@ -63,7 +64,9 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
     expect(shapes_agree(source.shape, result.shape), f"the shapes of {source} and {result} differ")
 
 
-@DIALECT.operation("tensor.bitcast", effect=OPAQUE, syntax=common_syntax.CAST, verify=_verify_bitcast)
+@DIALECT.operation(
+    "tensor.bitcast", stacked=by_elements, effect=OPAQUE, syntax=common_syntax.CAST, verify=_verify_bitcast
+)
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     type_ = op.results[0].type
     dtype = dtype_of(type_)
@@ -91,6 +94,7 @@ def _reshaped(new_shape: reshaping.Reshaping) -> Kernel:
 
 @DIALECT.operation(
     "tensor.collapse_shape",
+    stacked=by_reshaping,
     effect=MOVES,
     attributes=reshaping.Collapse,
     syntax=common_syntax.REASSOCIATE,
@@ -103,6 +107,7 @@ def _collapse_shape(op: Operation, machine: Machine) -> Kernel:
 
 @DIALECT.operation(
     "tensor.expand_shape",
+    stacked=by_reshaping,
     effect=MOVES,
     attributes=reshaping.Expand,
     syntax=common_syntax.REASSOCIATE,

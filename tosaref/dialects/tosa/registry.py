@@ -14,6 +14,7 @@ from tosaref.dialects.tosa.operator import OF_TYPES, Floats, Operator, TosaSpec
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import Signature
+from tosaref.dialects.tosa.stacking import by_form
 from tosaref.dialects.tosa.term_execution import prepare_on_terms
 from tosaref.ir import (
     Attributes,
@@ -24,6 +25,7 @@ from tosaref.ir import (
     Use,
 )
 from tosaref.ir.registry import Traits as OperationTraits
+from tosaref.ir.spec import Stacking
 from tosaref.terms import Terms
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -53,6 +55,7 @@ def operator(
     floats: Floats = Floats.WIDENED,
     attributes: type[Attributes] = Attributes,
     broadcasts: bool = False,
+    stacked: Stacking = by_form,
     **traits: Unpack[Traits],
 ) -> Callable[[Function], Function]:
     """Register a function from arrays to an array, or to a tuple of arrays if the operator has several results.
@@ -91,6 +94,7 @@ def operator(
             signature=Signature.of(signature, types),
             rules=rules,
             floats=floats,
+            stacked=stacked,
             **traits,
             signs_zeros=signs_zeros,
         )

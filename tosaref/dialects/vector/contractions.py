@@ -31,6 +31,7 @@ from tosaref.ir import (
 )
 from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, expect, expect_counts, rearranged
+from tosaref.runtime.stacking import by_elements
 from tosaref.terms.machine import is_symbolic
 from tosaref.terms.operands import lifted
 
@@ -212,7 +213,7 @@ def _verify_fma(op: Operation, machine: Machine) -> None:
         expect_type(operand, result.type, "each operand")
 
 
-@DIALECT.operation("vector.fma", effect=CONTROLS, verify=_verify_fma, syntax=syntax.RESULT_ONLY)
+@DIALECT.operation("vector.fma", stacked=by_elements, effect=CONTROLS, verify=_verify_fma, syntax=syntax.RESULT_ONLY)
 def _fma(op: Operation, machine: Machine) -> Kernel:
     element = element_of(op.results[0].type)
     return machine.borrow(op, "math.fma", [element] * 3, element)

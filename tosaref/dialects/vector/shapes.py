@@ -26,6 +26,7 @@ from tosaref.ir import (
 )
 from tosaref.ir.types import bit_width
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, rearranged, shadowed
+from tosaref.runtime.stacking import by_reshaping
 
 POISON_INDEX = -1
 
@@ -96,7 +97,9 @@ def _verify_shape_cast(op: Operation, machine: Machine) -> None:
     expect(old == new, f"{source.type} has {old} elements, but {result.type} has {new}")
 
 
-@DIALECT.operation("vector.shape_cast", effect=MOVES, verify=_verify_shape_cast, syntax=syntax.CONVERSION)
+@DIALECT.operation(
+    "vector.shape_cast", stacked=by_reshaping, effect=MOVES, verify=_verify_shape_cast, syntax=syntax.CONVERSION
+)
 def _shape_cast(op: Operation, machine: Machine) -> Kernel:
     shape = sizes_of(op.results[0])
     return lambda source: rearranged(lambda x: x.reshape(shape), source)

@@ -8,6 +8,7 @@ from tosaref.dialects.vector import DIALECT, history, syntax
 from tosaref.dialects.vector.masks import active_lanes, maskable
 from tosaref.dialects.vector.rules import Sizes, expect_base, expect_mask, expect_type, expect_updated, sizes_of, vector
 from tosaref.dialects.vector.shapes import repeated
+from tosaref.dialects.vector.stacking import whole_read, whole_write
 from tosaref.dialects.vector.windows import Window, starts_of
 from tosaref.ir import (
     DESTINATION,
@@ -120,6 +121,7 @@ def _spread(op: Operation, mask: Array) -> Array:
 
 @DIALECT.operation(
     "vector.transfer_read",
+    stacked=whole_read,
     effect=MOVES,
     verify=_verify_read,
     syntax=syntax.TRANSFER_READ,
@@ -157,6 +159,7 @@ def _verify_write(op: Operation, machine: Machine) -> None:
 
 @DIALECT.operation(
     "vector.transfer_write",
+    stacked=whole_write,
     effect=MOVES,
     verify=_verify_write,
     syntax=syntax.TRANSFER_WRITE,

@@ -19,6 +19,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
 from tosaref.dialects.tosa.shortcuts import contractions as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT4, INT16, added_in_1_1, deduced
+from tosaref.dialects.tosa.stacking import as_one_batch
 from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.dialects.tosa.windows import Pad2d, Pad3d, Pair, Triple, padded, window_counts, windows
 from tosaref.ir import (
@@ -157,6 +158,7 @@ DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2]
     SIGNATURE,
     MIXED_TYPES,
     _conv_rules,
+    stacked=as_one_batch,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
     attributes=LocalBound,
@@ -187,6 +189,7 @@ def conv2d(
     SIGNATURE,
     MIXED_TYPES,
     _conv_rules,
+    stacked=as_one_batch,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
     attributes=LocalBound,
@@ -259,6 +262,7 @@ def _depthwise_rules(
     SIGNATURE,
     DEPTHWISE_TYPES,
     _depthwise_rules,
+    stacked=as_one_batch,
     effect=Approximate(DEPTHWISE_ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
     attributes=LocalBound,
@@ -345,6 +349,7 @@ def _spread(x: Array, stride: Pair, shifts: Sequence[int], into: Array) -> tuple
     SIGNATURE,
     MIXED_TYPES,
     _transpose_rules,
+    stacked=as_one_batch,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(3),
     attributes=LocalBound,

@@ -12,6 +12,7 @@ from tosaref.dialects.tosa.history import layout as history
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_axis, check_scalar, common, derived, spelled
 from tosaref.dialects.tosa.signatures import INT16, MOVABLE, WIDE
+from tosaref.dialects.tosa.stacking import with_new_axis
 from tosaref.ir import (
     MOVES,
     Array,
@@ -20,6 +21,7 @@ from tosaref.ir import (
     UnsupportedError,
     shape_of,
 )
+from tosaref.runtime.stacking import by_reshaping
 
 INFERRED = -1
 """MLIR's size for whatever is left."""
@@ -52,6 +54,7 @@ def _concat_rules(*inputs: Operand, axis: int) -> Shape | None:
     "T* -> T",
     MOVABLE | WIDE | {"i16": INT16},
     _concat_rules,
+    stacked=with_new_axis,
     effect=MOVES,
     operands={0: uses.CARRIED},
     limits=[measures.lists],
@@ -98,6 +101,7 @@ def _reshape_rules(x: Operand, shape: Operand) -> Shape:
     "T shape! -> T",
     MOVABLE | WIDE,
     _reshape_rules,
+    stacked=by_reshaping,
     effect=MOVES,
     operands={0: uses.CARRIED, 1: uses.RESULT_SIZES},
     history=history.RESHAPE,
@@ -112,7 +116,15 @@ def _reverse_rules(x: Operand, *, axis: int) -> Shape | None:
     return x.shape
 
 
-@operator("tosa.reverse", "T -> T", MOVABLE | WIDE, _reverse_rules, effect=MOVES, operands={0: uses.CARRIED})
+@operator(
+    "tosa.reverse",
+    "T -> T",
+    MOVABLE | WIDE,
+    _reverse_rules,
+    stacked=with_new_axis,
+    effect=MOVES,
+    operands={0: uses.CARRIED},
+)
 def reverse(x: Array, *, axis: int) -> Array:
     """REVERSE."""
     return np.flip(x, axis)

@@ -20,6 +20,7 @@ from tosaref.ir import (
     static_shape,
     storage_of,
 )
+from tosaref.runtime.stacking import by_reshaping
 
 TYPES = MOVABLE | WIDE | {"i4": INT4, "i8": EITHER, "i16": EITHER, "i32": EITHER, "i48": INT16}
 
@@ -68,7 +69,7 @@ def const_shape(*, values: Dense, declared: Type) -> Array:
     return values.array[:0] if shape_of(declared) == (0,) else values.array
 
 
-@operator("tosa.identity", "T -> T", TYPES, same_shape, effect=MOVES, operands={0: uses.CARRIED})
+@operator("tosa.identity", "T -> T", TYPES, same_shape, stacked=by_reshaping, effect=MOVES, operands={0: uses.CARRIED})
 def identity(x: Array) -> Array:
     """IDENTITY."""
     return x

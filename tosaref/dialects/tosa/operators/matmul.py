@@ -18,6 +18,7 @@ from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, broadcast, check_zero_point, common, spelled
 from tosaref.dialects.tosa.shortcuts import contractions as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16, added_in_1_1, deduced
+from tosaref.dialects.tosa.stacking import as_one_batch_of_pairs
 from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.ir import (
     Approximate,
@@ -71,6 +72,7 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand, *, three
     "a b a! b! -> out",
     TYPES | added_in_1_1(_FP8_TYPES),
     _matmul_rules,
+    stacked=as_one_batch_of_pairs,
     effect=Approximate(ACCURACY, Form.BILINEAR),
     operands=uses.zero_points(2),
     history=history.MATMUL,

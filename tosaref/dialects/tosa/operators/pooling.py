@@ -22,6 +22,7 @@ from tosaref.dialects.tosa.scaling import apply_scale_32, reciprocal_scale
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_zero_point
 from tosaref.dialects.tosa.shortcuts import pooling as fast
 from tosaref.dialects.tosa.signatures import BF16, E4M3, E5M2, FLOATS, FP, FP8, INT, INT16
+from tosaref.dialects.tosa.stacking import as_one_batch
 from tosaref.dialects.tosa.term_rules import windows as terms
 from tosaref.dialects.tosa.windows import Pad2d, Pair, padded, window_counts, windows
 from tosaref.ir import (
@@ -88,6 +89,7 @@ def mean_magnitude(sample: Sample, x: Array, *others: Array) -> Array:
     "T T! T! -> T; acc_type",
     AVERAGE_TYPES,
     _average_rules,
+    stacked=as_one_batch,
     effect=Approximate(dot_product(lambda sample: prod(sample.keywords["kernel"]), mean_magnitude), Form.SUM),
     operands=uses.zero_points(1),
     history=history.AVG_POOL,
@@ -138,6 +140,7 @@ def _window_maxima(x: Array, kernel: Pair, stride: Pair, pad: Pad2d, least: floa
     "T -> T",
     MAX_TYPES,
     pool_rules,
+    stacked=as_one_batch,
     effect=Approximate(EITHER_ZERO, Form.RISING),
     floats=Floats.NATIVE,
     history=history.MAX_POOL,

@@ -32,6 +32,7 @@ from tosaref.dialects.tosa.signatures import (
     NO_PROFILE,
     added_in_1_1,
 )
+from tosaref.dialects.tosa.stacking import with_new_axis
 from tosaref.dialects.tosa.term_rules import conversions as terms
 from tosaref.ir import (
     F64,
@@ -216,6 +217,7 @@ def _rescale_results(sample: Sample) -> Interval | None:
     "in multiplier! i8! in! out! -> out",
     RESCALE_TYPES,
     _rescale_rules,
+    stacked=with_new_axis,
     effect=Approximate(Accuracy(_rescale_results), Form.RISING),
     operands=uses.zero_points(3) | uses.SCALING,
     history=history.RESCALE,
