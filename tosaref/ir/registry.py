@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar, Unpack
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
 from tosaref.ir.errors import UsageError
+from tosaref.ir.formulas import Formula
 from tosaref.ir.operations import Operation
 from tosaref.ir.sinks import SINK
 from tosaref.ir.spec import Fuse, History, OpSpec, Prepare, Role, Stacking, Syntax, Verify
@@ -43,6 +44,7 @@ class Traits(Spelling):
     constant: NotRequired[bool]
     fuse: NotRequired[Fuse | None]
     stacked: NotRequired[Stacking]
+    formula: NotRequired[Callable[[Operation], Formula | None] | None]
     made_up: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]
     any_elements: NotRequired[bool]

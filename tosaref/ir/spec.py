@@ -13,6 +13,7 @@ from tosaref.ir.effects import Effect
 from tosaref.ir.uses import Use
 
 if TYPE_CHECKING:
+    from tosaref.ir.formulas import Formula
     from tosaref.ir.operations import Operation
     from tosaref.ir.types import Type
     from tosaref.runtime.fusion import Chains, Fusion
@@ -118,6 +119,8 @@ class OpSpec:
     """Offers kernels for several operations at once. It is asked once for each block that holds such an operation."""
     stacked: Stacking | None = None
     """Gives a kernel for many input sets at once. Only an operation that does nothing but compute may have one."""
+    formula: Callable[[Operation], Formula | None] | None = None
+    """Its usual case on scalars, for a block that runs often."""
     made_up: bool = False
     """Its result is one of many, which the world of a comparison chooses."""
     slack: Callable[[Operation], int] | None = None

@@ -23,6 +23,10 @@ class Coverage:
     meetings: dict[Operation, list[tuple[Any, Any, Any]]] | None = None
     """The first few operands and results of each comparison, if they are wanted."""
 
+    def has_met(self, op: Operation) -> bool:
+        """Whether no more meetings of this comparison are wanted."""
+        return self.meetings is None or len(self.meetings.get(op, ())) >= _MOST_MEETINGS
+
     def probed(self, op: Operation, kernel: Kernel) -> Kernel:
         """The kernel of a comparison, which now records its meetings."""
 

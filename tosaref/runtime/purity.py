@@ -14,11 +14,11 @@ def _is_pure_itself(op: Operation) -> bool:
     spec = op.spec
     if spec is None or spec.made_up or MemRefType in [type(value.type) for value in (*op.operands, *op.results)]:
         return False
-    if spec.role is Role.YIELD or spec.constant:
+    if spec.role is Role.YIELD:
         return True
     # What takes nothing reads the state, what gives nothing changes it, and a callee may do either.
     calls = isinstance(spec.effect, Controls) and not op.regions
-    return bool(op.operands and op.results) and not calls and not isinstance(spec.effect, Opaque)
+    return (spec.constant or (bool(op.operands and op.results) and not calls)) and not isinstance(spec.effect, Opaque)
 
 
 def inputs_of(op: Operation) -> list[Value]:

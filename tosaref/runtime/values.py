@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tosaref.ir import Array, UnpredictableError
+from tosaref.runtime.cells import Cells
 from tosaref.runtime.races import MARKS, ParallelLoop
 from tosaref.runtime.shadows import HANDLE, TERMS, UNDEFINED
 
@@ -102,7 +103,7 @@ class MemRef:
     is legal until an element outside is accessed; its `data` and `shadow` are the flat storage.
     """
 
-    __slots__ = ("allocation", "data", "lens", "offset", "overhangs", "shadow", "shape", "strides")
+    __slots__ = ("allocation", "cells", "data", "lens", "offset", "overhangs", "shadow", "shape", "strides")
 
     def __init__(
         self,
@@ -114,6 +115,7 @@ class MemRef:
     ) -> None:
         self.allocation, self.offset, self.shape, self.strides = allocation, offset, tuple(shape), tuple(strides)
         self.lens = lens
+        self.cells: Cells | None = None
         data, shadow = allocation.data, allocation.shadow
         if lens:
             data, shadow = lens.grouped(data).reshape(-1).view(lens.dtype), lens.grouped(shadow)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.affine import DIALECT, syntax
+from tosaref.dialects.affine import DIALECT, formulas, syntax
 from tosaref.dialects.affine.indices import Applied, expect_operands
 from tosaref.dialects.affine.operations import strict
 from tosaref.dialects.affine.scopes import expect_affine
+from tosaref.dialects.common import access_formulas
 from tosaref.dialects.common.control import expect_types, types_of
 from tosaref.dialects.common.indexing import checked, expect_indices
 from tosaref.dialects.common.shaped import expect_same_element, of_kind, ranked
@@ -75,6 +76,7 @@ def _index(op: Operation, machine: Machine) -> Callable[[MemRef, Sequence[Any]],
     effect=MOVES,
     attributes=Access,
     syntax=syntax.LOAD,
+    formula=lambda op: formulas.access(access_formulas.load, op, Access.of(op).map),
     vector_elements=True,
 )
 def _load(op: Operation, machine: Machine) -> Kernel:
@@ -88,6 +90,7 @@ def _load(op: Operation, machine: Machine) -> Kernel:
     effect=MOVES,
     attributes=Access,
     syntax=syntax.STORE,
+    formula=lambda op: formulas.access(access_formulas.store, op, Access.of(op).map),
     vector_elements=True,
 )
 def _store(op: Operation, machine: Machine) -> Kernel:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.affine import DIALECT, history, syntax
+from tosaref.dialects.affine import DIALECT, formulas, history, syntax
 from tosaref.dialects.affine.maps import evaluator, mentioned, overflow_test
 from tosaref.dialects.common.control import as_results, expect_types
 from tosaref.ir import (
@@ -26,6 +26,7 @@ from tosaref.ir import (
     Value,
     element_of,
 )
+from tosaref.ir.formulas import Formula
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, shadowed
 
 
@@ -88,14 +89,24 @@ def _apply(choose: Kernel, op: Operation, machine: Machine) -> Kernel:
     return _computing(Applied.of(op).map, choose, op, machine)
 
 
+def _formula(choose: Kernel, op: Operation) -> Formula | None:
+    return formulas.chosen("min" if choose is np.minimum else "max", Applied.of(op).map)
+
+
 for _name, _verify, _choose in (
     ("affine.apply", _verify_apply, np.maximum),
     ("affine.min", _verify_extreme, np.minimum),
     ("affine.max", _verify_extreme, np.maximum),
 ):
-    DIALECT.operation(_name, effect=OPAQUE, attributes=Applied, verify=_verify, syntax=syntax.APPLY, lanewise=True)(
-        partial(_apply, _choose)
-    )
+    DIALECT.operation(
+        _name,
+        effect=OPAQUE,
+        attributes=Applied,
+        verify=_verify,
+        syntax=syntax.APPLY,
+        lanewise=True,
+        formula=partial(_formula, _choose),
+    )(partial(_apply, _choose))
 
 
 def _expect_basis(op: Operation, linear: Value, parts: Sequence[Value], dynamic: Sequence[Value]) -> None:

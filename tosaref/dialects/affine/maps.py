@@ -41,10 +41,14 @@ def mentioned(map_: AffineMap) -> list[int]:
     return sorted(leaf.position + (map_.dims if isinstance(leaf, Sym) else 0) for leaf in variables)
 
 
+def harmless_size(map_: AffineMap) -> int:
+    """No step of the map overflows if the magnitude of each operand is below this. It may be 0."""
+    return next((2**n for n in (48, 31, 20, 12, 6) if all(_reach(e, 2**n) < 2**63 for e in map_.results)), 0)
+
+
 def overflow_test(map_: AffineMap) -> Callable[[Sequence[Any]], Any]:
     """A function from a point to where a step of the map leaves the signed range of an index, or False."""
-    harmless = (2**bits for bits in (48, 31, 20, 12, 6) if all(_reach(e, 2**bits) < 2**63 for e in map_.results))
-    safe, positions = next(harmless, 0), mentioned(map_)
+    safe, positions = harmless_size(map_), mentioned(map_)
 
     def test(point: Sequence[Any]) -> Any:
         for position in positions:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tosaref.dialects.arith import DIALECT
+from tosaref.dialects.arith.formulas import FORMULAS
 from tosaref.dialects.arith.syntax import SAME
 from tosaref.ir import Attributes, Dialect, Effect, Former, Prepare, Syntax, Verify
 from tosaref.ir.uses import Use
@@ -33,6 +34,7 @@ def declare(
         on_terms=on_terms,
         lanewise=True,
         constant=True,
+        formula=FORMULAS.get(name),
         any_elements=dialect is DIALECT,
     )(prepare)
 

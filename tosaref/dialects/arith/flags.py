@@ -55,3 +55,11 @@ class Exactness(Attributes):
 
 class Sign(Attributes):
     nonNeg: bool = False
+
+
+class IntegerComparison(Attributes):
+    predicate: IntegerPredicate
+
+
+class FloatComparison(FastMath):
+    predicate: FloatPredicate

@@ -11,7 +11,7 @@ from tosaref.dialects.arith import float_terms
 from tosaref.dialects.arith.accuracy import CHOICE, CHOOSES, ERRATIC, ZEROS, Algebra, EitherZero, Variation
 from tosaref.dialects.arith.bits import unchanged
 from tosaref.dialects.arith.declaration import declare, std
-from tosaref.dialects.arith.flags import FastMath, FloatPredicate, Rounded
+from tosaref.dialects.arith.flags import FastMath, FloatComparison, Rounded
 from tosaref.dialects.arith.poison import Condition, anywhere, elementwise
 from tosaref.dialects.arith.rounding import Mode, rounded_by, widened
 from tosaref.dialects.arith.signatures import BOOLEAN, FLOAT, signature, uniform
@@ -49,10 +49,6 @@ def _extreme(result: Array, a: Array, b: Array, if_negative: Array, if_positive:
 
 def _ignoring_nan(extreme: Kernel) -> Kernel:
     return lambda a, b: np.where(a != a, b, np.where(b != b, a, extreme(a, b)))[()]
-
-
-class Comparison(FastMath):
-    predicate: FloatPredicate
 
 
 PREDICATES: dict[str, Kernel] = {
@@ -149,7 +145,7 @@ def _flushed(op: Operation, machine: Machine) -> Kernel:
 
 
 def cmpf(op: Operation, machine: Machine) -> Kernel:
-    return native(PREDICATES[Comparison.of(op).predicate])(op, machine)
+    return native(PREDICATES[FloatComparison.of(op).predicate])(op, machine)
 
 
 def _arithmetic(name: str, function: Kernel, form: Variation, former: Former) -> None:
@@ -192,8 +188,8 @@ declare(
     cmpf,
     Exact(Variation(compares=True)),
     _WITH_BOOLEAN,
-    Comparison,
+    FloatComparison,
     std("cmpf"),
     syntax=CMPF,
-    on_terms=float_terms.comparison(lambda op: Comparison.of(op).predicate),
+    on_terms=float_terms.comparison(lambda op: FloatComparison.of(op).predicate),
 )

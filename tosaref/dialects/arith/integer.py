@@ -12,7 +12,7 @@ from tosaref.dialects.arith import integer_terms
 from tosaref.dialects.arith.accuracy import MONOTONE
 from tosaref.dialects.arith.bits import Bits, unchanged
 from tosaref.dialects.arith.declaration import declare, std
-from tosaref.dialects.arith.flags import Exactness, IntegerPredicate, Overflow
+from tosaref.dialects.arith.flags import Exactness, IntegerComparison, Overflow
 from tosaref.dialects.arith.masking import masking, moving
 from tosaref.dialects.arith.poison import Condition, elementwise, partial
 from tosaref.dialects.arith.rounding import widened
@@ -73,10 +73,6 @@ def _divide_toward_zero(a: Array, b: Array) -> Array:
 def _divide_upward(a: Array, b: Array) -> Array:
     floor = a // b
     return floor + (floor * b != a)
-
-
-class Comparison(Attributes):
-    predicate: IntegerPredicate
 
 
 PREDICATES = {
@@ -198,11 +194,11 @@ def _division(name: str, binary: Binary, attributes: type[Attributes], *history:
 
 
 def _cmpi(op: Operation, machine: Machine) -> Kernel:
-    return elementwise(op, machine, PREDICATES[Comparison.of(op).predicate].reading(_bits(op)))
+    return elementwise(op, machine, PREDICATES[IntegerComparison.of(op).predicate].reading(_bits(op)))
 
 
 def _cmpi_on_terms(op: Operation, machine: Machine) -> Kernel:
-    function, signed = PREDICATES[Comparison.of(op).predicate]
+    function, signed = PREDICATES[IntegerComparison.of(op).predicate]
     compare = {operator.eq: Terms.eq, operator.ne: Terms.ne}.get(function, function)
     return integer_terms.reading(lambda _, a, b: compare(a, b), signed)(op, machine)
 
@@ -276,7 +272,7 @@ _division("arith.ceildivui", Binary(_divide_upward, UNSIGNED), Attributes)
 _division("arith.floordivsi", Binary(operator.floordiv, SIGNED), Attributes, std("floordivi_signed"))
 _division("arith.remsi", Binary(np.fmod, SIGNED), Attributes, std("remi_signed"), total=True)
 _division("arith.remui", Binary(operator.mod, UNSIGNED), Attributes, std("remi_unsigned"))
-declare("arith.cmpi", _cmpi, EXACT, _WITH_BOOLEAN, Comparison, std("cmpi"), syntax=CMPI, on_terms=_cmpi_on_terms)
+declare("arith.cmpi", _cmpi, EXACT, _WITH_BOOLEAN, IntegerComparison, std("cmpi"), syntax=CMPI, on_terms=_cmpi_on_terms)
 _extended("arith.addui_extended", _with_carry, operator.add, UNSIGNED, carries=True)
 _extended("arith.subui_extended", _with_borrow, operator.sub, UNSIGNED, carries=True)
 _extended("arith.mulsi_extended", _full_product(SIGNED), operator.mul, SIGNED)

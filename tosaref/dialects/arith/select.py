@@ -8,6 +8,7 @@ import numpy as np
 
 from tosaref.dialects.arith import DIALECT
 from tosaref.dialects.arith.accuracy import ZEROS, Breaks, Variation
+from tosaref.dialects.arith.formulas import choice
 from tosaref.dialects.arith.poison import first_cause, shadow_of, shape_checked
 from tosaref.dialects.arith.signatures import expect_same_element, expect_same_shape
 from tosaref.dialects.arith.syntax import SELECT
@@ -55,6 +56,7 @@ def _on_terms(op: Operation, machine: Machine) -> Kernel:
     syntax=SELECT,
     history=[Former("std.select", 14)],
     lanewise=True,
+    formula=choice,
     any_elements=True,
 )
 def select(op: Operation, machine: Machine) -> Kernel:

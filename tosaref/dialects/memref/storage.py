@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.common import shaped
+from tosaref.dialects.common import access_formulas, shaped
 from tosaref.dialects.common.control import as_results, expect_region, types_of
 from tosaref.dialects.common.indexing import Access, Aligned, checked, expect_access, expect_alignment, expect_indices
 from tosaref.dialects.common.lookups import element_on_terms
@@ -156,6 +156,7 @@ def _verify_load(op: Operation, machine: Machine) -> None:
     syntax=EXTRACT,
     attributes=Access,
     lanewise=True,
+    formula=access_formulas.load,
     vector_elements=True,
 )
 def _load(op: Operation, machine: Machine) -> Kernel:
@@ -169,7 +170,13 @@ def _verify_store(op: Operation, machine: Machine) -> None:
 
 
 @DIALECT.operation(
-    "memref.store", effect=MOVES, verify=_verify_store, syntax=syntax.STORE, attributes=Access, vector_elements=True
+    "memref.store",
+    effect=MOVES,
+    verify=_verify_store,
+    syntax=syntax.STORE,
+    attributes=Access,
+    formula=access_formulas.store,
+    vector_elements=True,
 )
 def _store(op: Operation, machine: Machine) -> Kernel:
     return lambda value, memref, *indices: memref.write(value, checked(indices, memref.shape, machine))

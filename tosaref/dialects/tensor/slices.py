@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.common import access_formulas
 from tosaref.dialects.common import syntax as common_syntax
 from tosaref.dialects.common.indexing import checked, elements_at, expect_access, part_of, with_part
 from tosaref.dialects.common.lookups import element_on_terms, within
@@ -46,6 +47,7 @@ def _verify_extract(op: Operation, machine: Machine) -> None:
     effect=MOVES,
     syntax=common_syntax.EXTRACT,
     verify=_verify_extract,
+    formula=access_formulas.extract,
     on_terms=element_on_terms,
     lanewise=True,
 )

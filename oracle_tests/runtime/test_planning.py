@@ -1,0 +1,91 @@
+"""Folding and fusion change how often kernels run, and nothing that a user can see."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import tosaref
+from tosaref.ir import UnpredictableError
+from tosaref.runtime import Fusion
+from tosaref.runtime.work import METER
+
+FOLDED = """
+func.func @main(%x: tensor<2xi32>) -> (tensor<2xi32>, tensor<2xi32>) {{
+  %a = arith.constant dense<[6, 8]> : tensor<2xi32>
+  %b = arith.constant dense<{divisor}> : tensor<2xi32>
+  %early = arith.divsi %a, %x : tensor<2xi32>
+  %late = arith.divsi %a, %b : tensor<2xi32>
+  return %early, %late : tensor<2xi32>, tensor<2xi32>
+}}"""
+CHAIN = """
+func.func @main(%x: i32, %y: i32) -> (i32, i32) {
+  %a = arith.divsi %x, %x : i32
+  %other = arith.remsi %x, %y : i32
+  %b = arith.addi %a, %x : i32
+  return %b, %other : i32, i32
+}"""
+
+
+def test_a_folded_result_is_the_users_own_in_each_call():
+    program = tosaref.parse(FOLDED.format(divisor=2))
+    program.run(np.int32([1, 1]))[1][:] = 0
+    assert program.run(np.int32([1, 1]))[1].tolist() == [3, 4]
+    assert program.function.machine.constant(program.function.op.body.operations[3].results[0]).tolist() == [3, 4]
+
+
+@pytest.mark.parametrize(("x", "line"), [(0, 5), (1, 6)])
+def test_a_fault_among_constants_comes_in_its_turn(x, line):
+    with pytest.raises(UnpredictableError, match="division by zero") as caught:
+        tosaref.parse(FOLDED.format(divisor=0)).run(np.int32([x, x]))
+    assert caught.value.location.line == line
+
+
+def test_a_first_run_counts_the_same_work_as_later_ones():
+    program, done = tosaref.parse(FOLDED.format(divisor=2)), []
+    for _ in range(2):
+        before = METER.done
+        program.run(np.int32([1, 1]))
+        done.append(METER.done - before)
+    assert done[0] == done[1] > 0
+
+
+def test_a_variable_is_not_taken_for_a_constant():
+    program = tosaref.parse("""
+    ml_program.global private mutable @g(dense<1> : tensor<i32>) : tensor<i32>
+    func.func @main(%x: tensor<i32>) -> tensor<i32> {
+      ml_program.global_store @g = %x : tensor<i32>
+      %g = ml_program.global_load @g : tensor<i32>
+      return %g : tensor<i32>
+    }""")
+    assert [program.run(np.int32(x))[0] for x in (5, 7)] == [5, 7]
+
+
+def fused(kernel, members=(0, 2)):
+    program = tosaref.parse(CHAIN)
+    body = program.function.verified().op.body
+    chain = [body.operations[n] for n in members]
+    fusion = Fusion(chain, body.arguments[:1], chain[-1].results, kernel)
+    chain[0].spec = replace(chain[0].spec, fuse=lambda chains, machine: [fusion])
+    return program
+
+
+@pytest.mark.parametrize(("kernel", "result"), [(lambda x: np.int32(99), 99), (lambda x: None, 8)])
+def test_a_fused_kernel_stands_for_its_operations_unless_it_declines(kernel, result):
+    assert fused(kernel).run(np.int32(7), np.int32(4)) == [result, 3]
+
+
+def test_an_observer_sees_no_fusion():
+    function = fused(lambda x: np.int32(99)).function
+    assert function.run([np.int32(7), np.int32(4)], function.watched(lambda op, kernel: kernel)) == [8, 3]
+
+
+def test_a_fusion_that_would_hide_a_used_result_is_dropped():
+    assert fused(lambda x: np.int32(99), members=(1, 2)).run(np.int32(7), np.int32(4)) == [8, 3]
+
+
+@pytest.mark.parametrize(("x", "y", "line"), [(0, 0, 3), (0, 1, 3), (1, 0, 4)])
+def test_the_first_fault_in_the_text_is_reported_though_its_operation_waits_for_a_fusion(x, y, line):
+    with pytest.raises(UnpredictableError) as caught:
+        fused(lambda x: None).run(np.int32(x), np.int32(y))
+    assert caught.value.location.line == line
