@@ -62,10 +62,15 @@ def _compiled(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pas
 def _apart(
     compiler: Compiler, texts: Mapping[int, str], crash: _Call | None, passes: Sequence[Pass]
 ) -> dict[int, Output]:
-    """Compile the program that was under way at a crash apart from the rest; if that is not known, half of them."""
-    suspects = {crash.under_way} if crash and crash.under_way in texts else set(list(texts)[::2])
-    groups = ({n: text for n, text in texts.items() if (n in suspects) == side} for side in (True, False))
-    return {number: output for group in groups for number, output in _compiled(compiler, group, passes).items()}
+    """Compile the program that seems to have been under way at a crash alone. Unless it crashes, halve the rest."""
+    outputs: dict[int, Output] = {}
+    if crash and crash.under_way is not None and crash.under_way in texts:
+        outputs[crash.under_way] = _alone(compiler, texts[crash.under_way], passes)
+    found = any(isinstance(output, CompilerError) and output.verdict == "compiler-crash" for output in outputs.values())
+    rest = [(number, text) for number, text in texts.items() if number not in outputs]
+    for group in (rest,) if found else (rest[::2], rest[1::2]):
+        outputs |= _compiled(compiler, dict(group), passes)
+    return outputs
 
 
 def _failure(compiler: Compiler, number: int, first: _Call, second: _Call) -> CompilerError:
@@ -92,7 +97,7 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     for line, complaint in _COMPLAINT.findall(done.err):
         complaints.setdefault(numbers[bisect_right(markers, int(line))], _TAG.sub("main", complaint))
     finished = done.err.count(_TIMED)
-    return _Call(done, outputs, complaints, numbers[finished] if 0 < finished < len(numbers) else None)
+    return _Call(done, outputs, complaints, numbers[finished] if finished < len(numbers) else None)
 
 
 def _alone(compiler: Compiler, text: str, passes: Sequence[Pass]) -> Output:
