@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 import sys
 import traceback
@@ -17,7 +19,7 @@ from tosaref import __version__
 from tosaref.cli.colour import coloured
 from tosaref.ir import Error, Finding, LimitError, ToolError
 from tosaref.report import WRONG, Report
-from tosaref.runtime import deep_stack
+from tosaref.runtime import building, deep_stack
 
 COMMANDS = ("run", "verify", "diff", "replay", "check", "golden", "bisect", "reduce", "fuzz", "suite")
 _GIT_SKIP, _GIT_STOP = 125, 128
@@ -29,6 +31,7 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    @building()
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
@@ -44,6 +47,8 @@ def _tosaref() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, print its report and give its exit status."""
+    if arguments is None:
+        atexit.register(gc.freeze)  # Else Python takes every module and program apart as it ends.
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     outcome = _outcome(arguments)
     if not isinstance(outcome, Report):

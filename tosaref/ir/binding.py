@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
+from dataclasses import MISSING, FrozenInstanceError
 from functools import cache
 from types import NoneType, UnionType
 from typing import (
@@ -39,42 +39,73 @@ class Reader(NamedTuple):
     read: Callable[[Attribute], Any]
 
 
+class _Field(NamedTuple):
+    key: str
+    """The attribute's name. A trailing underscore keeps that of the field apart from a keyword of Python."""
+    reader: Reader
+    default: Any
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Attributes:
     """The attributes of an operation. A subclass has a field for each, by MLIR's name; one with no default is required.
 
     A field is a bool (a unit attribute too), int, float, str (a symbol too), `Literal` of an enumeration's cases, a
     tuple of any of these, a class of the IR, `Any` for the attribute as written, or `Annotated[T, Reader(...)]`.
+
+    It behaves as a frozen dataclass, but is none: making the hundred that there are would slow every start by a sixth.
     """
 
     without_effect: ClassVar[tuple[str, ...]] = ()
     """Attributes that MLIR defines for the operation, and that change nothing that it computes."""
 
-    def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, kw_only=True)(cls)
+    def __init__(self, **values: Any) -> None:
+        values = {name: field.default for name, field in self._fields().items()} | values
+        if len(values) > len(self._fields()) or any(value is MISSING for value in values.values()):
+            raise TypeError(f"{type(self).__name__} has the fields {', '.join(self._fields())}")
+        vars(self).update(values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self._fields())})"
+
+    def _values(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, name) for name in self._fields())
 
     @classmethod
     def of(cls, op: Operation) -> Self:
-        values = {}
-        for field, name, reader, required in cls._fields():
-            if name in op.attributes:
-                values[field] = bound(name, op.attributes[name], reader)
-            elif required:
-                raise IllegalError(f"needs the attribute '{name}'").at(op)
-        return cls(**values)
+        record, written = object.__new__(cls), op.attributes
+        values = record.__dict__
+        for name, (key, reader, default) in cls._fields().items():
+            if key in written:
+                values[name] = bound(key, written[key], reader)
+            elif default is MISSING:
+                raise IllegalError(f"needs the attribute '{key}'").at(op)
+            else:
+                values[name] = default
+        return record
 
     @classmethod
     @cache
-    def _fields(cls) -> list[tuple[str, str, Reader, bool]]:
-        """A trailing underscore keeps a field apart from a keyword of Python."""
-        hints = get_type_hints(cls, include_extras=True)
-        declared: tuple[Field[Any], ...] = fields(cls) if is_dataclass(cls) else ()
-        return [(f.name, f.name.removesuffix("_"), reader_of(hints[f.name]), f.default is MISSING) for f in declared]
+    def _fields(cls) -> dict[str, _Field]:
+        return {
+            name: _Field(name.removesuffix("_"), reader_of(hint), getattr(cls, name, MISSING))
+            for name, hint in get_type_hints(cls, include_extras=True).items()
+            if get_origin(hint) is not ClassVar
+        }
 
     @classmethod
     @cache
     def names(cls) -> frozenset[str]:
-        return frozenset((*(name for _, name, _, _ in cls._fields()), *cls.without_effect))
+        return frozenset((*(field.key for field in cls._fields().values()), *cls.without_effect))
 
     @classmethod
     def expect_known(cls, op: Operation) -> None:

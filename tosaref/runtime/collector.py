@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _NEVER = 2**30
+_YOUNG = 50_000
+"""Objects between collections. It is enough for some small programs to come and go before any is looked at twice."""
 
 
 @contextmanager
 def building() -> Iterator[None]:
-    """Put off full collections while objects are made that will all stay alive. One that falls due follows after."""
+    """Put off collections while objects are made that will all stay alive. One that falls due follows after."""
     young, middle, old = gc.get_threshold()
     if old == _NEVER:
         yield
         return
-    gc.set_threshold(young, middle, _NEVER)
+    gc.set_threshold(young and max(young, _YOUNG), middle, _NEVER)
     try:
         yield
     finally:
