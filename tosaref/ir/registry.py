@@ -119,6 +119,8 @@ class Registry:
     def __init__(self, dialects: Iterable[Dialect], plugins: Callable[[], Iterable[Dialect]] = tuple) -> None:
         self._dialects, self._plugins = {dialect.name: dialect for dialect in dialects}, plugins
         self._found: dict[str, OpSpec | None] = {}
+        self._runnable: dict[str, OpSpec | None] = {}
+        self._syntaxes: dict[str, Syntax | None] = {}
 
     def extended(self, *dialects: Dialect) -> Registry:
         return Registry(self._dialects.values(), lambda: (*self._plugins(), *dialects))
@@ -163,14 +165,19 @@ class Registry:
         return next(filter(None, (d.functions.get((function, type_)) for d in self._dialects.values())), None)
 
     def syntax(self, name: str) -> Syntax | None:
-        spec, dialect = self.declaration(name), self._dialects.get(name.partition(".")[0])
-        former = spec.formers.get(name) if spec else None
-        return (former and former.syntax) or (spec and spec.syntax) or (dialect.syntax if dialect else None)
+        if name not in self._syntaxes:
+            spec, dialect = self.declaration(name), self._dialects.get(name.partition(".")[0])
+            former = spec.formers.get(name) if spec else None
+            own = (former and former.syntax) or (spec and spec.syntax)
+            self._syntaxes[name] = own or (dialect.syntax if dialect else None)
+        return self._syntaxes[name]
 
     def get(self, name: str) -> OpSpec | None:
         """The declaration, if the operation can be run."""
-        spec = self.declaration(name)
-        return spec if spec and spec.verify and spec.name == name else None
+        if name not in self._runnable:
+            spec = self.declaration(name)
+            self._runnable[name] = spec if spec and spec.verify and spec.name == name else None
+        return self._runnable[name]
 
     def __getitem__(self, name: str) -> OpSpec:
         if spec := self.get(name):

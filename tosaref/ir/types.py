@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -181,7 +181,7 @@ def element_of(type_: Type) -> Type:
 
 def storage_of(type_: Type) -> Type:
     """The element type, with a quantized one replaced by its storage type."""
-    element = element_of(type_)
+    element = type_.element if isinstance(type_, ShapedType) else element_of(type_)
     return element.storage if isinstance(element, QuantizedType) else element
 
 
@@ -193,7 +193,7 @@ def shape_of(type_: Type) -> Shape | None:
 def static_shape(type_: Type) -> tuple[int, ...] | None:
     """The sizes, if all are known."""
     shape = shape_of(type_)
-    return None if shape is None or None in shape else tuple(size for size in shape if size is not None)
+    return None if shape is None or None in shape else cast("tuple[int, ...]", shape)
 
 
 def shapes_agree(a: Shape | None, b: Shape | None) -> bool:
@@ -223,14 +223,13 @@ _INTEGER_DTYPES: dict[tuple[int, bool], np.dtype[Any]] = {
 def dtype_of(type_: Type) -> np.dtype[Any]:
     """The dtype of the elements of a value of this type, which must be one that `has_values`."""
     storage = storage_of(type_)
+    if isinstance(storage, IntegerType):
+        width = storage.width
+        return _INTEGER_DTYPES[width, storage.sign == "u"] if width <= 64 else np.dtype(f"V{-(-width // 64) * 8}")
     if isinstance(storage, FloatType):
         return FLOAT_DTYPES[storage.name]
     if isinstance(storage, ComplexType):
         return np.dtype(f"c{2 * dtype_of(storage.part).itemsize}")
-    if isinstance(storage, IntegerType) and storage.width > 64:
-        return np.dtype(f"V{-(-storage.width // 64) * 8}")
-    if isinstance(storage, IntegerType):
-        return _INTEGER_DTYPES[storage.width, storage.sign == "u"]
     return np.dtype(np.int64)
 
 
@@ -249,8 +248,11 @@ def integer_range(type_: Type) -> tuple[int, int]:
     return (0, 2**width - 1) if sign == "u" or width == 1 else (-(2 ** (width - 1)), 2 ** (width - 1) - 1)
 
 
+_FLOATS = frozenset(FLOAT_DTYPES.values())
+
+
 def is_float(array: Array) -> bool:
-    return array.dtype in FLOAT_DTYPES.values()
+    return array.dtype in _FLOATS
 
 
 def widened(array: Array) -> Array:

@@ -8,7 +8,10 @@ from tosaref.ir import (
     Block,
     Controls,
     Error,
+    FloatType,
     IllegalError,
+    IndexType,
+    IntegerType,
     MemRefType,
     Moves,
     Operation,
@@ -16,6 +19,7 @@ from tosaref.ir import (
     Reduces,
     Region,
     Role,
+    ShapedType,
     Type,
     UnsupportedError,
     Value,
@@ -24,6 +28,7 @@ from tosaref.ir import (
     has_values,
 )
 from tosaref.ir.parts import part_type
+from tosaref.runtime.collector import building
 from tosaref.runtime.dominance import dominator_tree
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.symbols import Checked
@@ -72,10 +77,11 @@ def _module_faults(module: Operation, machine: Machine) -> Iterator[Error]:
 def _checked(top: Operation, machine: Machine) -> Checked:
     """A function is verified once, however many others call it."""
     if top not in machine.symbols.checked:
-        checked = Checked([], [op for op in top.walk() if op.name not in machine.registry], {})
+        checked = Checked([], [op for op in top.walk() if not machine.registry.get(op.name)], {})
         notes, machine.notes = machine.notes, checked.notes
         try:
-            _check(top, machine, set(), checked.errors)
+            with building():
+                _check(top, machine, set(), checked.errors)
         finally:
             machine.notes = notes
             machine.symbols.homes.clear()
@@ -85,9 +91,10 @@ def _checked(top: Operation, machine: Machine) -> Checked:
 
 def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Error]) -> bool:
     """Record the first fault of `op` and of each operation in it. An operation's own rules may assume a sound body."""
-    sound = True
+    sound, values = True, op.operands + op.results
     for region in op.regions:
         for block in region:
+            values += block.arguments
             machine.symbols.homes.update(dict.fromkeys(_defined(block), op))
         sound &= _check_region(region, machine, visible, errors)
     spec = machine.registry.get(op.name)
@@ -99,7 +106,9 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
         for value in op.operands:
             if value not in visible:
                 raise IllegalError(f"uses {value.name} where its definition does not dominate")
-        for value in (*op.operands, *op.results, *(v for region in op.regions for b in region for v in b.arguments)):
+        for value in values:
+            if _is_ordinary(value.type):
+                continue
             if not has_values(value.type):
                 if _holds_vectors(value.type):
                     if spec.vector_elements or spec.role is Role.YIELD:
@@ -116,13 +125,20 @@ def _check(op: Operation, machine: Machine, visible: set[Value], errors: list[Er
             raise IllegalError("cannot have results")
         if sound:
             assert spec.verify
-            spec.attributes.expect_known(op)
+            if op.attributes:
+                spec.attributes.expect_known(op)
             spec.attributes.of(op)
             spec.verify(op, machine)
     except Error as error:
         errors.append(error.at(op))
         return False
     return sound
+
+
+def _is_ordinary(type_: Type) -> bool:
+    """A quick test for most of the types that every operation takes."""
+    element = type_.element if isinstance(type_, ShapedType) else type_
+    return 0 < element.width <= 64 if isinstance(element, IntegerType) else isinstance(element, (FloatType, IndexType))
 
 
 def _takes(op: Operation, spec: OpSpec, element: Type) -> bool:
@@ -148,7 +164,7 @@ def _check_region(region: Region, machine: Machine, visible: set[Value], errors:
             sound &= _check(op, machine, visible, found[block])
             visible.update(op.results)
             spec = machine.registry.get(op.name)
-            if spec and spec.role is not Role.PLAIN and op is not block.operations[-1]:
+            if op is not block.operations[-1] and spec and spec.role is not Role.PLAIN:
                 found[block].append(IllegalError("must be the last operation of its block").at(op))
                 sound = False
             if op.successors and any(target is region[0] or target not in found for target in op.successors):

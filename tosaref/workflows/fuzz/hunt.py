@@ -21,7 +21,7 @@ from tosaref.files.case_folder import Case
 from tosaref.generate.programs import RandomChoices
 from tosaref.ir import Error, InconclusiveError, QuantizedType, Source, element_of
 from tosaref.report import WRONG, Report
-from tosaref.runtime import Limits, Settings
+from tosaref.runtime import Limits, Settings, building
 from tosaref.workflows.failures import case_of
 from tosaref.workflows.fuzz.causes import steps_of, traits
 from tosaref.workflows.fuzz.parcels import Parcel, packed, rooted, unpacked
@@ -97,7 +97,8 @@ def judge_batch(
         runs = _THOROUGH_RUNS if n % _THOROUGH_EVERY == 1 else _RUNS
         trial = replace(how, search=replace(how.search, seed=how.search.seed + n, runs=runs))
         try:
-            verdict = _judge(compiler, passes, text, output, trial, catch)
+            with building():
+                verdict = _judge(compiler, passes, text, output, trial, catch)
         except OutOfTimeError:
             raise
         except Error as error:
