@@ -57,6 +57,10 @@ class Chains:
         users = self.users(value)
         return users[0] if len(users) == 1 and value not in self._shared else None
 
+    def escapes(self, value: Value, members: Container[Operation]) -> bool:
+        """Whether anything but these operations needs a result of this block."""
+        return value in self._shared or any(user not in members for user in self.users(value))
+
     def fusions(self, machine: Machine) -> Iterator[Fusion]:
         """Those that the operations' declarations offer. Of two that share an operation, the first is taken."""
         taken: set[Operation] = set()

@@ -25,9 +25,9 @@ CURRENT: ContextVar[Context | None] = ContextVar("tosa", default=None)
 
 
 @contextmanager
-def evaluating(machine: Machine, op: Operation, running: bool = True) -> Iterator[None]:
+def evaluating(machine: Machine, op: Operation, running: bool = True, trial: bool = False) -> Iterator[None]:
     """Apply this machine's settings to the rules that are stated inside. Without it, the default settings apply."""
-    token = CURRENT.set(Context(machine, op, running))
+    token = CURRENT.set(Context(machine, op, running, trial))
     try:
         yield
     finally:

@@ -13,7 +13,7 @@ from tosaref.dialects.tosa.legality import result_shapes, static_operands
 from tosaref.dialects.tosa.numerics import storing
 from tosaref.dialects.tosa.operator import Floats, Operator
 from tosaref.dialects.tosa.shapes import Operand
-from tosaref.dialects.tosa.shortcut import Shortcut
+from tosaref.dialects.tosa.shortcut import DeclinedError, Shortcut
 from tosaref.dialects.tosa.signatures import same_width
 from tosaref.ir import (
     F32,
@@ -30,14 +30,14 @@ from tosaref.ir import (
 from tosaref.runtime import Kernel, Machine
 
 
-def prepare(operator: Operator, op: Operation, machine: Machine) -> Kernel:
+def prepare(operator: Operator, op: Operation, machine: Machine, trial: bool = False) -> Kernel:
     keywords = operator.keywords(op)
     function, rules = operator.applied(operator.function, keywords), operator.applied(operator.rules, keywords)
     outs = [storage_of(result.type) for result in op.results]
     stores = list(map(storing, outs))
-    context = Context(machine, op, running=True)
+    context = Context(machine, op, running=True, trial=trial)
     operands = static_operands(operator, op)
-    dtypes = _working_dtypes(operator, operands, outs)
+    dtypes = working_dtypes(operator, operands, outs)
     with evaluating(machine, op, running=False):
         shapes: list[Any] = [*result_shapes(op, rules, operands), *(operand.shape for operand in operands)]
     shapes_decide = not any(operand.missed for operand in operands)
@@ -109,7 +109,7 @@ def _shortcuts(
                 try:
                     if largest >= least and (result := function(*arrays)) is not None:
                         return store(result)
-                except UnpredictableError:
+                except (UnpredictableError, DeclinedError):
                     continue
         finally:
             CURRENT.reset(token)
@@ -118,7 +118,7 @@ def _shortcuts(
     return attempt
 
 
-def _working_dtypes(operator: Operator, operands: Sequence[Operand], outs: Sequence[Type]) -> list[np.dtype[Any]]:
+def working_dtypes(operator: Operator, operands: Sequence[Operand], outs: Sequence[Type]) -> list[np.dtype[Any]]:
     """The dtype in which the function gets each operand. The first operand of a column decides its sign."""
     elements = [operand.element for operand in operands]
     floats = [element for element in (*elements, *outs) if isinstance(element, FloatType)]

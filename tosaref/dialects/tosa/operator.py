@@ -13,6 +13,7 @@ from tosaref.dialects.tosa.accuracy import Accuracy
 from tosaref.dialects.tosa.attributes import keywords_of
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.measures import Measurer
+from tosaref.dialects.tosa.plans.plan import Planner
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import Signature
@@ -64,6 +65,8 @@ class Operator(TosaSpec):
     of_types: Sequence[str]
     shortcuts: Sequence[Shortcut] = ()
     """In the order in which they are tried."""
+    planners: Sequence[Planner] = ()
+    """Its ways to be a part of a plan, in the order in which they are tried."""
     terms: Callable[..., Terms] | None = None
     """Its rule for proofs: a function like `function`, of terms. One that only moves elements needs none."""
     broadcasts: bool = False

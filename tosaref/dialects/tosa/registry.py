@@ -11,6 +11,8 @@ from tosaref.dialects.tosa.execution import prepare
 from tosaref.dialects.tosa.legality import needs, verify
 from tosaref.dialects.tosa.measures import Measurer
 from tosaref.dialects.tosa.operator import OF_TYPES, Floats, Operator, TosaSpec
+from tosaref.dialects.tosa.plans.chains import fusions
+from tosaref.dialects.tosa.plans.plan import Planner
 from tosaref.dialects.tosa.shapes import broadcast
 from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import Signature
@@ -39,6 +41,7 @@ class Traits(TypedDict, total=False):
     history: History
     limits: Sequence[Measurer]
     shortcuts: Sequence[Shortcut]
+    planners: Sequence[Planner]
     terms: Callable[..., Terms]
     specified: bool
     since: str
@@ -83,6 +86,7 @@ def operator(
             verify=lambda op, machine: verify(entry, op, machine),
             prepare=lambda op, machine: prepare(entry, op, machine),
             on_terms=(lambda op, machine: prepare_on_terms(entry, op, machine)) if has_rule else None,
+            fuse=fusions,
             needs=lambda op: needs(entry, op),
             attributes=record_of(fields, cast(type, attributes)),
             constant=True,

@@ -13,6 +13,7 @@ from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import is_float, width_of
 from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.plans import layers
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, same_shape
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
@@ -54,6 +55,7 @@ def _clamp_rules(x: Operand, *, min_val: float, max_val: float) -> Shape | None:
     floats=Floats.NATIVE,
     history=history.CLAMP,
     shortcuts=fast.SIMPLE_UNARY,
+    planners=[layers.clamp],
     terms=terms.clamp,
 )
 def clamp(

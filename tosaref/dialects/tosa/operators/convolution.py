@@ -15,6 +15,7 @@ from tosaref.dialects.tosa.dot_products import Contraction, accumulate, centred,
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak
+from tosaref.dialects.tosa.plans import weighted
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_zero_point, common, derived
 from tosaref.dialects.tosa.shortcuts import contractions as fast
@@ -165,6 +166,7 @@ DEPTHWISE_ACCURACY = _accuracy(lambda weight: weight.reshape(-1, weight.shape[2]
     history=history.CONVOLUTION,
     limits=[measures.kernel(1), measures.WINDOW],
     shortcuts=[fast.convolve],
+    planners=[weighted.conv2d],
     terms=terms.convolution,
 )
 def conv2d(
@@ -269,6 +271,7 @@ def _depthwise_rules(
     history=history.CONVOLUTION,
     limits=[measures.kernel(0), measures.WINDOW],
     shortcuts=[fast.depthwise],
+    planners=[weighted.depthwise],
     terms=terms.depthwise,
 )
 def depthwise_conv2d(

@@ -9,6 +9,7 @@ import numpy as np
 from tosaref.dialects.tosa import measures, uses
 from tosaref.dialects.tosa.context import error_if, lenient
 from tosaref.dialects.tosa.history import layout as history
+from tosaref.dialects.tosa.plans import plan
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, Size, at_least, check_axis, check_scalar, common, derived, spelled
 from tosaref.dialects.tosa.signatures import INT16, MOVABLE, WIDE
@@ -105,6 +106,7 @@ def _reshape_rules(x: Operand, shape: Operand) -> Shape:
     effect=MOVES,
     operands={0: uses.CARRIED, 1: uses.RESULT_SIZES},
     history=history.RESHAPE,
+    planners=[plan.reshape],
 )
 def reshape(x: Array, new_shape: Array) -> Array:
     """RESHAPE."""

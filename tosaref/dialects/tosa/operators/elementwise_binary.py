@@ -34,6 +34,7 @@ from tosaref.dialects.tosa.numerics import (
     within,
 )
 from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.plans import integers, lookups
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32
 from tosaref.dialects.tosa.shapes import NanMode, Operand, broadcast, check_scalar
@@ -106,6 +107,7 @@ def _is_sum(x: Array, y: Array, total: Array) -> Array:
     effect=Approximate(keeping_sign(_half_ulp(_is_sum)), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
+    planners=[integers.add],
     terms=terms.add,
 )
 def add(x: Array, y: Array, *, out: Type) -> Array:
@@ -121,6 +123,7 @@ def add(x: Array, y: Array, *, out: Type) -> Array:
     effect=Approximate(_half_ulp(lambda x, y, difference: _is_sum(x, -y, difference)), Form.MONOTONE),
     floats=Floats.NATIVE,
     shortcuts=fast.SIMPLE_BINARY + fast.CHECKED,
+    planners=[integers.sub],
     terms=terms.sub,
 )
 def sub(x: Array, y: Array, *, out: Type) -> Array:
@@ -143,6 +146,7 @@ def _require_shift(amount: Array, out: Type, up_to_31: bool) -> None:
     operands={1: SHIFT},
     history=history.ARITHMETIC_SHIFT,
     shortcuts=fast.CHECKED,
+    planners=[integers.right_shift],
     terms=terms.arithmetic_right_shift,
 )
 def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: Older = False, out: Type) -> Array:
@@ -161,6 +165,7 @@ def arithmetic_right_shift(x: Array, amount: Array, *, round: bool, up_to_31: Ol
     operands={1: SHIFT},
     history=history.LOGICAL_SHIFT,
     shortcuts=fast.CHECKED,
+    planners=[integers.left_shift],
     terms=terms.logical_left_shift,
 )
 def logical_left_shift(x: Array, amount: Array, *, up_to_31: Older = False, out: Type) -> Array:
@@ -332,6 +337,7 @@ def _mul_rules(x: Operand, y: Operand, shift: Operand, *, out: Type) -> Shape | 
     broadcasts=True,
     history=history.MUL,
     shortcuts=[fast.mul_with_shift, *fast.SIMPLE_BINARY, *fast.CHECKED],
+    planners=[integers.mul],
     terms=terms.mul,
 )
 def mul(x: Array, y: Array, shift: Array, *, as_scale: Older = False, out: Type) -> Array:
@@ -376,6 +382,7 @@ def _table_rules(x: Operand, entries: Operand, *, out: Type) -> Shape | None:
     operands={1: uses.TABLE},
     history=history.TABLE,
     shortcuts=fast.TABLE,
+    planners=[lookups.tabulated],
     terms=terms.table,
 )
 def table(x: Array, entries: Array, *, any_slope: Older = False) -> Array:

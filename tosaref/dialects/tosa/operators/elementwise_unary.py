@@ -12,6 +12,7 @@ from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import checked_sub, is_float, width_of
 from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.plans import integers
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, check_zero_point, same_shape
 from tosaref.dialects.tosa.shortcuts import elementwise as fast
@@ -82,6 +83,7 @@ def ceil(x: Array) -> Array:
     same_shape,
     effect=Exact(Form.IRREGULAR),
     shortcuts=[fast.clz_by_exponent, *fast.CHECKED],
+    planners=[integers.clz],
     terms=terms.clz,
 )
 def clz(x: Array, *, out: Type) -> Array:

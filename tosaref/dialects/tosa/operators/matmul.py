@@ -14,6 +14,7 @@ from tosaref.dialects.tosa.context import error_if, reserve, since_1_1
 from tosaref.dialects.tosa.dot_products import Contraction, centred
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import tensor_operators as history
+from tosaref.dialects.tosa.plans import weighted
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import Operand, broadcast, check_zero_point, common, spelled
 from tosaref.dialects.tosa.shortcuts import contractions as fast
@@ -77,6 +78,7 @@ def _matmul_rules(a: Operand, b: Operand, a_zp: Operand, b_zp: Operand, *, three
     operands=uses.zero_points(2),
     history=history.MATMUL,
     shortcuts=[fast.matmul],
+    planners=[weighted.matmul],
     terms=terms.matmul,
 )
 def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type) -> Array:

@@ -17,6 +17,7 @@ from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import holding, is_float, peak
 from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.plans import weighted
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_32, reciprocal_scale
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_zero_point
@@ -95,6 +96,7 @@ def mean_magnitude(sample: Sample, x: Array, *others: Array) -> Array:
     history=history.AVG_POOL,
     limits=measures.POOL,
     shortcuts=[fast.avg_pool2d],
+    planners=[weighted.avg_pool2d],
     terms=terms.avg_pool2d,
 )
 def avg_pool2d(

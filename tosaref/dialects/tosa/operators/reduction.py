@@ -12,6 +12,7 @@ from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import checked_add, is_float, peak
 from tosaref.dialects.tosa.operator import Floats
+from tosaref.dialects.tosa.plans import integers
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.shapes import NanMode, Operand, check_axis
 from tosaref.dialects.tosa.shortcuts import reductions as fast
@@ -69,6 +70,7 @@ def _extreme(pick: np.ufunc, start: float, x: Array, axis: int, nan_mode: NanMod
     floats=Floats.NATIVE,
     history=history.EXTREME,
     shortcuts=[fast.reduce_max],
+    planners=[integers.reduce_max],
     terms=terms.reduce_max,
 )
 def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
@@ -85,6 +87,7 @@ def reduce_max(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_co
     floats=Floats.NATIVE,
     history=history.EXTREME,
     shortcuts=[fast.reduce_min],
+    planners=[integers.reduce_min],
     terms=terms.reduce_min,
 )
 def reduce_min(x: Array, *, axis: int, nan_mode: NanMode = "PROPAGATE", plain_compare: Older = False) -> Array:
@@ -133,6 +136,7 @@ def _sum_terms(sample: Sample) -> int:
     effect=Approximate(dot_product(_sum_terms, accumulator=_sum_accumulator), Form.SUM),
     history=history.REDUCE_SUM,
     shortcuts=[fast.reduce_sum],
+    planners=[integers.reduce_sum],
     terms=terms.reduce_sum,
 )
 def reduce_sum(x: Array, *, axis: int, out: Type) -> Array:

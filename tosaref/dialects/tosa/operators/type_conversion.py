@@ -15,6 +15,7 @@ from tosaref.dialects.tosa.formats import Interval
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import elementwise as history
 from tosaref.dialects.tosa.numerics import checked_add, is_float, reinterpreted, width_of
+from tosaref.dialects.tosa.plans import layers
 from tosaref.dialects.tosa.registry import operator
 from tosaref.dialects.tosa.scaling import apply_scale_16, apply_scale_32, bound_of
 from tosaref.dialects.tosa.shapes import Operand, check_scalar, check_zero_point, common
@@ -222,6 +223,7 @@ def _rescale_results(sample: Sample) -> Interval | None:
     operands=uses.zero_points(3) | uses.SCALING,
     history=history.RESCALE,
     shortcuts=RESCALE,
+    planners=[layers.rescale],
     terms=terms.rescale,
 )
 def rescale(

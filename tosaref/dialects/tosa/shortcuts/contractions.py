@@ -46,7 +46,9 @@ def _centred(dtype: np.dtype[Any], x: Array, zero_point: Array, pad: Sequence[in
     return np.subtract(wide, zero, out=None if wide is x else wide) if zero else wide
 
 
-def _carrier(factors: Sequence[tuple[Array, Array]], terms: int, bias: Array | None, *holders: Type) -> Carrier | None:
+def carrier_of(
+    factors: Sequence[tuple[Array, Array]], terms: int, bias: Array | None, *holders: Type
+) -> Carrier | None:
     """For two factors with their zero points. None if a sum could leave one of the types `holders`."""
     (x, x_zp), (y, y_zp) = factors
     if is_float(x):
@@ -107,7 +109,7 @@ def convolve(
     result: np.dtype[Any],
 ) -> Array | None:
     filters, terms = len(weight), prod(weight.shape[1:])
-    carrier = _carrier([(x, input_zp), (weight, weight_zp)], terms, bias, acc_type, out)
+    carrier = carrier_of([(x, input_zp), (weight, weight_zp)], terms, bias, acc_type, out)
     if not carrier or _skips_padding(weight, pad):
         return None
     rows = windows(_centred(carrier.dtype, x, input_zp, pad), weight.shape[1:-1], stride, dilation)
@@ -133,7 +135,7 @@ def matmul(a: Array, b: Array, a_zp: Array, b_zp: Array, *, out: Type, result: n
     if not (a.ndim == b.ndim == 3 and len(a) == len(b)):
         return None
     (batch, height, terms), width = a.shape, b.shape[2]
-    carrier = _carrier([(a, a_zp), (b, b_zp)], terms, None, out)
+    carrier = carrier_of([(a, a_zp), (b, b_zp)], terms, None, out)
     if not carrier:
         return None
     whole = np.empty((batch, height, width), result)
@@ -169,7 +171,7 @@ def depthwise(
 ) -> Array | None:
     """A whole row of the output, pixels and channels, is one axis for NumPy. The weights are repeated along it."""
     height, width, _, multiple = weight.shape
-    carrier = _carrier([(x, input_zp), (weight, weight_zp)], height * width, bias, acc_type, out)
+    carrier = carrier_of([(x, input_zp), (weight, weight_zp)], height * width, bias, acc_type, out)
     if not carrier or height * width > min(carrier.terms, 128) or _skips_padding(weight, pad):
         return None
     x = np.stack([x] * multiple, -1).reshape(*x.shape[:3], -1) if multiple > 1 else x

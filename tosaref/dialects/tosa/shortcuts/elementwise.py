@@ -31,22 +31,28 @@ def _gathered(table: Array, keys: Array, into: Array) -> None:
         table.take(keys[start : start + BLOCK].astype(np.intp), out=into[start : start + BLOCK], mode="wrap")
 
 
+def looked_up(table: Array, keys: Array) -> Array:
+    """The entries of a flat table at keys that are all in range."""
+    if keys.size <= BLOCK:
+        return table.take(keys, mode="wrap")
+    whole = np.empty(keys.shape, table.dtype)
+    keys, into = keys.ravel(), whole.reshape(-1).view(f"u{table.itemsize}")
+    table = table.view(into.dtype)
+    if keys.itemsize == table.itemsize == 1 and table.size == 256 and keys.size >= 8 * BLOCK:
+        # Two bytes at a time, through a table of every pair.
+        pairs, even = table.astype(np.uint16), keys.size & ~1
+        _gathered((pairs[:, None] << 8 | pairs).ravel(), keys[:even].view(np.uint16), into[:even].view(np.uint16))
+        keys, into = keys[even:], into[even:]
+    _gathered(table, keys, into)
+    return whole
+
+
 def tabulated(function: Plain, x: Array) -> Array | None:
     """An elementwise function of one operand, through its table for every bit pattern, if that is much smaller."""
     if x.itemsize > 2 or x.size < 4 << 8 * x.itemsize:
         return None
     bits = np.dtype(f"u{x.itemsize}")
-    table = function(np.arange(1 << 8 * x.itemsize, dtype=bits).view(x.dtype))
-    whole = np.empty(x.shape, table.dtype)
-    keys, into = x.ravel().view(bits), whole.reshape(-1).view(f"u{table.itemsize}")
-    table = table.reshape(-1).view(into.dtype)
-    if x.itemsize == table.itemsize == 1 and x.size >= 8 * BLOCK:
-        # Two bytes at a time, through a table of every pair.
-        pairs, even = table.astype(np.uint16), x.size & ~1
-        _gathered((pairs[:, None] << 8 | pairs).ravel(), keys[:even].view(np.uint16), into[:even].view(np.uint16))
-        keys, into = keys[even:], into[even:]
-    _gathered(table, keys, into)
-    return whole
+    return looked_up(function(np.arange(1 << 8 * x.itemsize, dtype=bits).view(x.dtype)).reshape(-1), x.view(bits))
 
 
 @shortcut(least=BLOCK)

@@ -1,46 +1,31 @@
-"""RESCALE by table, or in f64, which NumPy multiplies and rounds faster than it multiplies and shifts i64."""
+"""RESCALE by table, or by the quickest arithmetic that is exact for the values at hand."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tosaref.dialects.tosa.blocks import BLOCK, along_row, row_length
+from tosaref.dialects.tosa.blocks import BLOCK, row_length
 from tosaref.dialects.tosa.numerics import peak
 from tosaref.dialects.tosa.scaling import Bound, bound_of
 from tosaref.dialects.tosa.shortcut import shortcut
 from tosaref.dialects.tosa.shortcuts.elementwise import Plain, blockwise, tabulated
-from tosaref.ir import Array, Type, integer_range
-
-_EXACT = 2**52 - 2**30
-"""Below this, a product and both rounding terms sum exactly; or the shift is so great that the result is 0 anyway."""
-
-
-class Factors(NamedTuple):
-    """For each element of a row."""
-
-    factor: Array
-    nudge: Array | None
-    """The bits of what a double rounding adds to a positive value."""
-    limit: int
-    """Below this magnitude f64 is exact, every version's rule holds, and the scaled value is within 2**30 of 0."""
+from tosaref.dialects.tosa.shortcuts.scales import Addends, scale_of
+from tosaref.ir import Array, Type, dtype_of
 
 
 @lru_cache(128)
-def _factors(
-    multipliers: bytes, shifts: bytes, length: int, scale32: bool, rounding_mode: str, bound: Bound
-) -> Factors | None:
-    multiplier, shift = np.frombuffer(multipliers, np.int32 if scale32 else np.int16), np.frombuffer(shifts, np.int8)
-    least, most = int(shift.min()), int(shift.max())
-    if multiplier.min() < 0 or least < 2 or most > 62:
-        return None
-    legal = 1 << (least + (-1 if scale32 else 15) - (bound == "QUARTER"))
-    unit, nudge = np.ldexp(1.0, -shift.astype(np.int32)), None
-    if rounding_mode == "DOUBLE_ROUND" and most > 31:
-        nudge = along_row(np.where(shift > 31, unit * 2**30, 0), length).view(np.uint64)
-    return Factors(along_row(multiplier * unit, length), nudge, min(legal, 2**31, _EXACT // (peak(multiplier) + 1)))
+def _scaler(
+    factors: tuple[bytes, bytes], zeros: tuple[int, int], bits: int, length: int, mode: tuple[bool, str, Bound, Type]
+) -> Callable[[Array], Array] | None:
+    """For values whose magnitudes have so many bits."""
+    multiplier, shift = np.frombuffer(factors[0], np.int32 if mode[0] else np.int16), np.frombuffer(factors[1], np.int8)
+    scale = scale_of(multiplier, shift, zeros[1], *mode)
+    addends = Addends(*(np.full(shift.size, number) for number in (-zeros[0], -(1 << bits), 1 << bits)))
+    return scale.applied(addends, length, dtype_of(mode[3])) if scale and scale.reach(addends) else None
 
 
 @shortcut(least=BLOCK)
@@ -51,7 +36,7 @@ def rescale_by_table(x: Array, multiplier: Array, *constants: Array, plain: Plai
 
 
 @shortcut(least=64)
-def rescale_in_floats(
+def rescale_by_range(
     x: Array,
     multiplier: Array,
     shift: Array,
@@ -68,35 +53,21 @@ def rescale_in_floats(
     result: np.dtype[Any],
 ) -> Array | None:
     signed = x.dtype.kind == result.kind == "i" and not (input_unsigned or output_unsigned)
-    if not signed or result.itemsize > 4 or (output_zp.item() and result.itemsize == 4):
+    if not signed or (bits := peak(x).bit_length()) > 48:
         return None
-    zero, length = input_zp.item(), row_length(x.shape)
-    factors = _factors(
-        multiplier.tobytes(), shift.tobytes(), length, scale32, rounding_mode, bound_of(any_value, quarter_range)
-    )
-    if not factors or peak(x) + abs(zero) >= factors.limit:
+    length, mode = row_length(x.shape), (scale32, rounding_mode, bound_of(any_value, quarter_range), out)
+    factors, zeros = (multiplier.tobytes(), shift.tobytes()), (input_zp.item(), output_zp.item())
+    # Few sizes of range make few scalers, and f64 holds the product of 21 bits and a multiplier.
+    scale = _scaler(factors, zeros, 16 if bits <= 16 else 21 if bits <= 21 else 48, length, mode)
+    if not scale:
         return None
-
-    factor, nudge, _ = factors
-    low, high = (np.int32(end - output_zp.item()) for end in integer_range(out))
-    whole = np.empty(x.shape, result)
-    rows, into, step = x.reshape(-1, length), whole.reshape(-1, length), max(BLOCK // length, 1)
+    rows, step = x.reshape(-1, length), max(BLOCK // length, 1)
+    if len(rows) <= step:
+        return scale(rows).reshape(x.shape)
+    whole = np.empty(rows.shape, result)
     for start in range(0, len(rows), step):
-        scaled = rows[start : start + step].astype(np.float64)
-        if zero:
-            scaled -= zero
-        scaled *= factor
-        if nudge is not None:
-            # The nudge takes the sign bit of the value.
-            signs = scaled.view(np.uint64) & np.uint64(1 << 63)
-            signs |= nudge
-            scaled += signs.view(np.float64)
-        scaled += 0.5
-        nearest = np.floor(scaled, out=scaled).astype(np.int32)
-        into[start : start + step] = nearest if result.itemsize == 4 else nearest.clip(low, high, out=nearest)
-    if output_zp.item():
-        whole += output_zp.item()
-    return whole
+        whole[start : start + step] = scale(rows[start : start + step])
+    return whole.reshape(x.shape)
 
 
 @shortcut(least=4 * BLOCK)
@@ -105,4 +76,4 @@ def rescale_in_blocks(x: Array, *constants: Array, plain: Plain, result: np.dtyp
     return blockwise(lambda block: plain(block, *constants), result, x) if x.shape[-1] <= BLOCK else None
 
 
-RESCALE = (rescale_by_table, rescale_in_floats, rescale_in_blocks)
+RESCALE = (rescale_by_table, rescale_by_range, rescale_in_blocks)
