@@ -153,12 +153,29 @@ def test_random_loops_agree_in_values_poison_and_faults():
     assert kinds == {"fault", "poison", "value"}
 
 
+@pytest.mark.parametrize(("type_", "dtype"), [("i8", np.int8), ("f32", np.float32)])
+def test_a_compiled_parallel_loop_finds_the_same_races(type_, dtype):
+    text = f"""
+    func.func @main(%m: memref<4x{type_}>, %from: tensor<3xindex>, %to: tensor<3xindex>) {{
+      scf.forall (%i) in (3) {{
+        %j = tensor.extract %from[%i] : tensor<3xindex>
+        %k = tensor.extract %to[%i] : tensor<3xindex>
+        %x = memref.load %m[%j] : memref<4x{type_}>
+        memref.store %x, %m[%k] : memref<4x{type_}>
+      }}
+      return
+    }}"""
+    rng, elements = np.random.default_rng(0), [0, 1] if type_ == "i8" else [0.0, -0.0, np.nan, 1.0]
+    sets = [[rng.choice(elements, 4).astype(dtype), *rng.integers(0, 4, (2, 3))] for _ in range(150)]
+    assert {type(found) for found in agreed(text, sets)} == {tuple, list}
+
+
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
         ("%m = memref.alloc() : memref<2xi8>\nmemref.dealloc %m : memref<2xi8>", "writes to a buffer that was"),
         ("%m = memref.get_global @fixed : memref<2xi8>", "writes to a buffer that is constant"),
-        ("%m = memref.alloc() : memref<2xi8>", "race"),
+        ("%m = memref.alloc() : memref<2xi8>", "a race"),
     ],
 )
 def test_a_compiled_store_still_meets_the_rules_of_its_buffer(setting, words):

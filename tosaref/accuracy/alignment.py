@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.accuracy.witnesses import Recorder, Witness, captured_by
+from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.dialects.tosa.formats import Format
 from tosaref.files import Function
 from tosaref.ir import Array, Operation, is_float, widened
 from tosaref.report.differences import unequal
 from tosaref.runtime import Kernel
+from tosaref.runtime.purity import captured_by
 
 _MOST_LAYOUTS = 24
 _MOST_NOISE = 2**-8

@@ -13,6 +13,7 @@ from tosaref.dialects.linalg.bodies import has_implied_body
 from tosaref.files import Function
 from tosaref.ir import Array, Controls, FloatType, Operation, ShapedType, Value, is_float, storage_of, widened
 from tosaref.runtime import Kernel, MemRef, Shadowed, data_of
+from tosaref.runtime.purity import captured_by
 
 _MOST_WITNESSES = 20_000
 _MOST_BYTES = 2**32
@@ -149,16 +150,6 @@ def _is_transparent(op: Operation) -> bool:
 
 def _any_shaped(values: Sequence[Value]) -> bool:
     return any(isinstance(value.type, ShapedType) for value in values)
-
-
-def captured_by(op: Operation) -> Sequence[Value]:
-    """The values from outside that the regions of an operation use."""
-    if not op.regions:
-        return ()
-    inner = list(op.walk())
-    own = {value for each in inner for value in each.results}
-    own.update(value for each in inner for region in each.regions for block in region for value in block.arguments)
-    return list({value: None for each in inner[1:] for value in each.operands if value not in own})
 
 
 def _work(op: Operation) -> int:

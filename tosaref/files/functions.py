@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import copy
 from functools import cached_property
 from operator import itemgetter
@@ -27,8 +28,11 @@ from tosaref.ir import (
     UnsupportedError,
     UsageError,
     dtype_of,
+    element_of,
     shape_of,
+    shapes_agree,
 )
+from tosaref.ir.formulas import is_plain
 from tosaref.ir.sinks import SINK
 from tosaref.runtime import Machine, MemRef, Settings, Symbols, verify
 from tosaref.runtime.machine import Observer
@@ -107,7 +111,15 @@ class Function:
     def inputs(self, arrays: Sequence[Array]) -> list[Array]:
         """Users' arrays as values of the arguments' types."""
         self.expect_inputs(len(arrays))
-        return [decoded(a, type_, f"input {n}") for n, (a, type_) in enumerate(zip(arrays, self.signature.inputs))]
+        return [
+            a if _fits(a, dtype, type_) else decoded(a, type_, f"input {n}")
+            for n, (a, dtype, type_) in enumerate(zip(arrays, self._ready_dtypes, self.signature.inputs))
+        ]
+
+    @cached_property
+    def _ready_dtypes(self) -> list[np.dtype[Any] | None]:
+        """For each argument, the dtype of which any array is a value as it stands, if there is one."""
+        return [dtype_of(t) if is_plain(element_of(t)) else None for t in self.signature.inputs]
 
     def watched(self, observer: Observer) -> Machine:
         """A machine for `evaluate` that shows each operation to `observer`."""
@@ -120,10 +132,10 @@ class Function:
     ) -> list[Any]:
         """The outputs, with any poison that they hold. A memref stays one if it is freed, or without `read`."""
         machine, types = machine or self.machine, self.verified().signature.inputs
-        views = self.placement.views(inputs, types, machine)
+        views = self.placement.views(inputs, types, machine) if self.placement.positions else {}
         arguments = [views.get(n) or _argument(*given, machine) for n, given in enumerate(zip(inputs, types))]
         machine.world = self.world
-        with self.placement.guarding(views, self.op):
+        with self.placement.guarding(views, self.op) if views else nullcontext():
             results = machine.run(self.op, arguments, again)
         outputs = [*results, *(argument for argument in arguments if type(argument) is MemRef)]
         return [
@@ -144,6 +156,10 @@ class Function:
         """The outputs for values of the arguments' types. They may be read-only views."""
         outputs = self.evaluate(inputs, machine)
         return [self.defined(outputs, position, machine) for position in range(len(outputs))]
+
+
+def _fits(array: Any, dtype: np.dtype[Any] | None, type_: Type) -> bool:
+    return type(array) is np.ndarray and array.dtype is dtype and shapes_agree(array.shape, shape_of(type_))
 
 
 def _argument(value: Any, type_: Type, machine: Machine) -> Any:

@@ -35,7 +35,9 @@ def prepared(block: Block, shared: Container[Value], machine: Machine) -> Kernel
     def run(*arguments: Any) -> Any:
         nonlocal cold, hot
         passes[block] += 1
-        budget.charge(work)
+        budget.work += work
+        if budget.work > budget.share:
+            budget.afford(0)
         values, start = machine.values, 0
         try:
             if cold:

@@ -7,6 +7,7 @@ or a whole array of lanes, the function hands its variables back, and the plain 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import index
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from tosaref.ir import Error, Kernel, MemRefType, TensorType, Value, dtype_of
 from tosaref.ir.formulas import FLOATS, WIDTHS, Formula, is_plain
 from tosaref.runtime.cells import Cells
 from tosaref.runtime.coverage import is_comparison
+from tosaref.runtime.purity import captured_by
 from tosaref.runtime.values import MemRef
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 Compiled = Callable[["Values", Sequence[Any]], Any]
 """From the machine's values and the block's arguments to its outcome, or to the number of the step to go on from."""
 
+_NAMES = {"Error": Error, "MemRef": MemRef, "np": np, "index": index}
 _FRAME = """\
 def run(values, arguments):
     try:
@@ -66,12 +69,12 @@ class _Writer:
     def __init__(self, plan: Plan, machine: Machine) -> None:
         self.plan, self.known, self.coverage = plan, machine.constants.known, machine.coverage
         self.lines: list[str] = []
-        self.names: dict[str, Any] = {"Unusual": _UnusualError, "Error": Error, "MemRef": MemRef, "np": np}
+        self.names: dict[str, Any] = {"Unusual": _UnusualError, **_NAMES}
         self.held: dict[Value, str] = {}
         self.bare: dict[Value, str] = {}
         self.positions = {value: n for n, value in enumerate(plan.block.arguments)}
-        nesting = [op_inputs for step in plan.steps if step.op.regions for op_inputs in step.inputs]
-        self.seen_outside = {*nesting, *plan.captured_by_last}
+        self.seen_outside = {value for op in plan.block.operations for value in captured_by(op)}
+        self.seen_outside.update(*(op.operands for op in plan.block.operations if op.regions))
         self.store(plan.block.arguments)
         self.store(plan.constants)
 
@@ -95,7 +98,8 @@ class _Writer:
         if value in self.known:
             return self.named(self.known[value])
         if value in self.bare:
-            return f"{self.named(dtype_of(value.type).type)}({self.bare[value]})"
+            # NumPy's constructors take five times as long as an operation on a zero.
+            return f"({self.named(dtype_of(value.type).type(0))} | {self.bare[value]})"
         return f"arguments[{self.positions[value]}]" if value in self.positions else f"values[{self.named(value)}]"
 
     def as_held(self, value: Value) -> str:
@@ -120,7 +124,7 @@ class _Writer:
             self.lines.append(f"{name} = {usual}\nif {name} is None or {name}.dtype is not {self.named(dtype)}:")
             self.lines.append(f"    {name} = {self.named(_cells)}({held}, {self.named(dtype)}, {number})")
         else:
-            usual = held if type_ in FLOATS else f"{'bool' if dtype.kind == 'b' else 'int'}({held})"
+            usual = held if type_ in FLOATS else f"{'bool' if dtype.kind == 'b' else 'index'}({held})"
             scalar = self.named(dtype.type)
             other = f"{self.named(_bare)}({held}, {scalar}, {number})"
             self.lines.append(f"{name} = {usual} if type({held}) is {scalar} else {other}")

@@ -22,10 +22,14 @@ def _is_pure_itself(op: Operation) -> bool:
 
 
 def inputs_of(op: Operation) -> list[Value]:
-    """Its operands, and the values from outside that its regions use."""
+    return [*op.operands, *captured_by(op)] if op.regions else op.operands
+
+
+def captured_by(op: Operation) -> list[Value]:
+    """The values from outside that the regions of an operation use."""
     if not op.regions:
-        return op.operands
+        return []
     inner = list(op.walk())
     own = {value for each in inner for value in each.results}
     own.update(value for each in inner for region in each.regions for block in region for value in block.arguments)
-    return [value for each in inner for value in each.operands if value not in own]
+    return list({value: None for each in inner[1:] for value in each.operands if value not in own})

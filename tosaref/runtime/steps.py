@@ -43,10 +43,6 @@ class Plan(NamedTuple):
     shared: Container[Value]
     """What other blocks use."""
 
-    @property
-    def captured_by_last(self) -> Sequence[Value]:
-        return inputs_of(self.last) if self.last and self.last.regions else ()
-
 
 def performer(
     steps: Sequence[Step], unused: Sequence[Sequence[Value]], order: Sequence[Operation] = ()

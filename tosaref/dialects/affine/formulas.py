@@ -10,6 +10,7 @@ from tosaref.ir.formulas import Formula
 
 _MOST_LEAVES = 64
 """Python's parser has a limit on nesting."""
+_QUICK_TO_COMPARE = 2**30 - 1
 _TEMPLATES = {
     "+": "({} + {})",
     "*": "({} * {})",
@@ -40,7 +41,7 @@ def _results(map_: AffineMap, first: int) -> tuple[list[str], str] | None:
     if not all(_is_simple(expr) and len(list(leaves(expr))) <= _MOST_LEAVES for expr in map_.results):
         return None
     computed = AffineMap(map_.dims, map_.symbols, tuple(expr for expr in map_.results if isinstance(expr, Binary)))
-    if not (size := harmless_size(computed)):
+    if not (size := min(harmless_size(computed), _QUICK_TO_COMPARE)):
         return None
     guard = " and ".join(f"{-size} < {{{first + n}}} < {size}" for n in mentioned(computed))
     return [_source(expr, map_.dims, first) for expr in map_.results], guard or "True"

@@ -14,12 +14,11 @@ def _operands(op: Operation, first: int) -> list[str]:
 
 def _place(indices: Sequence[str]) -> tuple[str, str]:
     """The subscript, and the test that no index is negative. One that is too large raises `IndexError`."""
-    return f"[{', '.join(indices) or '()'}]", f"({' | '.join(indices) or 0}) >= 0"
+    return f"[({''.join(f'{index}, ' for index in indices)})]", f"({' | '.join(indices) or 0}) >= 0"
 
 
 def _reachable(memref: str) -> str:
-    """An open parallel loop must be told of each access."""
-    return f"not ({memref}.odd or (t := {memref}.allocation).forbidden or t.loops)"
+    return f"not ({memref}.odd or (t := {memref}.allocation).forbidden)"
 
 
 def load(op: Operation, indices: Sequence[str] | None = None, guard: str = "True") -> Formula:
@@ -27,6 +26,7 @@ def load(op: Operation, indices: Sequence[str] | None = None, guard: str = "True
     place, unsigned = _place(_operands(op, 1) if indices is None else indices)
     view = "data" if op.results[0].type in FLOATS else "integers"
     guard = f"{guard} and {unsigned} and {_reachable('{0}')} and not {{0}}.shadow{place}"
+    guard += f" and (not t.loops or {{0}}.touches({place[1:-1]}))"
     return Formula(f"{{r}} = {{0}}.{view}{place}", guard, indexes=True)
 
 
@@ -36,6 +36,7 @@ def store(op: Operation, indices: Sequence[str] | None = None, guard: str = "Tru
     place, unsigned = _place(_operands(op, 2) if indices is None else indices)
     view = "data" if op.operands[0].type in FLOATS else "integers"
     guard = f"{guard} and {unsigned} and {_reachable('{1}')} and not t.constant"
+    guard += f" and (not t.loops or {{1}}.writes({place[1:-1]}, {{0}}))"
     return Formula(f"{{1}}.{view}{place} = {{0}}\n{{1}}.shadow{place} = 0", guard, indexes=True)
 
 
