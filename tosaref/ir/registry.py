@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from itertools import chain
 from pkgutil import walk_packages
-from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, TypeVar, Unpack
 
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import CONTROLS, OPAQUE, Effect
@@ -21,6 +21,9 @@ from tosaref.ir.units import Evaluate, Outline
 from tosaref.ir.uses import Use
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from tosaref.runtime.machine import Machine
     from tosaref.text.parser import Parser
 
 _Prepare = TypeVar("_Prepare", bound=Prepare)
@@ -45,6 +48,8 @@ class Traits(Spelling):
     fuse: NotRequired[Fuse | None]
     stacked: NotRequired[Stacking]
     formula: NotRequired[Callable[[Operation], Formula | None] | None]
+    in_nest: NotRequired[Callable[[Operation, Machine], Any] | None]
+    ufunc: NotRequired[np.ufunc | None]
     made_up: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]
     any_elements: NotRequired[bool]

@@ -13,6 +13,8 @@ from tosaref.ir.effects import Effect
 from tosaref.ir.uses import Use
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from tosaref.ir.formulas import Formula
     from tosaref.ir.operations import Operation
     from tosaref.ir.types import Type
@@ -121,6 +123,10 @@ class OpSpec:
     """Gives a kernel for many input sets at once. Only an operation that does nothing but compute may have one."""
     formula: Callable[[Operation], Formula | None] | None = None
     """Its usual case on scalars, for a block that runs often."""
+    in_nest: Callable[[Operation, Machine], Any] | None = None
+    """Says what a loop, a condition, a branch, a load or a store is in a nest, in the terms of `dialects/nests`."""
+    ufunc: np.ufunc | None = None
+    """What it does to integers of NumPy's widths when it has no flags, if that is associative and commutative."""
     made_up: bool = False
     """Its result is one of many, which the world of a comparison chooses."""
     slack: Callable[[Operation], int] | None = None

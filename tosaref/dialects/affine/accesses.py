@@ -17,6 +17,7 @@ from tosaref.dialects.common.control import expect_types, types_of
 from tosaref.dialects.common.indexing import checked, expect_indices
 from tosaref.dialects.common.shaped import expect_same_element, of_kind, ranked
 from tosaref.dialects.memref import transfers
+from tosaref.dialects.nests import tree
 from tosaref.ir import (
     INDEX,
     MOVES,
@@ -70,8 +71,14 @@ def _index(op: Operation, machine: Machine) -> Callable[[MemRef, Sequence[Any]],
     return lambda memref, operands: checked(evaluate(*operands), memref.shape, machine)
 
 
+def _in_nest(op: Operation, machine: Machine) -> tree.Access:
+    map_ = Access.of(op).map
+    return tree.access(op, machine, strict(map_, machine, "an index"), map_)
+
+
 @DIALECT.operation(
     "affine.load",
+    in_nest=_in_nest,
     verify=partial(_verify_access, stored=0),
     effect=MOVES,
     attributes=Access,
@@ -86,6 +93,7 @@ def _load(op: Operation, machine: Machine) -> Kernel:
 
 @DIALECT.operation(
     "affine.store",
+    in_nest=_in_nest,
     verify=partial(_verify_access, stored=1),
     effect=MOVES,
     attributes=Access,

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import accumulate
 from math import inf, nan
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ from tosaref.dialects.common.control import (
 from tosaref.dialects.common.in_place import Loop
 from tosaref.dialects.common.parallel import iterations
 from tosaref.dialects.func.syntax import TERMINATOR
+from tosaref.dialects.nests import tree
+from tosaref.dialects.nests.nest import with_lanes
 from tosaref.ir import (
     CONTROLS,
     INDEX,
@@ -80,19 +84,19 @@ def _expect_map(map_: AffineMap, operands: Sequence[Value], machine: Machine) ->
     expect_affine(operands[: map_.dims], operands[map_.dims :], machine)
 
 
-def strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[int, ...]]:
-    """Evaluate a map at one point, for a use that poison or overflow makes undefined."""
+def strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[Any, ...]]:
+    """Evaluate a map at one point or over lanes, for a use that poison or overflow makes undefined."""
     evaluate, overflows, positions = evaluator(map_), overflow_test(map_), mentioned(map_)
     computes = any(isinstance(expr, Binary) for expr in map_.results)
 
-    def run(*operands: Any) -> tuple[int, ...]:
+    def run(*operands: Any) -> tuple[Any, ...]:
         if Shadowed in map(type, operands):
             for position in positions:
                 machine.defined(operands[position], use)
             operands = tuple(map(data_of, operands))
-        if computes and overflows(operands):
+        if computes and (broken := overflows(operands)) is not False and broken.any():
             raise UnpredictableError(f"{use} is undefined: {map_} overflows", cause=Cause.POISON)
-        return tuple(map(int, evaluate(*operands)))
+        return tuple([x if type(x) is np.ndarray and x.ndim else int(x) for x in evaluate(*operands)])
 
     return run
 
@@ -123,8 +127,16 @@ def _fixed_trips_of_for(op: Operation) -> int:
     return 0 if len(op.operands) > len(op.results) else _trips_of_for(op, ())
 
 
+def _span(op: Operation, machine: Machine) -> Callable[..., range]:
+    """From the operands of the bounds to the range."""
+    given, middle = For.of(op), len(op.segments(3)[0])
+    lower, upper = (strict(map_, machine, "a bound") for map_ in (given.lowerBoundMap, given.upperBoundMap))
+    return lambda *bounds: countable(range(max(lower(*bounds[:middle])), min(upper(*bounds[middle:])), given.step))
+
+
 @DIALECT.operation(
     "affine.for",
+    in_nest=lambda op, machine: tree.for_loop(op, machine, _span(op, machine)),
     verify=_verify_for,
     effect=Loop(_trips_of_for, fixed_trips=_fixed_trips_of_for),
     attributes=For,
@@ -132,16 +144,8 @@ def _fixed_trips_of_for(op: Operation) -> int:
     history=[Evidence(history.has_old_bounds), Upgrade(history.bounds)],
 )
 def _for(op: Operation, machine: Machine) -> Kernel:
-    given = For.of(op)
-    lower, upper = (strict(map_, machine, "a bound") for map_ in (given.lowerBoundMap, given.upperBoundMap))
-    middle, end, _ = accumulate(map(len, op.segments(3)))
-    loop, step = sequential(op, machine), given.step
-
-    def run(*operands: Any) -> Any:
-        inductions = range(max(lower(*operands[:middle])), min(upper(*operands[middle:end])), step)
-        return loop(countable(inductions), np.int64, operands[end:])
-
-    return run
+    span, loop, end = _span(op, machine), sequential(op, machine), len(op.operands) - len(op.results)
+    return with_lanes(op, machine, lambda *operands: loop(span(*operands[:end]), np.int64, operands[end:]))
 
 
 def _verify_if(op: Operation, machine: Machine) -> None:
@@ -154,16 +158,28 @@ def _sides(condition: AffineSet) -> AffineMap:
     return AffineMap(condition.dims, condition.symbols, tuple(expr for expr, _ in condition.constraints))
 
 
-@DIALECT.operation("affine.if", verify=_verify_if, effect=CONTROLS, syntax=syntax.IF, attributes=If)
-def _if(op: Operation, machine: Machine) -> Kernel:
-    condition, (then, otherwise) = If.of(op).condition, arms(op, machine)
+def _holds(op: Operation, machine: Machine) -> Kernel:
+    condition = If.of(op).condition
     evaluate = strict(_sides(condition), machine, "the condition")
 
     def run(*operands: Any) -> Any:
         pairs = zip(evaluate(*operands), condition.constraints)
-        return then() if all(side == 0 if equal else side >= 0 for side, (_, equal) in pairs) else otherwise()
+        return reduce(and_, (side == 0 if equal else side >= 0 for side, (_, equal) in pairs), True)
 
-    return as_results(op, run)
+    return run
+
+
+@DIALECT.operation(
+    "affine.if",
+    verify=_verify_if,
+    effect=CONTROLS,
+    syntax=syntax.IF,
+    attributes=If,
+    in_nest=lambda op, machine: tree.choice(op, machine, _holds(op, machine)),
+)
+def _if(op: Operation, machine: Machine) -> Kernel:
+    holds, (then, otherwise) = _holds(op, machine), arms(op, machine)
+    return as_results(op, lambda *operands: then() if holds(*operands) else otherwise())
 
 
 # By number in arith's AtomicRMWKind: the identity; a slice picks it from the type's range.
@@ -243,8 +259,13 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
         expect(name.endswith("f") == isinstance(type_, FloatType), f"cannot reduce {type_} with {name}")
 
 
+def _spans(op: Operation, machine: Machine) -> Callable[[Sequence[Any]], list[range]]:
+    return _ranges(Parallel.of(op), lambda map_: strict(map_, machine, "a bound"))
+
+
 @DIALECT.operation(
     "affine.parallel",
+    in_nest=lambda op, machine: tree.parallel_loops(op, machine, _spans(op, machine)),
     verify=_verify_parallel,
     effect=Reduces(_trips_of_parallel),
     attributes=Parallel,
@@ -252,8 +273,7 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
     history=[Evidence(history.has_old_kinds), Upgrade(history.reductions)],
 )
 def _parallel(op: Operation, machine: Machine) -> Kernel:
-    loop = Parallel.of(op)
-    ranges_at = _ranges(loop, lambda map_: strict(map_, machine, "a bound"))
+    loop, ranges_at = Parallel.of(op), _spans(op, machine)
     body, parallel = machine.region(op.regions[0]), iterations(op, machine, steps_of(op.body))
     kinds = list(zip(loop.reductions, types_of(op.results)))
     reductions = [machine.borrow(op, operation_of(kind), [type_, type_], type_) for kind, type_ in kinds]
@@ -267,4 +287,4 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
                 totals = [combine(total, part) for combine, total, part in zip(reductions, totals, parts)]
         return totals
 
-    return as_results(op, run)
+    return with_lanes(op, machine, as_results(op, run))

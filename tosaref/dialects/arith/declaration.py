@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from tosaref.dialects.arith import DIALECT
 from tosaref.dialects.arith.formulas import FORMULAS
 from tosaref.dialects.arith.syntax import SAME
@@ -22,6 +24,7 @@ def declare(
     operands: Mapping[int, Use] | None = None,
     dialect: Dialect = DIALECT,
     on_terms: Prepare | None = None,
+    ufunc: np.ufunc | None = None,
 ) -> None:
     dialect.operation(
         name,
@@ -33,6 +36,7 @@ def declare(
         history=history,
         on_terms=on_terms,
         lanewise=True,
+        ufunc=ufunc,
         constant=True,
         formula=FORMULAS.get(name),
         any_elements=dialect is DIALECT,

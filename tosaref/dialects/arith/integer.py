@@ -102,6 +102,21 @@ def overflow_flags(op: Operation) -> Iterator[tuple[str, bool]]:
         yield f"{'signed' if OVERFLOWS[flag] else 'unsigned'} overflow despite {flag}", OVERFLOWS[flag]
 
 
+_IN_ANY_ORDER: dict[str, np.ufunc] = {
+    "arith.addi": np.add,
+    "arith.muli": np.multiply,
+    "arith.andi": np.bitwise_and,
+    "arith.ori": np.bitwise_or,
+    "arith.xori": np.bitwise_xor,
+    "arith.maxsi": np.maximum,
+    "arith.minsi": np.minimum,
+}
+
+
+def _declare(name: str, prepare: Prepare, effect: Effect, *spelling: Any, on_terms: Prepare) -> None:
+    declare(name, prepare, effect, _BINARY, *spelling, on_terms=on_terms, ufunc=_IN_ANY_ORDER.get(name))
+
+
 def _bitwise(function: Kernel) -> Prepare:
     def prepare(op: Operation, machine: Machine) -> Kernel:
         bits = _bits(op)
@@ -112,14 +127,14 @@ def _bitwise(function: Kernel) -> Prepare:
 
 def _logical(name: str, function: Kernel, former: Former, absorbing: int | None = None) -> None:
     prepare = _bitwise(function) if absorbing is None else masking(_bitwise(function), absorbing)
-    declare(name, prepare, EXACT, _BINARY, Attributes, former, on_terms=integer_terms.bitwise(function))
+    _declare(name, prepare, EXACT, Attributes, former, on_terms=integer_terms.bitwise(function))
 
 
 def _extreme(name: str, binary: Binary, effect: Effect, rule: integer_terms.Function) -> None:
     def prepare(op: Operation, machine: Machine) -> Kernel:
         return elementwise(op, machine, binary.wrapping(_bits(op)))
 
-    declare(name, prepare, effect, _BINARY, on_terms=integer_terms.reading(lambda _, a, b: rule(a, b), binary.signed))
+    _declare(name, prepare, effect, on_terms=integer_terms.reading(lambda _, a, b: rule(a, b), binary.signed))
 
 
 def _wrapping(name: str, function: Kernel, former: Former) -> None:
@@ -128,7 +143,7 @@ def _wrapping(name: str, function: Kernel, former: Former) -> None:
         poisons = [Condition(what, _has_wrapped(function, bits, signed)) for what, signed in overflow_flags(op)]
         return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits), poisons)
 
-    declare(name, prepare, EXACT, _BINARY, Overflow, former, on_terms=integer_terms.wrapping(function))
+    _declare(name, prepare, EXACT, Overflow, former, on_terms=integer_terms.wrapping(function))
 
 
 def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:

@@ -8,6 +8,8 @@ from typing import Any
 
 from tosaref.dialects.cf import DIALECT, history, syntax
 from tosaref.dialects.common.control import expect_types, types_of
+from tosaref.dialects.nests.branches import Edge
+from tosaref.dialects.nests.nest import jump_along
 from tosaref.ir import (
     CONTROLS,
     I1,
@@ -52,8 +54,15 @@ def _edges(op: Operation) -> list[tuple[Block, slice]]:
     return list(zip(op.successors, map(slice, ends, ends[1:])))
 
 
+def _ways(op: Operation, machine: Machine) -> list[Edge]:
+    """Of a branch with one successor, or with a condition and two."""
+    forwarded = op.operands[len(op.successors) - 1 :]
+    return [Edge(target, forwarded[share]) for target, share in _edges(op)]
+
+
 @DIALECT.operation(
     "cf.br",
+    in_nest=_ways,
     verify=lambda op, machine: _expect_successors(op, [op.operands]),
     role=Role.BRANCH,
     effect=CONTROLS,
@@ -61,8 +70,8 @@ def _edges(op: Operation) -> list[tuple[Block, slice]]:
     history=[Former("std.br", 14)],
 )
 def _br(op: Operation, machine: Machine) -> Kernel:
-    target = op.successors[0]
-    return lambda *operands: Jump(target, operands)
+    jump = jump_along(_ways(op, machine)[0], op, machine)
+    return lambda *operands: jump(operands)
 
 
 def _verify_cond_br(op: Operation, machine: Machine) -> None:
@@ -73,6 +82,7 @@ def _verify_cond_br(op: Operation, machine: Machine) -> None:
 
 @DIALECT.operation(
     "cf.cond_br",
+    in_nest=_ways,
     verify=_verify_cond_br,
     role=Role.BRANCH,
     effect=CONTROLS,
@@ -81,11 +91,12 @@ def _verify_cond_br(op: Operation, machine: Machine) -> None:
     history=[Former("std.cond_br", 14)],
 )
 def _cond_br(op: Operation, machine: Machine) -> Kernel:
-    taken, not_taken = _edges(op)
+    jumps = (jump_along(edge, op, machine) for edge in _ways(op, machine))
+    taken, not_taken = zip(jumps, (share for _, share in _edges(op)))
 
     def run(condition: Any, *operands: Any) -> Jump:
-        target, share = taken if machine.defined(condition, "the condition") else not_taken
-        return Jump(target, operands[share])
+        jump, share = taken if machine.defined(condition, "the condition") else not_taken
+        return jump(operands[share])
 
     return run
 

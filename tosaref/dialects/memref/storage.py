@@ -16,6 +16,7 @@ from tosaref.dialects.common.shaped import own_type
 from tosaref.dialects.common.syntax import EXTRACT, MEASURE
 from tosaref.dialects.memref import DIALECT, syntax
 from tosaref.dialects.memref.layouts import buffer_holding, expect_row_major, source_and_view, symbols_of, with_symbols
+from tosaref.dialects.nests.tree import access
 from tosaref.ir import (
     CONTROLS,
     MOVES,
@@ -157,6 +158,7 @@ def _verify_load(op: Operation, machine: Machine) -> None:
     attributes=Access,
     lanewise=True,
     formula=access_formulas.load,
+    in_nest=access,
     vector_elements=True,
 )
 def _load(op: Operation, machine: Machine) -> Kernel:
@@ -176,6 +178,7 @@ def _verify_store(op: Operation, machine: Machine) -> None:
     syntax=syntax.STORE,
     attributes=Access,
     formula=access_formulas.store,
+    in_nest=access,
     vector_elements=True,
 )
 def _store(op: Operation, machine: Machine) -> Kernel:

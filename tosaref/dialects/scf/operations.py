@@ -22,8 +22,10 @@ from tosaref.dialects.common.control import (
 from tosaref.dialects.common.in_place import Loop
 from tosaref.dialects.common.parallel import iterations
 from tosaref.dialects.func.syntax import TERMINATOR
+from tosaref.dialects.nests import tree
+from tosaref.dialects.nests.branches import while_loop
+from tosaref.dialects.nests.nest import with_lanes
 from tosaref.dialects.scf import DIALECT, history, syntax
-from tosaref.dialects.scf.loop_nests import Counted, over_lanes
 from tosaref.ir import (
     CONTROLS,
     DYNAMIC,
@@ -57,6 +59,13 @@ DIALECT.terminator("scf.reduce.return", syntax=syntax.REDUCE_RETURN)
 DIALECT.terminator(
     "scf.forall.in_parallel", syntax=syntax.IN_PARALLEL, history=[Former("scf.foreach_thread.perform_concurrently", 16)]
 )
+
+
+class Counted(Attributes):
+    """Of `scf.for` and `scf.parallel`."""
+
+    unsignedCmp: bool = False
+    without_effect = ("mapping", "loop_annotation")
 
 
 class Inlinable(Attributes):
@@ -137,14 +146,25 @@ def _verify_for(op: Operation, machine: Machine) -> None:
     expect_region(op.regions[0], [induction, *carried], "scf.yield", carried, "its body")
 
 
-@DIALECT.operation("scf.for", verify=_verify_for, effect=Loop(_trips_of_for), attributes=Counted, syntax=syntax.FOR)
+def _signed_span(op: Operation) -> Callable[..., range]:
+    """For a nest, whose counters are the points of their ranges."""
+    if Counted.of(op).unsignedCmp or dtype_of(op.operands[0].type).kind != "i":
+        raise tree.UnfitError
+    span, _ = _counter(op)
+    return lambda *bounds: span(*map(int, bounds))
+
+
+@DIALECT.operation(
+    "scf.for",
+    verify=_verify_for,
+    effect=Loop(_trips_of_for),
+    attributes=Counted,
+    syntax=syntax.FOR,
+    in_nest=lambda op, machine: tree.for_loop(op, machine, _signed_span(op)),
+)
 def _for(op: Operation, machine: Machine) -> Kernel:
-    loop, (span, held), at_once = sequential(op, machine), _counter(op), over_lanes(op, machine)
-
-    def in_order(*operands: Any) -> Any:
-        return loop(span(*_bounds(machine, operands[:3])), held, operands[3:])
-
-    return (lambda *bounds: at_once() or in_order(*bounds)) if at_once else in_order
+    loop, (span, held) = sequential(op, machine), _counter(op)
+    return with_lanes(op, machine, lambda *operands: loop(span(*_bounds(machine, operands[:3])), held, operands[3:]))
 
 
 def _verify_if(op: Operation, machine: Machine) -> None:
@@ -158,7 +178,9 @@ def _if_on_terms(op: Operation, machine: Machine) -> Kernel:
     return as_results(op, lambda condition: either(op, machine, demanded(machine, condition, I1), *both))
 
 
-@DIALECT.operation("scf.if", verify=_verify_if, effect=CONTROLS, on_terms=_if_on_terms, syntax=syntax.IF)
+@DIALECT.operation(
+    "scf.if", verify=_verify_if, effect=CONTROLS, on_terms=_if_on_terms, syntax=syntax.IF, in_nest=tree.choice
+)
 def _if(op: Operation, machine: Machine) -> Kernel:
     then, otherwise = arms(op, machine)
     return as_results(op, lambda condition: then() if machine.defined(condition, "the condition") else otherwise())
@@ -171,7 +193,7 @@ def _verify_while(op: Operation, machine: Machine) -> None:
     expect_region(op.regions[1], results, "scf.yield", initial, "the after region")
 
 
-@DIALECT.operation("scf.while", verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE)
+@DIALECT.operation("scf.while", verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE, in_nest=while_loop)
 def _while(op: Operation, machine: Machine) -> Kernel:
     before, after = arms(op, machine)
     machine.coverage.loops.add(op.regions[1][0])
@@ -185,7 +207,7 @@ def _while(op: Operation, machine: Machine) -> Kernel:
                 return forwarded
             carried = after(*forwarded)
 
-    return as_results(op, run)
+    return with_lanes(op, machine, as_results(op, run))
 
 
 def _verify_execute_region(op: Operation, machine: Machine) -> None:
@@ -249,8 +271,14 @@ def _verify_parallel(op: Operation, machine: Machine) -> None:
         expect_region(region, [type_, type_], "scf.reduce.return", [type_], "a reduction")
 
 
+def _parallel_in_nest(op: Operation, machine: Machine) -> tree.Node:
+    rank, span = len(op.body.arguments), _signed_span(op)
+    return tree.parallel_loops(op, machine, lambda bounds: [span(*bounds[axis::rank]) for axis in range(rank)])
+
+
 @DIALECT.operation(
     "scf.parallel",
+    in_nest=_parallel_in_nest,
     verify=_verify_parallel,
     effect=Reduces(_trips_of_parallel, _totals_of_parallel),
     attributes=Counted,
@@ -271,7 +299,7 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
                     totals = tuple(reduce(total, part)[0] for reduce, total, part in zip(reductions, totals, parts))
         return totals
 
-    return as_results(op, run)
+    return with_lanes(op, machine, as_results(op, run))
 
 
 def _verify_forall(op: Operation, machine: Machine) -> None:
@@ -317,8 +345,22 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
     return update
 
 
+def _spans_of_forall(op: Operation) -> Callable[[Sequence[Any]], list[range]]:
+    """From the dynamic bounds to the range of each dimension."""
+    static = [bound for bounds in Forall.of(op).bounds.values() for bound in bounds]
+    rank = len(static) // 3
+
+    def spans(dynamic: Sequence[Any]) -> list[range]:
+        given = map(int, dynamic)
+        bounds = [next(given) if bound == DYNAMIC else bound for bound in static]
+        return [_range(*bounds[axis::rank]) for axis in range(rank)]
+
+    return spans
+
+
 @DIALECT.operation(
     "scf.forall",
+    in_nest=lambda op, machine: tree.parallel_loops(op, machine, _spans_of_forall(op)),
     verify=_verify_forall,
     effect=CONTROLS,
     syntax=syntax.FORALL,
@@ -326,8 +368,7 @@ def _insertion(insert: Operation, output: int, machine: Machine) -> Callable[[li
     history=[Former("scf.foreach_thread", 16, syntax.FOREACH_THREAD), Upgrade(history.thread_counts)],
 )
 def _forall(op: Operation, machine: Machine) -> Kernel:
-    static = [bound for bounds in Forall.of(op).bounds.values() for bound in bounds]
-    rank, dynamic = len(static) // 3, static.count(DYNAMIC)
+    spans, rank, dynamic = _spans_of_forall(op), len(Forall.of(op).staticStep), len(op.operands) - len(op.results)
     parallel = iterations(op, machine, steps_of(op.body) + steps_of(op.body.operations[-1].body))
     body, outputs = machine.region(op.regions[0]), op.body.arguments[rank:]
     insertions = [
@@ -336,10 +377,9 @@ def _forall(op: Operation, machine: Machine) -> Kernel:
     ]
 
     def run(*operands: Any) -> Sequence[Any]:
-        given, shared = iter(_bounds(machine, operands[:dynamic])), operands[dynamic:]
-        bounds = [next(given) if bound == DYNAMIC else bound for bound in static]
+        bounds, shared = _bounds(machine, operands[:dynamic]), operands[dynamic:]
         results = [MemRef.holding(output) for output in shared]
-        with parallel([_range(*bounds[axis::rank]) for axis in range(rank)], results) as points:
+        with parallel(spans(bounds), results) as points:
             for point in points:
                 # No thread may count on seeing what another has inserted, so each gets the outputs as they began.
                 body(*map(np.int64, point), *shared)
@@ -347,4 +387,4 @@ def _forall(op: Operation, machine: Machine) -> Kernel:
                     insertion(results)
         return [result.read() for result in results]
 
-    return as_results(op, run)
+    return with_lanes(op, machine, as_results(op, run))

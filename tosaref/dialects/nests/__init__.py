@@ -1,0 +1,1 @@
+"""Runs nests of loops over scalars on many of their points at once, whichever dialect spells them."""

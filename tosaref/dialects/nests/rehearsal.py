@@ -1,0 +1,195 @@
+"""Goes through a nest's bounds and addresses alone, to find which loops must run in order, and what it all costs.
+
+It changes nothing, and no observer sees it. Both arms of a condition are taken to run in every lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tosaref.dialects.common.control import count_of
+from tosaref.dialects.nests import lanes
+from tosaref.dialects.nests.folds import Fold
+from tosaref.dialects.nests.footprints import Footprint, apart
+from tosaref.dialects.nests.lanes import Frame, counters
+from tosaref.dialects.nests.tree import Access, Body, Choice, CountedLoop, Node, Renaming, Step, UnfitError
+from tosaref.ir import Kernel, Operation, Value
+from tosaref.runtime import Shadowed
+from tosaref.runtime.budget import STEPS_PER_ARRAY_OPERATION, steps_over_lanes
+
+Footprints: TypeAlias = dict[Access, Footprint]
+
+STEPS_PER_TURN = 20
+"""For cutting a loop's next lanes and checking them."""
+
+
+class OrderError(Exception):
+    """A loop that took several iterations at once may not."""
+
+    def __init__(self, loop: CountedLoop) -> None:
+        self.loop = loop
+
+
+def width_of(loop: CountedLoop, shape: Sequence[int], in_order: set[CountedLoop]) -> int:
+    """How many iterations a loop takes at once, within lanes of this shape."""
+    return 1 if loop in in_order else max(1, lanes.MOST_LANES // prod(shape))
+
+
+class Rehearsal:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        folds: dict[Value, Fold],
+        values: Frame,
+        kernel: Callable[[Operation], Kernel],
+        limit: int,
+    ) -> None:
+        self._values, self._kernel, self._limit, self._folds = values, kernel, limit, folds
+        self._cells = {fold.cell[1]: fold for fold in folds.values() if fold.cell}
+        accesses = {node: values[node.place[0]] for node in nodes if isinstance(node, Access)}
+        written = {memref.allocation for node, memref in accesses.items() if node.stores}
+        self._watched = {node for node, memref in accesses.items() if memref.allocation in written}
+        # Arguments that overlap at a distance are allocations of their own.
+        pairs = product(written, {memref.allocation for memref in accesses.values()})
+        tangled = any(a is not b and np.may_share_memory(a.data, b.data) for a, b in pairs)
+        if tangled or any(accesses[node].overhangs for node in self._watched):
+            raise UnfitError
+        self._needed = self._addressing(nodes)
+        self._open: list[CountedLoop] = []
+        self._shape: tuple[int, ...] = ()
+        self._in_order: set[CountedLoop] = set()
+        self.cost = self.plain_cost = 0
+        """In steps: over lanes, and point by point."""
+
+    def _addressing(self, nodes: Sequence[Node]) -> set[Node]:
+        """The nodes that bounds, and the places in written buffers, are computed by."""
+        values: set[Value] = set()
+        needed: set[Node] = set()
+        for node in reversed(nodes):
+            if isinstance(node, CountedLoop):
+                if not values.isdisjoint((*node.carried, *node.results[: len(node.carried)])):
+                    raise UnfitError
+                values.update(node.bounds)
+            elif not values.isdisjoint(node.results):
+                if isinstance(node, Choice) or node in self._watched:
+                    raise UnfitError
+                needed.add(node)
+                values.update(node.operands)
+            elif isinstance(node, Access) and node in self._watched:
+                values.update(node.place)
+        return needed
+
+    def settle(self, root: CountedLoop, in_order: set[CountedLoop]) -> Footprints:
+        """Add to `in_order` until the other loops are independent. Gives what the nest touches in written buffers."""
+        self._in_order = in_order
+        while True:
+            self._open, self._shape, self.cost, self.plain_cost = [], (), 0, 0
+            try:
+                return self._loop(root)
+            except OrderError as error:
+                in_order.add(error.loop)
+
+    def _body(self, body: Body) -> Footprints:
+        values, count = self._values, prod(self._shape)
+        found: Footprints = {}
+        self.cost += steps_over_lanes(len(body.nodes), count)
+        self.plain_cost += (len(body.nodes) + 1) * count
+        for node in body.nodes:
+            if isinstance(node, CountedLoop):
+                found |= self._loop(node)
+            elif isinstance(node, Choice):
+                for arm in node.arms:
+                    found |= self._body(arm)
+            elif isinstance(node, Access) and node in self._watched:
+                found[node] = self._footprint(node)
+            elif node in self._needed:
+                values.update(zip(node.results, self._results(node)))
+        return found
+
+    def _results(self, node: Step | Renaming) -> Sequence[Any]:
+        operands = self._values.of(node.operands)
+        if isinstance(node, Renaming):
+            return operands
+        results = self._kernel(node.op)(*operands)
+        return [results] if len(node.results) == 1 else results
+
+    def _known(self, values: Sequence[Value]) -> list[Any]:
+        known = self._values.of(values)
+        if Shadowed in map(type, known):
+            raise UnfitError
+        return known
+
+    def _footprint(self, node: Access) -> Footprint:
+        memref, *operands = self._known(node.place)
+        index = [np.asarray(each, np.int64) for each in node.index(*operands)]
+        if node in self._cells and not self._cells[node].at_once:
+            own = prod(np.broadcast_shapes(*(each.shape for each in index)))
+            self.cost += STEPS_PER_ARRAY_OPERATION * (prod(self._shape) // own - 1)
+        return Footprint(memref, index, index)
+
+    def _uniform(self, bound: Any) -> Any:
+        """The one value of a bound in all lanes."""
+        if not bound.ndim:
+            return bound
+        for axis, loop in zip(reversed(range(bound.ndim)), self._open):
+            if (bound != bound.take([0], axis)).any():
+                raise OrderError(loop)
+        return bound.flat[0]
+
+    def _loop(self, loop: CountedLoop) -> Footprints:
+        span = loop.span(*map(self._uniform, self._known(loop.bounds)))
+        trips, width = count_of([span]), width_of(loop, self._shape, self._in_order)
+        turns, before, plain_before = -(-trips // width), self.cost, self.plain_cost
+        if turns > self._limit:
+            raise UnfitError
+        found: Footprints = {}
+        for turn, counter in enumerate(counters(loop, span, width, len(self._shape))):
+            self._values[loop.counter] = counter
+            self.cost += STEPS_PER_TURN if counter.ndim else 1
+            inner = self._together(loop, len(counter)) if counter.ndim else self._body(loop.body)
+            if loop.parallel and _races(found, inner):
+                raise UnfitError
+            found |= {node: found[node] | each if node in found else each for node, each in inner.items()}
+            cost = self.cost - before
+            hopeless = not self._shape and turns > 1 and cost >= self.plain_cost - plain_before and not counter.ndim
+            if hopeless or before + cost * turns // (turn + 1) > self._limit:
+                raise UnfitError
+        if len(loop.results) > len(loop.carried):
+            self._values[loop.results[-1]] = lanes.end_of(loop, span)
+        return found
+
+    def _together(self, loop: CountedLoop, count: int) -> Footprints:
+        """Some iterations of a loop, along a new axis."""
+        outer, self._shape = self._shape, (count, *self._shape)
+        self._open.append(loop)
+        found, depth = self._body(loop.body), len(self._shape)
+        self._open.pop()
+        self._shape = outer
+        for store in found:
+            if store.stores and not self._is_independent(loop, store, found, depth):
+                raise UnfitError if loop.parallel else OrderError(loop)
+        self.cost += STEPS_PER_ARRAY_OPERATION * count * sum(not self._folds[new].at_once for new in loop.body.yields)
+        return {node: each.without(depth) for node, each in found.items()}
+
+    def _is_independent(self, loop: CountedLoop, store: Access, found: Footprints, depth: int) -> bool:
+        written = found[store]
+        near = {node: each for node, each in found.items() if each.meets(written)}
+        if written.varies(depth):
+            return apart(list(near.values()), depth)
+        fold = self._cells.get(store)
+        # To a parallel loop, each value of a total may be a race.
+        racing = loop.parallel or written.memref.allocation.loops
+        alone = fold and not racing and set(near) == set(fold.cell or ())
+        # If a loop further in takes several turns, its terms would come between those of this one.
+        return bool(fold and alone and (fold.at_once or not written.repeated))
+
+
+def _races(earlier: Footprints, later: Footprints) -> bool:
+    """Whether two turns of a parallel loop may share an element that one of them writes."""
+    pairs = ((a, b) for first, a in earlier.items() for second, b in later.items() if first.stores or second.stores)
+    return not all(a.avoids(b) for a, b in pairs)
