@@ -33,6 +33,7 @@ class Extent:
         self.function, self.after = function, after
         self.sizes: dict[str, set[int]] = defaultdict(set)
         """Of the dynamic dimensions of each argument."""
+        self._dynamic = [(n, x) for n, x in enumerate(function.op.body.arguments) if static_shape(x.type) is None]
         self._ran: set[Block] = set()
         self._repeated: set[Block] = set()
         self._sizeable = self._filled = self._numeric = False
@@ -42,12 +43,12 @@ class Extent:
 
     def add(self, inputs: Sequence[Array], outputs: Sequence[Array] | None) -> None:
         """Count an input set that has just been compared. `outputs` are all that the source showed, if known."""
-        dynamic = [(v, x) for v, x in zip(self.function.op.body.arguments, inputs) if static_shape(v.type) is None]
+        dynamic = [(value, inputs[position]) for position, value in self._dynamic]
         for value, array in dynamic:
             declared = shape_of(value.type) or (None,) * array.ndim
             self.sizes[value.name].update(size for size, static in zip(array.shape, declared) if static is None)
         self._sizeable |= not dynamic or any(array.size > 1 for _, array in dynamic)
-        self._filled |= not outputs or any(array.size for array in outputs)
+        self._filled = self._filled or not outputs or any(array.size for array in outputs)
         self._numeric = self._numeric or not outputs or any(map(_has_number, outputs))
         if self.after:
             passes = self.after.machine.coverage.passes

@@ -110,6 +110,12 @@ class Output:
         return Finding(kind, message, op.spelled, op.location, self.place and self.source, evidence, output=self.name)
 
     @property
+    def is_identical(self) -> bool:
+        """A quick way to see that nothing `differs`, not even the sign of a zero."""
+        old, new = self.expected, self.actual
+        return (old.shape, old.dtype) == (new.shape, new.dtype) and old.tobytes() == new.tobytes()
+
+    @property
     def differs(self) -> Array:
         return unequal(self.expected, self.actual)
 

@@ -189,6 +189,8 @@ class Pair:
             outputs, finals = self.outputs(inputs, expected, self._recorder)
         except Error as error:
             return Judgement([self._failure(error, inputs)])
+        if all(output.is_identical for output in outputs):
+            return Judgement()
         if not (self.has_latitude or self.criteria.tolerant) and all(
             o.actual.shape == o.expected.shape for o in outputs
         ):

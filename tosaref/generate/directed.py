@@ -10,7 +10,7 @@ import numpy as np
 
 from tosaref.dialects.tosa.forms import Form
 from tosaref.generate.domains import constants
-from tosaref.generate.values import Source
+from tosaref.generate.values import Source, one_of
 from tosaref.generate.weights import alignments, positives, weights_of
 from tosaref.ir import Array, IndexType, Operation, element_of, shape_of
 from tosaref.ir.effects import Approximate, Controls, Exact, Reduces
@@ -81,7 +81,7 @@ class Directions:
         yield from (partial(_single, width, hot) for width in widths[:_MOST_WIDTHS] for hot in (True, False))
 
     def _random(self, rng: np.random.Generator, widths: Sequence[int]) -> Aim:
-        flag, width = bool(rng.integers(2)), int(rng.choice(widths or [1]))
+        flag, width = bool(rng.integers(2)), one_of(rng, widths or [1])
         aims: list[Aim] = [
             partial(_single, width * int(rng.integers(1, 3)) - int(rng.integers(2)), flag),
             partial(_diagonal, rng, flag),
@@ -132,7 +132,7 @@ def _single(index: int, hot: bool, source: Source, shape: Shape, rank: int) -> A
 
 def _diagonal(rng: np.random.Generator, hot: bool, source: Source, shape: Shape, rank: int) -> Array:
     """One element of each row differs, and it is the next one in the next row."""
-    axis = int(rng.choice([axis for axis, size in enumerate(shape) if size > 1]))
+    axis = one_of(rng, [axis for axis, size in enumerate(shape) if size > 1])
     rows = (*shape[:axis], 1, *shape[axis + 1 :])
     places = (np.arange(np.prod(rows)).reshape(rows) + rng.integers(shape[axis])) % shape[axis]
     return _marked(source, np.indices(shape, sparse=True)[axis] == places, hot)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from math import inf, prod
 from typing import Any, TypeAlias
 
@@ -68,6 +69,7 @@ class Fitter:
         self.function, self.sources, self.declared, self.unknowns = function, sources, declared, unknowns
         self.work = self.allowance = 0
         self._attempts: dict[Point, Attempt] = {}
+        self.shapes, self.elements = cache(self._shapes), cache(self._elements)
         self._begun: set[Operation] = set()
         self._most = max([_MOST_ELEMENTS, *(2 * prod(filter(None, shape)) for shape in declared)])
         limits = function.settings.limits
@@ -81,14 +83,14 @@ class Fitter:
     def spent(self) -> bool:
         return self.work >= self.allowance
 
-    def shapes(self, point: Point) -> list[tuple[int, ...]]:
+    def _shapes(self, point: Point) -> list[tuple[int, ...]]:
         sizes = {(unknown.position, unknown.axis): value for unknown, value in zip(self.unknowns, point)}
         return [
             tuple(sizes[position, axis] if size is None else size for axis, size in enumerate(shape))
             for position, shape in enumerate(self.declared)
         ]
 
-    def elements(self, point: Point) -> int:
+    def _elements(self, point: Point) -> int:
         """Of the largest argument that has a dynamic size."""
         shapes = zip(self.declared, self.shapes(point))
         return max((prod(size or 1 for size in sizes) for declared, sizes in shapes if None in declared), default=0)
@@ -167,10 +169,16 @@ class Fitter:
         return None
 
     def _plain_inputs(self, point: Point) -> list[Array]:
-        chosen = {unknown.position: value for unknown, value in zip(self.unknowns, point) if unknown.axis is None}
-        plain = [np.array(chosen[n], s.dtype) if n in chosen else _one(s) for n, s in enumerate(self.sources)]
-        plain = [np.ones((), dtype_of(t)) if part_type(t) else x for x, t in zip(plain, self.function.signature.inputs)]
-        return list(map(np.broadcast_to, plain, self.shapes(point)))
+        plain = list(self._ones)
+        for unknown, value in zip(self.unknowns, point):
+            if unknown.axis is None and not part_type(self.function.signature.inputs[unknown.position]):
+                plain[unknown.position] = np.array(value, plain[unknown.position].dtype)
+        return [np.broadcast_to(x, shape) if shape else x for x, shape in zip(plain, self.shapes(point))]
+
+    @cached_property
+    def _ones(self) -> list[Array]:
+        typed = zip(self.sources, self.function.signature.inputs)
+        return [np.ones((), dtype_of(type_)) if part_type(type_) else _one(source) for source, type_ in typed]
 
     def _counted(self, op: Operation, kernel: Kernel) -> Kernel:
         begin = self._begun.add

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain, count, islice, product
 from math import ceil, prod
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +70,7 @@ class Inputs:
         self.sizes = SizeChooser(function, self.sources, stated.shapes_for(function), seed, after)
         self.total = self._total(min(max(runs or 0, _ALWAYS_EXHAUSTIVE), _LARGEST_EXHAUSTIVE))
         """How many input sets there are, if few enough to try them all."""
+        self._in_parts = [(position, type_) for position, type_ in enumerate(types) if part_type(type_)]
         self._refusals = self._completed = 0
         self._sets: Iterator[list[Array]] = iter(())
         self._ahead: deque[list[Array]] = deque()
@@ -109,13 +112,12 @@ class Inputs:
     def _whole(self, arrays: list[Array]) -> list[Array]:
         """A source gives only the first part of a complex number or a wide integer. This adds the others."""
         arrays = list(arrays)
-        for position, type_ in enumerate(self.function.signature.inputs):
-            if part_type(type_):
-                first = np.asarray(arrays[position])
-                self.function.machine.reserve(first.shape, dtype_of(type_))
-                rng = np.random.default_rng([self.seed, position, self._completed])
-                arrays[position] = values.completed(self.sources[position], rng, first, type_)
-                self._completed += 1
+        for position, type_ in self._in_parts:
+            first = np.asarray(arrays[position])
+            self.function.machine.reserve(first.shape, dtype_of(type_))
+            rng = np.random.default_rng([self.seed, position, self._completed])
+            arrays[position] = values.completed(self.sources[position], rng, first, type_)
+            self._completed += 1
         return arrays
 
     def _stream(self, again: bool = False) -> Iterator[list[Array]]:
@@ -147,8 +149,9 @@ class Inputs:
         walk = self._constant_walk()
         quantized = any(source.zero_point is not None for source in self.sources)
         opening = (_OPENING[0], values.faint, *_OPENING[1:]) if quantized else _OPENING
+        rng = np.random.default_rng(0)
         for number in count():
-            rng = np.random.default_rng([self.seed, number])
+            rng.bit_generator.state = _first_state(self.seed, number)
             if number < len(opening):
                 size = _OPENING_SIZES[number] if number < len(_OPENING_SIZES) else None
                 yield self._drawn(rng, [opening[number]] * len(self.sources), swept, size=size)
@@ -157,8 +160,8 @@ class Inputs:
             elif number % 4 == 0 and (walked := next(walk, None)):
                 yield self._drawn(rng, walked, swept)
             else:
-                shared, mixed = _LATER[rng.integers(len(_LATER))], rng.random() < 0.5
-                styles = [_LATER[rng.integers(len(_LATER))] if mixed else shared for _ in self.sources]
+                shared, mixed = values.one_of(rng, _LATER), rng.random() < 0.5
+                styles = [values.one_of(rng, _LATER) if mixed else shared for _ in self.sources]
                 refusals = self._refusals
                 yield self._drawn(rng, styles, swept, in_rows=rng.random() < 0.25, tameness=ceil(caution))
                 # These steps settle where one input set in five is refused, which is near the edge of what is defined.
@@ -201,7 +204,7 @@ class Inputs:
         arrays = []
         for position, (source, style, shape) in enumerate(zip(self.sources, styles, self.sizes.shapes(rng, size))):
             self.function.machine.reserve(shape, source.dtype)
-            varied = tuple(n if not in_rows or rng.random() < 0.5 else min(n, 1) for n in shape)
+            varied = tuple(n if rng.random() < 0.5 else min(n, 1) for n in shape) if in_rows else shape
             with np.errstate(all="ignore"):
                 flat = None if style else values.sweep(source, swept[position], prod(varied))
                 if flat is None:
@@ -210,7 +213,8 @@ class Inputs:
                     swept[position] += flat.size
                     flat = rng.permutation(flat) if position else flat
                 flat = values.tamed(source, flat, tameness) if tameness else flat
-                array = np.broadcast_to(source.fitted(flat).reshape(varied), shape).copy()
+                array = source.fitted(flat).reshape(varied)
+            array = array if varied == shape else np.broadcast_to(array, shape).copy()
             arrays.append(_distinct(source, rng, array))
         return self.sizes.placed(rng, arrays)
 
@@ -231,6 +235,12 @@ class Inputs:
             chosen = product(_every(source, self.seed), repeat=prod(shape))
             choices.append([np.array(elements, source.dtype).reshape(shape) for elements in chosen])
         return map(list, product(*choices))
+
+
+@lru_cache(1024)
+def _first_state(seed: int, number: int) -> Mapping[str, Any]:
+    """Seeding costs more than drawing a small set, and the functions of a suite all have one seed."""
+    return np.random.PCG64([seed, number]).state
 
 
 def _of_parts(type_: Type) -> Type:

@@ -14,7 +14,7 @@ from tosaref.generate import domains
 from tosaref.generate.extents import steering, steps
 from tosaref.generate.fitting import Fitter, Point, Unknown
 from tosaref.generate.preconditions import Sizes
-from tosaref.generate.values import Source
+from tosaref.generate.values import Source, one_of
 from tosaref.ir import Array
 
 _MOST_ELEMENTS = 2**18
@@ -84,7 +84,9 @@ class SizeChooser:
             if unknown.axis is None:
                 old = arrays[unknown.position]
                 least = min(max(unknown.low, 0), value) if old.size > 1 else value
-                arrays[unknown.position] = np.asarray(rng.integers(least, value + 1, old.shape)).astype(old.dtype)
+                arrays[unknown.position] = np.asarray(rng.integers(least, value + 1, old.shape or None)).astype(
+                    old.dtype
+                )
         return arrays
 
     def _guessing(self, rng: np.random.Generator, every: int | None) -> bool:
@@ -95,13 +97,13 @@ class SizeChooser:
     def _guessed(self, rng: np.random.Generator, every: int | None) -> list[tuple[int, ...]]:
         """Dynamic sizes must often agree: all of them, those of one axis, or with a static size. A 1 may broadcast."""
         if not self.dynamic:
-            return [tuple(size or 0 for size in shape or ()) for shape in self.declared]
+            return self._static_shapes
         pool = [every] if every else self.static_sizes if rng.random() < 0.3 else _COMMON_SIZES
-        by_axis = rng.choice(pool, 1 if rng.random() < 0.5 else 8)
-        loose, rank = 0 if every else rng.choice([0, 0.3]), int(rng.integers(1, 5))
+        by_axis = [one_of(rng, pool)] if rng.random() < 0.5 else [pool[n] for n in rng.integers(len(pool), size=8)]
+        loose, rank = 0 if every else one_of(rng, (0, 0.3)), int(rng.integers(1, 5))
 
         def size(axis: int) -> int:
-            return int(rng.choice([1, 1, rng.choice(pool)]) if rng.random() < loose else by_axis[axis % len(by_axis)])
+            return one_of(rng, (1, 1, one_of(rng, pool))) if rng.random() < loose else by_axis[axis % len(by_axis)]
 
         ranked = [(None,) * rank if shape is None else shape for shape in self.declared]
         shapes = [tuple(size(axis) if n is None else n for axis, n in enumerate(shape)) for shape in ranked]
@@ -109,6 +111,10 @@ class SizeChooser:
             small = every or int(rng.integers(1, 4))
             return [tuple(small if n is None else n for n in shape) for shape in ranked]
         return shapes
+
+    @cached_property
+    def _static_shapes(self) -> list[tuple[int, ...]]:
+        return [tuple(size or 0 for size in shape or ()) for shape in self.declared]
 
     @cached_property
     def static_sizes(self) -> list[int]:
@@ -175,7 +181,7 @@ class SizeChooser:
             if number % 4 == 0:
                 yield self._fitter.repaired(self._scattered(self._rng))
             else:
-                yield self._changed(old, [place], int(self._rng.choice(sizes)))
+                yield self._changed(old, [place], one_of(self._rng, sizes))
 
     def _starts(self) -> Iterator[Point]:
         """Points to repair: all sizes different, then alike in ways that commonly fit, then at random."""

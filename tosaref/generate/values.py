@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import ml_dtypes
 import numpy as np
@@ -17,6 +17,7 @@ from tosaref.ir.types import bit_width
 
 _INT64 = np.iinfo(np.int64)
 TAMEST = 6
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -68,18 +69,35 @@ class Source:
         point = element.zero_points[0] if isinstance(element, QuantizedType) else self.domain.centre
         return point if point is not None and self.domain.low <= point <= self.domain.high else None
 
-    def fitted(self, values: Array) -> Array:
-        """The values in the argument's dtype, brought into its domain."""
+    @cached_property
+    def _is_whole(self) -> bool:
+        """Whether a cast to its dtype, which rounds or wraps, brings any value into its domain."""
+        domain = self.domain
         if self.floating:
-            values = np.abs(values) if self.domain.mirrored or not encoding_of(self.dtype).has_sign else values
-            if np.isfinite([self.domain.low, self.domain.high]).any():
-                values = np.clip(np.nan_to_num(values), self.domain.low, self.domain.high)
+            unbounded = not np.isfinite([domain.low, domain.high]).any()
+            return unbounded and not domain.mirrored and encoding_of(self.dtype).has_sign
+        if self.dtype.kind not in "iu" or domain.nonzero:
+            return False
+        return (domain.low, domain.high) == (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
+
+    def fitted(self, values: Array) -> Array:
+        """A new array of the values in the argument's dtype, brought into its domain."""
+        if self.floating:
+            if not self._is_whole:
+                values = np.abs(values) if self.domain.mirrored or not encoding_of(self.dtype).has_sign else values
+                if np.isfinite([self.domain.low, self.domain.high]).any():
+                    values = np.clip(np.nan_to_num(values), self.domain.low, self.domain.high)
             rounded = nearest(values, self.dtype)
-            spilled = ~np.isfinite(rounded) & (np.isfinite(values) | self.finite)
-            if not spilled.any():
+            finite = np.isfinite(rounded)
+            if np.count_nonzero(finite) == finite.size:
+                return rounded
+            spilled = ~finite if self.finite else ~finite & np.isfinite(values)
+            if not np.count_nonzero(spilled):
                 return rounded
             largest = np.copysign(float(ml_dtypes.finfo(self.dtype).max), values)
             return nearest(np.where(spilled, largest, values), self.dtype)
+        if self._is_whole and values.dtype == np.int64:
+            return values.astype(self.dtype)
         low, high = self.limits
         if high - low < _INT64.max:
             values = np.where((values < low) | (values > high), low + (values - low) % (high - low + 1), values)
@@ -116,7 +134,12 @@ def realistic(source: Source, rng: np.random.Generator, count: int) -> Array:
     centre = (low + high) // 2 if high - low < 2**16 else max(low, 0)
     if source.zero_point is not None and low < source.zero_point < high:
         centre = source.zero_point
-    return np.clip(np.rint(rng.normal(centre, min(high - low, 2**13) / 8, count)), low, high).astype(np.int64)
+    return _rounded_into(source, rng.normal(centre, min(high - low, 2**13) / 8, count))
+
+
+def _rounded_into(source: Source, values: Array) -> Array:
+    low, high = source.limits
+    return np.minimum(np.maximum(np.rint(values), low), high).astype(np.int64)
 
 
 def faint(source: Source, rng: np.random.Generator, count: int) -> Array:
@@ -125,7 +148,7 @@ def faint(source: Source, rng: np.random.Generator, count: int) -> Array:
         return rng.standard_normal(count) / 16
     if source.zero_point is None:
         return realistic(source, rng, count)
-    return np.clip(np.rint(rng.normal(source.zero_point, 2, count)), *source.limits).astype(np.int64)
+    return _rounded_into(source, rng.normal(source.zero_point, 2, count))
 
 
 def uniform(source: Source, rng: np.random.Generator, count: int) -> Array:
@@ -139,23 +162,23 @@ def uniform(source: Source, rng: np.random.Generator, count: int) -> Array:
 def small(source: Source, rng: np.random.Generator, count: int) -> Array:
     """Few values, so that they repeat. Floats are halves, which tie, or finer steps, which tie once they are scaled."""
     if not source.floating:
-        return rng.integers(-3, 4, count)
-    steps = rng.integers(-6, 7, count)
-    return steps / int(np.take((2, 2, 2, 4, 8, 16), steps.sum(), mode="wrap"))
+        return _integers(rng, -3, 4, count)
+    steps = _integers(rng, -6, 7, count)
+    return steps / (2, 2, 2, 4, 8, 16)[int(steps.sum()) % 6]
 
 
 def positive(source: Source, rng: np.random.Generator, count: int) -> Array:
     """For what must be an index, a size or the argument of a logarithm."""
     if source.floating:
         return rng.uniform(0.25, 4, count)
-    return rng.integers(rng.integers(2), rng.choice([2, 3, 8, 32, 100]), count)
+    return _integers(rng, int(rng.integers(2)), one_of(rng, (2, 3, 8, 32, 100)), count)
 
 
 def magnitudes(source: Source, rng: np.random.Generator, count: int) -> Array:
     """Every order of magnitude up to a random one."""
-    signs = 2 * rng.integers(2, size=count) - 1
+    signs = 2 * _integers(rng, 0, 2, count) - 1
     if source.floating:
-        reach = min(int(ml_dtypes.finfo(source.dtype).maxexp) - 1, int(rng.choice([4, 8, 40])))
+        reach = min(int(ml_dtypes.finfo(source.dtype).maxexp) - 1, one_of(rng, (4, 8, 40)))
         return signs * 2 ** rng.uniform(-reach, reach, count)
     bits = min(62, max(abs(limit) for limit in source.limits).bit_length())
     return signs * (2 ** rng.uniform(0, rng.uniform(bits / 2, bits), count)).astype(np.int64)
@@ -176,8 +199,17 @@ def near_constants(source: Source, rng: np.random.Generator, count: int) -> Arra
 
 
 def _among(choices: Array, rng: np.random.Generator, count: int) -> Array:
-    """What `rng.choice` gives, in a third of its time for a few."""
-    return choices[rng.integers(len(choices), size=count)]
+    return choices[_integers(rng, 0, len(choices), count)]
+
+
+def one_of(rng: np.random.Generator, choices: Sequence[T]) -> T:
+    """What `rng.choice` gives, in a fifth of its time."""
+    return choices[rng.integers(len(choices))]
+
+
+def _integers(rng: np.random.Generator, low: int, high: int, count: int) -> Array:
+    """NumPy takes four times as long when it is given a size."""
+    return np.array([rng.integers(low, high)]) if count == 1 else rng.integers(low, high, count)
 
 
 def along_constants(step: int) -> Style:
@@ -188,15 +220,17 @@ def along_constants(step: int) -> Style:
 def sprinkled(source: Source, rng: np.random.Generator, count: int) -> Array:
     """Tame values with a few edge values among them, which sums survive without overflow."""
     values = (small if rng.random() < 0.5 else realistic)(source, rng, count)
-    places = rng.integers(count or 1, size=min(count, 1 + count // 16))
+    places = _integers(rng, 0, count or 1, min(count, 1 + count // 16))
     values[places] = (edges if rng.random() < 0.5 else few_edges)(source, rng, len(places))
     return values
 
 
 def checkered(source: Source, shape: tuple[int, ...], ranks: tuple[int, int]) -> Array:
     """Two edge values that alternate along every axis."""
-    parity = sum(np.indices(shape, sparse=True), np.zeros(shape, np.intp)) % 2
-    return np.asarray(source.edges.take(ranks, mode="wrap")[parity.ravel()])
+    parity = np.zeros(1, np.uint8)
+    for size in reversed(shape):
+        parity = (np.arange(size).astype(np.uint8)[:, None] + parity).ravel()
+    return source.edges.take(ranks, mode="wrap").take(parity & 1)
 
 
 def tamed(source: Source, values: Array, level: int) -> Array:
