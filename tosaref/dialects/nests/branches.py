@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tosaref.dialects.arith.integer import Comparison
+from tosaref.dialects.arith.flags import IntegerComparison
 from tosaref.dialects.common.control import countable
 from tosaref.dialects.nests.tree import (
     Body,
@@ -58,8 +58,8 @@ def is_header(block: Block) -> bool:
     if len(block.operations) != 2:
         return False
     test, branch = block.operations
-    compares = test.spec and test.spec.attributes is Comparison and branch.operands[:1] == test.results
-    return bool(compares and test.operands[0] in block.arguments and Comparison.of(test).predicate == "slt")
+    compares = test.spec and test.spec.attributes is IntegerComparison and branch.operands[:1] == test.results
+    return bool(compares and test.operands[0] in block.arguments and IntegerComparison.of(test).predicate == "slt")
 
 
 def _counted(header: Block, names: Sequence[Value], initial: Sequence[Value], body: Body) -> CountedLoop:
