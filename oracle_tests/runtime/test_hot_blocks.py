@@ -38,6 +38,12 @@ def always_hot(monkeypatch):
 
 
 def outcome(function, machine, inputs):
+    """With the steps that it spent and the passes through each block, which a comparison's report depends on."""
+    machine.coverage.passes.clear()
+    return result(function, machine, inputs), machine.budget.spent, dict(machine.coverage.passes)
+
+
+def result(function, machine, inputs):
     def shown(value):
         if type(value) is not Shadowed:
             return value.dtype, value.tobytes()
@@ -58,7 +64,7 @@ def agreed(text, input_sets):
     for inputs in input_sets:
         found.append(outcome(function, function.machine, inputs))
         assert found[-1] == outcome(function, plain, inputs), (text, inputs)
-    return found
+    return [each for each, _, _ in found]
 
 
 def corners(type_):

@@ -6,7 +6,7 @@ or a whole array of lanes, the function hands its variables back, and the plain 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import index
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
@@ -27,13 +27,39 @@ if TYPE_CHECKING:
 Compiled = Callable[["Values", Sequence[Any]], Any]
 """From the machine's values and the block's arguments to its outcome, or to the number of the step to go on from."""
 
+CompiledLoop = Callable[["Values", Iterator[int], Sequence[Any]], tuple[int | None, int, Sequence[Any]] | None]
+"""From the values, the counter's points and what is carried to the number of the step to go on from, or None at the
+end, with the last point and what is carried. It gives None if it cannot start."""
+
 _NAMES = {"Error": Error, "MemRef": MemRef, "np": np, "index": index}
-_FRAME = """\
+_BLOCK = """\
 def run(values, arguments):
     try:
 {body}
+        return {outcome}
     except Unusual as unusual:
         return hand_back(unusual, locals(), values)
+"""
+_LOOP = """\
+def run(values, points, arguments):
+    try:
+{before}
+        passed = point = 0
+    except Unusual:
+        return None
+    try:
+      for point in points:
+        spend({steps})
+        passed += 1
+        charge({work})
+{body}
+        arguments = {outcome}
+    except Unusual as unusual:
+        return hand_back(unusual, locals(), values), point, arguments
+    finally:
+        if passed:
+            passes[block] += passed
+    return None, point, arguments
 """
 
 
@@ -46,13 +72,20 @@ class _UnusualError(Exception):
 
 def compiled(plan: Plan, machine: Machine) -> Compiled | None:
     """The function, if it would gain anything."""
-    formulas = [_formula(step) for step in plan.steps]
-    if not any(formulas) or any(step.parts for step in plan.steps):
+    return _Writer(plan, machine, False).function(_BLOCK) if _gains(plan) else None
+
+
+def compiled_loop(plan: Plan, steps: int, machine: Machine) -> CompiledLoop | None:
+    """Likewise for all turns through a block whose first argument is a counter. Each turn spends `steps`."""
+    if not _gains(plan) or WIDTHS.get(plan.block.arguments[0].type, 1) == 1:
         return None
-    writer = _Writer(plan, machine)
-    for number, (step, formula) in enumerate(zip(plan.steps, formulas)):
-        writer.step(number, step, formula)
-    return writer.finished()
+    writer, budget = _Writer(plan, machine, True), machine.budget
+    writer.names.update(spend=budget.spend, charge=budget.charge, passes=machine.coverage.passes, block=plan.block)
+    return writer.function(_LOOP, steps=steps, work=plan.work)
+
+
+def _gains(plan: Plan) -> bool:
+    return any(map(_formula, plan.steps)) and not any(step.parts for step in plan.steps)
 
 
 def _formula(step: Step) -> Formula | None:
@@ -66,17 +99,37 @@ def _formula(step: Step) -> Formula | None:
 class _Writer:
     """A value is `held` as kernels take it, `bare` as formulas do, or both. Each is made when it is first needed."""
 
-    def __init__(self, plan: Plan, machine: Machine) -> None:
+    def __init__(self, plan: Plan, machine: Machine, loops: bool) -> None:
         self.plan, self.known, self.coverage = plan, machine.constants.known, machine.coverage
         self.lines: list[str] = []
+        self.before = [] if loops else self.lines
+        """The lines for values from outside, which a loop runs only once."""
         self.names: dict[str, Any] = {"Unusual": _UnusualError, **_NAMES}
         self.held: dict[Value, str] = {}
-        self.bare: dict[Value, str] = {}
-        self.positions = {value: n for n, value in enumerate(plan.block.arguments)}
+        self.bare: dict[Value, str] = {plan.block.arguments[0]: "point"} if loops else {}
+        self.positions = {value: n for n, value in enumerate(plan.block.arguments[loops:])}
+        self.own = {*plan.block.arguments, *(value for step in plan.steps for value in step.results)}
+        self.made: dict[Value, tuple[str, Kernel]] = {}
+        """The variable in which each result is made, and the function from that to what kernels take."""
         self.seen_outside = {value for op in plan.block.operations for value in captured_by(op)}
         self.seen_outside.update(*(op.operands for op in plan.block.operations if op.regions))
-        self.store(plan.block.arguments)
-        self.store(plan.constants)
+
+    def function(self, frame: str, **numbers: int) -> Kernel:
+        plan = self.plan
+        self.store([*plan.block.arguments, *plan.constants])
+        for number, step in enumerate(plan.steps):
+            self.step(number, step)
+        given = "".join(f"{self.as_held(value)}, " for value in (plan.last.operands if plan.last else ()))
+        outcome = f"{self.named(plan.branch) if plan.branch else ''}({given})"
+        before, body = (indent("\n".join(lines), " " * 8) for lines in (self.before, self.lines))
+        source = frame.format(before=before, body=body, outcome=outcome, **numbers)
+        self.names["hand_back"] = _handing_back(plan, self.made)
+        exec(compile(source, "<block>", "exec"), self.names)  # The source has only our own names, and integers.
+        run: Kernel = self.names["run"]
+        return run
+
+    def write(self, value: Value, text: str) -> None:
+        (self.lines if value in self.own else self.before).append(text)
 
     def named(self, thing: Any) -> str:
         name = f"g{len(self.names)}"
@@ -89,7 +142,7 @@ class _Writer:
 
     def store(self, values: Iterable[Value]) -> None:
         for value in filter(self.is_stored, values):
-            self.lines.append(f"values[{self.named(value)}] = {self.as_held(value)}")
+            self.write(value, f"values[{self.named(value)}] = {self.as_held(value)}")
 
     def boxing(self, value: Value) -> str:
         """An expression for the value as kernels take it, which needs no new variable."""
@@ -104,7 +157,7 @@ class _Writer:
 
     def as_held(self, value: Value) -> str:
         if value not in self.held and value not in self.known:
-            self.lines.append(f"h{len(self.held)} = {self.boxing(value)}")
+            self.write(value, f"h{len(self.held)} = {self.boxing(value)}")
             self.held[value] = f"h{len(self.held)}"
         return self.boxing(value)
 
@@ -121,18 +174,18 @@ class _Writer:
         held, name = self.as_held(value), f"b{len(self.bare)}"
         if isinstance(type_, MemRefType):
             usual = f"{held}.cells if type({held}) is MemRef else None"
-            self.lines.append(f"{name} = {usual}\nif {name} is None or {name}.dtype is not {self.named(dtype)}:")
-            self.lines.append(f"    {name} = {self.named(_cells)}({held}, {self.named(dtype)}, {number})")
+            self.write(value, f"{name} = {usual}\nif {name} is None or {name}.dtype is not {self.named(dtype)}:")
+            self.write(value, f"    {name} = {self.named(_cells)}({held}, {self.named(dtype)}, {number})")
         else:
             usual = held if type_ in FLOATS else f"{'bool' if dtype.kind == 'b' else 'index'}({held})"
             scalar = self.named(dtype.type)
             other = f"{self.named(_bare)}({held}, {scalar}, {number})"
-            self.lines.append(f"{name} = {usual} if type({held}) is {scalar} else {other}")
+            self.write(value, f"{name} = {usual} if type({held}) is {scalar} else {other}")
         self.bare[value] = name
         return name
 
-    def step(self, number: int, step: Step, formula: Formula | None) -> None:
-        if formula:
+    def step(self, number: int, step: Step) -> None:
+        if formula := _formula(step):
             self.inline(number, step, formula)
         else:
             self.call(step)
@@ -147,6 +200,7 @@ class _Writer:
         call = f"{self.named(step.kernel)}({', '.join(map(self.as_held, step.operands))})"
         for value in step.results:
             self.held[value] = f"h{len(self.held)}"
+            self.made[value] = self.held[value], lambda held: held
         targets = ", ".join(self.held[value] for value in step.results)
         self.lines.append(f"try: {targets + ' = ' if targets else ''}{call}")
         self.lines.append(f"except Error as error: error.at({self.named(step.op)}); raise")
@@ -168,19 +222,9 @@ class _Writer:
             text = f"if {guard}:\n{indent(text, '    ')}\nelse:\n    {slowly}"
         self.lines.append(text)
         for value in step.results:
-            self.bare[value] = result
+            self.bare[value], self.made[value] = result, (result, dtype_of(value.type).type)
             if value.type in FLOATS:
                 self.held[value] = result
-
-    def finished(self) -> Compiled:
-        last, branch = self.plan.last, self.plan.branch
-        given = "".join(f"{self.as_held(value)}, " for value in (last.operands if last else ()))
-        self.lines.append(f"return {self.named(branch)}({given})" if branch else f"return ({given})")
-        self.names["hand_back"] = _handing_back(self.plan, self.held, self.bare)
-        source = _FRAME.format(body=indent("\n".join(self.lines), " " * 8))
-        exec(compile(source, "<block>", "exec"), self.names)  # The source has only our own names, and integers.
-        run: Compiled = self.names["run"]
-        return run
 
 
 def _cells(memref: Any, dtype: np.dtype[Any], number: int) -> Cells:
@@ -213,14 +257,13 @@ def _by_kernel(step: Step, number: int) -> Kernel:
     return run
 
 
-def _handing_back(plan: Plan, held: dict[Value, str], bare: dict[Value, str]) -> Kernel:
+def _handing_back(plan: Plan, made: dict[Value, tuple[str, Kernel]]) -> Kernel:
     def hand_back(unusual: _UnusualError, variables: dict[str, Any], values: Values) -> int:
         for step in plan.steps[: unusual.number]:
             for value in step.results:
-                if held.get(value) in variables:
-                    values[value] = variables[held[value]]
-                elif is_plain(value.type) and bare.get(value) in variables:
-                    values[value] = dtype_of(value.type).type(variables[bare[value]])
+                name, held = made[value]
+                if name in variables:
+                    values[value] = held(variables[name])
         values.update(unusual.results)
         return unusual.number
 

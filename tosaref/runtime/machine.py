@@ -29,7 +29,7 @@ from tosaref.ir import (
     dtype_of,
     static_shape,
 )
-from tosaref.runtime.blocks import prepared
+from tosaref.runtime.blocks import Repeated, prepared, repeated
 from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
 from tosaref.runtime.constants import Constants
@@ -195,6 +195,12 @@ class Machine:
     def block(self, block: Block, shared: Container[Value] = ()) -> Kernel:
         """Prepare a block. Each result is dropped after its last use, unless it is `shared` with other blocks."""
         return prepared(block, shared, self)
+
+    def loop(self, body: Block, steps: int) -> Repeated:
+        """Prepare the turns through a body that takes a counter and then what it carries. Each spends `steps`."""
+        self.coverage.blocks[body] = None
+        self.coverage.loops.add(body)
+        return repeated(body, steps, self)
 
     def constant(self, value: Value) -> Any:
         """What an operand of an operation that is being prepared holds in every run, or None. It may be `Shadowed`.

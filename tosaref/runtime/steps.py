@@ -42,6 +42,8 @@ class Plan(NamedTuple):
     branch: Kernel | None
     shared: Container[Value]
     """What other blocks use."""
+    work: int
+    """What a pass costs, less what its kernels charge."""
 
 
 def performer(

@@ -69,18 +69,27 @@ def measured(op: Operation, kernel: Kernel, spend: Kernel) -> Kernel:
         # Paid for first, since one large product can take minutes.
         made, elements = prod(shapes[-1] or ()), max(prod(shape or ()) for shape in shapes)
 
+        cost = None
+
         def prepaid(*operands: Any) -> Any:
-            spend(inner * elements // ELEMENTS_PER_UNIT + made * sums.terms(op, operands) // _TERMS_PER_UNIT)
+            nonlocal cost
+            if cost is None:
+                cost = inner * elements // ELEMENTS_PER_UNIT + made * sums.terms(op, operands) // _TERMS_PER_UNIT
+            spend(cost)
             return kernel(*operands)
 
         return prepaid
 
+    latest, work = None, 0
+
     def run(*operands: Any) -> Any:
+        nonlocal latest, work
         result = kernel(*operands)
-        made = _size(result) if single else _size(operands[-1]) if operands else 0
-        work = inner * (made if moves and single else max([made, *map(_size, operands)])) // ELEMENTS_PER_UNIT
-        if sums:
-            work += made * sums.terms(op, operands) // _TERMS_PER_UNIT
+        if (sizes := [getattr(value, "shape", ()) for value in (*operands, result)]) != latest:
+            made = _size(result) if single else _size(operands[-1]) if operands else 0
+            touched = made if moves and single else max([made, *map(_size, operands)])
+            terms = made * sums.terms(op, operands) if sums else 0
+            latest, work = sizes, inner * touched // ELEMENTS_PER_UNIT + terms // _TERMS_PER_UNIT
         spend(work)
         return result
 

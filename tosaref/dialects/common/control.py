@@ -79,11 +79,10 @@ def _least_steps(body: Block, known: dict[Block, int]) -> int:
 
 def sequential(op: Operation, machine: Machine) -> Kernel:
     """Prepare a `for` loop: a function from its range, the type of its variable and its initial values to results."""
-    body, spend, cost = machine.region(op.regions[0]), machine.budget.spend, steps_of(op.body)
+    turns = machine.loop(op.body, steps_of(op.body))
     single, in_place = len(op.results) == 1, updated_in_place(op)
     least = _least_steps(op.body, machine.budget.least_steps)
     short = machine.budget.limit // least
-    machine.coverage.loops.add(op.body)
 
     def loop(span: range, held: Callable[[int], Any], carried: Sequence[Any]) -> Any:
         if span.stop - span.start > short:
@@ -92,9 +91,7 @@ def sequential(op: Operation, machine: Machine) -> Kernel:
         own = in_place and [position for position in in_place if type(carried[position]) is not MemRef]
         if own:
             carried = [MemRef.holding(value) if n in own else value for n, value in enumerate(carried)]
-        for induction in map(held, span):
-            spend(cost)
-            carried = body(induction, *carried)
+        carried = turns(span, held, carried)
         if own:
             carried = [value.read() if n in own else value for n, value in enumerate(carried)]
         return carried[0] if single else carried
