@@ -11,6 +11,7 @@ from tools import mlir_opt
 
 from tosaref.compilers import Compiler
 from tosaref.ir import Source
+from tosaref.workflows.golden.runs import Runs
 
 SOFTMAX = FIXTURES / "golden" / "softmax.mlir"
 TABLE = FIXTURES / "table-i8-offset" / "before.mlir"
@@ -34,6 +35,20 @@ def made(program, folder, *options):
 def verdict(folder, array, *options):
     np.save(path := folder.parent / "actual.npy", array)
     return reported("check", "--golden", folder, "--actual", path, *options)[1]["verdict"]
+
+
+@pytest.mark.parametrize("type_", ["tensor<3x3xi8>", "tensor<3x3xf32>"])
+def test_sets_that_run_in_one_pass_are_those_that_run_one_by_one(tmp_path, monkeypatch, type_):
+    body = f"""tosa.identity %x : ({type_}) -> {type_}
+      %z = tosa.transpose %y {{perms = array<i32: 1, 0>}} : ({type_}) -> {type_}"""
+    (program,) = written(tmp_path, a=unary(body, type_).replace("return %y", "return %z"))
+    run, passes = Runs._run, []
+    monkeypatch.setattr(Runs, "_run", lambda *given: passes.append(run(*given)))
+    made(program, tmp_path / "together", "--count", 30)
+    assert passes
+    monkeypatch.setattr(Runs, "foresee", lambda *given: None)
+    made(program, tmp_path / "alone", "--count", 30)
+    assert contents(tmp_path / "together") == contents(tmp_path / "alone")
 
 
 def test_a_seed_decides_every_byte(tmp_path):

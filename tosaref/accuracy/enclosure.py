@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -58,6 +59,14 @@ class Enclosure:
         self._has_tosa = any(op.dialect == "tosa" for op in function.reach.walk())
         self._flushing: Collection[Type] = ()
         self._review: Review | None = None
+
+    @cached_property
+    def is_needless(self) -> bool:
+        """Whether the function computes with integers alone and rounds none freely, so that every range is a point."""
+        ops = list(self.function.reach.walk())
+        values = [*self.function.op.body.arguments, *(value for op in ops for value in op.results)]
+        inexact = any(op.get("rounding_mode", None) == "INEXACT_ROUND" for op in ops)
+        return not (self.floats or inexact or any(part_type(value.type) for value in values))
 
     def run(
         self, inputs: Sequence[Array], flushing: Collection[Type] = (), review: Review | None = None

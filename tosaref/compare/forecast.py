@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from math import ceil
 
 import numpy as np
 
@@ -18,14 +17,8 @@ from tosaref.ir import Array, Error
 from tosaref.ir.parts import in_parts
 from tosaref.report.differences import unequal
 from tosaref.runtime import Shadowed, data_of
-from tosaref.runtime.stacked_machine import StackedMachine, elements_held
+from tosaref.runtime.stacked_machine import FEWEST_SETS, StackedMachine, stack_size, stacks_of
 from tosaref.runtime.work import METER
-
-FEWEST_SETS = 12
-"""Fewer do not repay the preparation."""
-_MOST_SETS = 256
-_MOST_ELEMENTS = 2**17
-"""Of one stack."""
 
 
 class Forecast:
@@ -67,8 +60,7 @@ class Forecast:
         if self.is_over:
             return
         sets = [inputs, *self._stream.ahead(self._count - 1)]
-        padded = sets + [inputs] * (self._count - len(sets))
-        stacks = [np.array(column, column[0].dtype) for column in zip(*padded)]
+        stacks = stacks_of(sets + [inputs] * (self._count - len(sets)))
         expected, actual = (machine.outputs(stacks) for machine in self._machines)
         same = np.logical_and.reduce([_same(*both) for both in zip(expected, actual)])[: len(sets)]
         outputs = list(map(data_of, expected))
@@ -79,11 +71,9 @@ class Forecast:
     def _prepare(self, coming: int) -> bool:
         functions = self._pair.before, self._pair.after
         positions = range(len(functions[0].signature.inputs))
-        sizes = [elements_held(function.op, positions) for function in functions]
-        most = 0 if None in sizes else min(_MOST_SETS, _MOST_ELEMENTS // max(size or 1 for size in sizes))
-        if most < FEWEST_SETS or not functions[0].signature.results:
+        self._count = stack_size([function.op for function in functions], coming)
+        if not (self._count and functions[0].signature.results):
             return False
-        self._count = ceil(coming / ceil(coming / most))
         self._machines = [StackedMachine(each.machine, each.op, positions, self._count) for each in functions]
         return True
 

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from math import prod
+from math import ceil, prod
 from typing import Any
 
-from tosaref.ir import Error, InconclusiveError, Kernel, MemRefType, Operation, Role, Value, static_shape
+import numpy as np
+
+from tosaref.ir import Array, Error, InconclusiveError, Kernel, MemRefType, Operation, Role, Value, static_shape
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.purity import inputs_of, is_pure
 from tosaref.runtime.stacking import Stacks, by_lanes, repeated, set_by_set
 from tosaref.runtime.work import ELEMENTS_PER_UNIT, work_of
+
+FEWEST_SETS = 12
+"""Fewer do not repay the preparation."""
+_MOST_SETS = 256
+_MOST_ELEMENTS = 2**17
+"""Of one stack."""
 
 
 def elements_held(function: Operation, positions: Iterable[int]) -> int | None:
@@ -28,6 +36,17 @@ def elements_held(function: Operation, positions: Iterable[int]) -> int | None:
     if None in shapes or any(isinstance(value.type, MemRefType) for value in function.body.arguments):
         return None
     return max((prod(shape or ()) for shape in shapes), default=1)
+
+
+def stack_size(functions: Sequence[Operation], sets: int) -> int:
+    """How many of so many sets to run at a time, with every argument a stack. It is 0 if that is not worth it."""
+    sizes = [elements_held(function, range(len(function.body.arguments))) for function in functions]
+    most = 0 if None in sizes else min(_MOST_SETS, _MOST_ELEMENTS // max(size or 1 for size in sizes))
+    return ceil(sets / ceil(sets / most)) if min(most, sets) >= FEWEST_SETS else 0
+
+
+def stacks_of(sets: Sequence[Sequence[Array]]) -> list[Array]:
+    return [np.array(column, column[0].dtype) for column in zip(*sets)]
 
 
 def _is_stackable(op: Operation) -> bool:
@@ -51,7 +70,7 @@ class StackedMachine(Machine):
 
     def __init__(self, plain: Machine, function: Operation, positions: Iterable[int], count: int) -> None:
         super().__init__(plain.module, plain.registry, plain.settings, symbols=plain.symbols)
-        self._function, self._plain = function, plain
+        self.count, self._function, self._plain = count, function, plain
         self._stacks = Stacks(self, count, {function.body.arguments[n] for n in positions})
         self.is_whole = True
         """Whether no operation goes set by set."""

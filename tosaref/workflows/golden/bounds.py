@@ -21,6 +21,8 @@ from tosaref.workflows.golden.vectors import Bounds, Expected
 
 def by_the_rules(enclosure: Enclosure, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Expected]:
     """One interval for each element has to hold both what flushes subnormals and what does not."""
+    if enclosure.is_needless:
+        return [Expected(value, None) for value in outputs]
     ranges = enclosure.run(inputs)
     for flushing in islice(enclosure.flushings(), 1):
         ranges = [_joined(*pair, enclosure.vagueness) for pair in zip(ranges, enclosure.run(inputs, flushing))]

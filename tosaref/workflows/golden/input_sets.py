@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count, islice
+from math import ceil
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tosaref.ir import (
     widened,
 )
 from tosaref.runtime.budget import BudgetError
+from tosaref.workflows.golden.runs import Draw, Runs
 from tosaref.workflows.golden.vectors import Expected
 
 STYLES: dict[str, tuple[values.Style, ...]] = {
@@ -40,7 +42,8 @@ _TRIES = (0, 0, *range(1, values.TAMEST + 1))
 """How tame each try in a style is."""
 _LAST_RESORTS = 24
 
-Evaluate = Callable[[list[Array]], list[Expected]]
+Evaluate = Callable[[list[Array], list[Array]], list[Expected]]
+"""Takes the inputs and the outputs."""
 Chosen = tuple[str, list[Array], list[Expected]]
 
 
@@ -72,9 +75,18 @@ class Chooser:
         self, function: Function, seed: int, finite: bool, evaluate: Evaluate, stated: Preconditions = NONE
     ) -> None:
         self.function, self.stream, self.evaluate = function, Inputs(function, seed, finite, stated=stated), evaluate
-        self._numbers = count()
+        self._runs, self._numbers = Runs(self.stream), count()
+        self._round: list[Draw] = []
         self._always_vague = False
         """A deep float program has useless bounds however tame its inputs are, so that taming them is a waste."""
+
+    def in_turn(self, names: Sequence[str], total: int) -> Iterator[Chosen]:
+        """So many sets, in these styles round and round."""
+        for done in range(0, total, len(names)):
+            if self._round:
+                self._runs.foresee(self._round, ceil((total - done) / len(names)))
+            self._round = []
+            yield from map(self.chosen, names[: total - done])
 
     def chosen(self, name: str) -> Chosen:
         """The next set. Its style says if it was tamed, to keep the program defined or its outputs telling."""
@@ -103,9 +115,11 @@ class Chooser:
         """The candidates on which the program is defined. It is an error if there is none."""
         errors: list[Error] = []
         found = False
-        for label, inputs in self._candidates(name, style, errors):
+        for label, draw in self._candidates(name, style, errors):
+            self._round.append(draw)
+            inputs, known = self._runs.drawn(draw)
             try:
-                outputs = self.evaluate(inputs)
+                outputs = self.evaluate(inputs, known or self.function.run(inputs))
             except (IllegalError, UnpredictableError, InconclusiveError) as error:
                 if not inputs:
                     raise
@@ -117,12 +131,12 @@ class Chooser:
         if not found:
             raise none_usable(f"@{self.function.name} is not defined on any generated input", errors[0])
 
-    def _candidates(self, name: str, style: values.Style, errors: Sequence[Error]) -> Iterator[tuple[str, list[Array]]]:
+    def _candidates(self, name: str, style: values.Style, errors: Sequence[Error]) -> Iterator[tuple[str, Draw]]:
         """`errors` grows as they are tried. A try that ran out of steps was slow, so only the tamest inputs follow."""
         tries = [(f"{name}, tamed" if tameness else name, style, tameness) for tameness in _TRIES]
         tries += [("positive", values.positive, attempt % 2 * values.TAMEST) for attempt in range(_LAST_RESORTS)]
         for label, drawn, tameness in tries:
-            yield label, self.stream.in_style(drawn, next(self._numbers), tameness)
+            yield label, Draw(drawn, next(self._numbers), tameness)
             if errors and isinstance(errors[-1], BudgetError):
-                yield "positive", self.stream.in_style(values.positive, next(self._numbers), values.TAMEST)
+                yield "positive", Draw(values.positive, next(self._numbers), values.TAMEST)
                 return

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from itertools import cycle, islice
 from pathlib import Path
 
 from tosaref.accuracy.enclosure import Enclosure
@@ -93,11 +92,11 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
 def _chosen(enclosure: Enclosure, order: Order) -> Iterator[Chosen]:
     function = enclosure.function
 
-    def evaluate(inputs: list[Array]) -> list[Expected]:
-        return [bounds.with_steps(*each, order.criteria.steps) for each in zip(bounded(inputs), function.output_types)]
+    def evaluate(inputs: list[Array], outputs: list[Array]) -> list[Expected]:
+        typed = zip(bounded(inputs, outputs), function.output_types)
+        return [bounds.with_steps(*each, order.criteria.steps) for each in typed]
 
-    def bounded(inputs: list[Array]) -> list[Expected]:
-        outputs = function.run(inputs)
+    def bounded(inputs: list[Array], outputs: list[Array]) -> list[Expected]:
         if order.criteria.tolerant:
             return bounds.by_tolerance(outputs, order.criteria)
         try:
@@ -109,11 +108,11 @@ def _chosen(enclosure: Enclosure, order: Order) -> Iterator[Chosen]:
         if order.given and order.count > 1:
             raise UsageError("-i gives one set; leave it out to generate --count sets")
         inputs = given_inputs(function, order.given)
-        yield "given", inputs, evaluate(inputs)
+        yield "given", inputs, evaluate(inputs, function.run(inputs))
         return
     stated = with_fixed_sizes(function, order.stated, order.seed)
     chooser = Chooser(function, order.seed, order.finite, evaluate, stated)
-    yield from map(chooser.chosen, islice(cycle(order.styles), order.count))
+    yield from chooser.in_turn(order.styles, order.count)
 
 
 def _in_sets(numbers: Sequence[int], suite: Suite) -> str:

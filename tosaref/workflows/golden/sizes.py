@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from tosaref.files import Function
 from tosaref.generate.preconditions import Preconditions, Sizes
-from tosaref.ir import Array, InconclusiveError
+from tosaref.ir import InconclusiveError
 from tosaref.workflows.golden.input_sets import Chooser
-from tosaref.workflows.golden.vectors import Expected
 
 
 def with_fixed_sizes(function: Function, stated: Preconditions, seed: int) -> Preconditions:
@@ -26,11 +25,7 @@ def with_fixed_sizes(function: Function, stated: Preconditions, seed: int) -> Pr
 
 
 def _fitted(function: Function, stated: Preconditions, seed: int) -> Preconditions:
-    def evaluate(inputs: list[Array]) -> list[Expected]:
-        function.run(inputs)
-        return []
-
-    _, inputs, _ = Chooser(function, seed, True, evaluate, stated).chosen("realistic")
+    _, inputs, _ = Chooser(function, seed, True, lambda inputs, outputs: [], stated).chosen("realistic")
     return _with(stated, [array.shape for array in inputs])
 
 
