@@ -167,6 +167,8 @@ def _fused_step(fusion: Fusion, parts: Sequence[Step], machine: Machine) -> Step
             return outcome
         machine.budget.charge(max(0, whole - work))
         plain(machine.values, 0)
+        if fusion.after_plain:
+            fusion.after_plain()
         return fetch(machine.values)[0] if single else fetch(machine.values)
 
     return Step(parts[-1].op, kernel, fusion.operands, fusion.results, work, parts)

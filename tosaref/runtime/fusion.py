@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -27,6 +27,8 @@ class Fusion:
     kernel: Kernel
     work: int | None = None
     """What it costs when it does not decline, beside what it charges itself. By default, what the operations do."""
+    after_plain: Callable[[], None] | None = None
+    """Called when it has declined and the operations have then run without a fault."""
 
 
 class Chains:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -56,6 +56,10 @@ class Nest:
     @property
     def outputs(self) -> list[Value]:
         return self.op.operands[self.inputs :]
+
+
+NESTS: dict[str, Callable[[Operation], Nest]] = {}
+"""For each structured operation, the function that says which nest it is."""
 
 
 def rank_of(value: Value) -> int:

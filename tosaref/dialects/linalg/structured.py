@@ -10,10 +10,11 @@ from typing import Any, TypeAlias, Unpack
 from tosaref.dialects.linalg import DIALECT
 from tosaref.dialects.linalg.evaluation import INDICES, Evaluation
 from tosaref.dialects.linalg.indexing import loop_sizes
-from tosaref.dialects.linalg.nest import Nest, rank_of, verify_nest
+from tosaref.dialects.linalg.nest import NESTS, Nest, rank_of, verify_nest
 from tosaref.dialects.linalg.shortcuts.lanes import Lanes
 from tosaref.dialects.linalg.shortcuts.planning import planned
 from tosaref.dialects.linalg.stacking import with_outer_loop
+from tosaref.dialects.staging.chains import fusions
 from tosaref.ir import CONTROLS, Block, Operation, Reduces, UnpredictableError, Value
 from tosaref.ir.registry import Spelling
 from tosaref.runtime import Kernel, Machine, MemRef, expect
@@ -28,11 +29,13 @@ def structured(name: str, reduces: bool = False, **spelling: Unpack[Spelling]) -
 
     def declare(describe: Describe) -> Describe:
         effect = _reduction(describe) if reduces else CONTROLS
+        NESTS[name] = describe
         DIALECT.operation(
             name,
             effect=effect,
             stacked=lambda op, stacks: with_outer_loop(describe(op), stacks),
             verify=lambda op, machine: verify_nest(describe(op)),
+            fuse=fusions,
             **spelling,
         )(lambda op, machine: _kernel(describe(op), machine))
         return describe

@@ -193,7 +193,7 @@ class Pad(Attributes):
     without_effect = ("nofold", "packing")
 
 
-def _padding(op: Operation) -> tuple[Mixed, Mixed]:
+def padding_of(op: Operation) -> tuple[Mixed, Mixed]:
     source, low, high = op.segments(3)
     expect(len(source) == 1, "needs one source")
     return shaped.mixed(op, "static_low", low), shaped.mixed(op, "static_high", high)
@@ -203,7 +203,7 @@ def _verify_pad(op: Operation, machine: Machine) -> None:
     shaped.expect_operands(op, 1, 1, 1)
     source, result = own_type(op, op.operands[0]), own_type(op, op.results[0])
     shaped.expect_same_element(source, result)
-    low, high = _padding(op)
+    low, high = padding_of(op)
     padding = f"low{shown(low)} high{shown(high)}"
     expect(len(low) == len(high) == len(ranked(source)), f"{padding} does not have the rank of {source}")
     columns: list[Any] = list(zip(low, ranked(source), high))
@@ -224,7 +224,7 @@ def _verify_pad(op: Operation, machine: Machine) -> None:
     verify=_verify_pad,
 )
 def _pad(op: Operation, machine: Machine) -> Kernel:
-    padding, fill, type_ = _padding(op), _filler(op, machine), op.results[0].type
+    padding, fill, type_ = padding_of(op), _filler(op, machine), op.results[0].type
 
     def run(source: Any, *operands: Any) -> Any:
         rest = iter(operands)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -110,7 +110,24 @@ def _extreme(
     return total
 
 
+class Summands(NamedTuple):
+    combine: np.ufunc
+    last: Operation
+    """The operation that combines."""
+    factors: list[tuple[int, Value]]
+    """One or two, each with the position of the operand that it is made from."""
+    others: list[Operation]
+    """The operations that make them."""
+
+
 def recognise(nest: Nest, machine: Machine) -> Accumulation | None:
+    if not (found := summands(nest)):
+        return None
+    terms = [(position, _term(factor, nest, found.others, machine)) for position, factor in found.factors]
+    return Accumulation(found.combine, terms, nest.op.body.arguments[-1].type, machine)
+
+
+def summands(nest: Nest) -> Summands | None:
     """The accumulation that a nest's body is, if it is one and does nothing else."""
     block = nest.op.body
     if len(nest.outputs) != 1:
@@ -133,8 +150,9 @@ def recognise(nest: Nest, machine: Machine) -> Accumulation | None:
         sources = _sources(factor, nest, others)
         if len(sources) != 1 or nest.inputs in sources:
             return None
-        terms.append((sources.pop(), _term(factor, nest, others, machine)))
-    return Accumulation(combine, terms, out.type, machine)
+        terms.append((sources.pop(), factor))
+    needed = {value for factor in factors for value in _needed(factor, others)}
+    return Summands(combine, last, terms, [op for op in others if op.results[0] in needed])
 
 
 def _is_shaped(op: Operation) -> bool:

@@ -24,7 +24,7 @@ FEW_STEPS = 32
 """Up to this many, a call into NumPy for each is as fast as any rearrangement."""
 NARROW = 4
 """Matrices with fewer columns than this do not repay the copy."""
-_EXACT = ((2**24, np.float32), (2**53, np.float64))
+EXACT_UP_TO = ((2**24, np.float32), (2**53, np.float64))
 """Each float type holds every integer up to its bound."""
 
 
@@ -64,7 +64,7 @@ def contract(
     if total.dtype.kind == "i":
         # No partial sum exceeds this bound in whatever order BLAS adds, so none is rounded.
         bound = prod(steps) * prod(max(-int(factor.min()), int(factor.max()), 1) for factor in factors)
-        carrier = next((dtype for limit, dtype in _EXACT if bound <= limit), np.int64)
+        carrier = next((dtype for limit, dtype in EXACT_UP_TO if bound <= limit), np.int64)
         a, b = (view(factor.astype(carrier)) for view, factor in zip(viewers, factors))
     if prod(a.shape[depth:]) < prod(b.shape[depth:]):
         a, b = b, a

@@ -1,0 +1,86 @@
+"""Stages what only shows the elements of an array in another arrangement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tosaref.dialects.linalg.indexing import spread
+from tosaref.dialects.staging.forms import Ramp, Table, node_of, varies
+from tosaref.dialects.staging.tape import Node, UnsuitedError
+from tosaref.ir import Array
+
+Move = Callable[[Array], Array]
+
+
+def moved(value: Any, move: Move) -> Any:
+    """`move` must give a view, whatever the dtype. Where that lies in an array of bytes tells all that it does."""
+    if not varies(value):
+        return move(value)
+    probe = np.empty(value.shape, np.uint8)
+    view = move(probe)
+    if type(view) is not np.ndarray or not np.may_share_memory(view, probe):
+        raise UnsuitedError
+    if view.size == probe.size and view.flags.c_contiguous:
+        return reshaped(value, view.shape)
+    window = _window(view.shape, view.ctypes.data - probe.ctypes.data, view.strides)
+    return _on_base(value, window)
+
+
+def reshaped(value: Any, shape: tuple[int, ...]) -> Any:
+    if value.shape == shape:
+        return value
+
+    def reshape(node: Node) -> Node:
+        node = unshaped(node)
+        return node if node.shape == shape else Node(_reshape, [node, shape], shape, node.dtype, node.bounds)
+
+    if type(value) is not Ramp or [n for n in value.shape if n != 1] != [n for n in shape if n != 1]:
+        return _on_base(value, reshape)
+
+    def along(coefficient: Array) -> Array:
+        sizes = iter([own for own, size in zip(coefficient.shape, value.shape) if size != 1])
+        return coefficient.reshape([1 if size == 1 else next(sizes) for size in shape])
+
+    changes = {name: along(each) for name, each in value.coefficients.items() if each.shape}
+    return replace(value, base=reshape(value.base), **changes)
+
+
+def unshaped(node: Node) -> Node:
+    """A node with the same elements in the same order, in whatever shape they were made."""
+    return node.operands[0] if node.function is _reshape else node
+
+
+def _reshape(array: Array, shape: tuple[int, ...]) -> Array:
+    return array.reshape(shape)
+
+
+def broadcast(value: Any, shape: tuple[int, ...]) -> Any:
+    if value.shape == shape:
+        return value
+    return moved(value, lambda x: spread(x, shape))
+
+
+def _on_base(value: Any, change: Callable[[Node], Node]) -> Any:
+    """A function that is the same in every lane can wait, unless it would have more lanes to go through."""
+    if type(value) is Table or (type(value) is Ramp and value.is_uniform):
+        base = change(value.base)
+        if np.prod(base.shape) <= np.prod(value.shape):
+            return replace(value, base=base)
+    return change(node_of(value))
+
+
+def _window(shape: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> Callable[[Node], Node]:
+    def of(node: Node) -> Node:
+        dtype, size = node.dtype, node.dtype.itemsize
+        if dtype.isbuiltin != 1:  # The buffer protocol cannot describe the types of ml_dtypes.
+            raise UnsuitedError
+        start, steps = offset * size, tuple(stride * size for stride in strides)
+        return Node(
+            lambda x: np.ndarray(shape, dtype, np.ascontiguousarray(x), start, steps), [node], shape, dtype, node.bounds
+        )
+
+    return of
