@@ -103,6 +103,10 @@ class Writer:
         i, total, result = self.name(), self.name(), self.name()
         low, step = rng.choice([0, 0, 0, 1]), rng.choice([1, 1, 1, 2])
         high = rng.choice(counters) if counters and rng.random() < 0.1 else f"%c{rng.choice([1, 2, 3, 4, 4, 5])}"
+        start = f"%c{low}"
+        if counters and rng.random() < 0.2:
+            start = rng.choice(counters)
+            high = self.add(f"affine.apply affine_map<(d0) -> (d0 + 2)>({start})")
 
         def body():
             if initial:
@@ -112,14 +116,14 @@ class Writer:
             return None
 
         if self.form in ("cf", "while"):
-            return self.unstructured(i, total, initial, (low, high, step), body)
+            return self.unstructured(i, total, initial, (start, high, step), body)
         dialect = "affine" if self.form == "affine" else "scf"
-        head = f"scf.for {i} = %c{low} to {high} step %c{step}"
+        head = f"scf.for {i} = {start} to {high} step %c{step}"
         if self.form == "affine":
-            head = f"affine.for {i} = {low} to affine_map<(d0) -> (d0)>({high}) step {step}"
+            head = f"affine.for {i} = affine_map<(d0) -> (d0)>({start}) to affine_map<(d0) -> (d0)>({high}) step {step}"
         elif self.form != "scf" and not initial and rng.random() < 0.6:
-            word = "in" if self.form == "forall" and not low and step == 1 else None
-            bounds = f"in ({high})" if word else f"= (%c{low}) to ({high}) step (%c{step})"
+            word = "in" if self.form == "forall" and start == "%c0" and step == 1 else None
+            bounds = f"in ({high})" if word else f"= ({start}) to ({high}) step (%c{step})"
             head = f"scf.{self.form} ({i}) {bounds}"
         self.lines.append(f"{result} = {head} iter_args({total} = {initial}) -> {t} {{" if initial else f"{head} {{")
         new = body()
@@ -131,12 +135,12 @@ class Writer:
         initial, header, inside, after = initial or "%zero", *(self.name("^") for _ in range(3))
         result, j, sum_ = self.name(), self.name(), self.name()
         if self.form == "cf":
-            self.lines += [f"cf.br {header}({initial}, %c{low} : {t}, index)", f"{header}({total}: {t}, {i}: index):"]
+            self.lines += [f"cf.br {header}({initial}, {low} : {t}, index)", f"{header}({total}: {t}, {i}: index):"]
             self.lines += [f"cf.cond_br {self.add(f'arith.cmpi slt, {i}, {high} : index')}, {inside}, {after}"]
             self.lines.append(f"{inside}:")
         else:
             self.lines.append(
-                f"{result}:2 = scf.while ({sum_} = {initial}, {j} = %c{low}) : ({t}, index) -> ({t}, index) {{"
+                f"{result}:2 = scf.while ({sum_} = {initial}, {j} = {low}) : ({t}, index) -> ({t}, index) {{"
             )
             self.lines.append(
                 f"scf.condition({self.add(f'arith.cmpi slt, {j}, {high} : index')}) {sum_}, {j} : {t}, index"
@@ -217,6 +221,7 @@ PIPELINES = {
     "while": "convert-linalg-to-loops,scf-for-to-while",
     "cf": "convert-linalg-to-loops,convert-scf-to-cf,canonicalize",
     "tiled": "convert-linalg-to-affine-loops,affine-loop-tile{tile-size=16}",
+    "coalesced": "convert-linalg-to-affine-loops,affine-loop-coalescing",
     "affine-parallel": "convert-linalg-to-affine-loops,affine-parallelize",
 }
 

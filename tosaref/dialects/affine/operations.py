@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from math import inf, nan
 from operator import and_
@@ -84,17 +84,23 @@ def _expect_map(map_: AffineMap, operands: Sequence[Value], machine: Machine) ->
     expect_affine(operands[: map_.dims], operands[map_.dims :], machine)
 
 
+@lru_cache(1024)
+def _parts(map_: AffineMap) -> tuple[Kernel, Kernel | None, list[int]]:
+    """A program's bounds and accesses have few maps between them."""
+    computes = any(isinstance(expr, Binary) for expr in map_.results)
+    return evaluator(map_), overflow_test(map_) if computes else None, mentioned(map_)
+
+
 def strict(map_: AffineMap, machine: Machine, use: str) -> Callable[..., tuple[Any, ...]]:
     """Evaluate a map at one point or over lanes, for a use that poison or overflow makes undefined."""
-    evaluate, overflows, positions = evaluator(map_), overflow_test(map_), mentioned(map_)
-    computes = any(isinstance(expr, Binary) for expr in map_.results)
+    evaluate, overflows, positions = _parts(map_)
 
     def run(*operands: Any) -> tuple[Any, ...]:
         if Shadowed in map(type, operands):
             for position in positions:
                 machine.defined(operands[position], use)
             operands = tuple(map(data_of, operands))
-        if computes and (broken := overflows(operands)) is not False and broken.any():
+        if overflows and (broken := overflows(operands)) is not False and broken.any():
             raise UnpredictableError(f"{use} is undefined: {map_} overflows", cause=Cause.POISON)
         return tuple([x if type(x) is np.ndarray and x.ndim else int(x) for x in evaluate(*operands)])
 
@@ -143,9 +149,10 @@ def _span(op: Operation, machine: Machine) -> Callable[..., range]:
     syntax=syntax.FOR,
     history=[Evidence(history.has_old_bounds), Upgrade(history.bounds)],
 )
+@with_lanes
 def _for(op: Operation, machine: Machine) -> Kernel:
     span, loop, end = _span(op, machine), sequential(op, machine), len(op.operands) - len(op.results)
-    return with_lanes(op, machine, lambda *operands: loop(span(*operands[:end]), np.int64, operands[end:]))
+    return lambda *operands: loop(span(*operands[:end]), np.int64, operands[end:])
 
 
 def _verify_if(op: Operation, machine: Machine) -> None:
@@ -272,6 +279,7 @@ def _spans(op: Operation, machine: Machine) -> Callable[[Sequence[Any]], list[ra
     syntax=syntax.PARALLEL,
     history=[Evidence(history.has_old_kinds), Upgrade(history.reductions)],
 )
+@with_lanes
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     loop, ranges_at = Parallel.of(op), _spans(op, machine)
     body, parallel = machine.region(op.regions[0]), iterations(op, machine, steps_of(op.body))
@@ -287,4 +295,4 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
                 totals = [combine(total, part) for combine, total, part in zip(reductions, totals, parts)]
         return totals
 
-    return with_lanes(op, machine, as_results(op, run))
+    return as_results(op, run)

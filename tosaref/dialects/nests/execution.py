@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.nests.folds import Fold
-from tosaref.dialects.nests.lanes import Frame, counters, end_of
-from tosaref.dialects.nests.rehearsal import width_of
+from tosaref.dialects.nests.lanes import Frame, course_of, width_of
 from tosaref.dialects.nests.tree import Body, Choice, CountedLoop, Node, Renaming, Step
 from tosaref.ir import Array, Block, Kernel, Operation, ShapedType, Value
 from tosaref.runtime import rearranged
@@ -20,8 +19,14 @@ from tosaref.runtime import rearranged
 
 class Execution:
     def __init__(
-        self, folds: dict[Value, Fold], values: Frame, kernel: Callable[[Operation], Kernel], in_order: set[CountedLoop]
+        self,
+        folds: dict[Value, Fold],
+        values: Frame,
+        kernel: Callable[[Operation], Kernel],
+        in_order: set[CountedLoop],
+        scattered: set[Fold],
     ) -> None:
+        self._scattered = scattered
         self._folds, self._values, self._kernel, self._in_order = folds, values, kernel, in_order
         self._shape: tuple[int, ...] = ()
         self._innermost: int = 0
@@ -32,15 +37,14 @@ class Execution:
 
     def loop(self, loop: CountedLoop) -> Sequence[Any]:
         values, outer, innermost = self._values, self._shape, self._innermost
-        span = loop.span(*(np.ravel(self._active(bound))[0] for bound in values.of(loop.bounds)))
-        carried = values.of(loop.initial)
-        for counter in counters(loop, span, width_of(loop, outer, self._in_order), len(outer)):
+        course, carried = course_of(loop, list(map(self._active, values.of(loop.bounds)))), values.of(loop.initial)
+        for count, counter in course.turns(width_of(loop, outer, self._in_order), len(outer)):
             values[loop.counter] = counter
             values.update(zip(loop.carried, carried))
-            self._shape, self._innermost = ((len(counter), *outer), len(counter)) if counter.ndim else (outer, 1)
+            self._shape, self._innermost = (count, *outer) if count > 1 else outer, count
             carried = self._body(loop.body)
         self._shape, self._innermost = outer, innermost
-        return carried if len(loop.results) == len(carried) else [*carried, end_of(loop, span)]
+        return carried if len(loop.results) == len(carried) else [*carried, course.end]
 
     def _body(self, body: Body) -> list[Any]:
         values, mask = self._values, self._mask
@@ -61,7 +65,10 @@ class Execution:
         if isinstance(node, Choice):
             return self._choice(node, operands)
         kernel = self._kernel(node.op)
-        if node.results and (fold := self._folds.get(node.results[0])) and (axes := self._axes(fold, operands)):
+        fold = self._folds.get(node.results[0]) if node.results else None
+        if fold and fold.cell and fold in self._scattered:
+            return [fold.scattering(self._values.of(fold.cell[0].place), self._shape, operands)]
+        if fold and (axes := self._axes(fold, operands)):
             return [fold.over(axes, self._shape, kernel, operands)]
         if self._mask is not None:
             return self._masked(node, kernel, operands, self._mask)
@@ -75,10 +82,11 @@ class Execution:
         return [axis for axis, size in enumerate((1,) * (len(self._shape) - len(own)) + own) if size == 1]
 
     def _active(self, x: Array) -> Array:
+        """A bound. Under a condition, the lanes that it holds in agree."""
         if self._mask is None or not x.ndim:
             return x
         mask, x = np.broadcast_arrays(self._mask, x)
-        return x[mask]
+        return x[mask][0]
 
     def _masked(self, node: Step, kernel: Kernel, operands: Sequence[Any], mask: Array) -> Sequence[Any]:
         """A step in the active lanes alone. The others get zeros."""

@@ -11,12 +11,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from operator import mul
 from typing import Any
 
 import numpy as np
 
 from tosaref.dialects.arith.flags import Overflow
-from tosaref.dialects.nests.tree import Access, Body, CountedLoop, Step
+from tosaref.dialects.nests.tree import Access, Body, CountedLoop, Step, UnfitError
 from tosaref.ir import INDEX, Array, IntegerType, Kernel, Operation, Value
 from tosaref.runtime import Shadowed, rearranged
 
@@ -48,6 +49,19 @@ class Fold:
                     tile[axis] = slice(at, at + 1)
                 total = kernel(*[total if n == self.position else _part(x, tuple(tile)) for n, x in enumerate(terms)])
         return rearranged(_trimmed, total)
+
+    def scattering(self, place: Sequence[Any], shape: Sequence[int], operands: Sequence[Any]) -> Any:
+        """In each lane, its total after the terms of all the lanes that have the same element."""
+        if Shadowed in map(type, operands):
+            raise UnfitError
+        assert self.cell and self.at_once
+        memref, old, term = place[0], operands[self.position], operands[1 - self.position]
+        positions = np.asarray(sum(map(mul, self.cell[0].index(*place[1:]), memref.strides)))
+        positions = positions - positions.min()
+        totals = np.empty(positions.max() + 1, old.dtype)
+        totals[positions] = old
+        self.at_once.at(totals, *(np.broadcast_to(x, shape).ravel() for x in (positions, term)))
+        return totals[positions]
 
 
 def _spread(x: Array, axes: Sequence[int], shape: Sequence[int]) -> Array:

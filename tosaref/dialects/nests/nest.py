@@ -19,8 +19,9 @@ from tosaref.dialects.nests.footprints import Footprint
 from tosaref.dialects.nests.lanes import Frame
 from tosaref.dialects.nests.rehearsal import Rehearsal
 from tosaref.dialects.nests.tree import Body, Choice, CountedLoop, Node, UnfitError, bodies_of, node_of
-from tosaref.ir import Array, Block, Error, Kernel, Operation, Value
+from tosaref.ir import Array, Block, Error, Kernel, Operation, Prepare, Value
 from tosaref.runtime import Jump, Machine, Shadowed
+from tosaref.runtime.collector import building
 from tosaref.runtime.coverage import is_comparison
 
 LEAST_GAIN = 150
@@ -41,7 +42,7 @@ class _Record:
 @dataclass(eq=False)
 class Nest:
     read: Callable[[], Node]
-    """Gives the outermost loop. It is called when that first runs, which for most inner loops is never."""
+    """Gives the outermost loop. It may raise `UnfitError`."""
     entry: Block
     machine: Machine
     _kernels: dict[Operation, Kernel] = field(default_factory=dict)
@@ -49,7 +50,8 @@ class Nest:
     @cached_property
     def _root(self) -> CountedLoop | None:
         try:
-            root = self.read()
+            with building():
+                root = self.read()
         except (UnfitError, Error):
             return None
         assert isinstance(root, CountedLoop)
@@ -67,6 +69,17 @@ class Nest:
         blocks = (block for node in self._nodes for body in bodies_of(node) for block in body.blocks)
         self._inner = set(blocks) - {self.entry}
         return root
+
+    def announce(self) -> bool:
+        """Whether it is a nest. If so, coverage learns of its blocks and loops."""
+        if self._root is None:
+            return False
+        coverage = self.machine.coverage
+        for node in self._nodes:
+            coverage.blocks.update((block, None) for body in bodies_of(node) for block in body.blocks)
+            if isinstance(node, CountedLoop) and not node.parallel:
+                coverage.loops.add(node.body.blocks[-1])
+        return True
 
     def _carries(self, loop: CountedLoop, position: int) -> bool:
         """Whether what a loop carries there is a total."""
@@ -113,10 +126,10 @@ class Nest:
             return None
         budget.charge(rehearsal.cost + LEAST_GAIN)
         saved = [(part, part.copy()) for node, each in footprints.items() if node.stores for part in _changeable(each)]
-        execution = Execution(self._folds, values, self._kernel, in_order)
+        execution = Execution(self._folds, values, self._kernel, in_order, rehearsal.scattered)
         try:
             results = execution.loop(root)
-        except Error:
+        except (UnfitError, Error):
             for part, contents in saved:
                 part[...] = contents
             return None
@@ -154,15 +167,24 @@ def _changeable(footprint: Footprint) -> list[Array]:
     return [flat[part] for flat in (allocation.data, allocation.shadow, *allocation.loops.values())]
 
 
-def with_lanes(op: Operation, machine: Machine, plain: Kernel) -> Kernel:
-    """The kernel of a loop that has `in_nest`, which is `plain` wherever the nest declines."""
-    nest, single = Nest(lambda: node_of(op, machine), op.regions[0][0], machine), len(op.results) == 1
+def with_lanes(prepare: Prepare) -> Prepare:
+    """Gives a loop that has `in_nest` its fast path. If that may serve, the plain one is prepared on demand."""
 
-    def run(*operands: Any) -> Any:
-        results = nest.run(zip(op.operands, operands), op.results)
-        return plain(*operands) if results is None else results[0] if single else results
+    def prepare_both(op: Operation, machine: Machine) -> Kernel:
+        nest, single = Nest(lambda: node_of(op, machine), op.regions[0][0], machine), len(op.results) == 1
+        if not nest.announce():
+            return prepare(op, machine)
+        plain = cache(lambda: prepare(op, machine))
+        if machine.observer:
+            plain()
 
-    return run
+        def run(*operands: Any) -> Any:
+            results = nest.run(zip(op.operands, operands), op.results)
+            return plain()(*operands) if results is None else results[0] if single else results
+
+        return run
+
+    return prepare_both
 
 
 def jump_along(edge: Edge, branch: Operation, machine: Machine) -> Callable[[Sequence[Any]], Jump]:

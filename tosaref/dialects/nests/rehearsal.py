@@ -13,10 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosaref.dialects.common.control import count_of
-from tosaref.dialects.nests import lanes
 from tosaref.dialects.nests.folds import Fold
 from tosaref.dialects.nests.footprints import Footprint, apart
-from tosaref.dialects.nests.lanes import Frame, counters
+from tosaref.dialects.nests.lanes import Course, Frame, RaggedError, course_of, expect_uniform, width_of
 from tosaref.dialects.nests.tree import Access, Body, Choice, CountedLoop, Node, Renaming, Step, UnfitError
 from tosaref.ir import Kernel, Operation, Value
 from tosaref.runtime import Shadowed
@@ -33,11 +32,6 @@ class OrderError(Exception):
 
     def __init__(self, loop: CountedLoop) -> None:
         self.loop = loop
-
-
-def width_of(loop: CountedLoop, shape: Sequence[int], in_order: set[CountedLoop]) -> int:
-    """How many iterations a loop takes at once, within lanes of this shape."""
-    return 1 if loop in in_order else max(1, lanes.MOST_LANES // prod(shape))
 
 
 class Rehearsal:
@@ -60,6 +54,10 @@ class Rehearsal:
         if tangled or any(accesses[node].overhangs for node in self._watched):
             raise UnfitError
         self._needed = self._addressing(nodes)
+        arms = (arm for node in nodes if isinstance(node, Choice) for arm in node.arms)
+        self._conditional = {node for arm in arms for node in arm.walk()}
+        self.scattered: set[Fold] = set()
+        """Those whose lanes share totals in another way than along axes."""
         self._open: list[CountedLoop] = []
         self._shape: tuple[int, ...] = ()
         self._in_order: set[CountedLoop] = set()
@@ -97,7 +95,7 @@ class Rehearsal:
     def _body(self, body: Body) -> Footprints:
         values, count = self._values, prod(self._shape)
         found: Footprints = {}
-        self.cost += steps_over_lanes(len(body.nodes), count)
+        self.cost += steps_over_lanes(len(body.nodes) + 1, count)
         self.plain_cost += (len(body.nodes) + 1) * count
         for node in body.nodes:
             if isinstance(node, CountedLoop):
@@ -132,35 +130,32 @@ class Rehearsal:
             self.cost += STEPS_PER_ARRAY_OPERATION * (prod(self._shape) // own - 1)
         return Footprint(memref, index, index)
 
-    def _uniform(self, bound: Any) -> Any:
-        """The one value of a bound in all lanes."""
-        if not bound.ndim:
-            return bound
-        for axis, loop in zip(reversed(range(bound.ndim)), self._open):
-            if (bound != bound.take([0], axis)).any():
-                raise OrderError(loop)
-        return bound.flat[0]
+    def _course(self, loop: CountedLoop) -> Course:
+        bounds = self._known(loop.bounds)
+        try:
+            # Under a condition, a run will know the bounds of some lanes only.
+            return course_of(loop, list(map(expect_uniform, bounds)) if loop in self._conditional else bounds)
+        except RaggedError as error:
+            raise OrderError(self._open[error.axis]) from None
 
     def _loop(self, loop: CountedLoop) -> Footprints:
-        span = loop.span(*map(self._uniform, self._known(loop.bounds)))
-        trips, width = count_of([span]), width_of(loop, self._shape, self._in_order)
-        turns, before, plain_before = -(-trips // width), self.cost, self.plain_cost
+        course, width = self._course(loop), width_of(loop, self._shape, self._in_order)
+        turns, before, plain_before = -(-count_of([course.span]) // width), self.cost, self.plain_cost
         if turns > self._limit:
             raise UnfitError
         found: Footprints = {}
-        for turn, counter in enumerate(counters(loop, span, width, len(self._shape))):
+        for turn, (count, counter) in enumerate(course.turns(width, len(self._shape)), 1):
             self._values[loop.counter] = counter
-            self.cost += STEPS_PER_TURN if counter.ndim else 1
-            inner = self._together(loop, len(counter)) if counter.ndim else self._body(loop.body)
+            inner = self._together(loop, count) if count > 1 else self._body(loop.body)
             if loop.parallel and _races(found, inner):
                 raise UnfitError
             found |= {node: found[node] | each if node in found else each for node, each in inner.items()}
             cost = self.cost - before
-            hopeless = not self._shape and turns > 1 and cost >= self.plain_cost - plain_before and not counter.ndim
-            if hopeless or before + cost * turns // (turn + 1) > self._limit:
+            without_lanes = not self._shape and width == 1 < turns and cost >= self.plain_cost - plain_before
+            if without_lanes or before + cost * turns // turn > self._limit:
                 raise UnfitError
         if len(loop.results) > len(loop.carried):
-            self._values[loop.results[-1]] = lanes.end_of(loop, span)
+            self._values[loop.results[-1]] = course.end
         return found
 
     def _together(self, loop: CountedLoop, count: int) -> Footprints:
@@ -173,20 +168,24 @@ class Rehearsal:
         for store in found:
             if store.stores and not self._is_independent(loop, store, found, depth):
                 raise UnfitError if loop.parallel else OrderError(loop)
-        self.cost += STEPS_PER_ARRAY_OPERATION * count * sum(not self._folds[new].at_once for new in loop.body.yields)
+        ordered = sum(not self._folds[new].at_once for new in loop.body.yields)
+        self.cost += STEPS_PER_TURN + STEPS_PER_ARRAY_OPERATION * count * ordered
         return {node: each.without(depth) for node, each in found.items()}
 
     def _is_independent(self, loop: CountedLoop, store: Access, found: Footprints, depth: int) -> bool:
         written = found[store]
         near = {node: each for node, each in found.items() if each.meets(written)}
-        if written.varies(depth):
-            return apart(list(near.values()), depth)
+        if (varies := written.varies(depth)) and apart(list(near.values()), depth):
+            return True
         fold = self._cells.get(store)
         # To a parallel loop, each value of a total may be a race.
         racing = loop.parallel or written.memref.allocation.loops
-        alone = fold and not racing and set(near) == set(fold.cell or ())
+        if not fold or racing or set(near) != set(fold.cell or ()):
+            return False
+        if fold.at_once and varies:
+            self.scattered.add(fold)
         # If a loop further in takes several turns, its terms would come between those of this one.
-        return bool(fold and alone and (fold.at_once or not written.repeated))
+        return bool(fold.at_once) or not (varies or written.repeated)
 
 
 def _races(earlier: Footprints, later: Footprints) -> bool:

@@ -162,9 +162,10 @@ def _signed_span(op: Operation) -> Callable[..., range]:
     syntax=syntax.FOR,
     in_nest=lambda op, machine: tree.for_loop(op, machine, _signed_span(op)),
 )
+@with_lanes
 def _for(op: Operation, machine: Machine) -> Kernel:
     loop, (span, held) = sequential(op, machine), _counter(op)
-    return with_lanes(op, machine, lambda *operands: loop(span(*_bounds(machine, operands[:3])), held, operands[3:]))
+    return lambda *operands: loop(span(*_bounds(machine, operands[:3])), held, operands[3:])
 
 
 def _verify_if(op: Operation, machine: Machine) -> None:
@@ -194,6 +195,7 @@ def _verify_while(op: Operation, machine: Machine) -> None:
 
 
 @DIALECT.operation("scf.while", verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE, in_nest=while_loop)
+@with_lanes
 def _while(op: Operation, machine: Machine) -> Kernel:
     before, after = arms(op, machine)
     machine.coverage.loops.add(op.regions[1][0])
@@ -207,7 +209,7 @@ def _while(op: Operation, machine: Machine) -> Kernel:
                 return forwarded
             carried = after(*forwarded)
 
-    return with_lanes(op, machine, as_results(op, run))
+    return as_results(op, run)
 
 
 def _verify_execute_region(op: Operation, machine: Machine) -> None:
@@ -285,6 +287,7 @@ def _parallel_in_nest(op: Operation, machine: Machine) -> tree.Node:
     syntax=syntax.PARALLEL,
     history=[Evidence(history.ends_with_yield), Upgrade(history.merge_reductions)],
 )
+@with_lanes
 def _parallel(op: Operation, machine: Machine) -> Kernel:
     body, reductions = machine.region(op.regions[0]), arms(op.body.operations[-1], machine)
     rank, (span, held) = len(op.body.arguments), _counter(op)
@@ -299,7 +302,7 @@ def _parallel(op: Operation, machine: Machine) -> Kernel:
                     totals = tuple(reduce(total, part)[0] for reduce, total, part in zip(reductions, totals, parts))
         return totals
 
-    return with_lanes(op, machine, as_results(op, run))
+    return as_results(op, run)
 
 
 def _verify_forall(op: Operation, machine: Machine) -> None:
@@ -367,6 +370,7 @@ def _spans_of_forall(op: Operation) -> Callable[[Sequence[Any]], list[range]]:
     attributes=Forall,
     history=[Former("scf.foreach_thread", 16, syntax.FOREACH_THREAD), Upgrade(history.thread_counts)],
 )
+@with_lanes
 def _forall(op: Operation, machine: Machine) -> Kernel:
     spans, rank, dynamic = _spans_of_forall(op), len(Forall.of(op).staticStep), len(op.operands) - len(op.results)
     parallel = iterations(op, machine, steps_of(op.body) + steps_of(op.body.operations[-1].body))
@@ -387,4 +391,4 @@ def _forall(op: Operation, machine: Machine) -> Kernel:
                     insertion(results)
         return [result.read() for result in results]
 
-    return with_lanes(op, machine, as_results(op, run))
+    return as_results(op, run)
