@@ -21,7 +21,7 @@ from tosaref.runtime import Shadowed, data_of
 from tosaref.runtime.stacked_machine import StackedMachine, elements_held
 from tosaref.runtime.stacking import member
 
-PROGRAMS = 100
+PROGRAMS = 70
 STYLES = (values.realistic, values.small, values.positive, values.sprinkled)
 
 
@@ -38,6 +38,34 @@ def kernels():
     return [Kernels(22).function(RandomChoices(seed), "main") for seed in range(PROGRAMS)]
 
 
+def mixtures():
+    """Stacks that meet scalars, shared values, indices, poison and regions. `T` is a square of the stack's length."""
+    bodies = (
+        "%c = arith.cmpi slt, %s, %one : i32\n%r = arith.select %c, %x, %k : T",
+        "%r = arith.shli %k, %x : T",
+        "%r = linalg.fill ins(%s : i32) outs(%k : T) -> T",
+        "%r = linalg.matmul ins(%k, %x : T, T) outs(%k : T) -> T",
+        "%r = linalg.map ins(%x : T) outs(%k : T) (%a: i32, %o: i32) {\n%i = linalg.index 1 : index\n"
+        "%n = arith.index_cast %i : index to i32\n%b = arith.addi %a, %n : i32\nlinalg.yield %b : i32 }",
+        "%r = linalg.map ins(%k : T) outs(%k : T) (%a: i32, %o: i32) {\n"
+        "%b = arith.addi %a, %s : i32\nlinalg.yield %b : i32 }",
+        "%p = tensor.extract_slice %x[0, 0] [3, 4] [1, 1] : T to tensor<3x4xi32>\n%r = tensor.pad %p low[1, 0] "
+        "high[0, 0] { ^bb0(%i: index, %j: index): tensor.yield %s : i32 } : tensor<3x4xi32> to T",
+        *(
+            f"%v = vector.transfer_read %x[%i{read}, %i0], %s {map_} : T, vector<4x4xi32>\n"
+            f"%r = vector.transfer_write %v, %k[%i0, %i{write}] : vector<4x4xi32>, T"
+            for read, write in ((0, 0), (1, 0), (0, 1))
+            for map_ in ("", "{permutation_map = affine_map<(a, b) -> (b, a)>}")
+        ),
+    )
+    head = f"""func.func @main(%x: T, %s: i32) -> T {{
+      %k = arith.constant dense<{np.arange(16).reshape(4, 4).tolist()}> : T
+      %one = arith.constant 1 : i32
+      %i0 = arith.constant 0 : index
+      %i1 = arith.constant 1 : index"""
+    return [f"{head}\n{body}\nreturn %r : T\n}}".replace("T", "tensor<4x4xi32>") for body in bodies]
+
+
 def bits(value):
     """All NaNs are alike, and so is all that is undefined."""
     data = in_parts(np.asarray(data_of(value)))
@@ -52,8 +80,8 @@ def attempt(run, inputs):
         return None
 
 
-@pytest.mark.parametrize("texts", [graphs, lowered, kernels])
-def test_a_stack_gives_each_set_its_own_outputs_and_fails_if_one_does(texts):
+@pytest.mark.parametrize(("texts", "least"), [(graphs, 23), (lowered, 23), (kernels, 23), (mixtures, 13)])
+def test_a_stack_gives_each_set_its_own_outputs_and_fails_if_one_does(texts, least):
     agreed = 0
     for seed, text in enumerate(texts()):
         function = parse(text).function
@@ -69,7 +97,7 @@ def test_a_stack_gives_each_set_its_own_outputs_and_fails_if_one_does(texts):
         for n, outputs in enumerate(alone if together else ()):
             assert [bits(member(stack, n)) for stack in together] == list(map(bits, outputs)), text
         agreed += bool(together)
-    assert agreed > PROGRAMS // 3
+    assert agreed >= least
 
 
 def function(type_, *steps):

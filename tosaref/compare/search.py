@@ -37,8 +37,8 @@ from tosaref.runtime.coverage import Coverage
 from tosaref.runtime.work import SECOND
 
 _DEFAULT_RUNS = 512
-_FOR_A_TIME = 2**40
-"""So many sets are planned for a search that only the clock ends."""
+_WORK_BETWEEN_CLOCKS = SECOND // 2
+"""A search for a time looks no further ahead, since a pass over many sets is not interrupted."""
 _DEFAULT_WORK = 0.7 * SECOND
 _FEWEST_RUNS = 3
 _PATIENT_WORK = 3 * SECOND
@@ -162,7 +162,7 @@ class _Searcher:
         self.outcome = Outcome(extent=self.extent)
         self.forecast = Forecast(pair, self.stream) if pair else None
         self.usual = 0
-        """The work on the latest set that needed no accuracy rule."""
+        """The work on the latest set, or 0 if it needed an accuracy rule, which may change the work on later ones."""
         self.refusals: list[Error] = []
         """The first few that differ."""
         self.started = time.monotonic() if options.seconds else 0
@@ -197,7 +197,7 @@ class _Searcher:
     def _foreseen(self, inputs: list[Array]) -> Judgement | None:
         """The judgement of a set on which a pass over many has found the outputs to be the same."""
         outputs = self.forecast.agreed(inputs, self._coming) if self.forecast else None
-        if outputs is None or not self.pair:
+        if outputs is None or not (self.pair and self.usual):
             return None
         self.pair.expected = outputs
         self.effort.again(self.usual)
@@ -208,11 +208,12 @@ class _Searcher:
         options = self.options
         if not self.usual or self.outcome.tried <= _UNSTEERED_RUNS or not (self.stream.total or self.steering.is_idle):
             return 0
-        most = self.stream.total or options.runs or (_FOR_A_TIME if options.seconds else _DEFAULT_RUNS)
-        left = min(most, options.runs or most) - self.outcome.tried + 1
         if options.runs or options.seconds:
-            return left
-        return min(left, ceil((_DEFAULT_WORK * options.scale - self.effort.spent) / self.usual))
+            most = min(options.runs or inf, self.stream.total or inf)
+            work = _WORK_BETWEEN_CLOCKS if options.seconds else inf
+        else:
+            most, work = self.stream.total or _DEFAULT_RUNS, _DEFAULT_WORK * options.scale - self.effort.spent
+        return ceil(min(most - self.outcome.tried + 1, work / self.usual))
 
     def _judgement(self, inputs: list[Array], steered: bool) -> Judgement | None:
         """None for a set that is skipped."""
@@ -236,8 +237,8 @@ class _Searcher:
             _remember(self.refusals, error)
             return None
         self.steering.saw(inputs, self.coverage.meetings)
-        if judgement.tight is None and not (judgement.findings or judgement.notes):
-            self.usual = self.effort.latest
+        plain = judgement.tight is None and not (judgement.findings or judgement.notes)
+        self.usual = self.effort.latest if plain else 0
         return judgement
 
     def _count(self, inputs: list[Array], judgement: Judgement | None) -> None:

@@ -17,8 +17,8 @@ from tosaref.runtime.work import ELEMENTS_PER_UNIT, work_of
 FEWEST_SETS = 12
 """Fewer do not repay the preparation."""
 _MOST_SETS = 256
-_MOST_ELEMENTS = 2**17
-"""Of one stack."""
+_MOST_ELEMENTS = 2**15
+"""Of one stack. Larger ones take more memory and are no faster."""
 
 
 def elements_held(function: Operation, positions: Iterable[int]) -> int | None:
