@@ -12,6 +12,7 @@ from tools import mlir_opt
 import tosaref
 from tosaref.dialects.nests import execution, lanes, nest
 from tosaref.ir import UnpredictableError
+from tosaref.runtime import HANDLE, Allocation, MemRef
 
 SIZE = 12
 FORMS = ("scf", "affine", "cf", "while", "parallel", "forall")
@@ -233,3 +234,16 @@ def test_a_lowered_matmul_needs_far_fewer_steps_than_it_has_points(passes):
     a, b, c = (np.random.default_rng(0).integers(-99, 99, shape, np.int32) for shape in ((20, 30), (30, 10), (20, 10)))
     program = tosaref.parse(text, limits=tosaref.Limits(loop_steps=3000))
     assert program.run(a, b, c)[2].tolist() == (c + a @ b).tolist()
+
+
+def test_an_iteration_sees_what_the_last_one_stored_through_an_overlapping_argument():
+    text = """func.func @main(%a: memref<999xi32>, %b: memref<999xi32>) {
+      affine.for %i = 0 to 999 {
+        %x = affine.load %a[%i] : memref<999xi32>
+        affine.store %x, %b[%i] : memref<999xi32>
+      }
+      return
+    }"""
+    function, data, shadow = tosaref.parse(text).function, np.arange(7, 1007, dtype=np.int32), np.zeros(1000, HANDLE)
+    function.machine.run(function.op, [MemRef(Allocation(data[n:], shadow[n:]), 0, [999], [1]) for n in (0, 1)])
+    assert data.tolist() == [7] * 1000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
+from functools import cache
 from math import gcd, prod
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -180,13 +181,17 @@ class Machine:
         if len(region) == 1 and not (region[0].operations and region[0].operations[-1].successors):
             return self.block(region[0])
         shared = {value for block in region for value in _used_from_outside(block)}
-        blocks = {block: self.block(block, shared) for block in region}
-        costs = {block: steps_of(block) for block in region}
+        # Most blocks of loops over scalars never run, since their nest runs over lanes.
+        eager = (block for block in region if self.observer or block is region[0] or not _is_in_nests(block))
+        blocks = {block: self.block(block, shared) for block in eager}
+        costs = cache(steps_of)
 
         def run(*arguments: Any) -> Any:
             outcome = blocks[region[0]](*arguments)
             while type(outcome) is Jump:
-                self.budget.spend(costs[outcome.block])
+                if outcome.block not in blocks:
+                    blocks[outcome.block] = self.block(outcome.block, shared)
+                self.budget.spend(costs(outcome.block))
                 outcome = blocks[outcome.block](*outcome.arguments)
             return outcome
 
@@ -286,6 +291,12 @@ class Machine:
         place = f" at {op.location}" if op.location else ""
         message = f"{element}{use} is undefined{others}: {what} from {op.spelled}{place}"
         raise UnpredictableError(message, cause=Cause.POISON, origin=op)
+
+
+def _is_in_nests(block: Block) -> bool:
+    """Whether it only computes scalars, loads, stores and branches."""
+    plain = all(op.spec and (op.spec.lanewise or op.spec.in_nest) and not op.regions for op in block.operations)
+    return plain and not any(isinstance(value.type, ShapedType) for op in block.operations for value in op.results)
 
 
 def _used_from_outside(block: Block) -> set[Value]:
