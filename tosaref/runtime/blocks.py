@@ -165,7 +165,7 @@ def _fused_step(fusion: Fusion, parts: Sequence[Step], machine: Machine) -> Step
     def kernel(*operands: Any) -> Any:
         if (outcome := fast(*operands)) is not None:
             return outcome
-        machine.budget.charge(max(0, whole - work))
+        machine.budget.charge(0 if fusion.warms_up else max(0, whole - work))
         plain(machine.values, 0)
         if fusion.after_plain:
             fusion.after_plain()

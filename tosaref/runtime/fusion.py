@@ -29,6 +29,8 @@ class Fusion:
     """What it costs when it does not decline, beside what it charges itself. By default, what the operations do."""
     after_plain: Callable[[], None] | None = None
     """Called when it has declined and the operations have then run without a fault."""
+    warms_up: bool = False
+    """It declines its first runs, so it costs the same when it declines."""
 
 
 class Chains:

@@ -235,4 +235,15 @@ def test_a_plan_is_for_the_shapes_that_keep_coming_and_shares_nothing_between_ru
     inputs = [np.full(size, n, DTYPES["i32"]) for n, size in enumerate([2, 2, 2, 1, 2, 1, 1, 2])]
     results = [program.run(x)[0] for x in inputs]
     assert [y.tolist() for y in results] == [(3 * x).tolist() for x in inputs]
-    assert len(finished) == 5
+    assert len(finished) == 6
+
+
+def test_a_network_is_planned_on_its_third_run_and_costs_the_same_work_in_each(finished):
+    draw = Draw(0)
+    graph = Graph(draw, draw.array("i8", (1, 3, 40)))
+    graph.op("matmul", ["%x", draw.array("i8", (1, 40, 40)), np.int8([3]), np.int8([0])], "", "i32")
+    graph.rescale(graph.last, "i32", "i8", (38, 40), 40)
+    program = tosaref.parse(graph.text())
+    first, *others = (outcome(program, graph.x) for _ in range(4))
+    assert others == [first] * 3
+    assert len(finished) == 2

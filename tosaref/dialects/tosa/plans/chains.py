@@ -22,19 +22,22 @@ from tosaref.dialects.tosa.shortcut import DeclinedError
 from tosaref.ir import Array, Error, Operation, ShapeType, Value, dtype_of, storage_of
 from tosaref.runtime import Chains, Fusion, Machine, building
 from tosaref.runtime.coverage import is_comparison
-from tosaref.runtime.work import METER, is_measured, measured
+from tosaref.runtime.work import METER, is_measured, measured, work_of_one
 
 PATIENCE, PATIENCE_WITH_WEIGHTS = 24, 2
 """Runs on the same shapes before a plan is made: about as many as it takes for one to pay."""
 _MANY_WEIGHTS = 1024
-_MOST_SHAPES = 64
+_SAVED = 25
+"""The work that a plan of a quantised network saves on each operator."""
+_CREDIT = 4
+"""A chain's plans are dropped when they have declined so many more runs than they have finished."""
+_MOST_SHAPES, _MOST_PLANS = 64, 6
 _ELEMENTWISE = {Form.MONOTONE, Form.TURNING, Form.IRREGULAR, Form.MULTIPLICATION, Form.CAST, Form.EQUALITY}
 
 Shapes = tuple[tuple[int, ...], ...]
 
 
 class _Planned(NamedTuple):
-    shapes: Shapes
     run: Callable[[Sequence[Any]], list[Any]]
     work: int
     """What the operations would charge as they run."""
@@ -45,7 +48,7 @@ def fusions(chains: Chains, machine: Machine) -> Iterator[Fusion]:
         if fit and len(operations := list(group)) > 1:
             chain = _Chain(operations, chains, machine)
             if chain.results:
-                yield Fusion(operations, chain.operands, chain.results, chain.kernel)
+                yield Fusion(operations, chain.operands, chain.results, chain.kernel, chain.work, warms_up=True)
 
 
 def _can_plan(op: Operation, machine: Machine) -> bool:
@@ -62,7 +65,7 @@ def _is_constant(value: Value, machine: Machine) -> bool:
 
 
 class _Chain:
-    """It keeps one plan, for the last shapes to have come often enough."""
+    """It keeps a plan for each of the first few shapes to have come often enough."""
 
     def __init__(self, operations: Sequence[Operation], chains: Chains, machine: Machine) -> None:
         self.operations, self.machine, members = operations, machine, set(operations)
@@ -74,10 +77,13 @@ class _Chain:
         self.dtypes = [dtype_of(value.type) for value in self.operands]
         self.compares = any(map(is_comparison, operations))
         products = (op for op in operations if operator_of(op).form is Form.BILINEAR)
-        weights = sum(np.size(machine.constant(op.operands[1])) for op in products)
-        self.patience = PATIENCE_WITH_WEIGHTS if weights >= _MANY_WEIGHTS else PATIENCE
+        weights = (machine.constant(op.operands[1]) for op in products if operator_of(op).planners)
+        quantised = sum(x.size for x in weights if type(x) is np.ndarray and x.dtype.kind == "i") >= _MANY_WEIGHTS
+        self.patience = PATIENCE_WITH_WEIGHTS if quantised else PATIENCE
+        self.work = sum(map(work_of_one, operations)) - _SAVED * len(operations) if quantised else None
+        self.credit = _CREDIT
         self.runs: Counter[Shapes] = Counter()
-        self.planned: _Planned | None = None
+        self.plans: dict[Shapes, _Planned] = {}
 
     def kernel(self, *values: Any) -> Any:
         if self.compares and self.machine.coverage.meetings is not None:
@@ -86,31 +92,31 @@ class _Chain:
             return None
         shapes, done = tuple([x.shape for x in values]), METER.done
         try:
-            planned = self.planned if self.planned and self.planned.shapes == shapes else self._due(shapes)
-            if not planned:
+            if not (planned := self.plans.get(shapes) or self._due(shapes)):
                 return None
             results = planned.run(values)
         except (DeclinedError, Error):
-            METER.done = done
+            METER.done, self.credit = done, self.credit - 1
+            if self.credit <= 0:
+                self.plans.clear()
             return None
+        self.credit += 1
         self.machine.budget.charge(planned.work)
         return results[0] if len(results) == 1 else results
 
     def _due(self, shapes: Shapes) -> _Planned | None:
-        """Shapes that have had their plan once do not get another, so planning cannot take over."""
         if shapes in self.runs or len(self.runs) < _MOST_SHAPES:
             self.runs[shapes] += 1
-        if self.runs[shapes] != self.patience + 1:
+        if self.runs[shapes] != self.patience + 1 or len(self.plans) == _MOST_PLANS or self.credit <= 0:
             return None
-        notes, self.machine.notes, self.planned = self.machine.notes, {}, None
+        notes, self.machine.notes = self.machine.notes, {}
         try:
             with building():
                 planned = self._plan(shapes)
             # A new note is of an operation that no run has reached.
-            self.planned = planned if self.machine.notes.keys() <= notes.keys() else None
+            return self.plans.setdefault(shapes, planned) if self.machine.notes.keys() <= notes.keys() else None
         finally:
             self.machine.notes = notes
-        return self.planned
 
     def _plan(self, shapes: Shapes) -> _Planned:
         plan, tensors, charges, left = Plan(), {}, list[int](), self.uses + Counter(self.results)
@@ -133,7 +139,7 @@ class _Chain:
             for used in {each for each in op.operands if not left[each]}:
                 del tensors[used]  # Its table may be large.
         outputs = [plan.held(tensors[value], Held.STORED) for value in self.results]
-        return _Planned(shapes, plan.program(inputs, outputs), sum(charges))
+        return _Planned(plan.program(inputs, outputs), sum(charges))
 
 
 def _planned(plan: Plan, op: Operation, tensors: Sequence[Tensor], machine: Machine) -> Tensor:

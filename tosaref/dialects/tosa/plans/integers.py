@@ -6,6 +6,7 @@ Each function serves Python's integers and arrays of i64 alike.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -17,6 +18,7 @@ from tosaref.ir import Kernel
 
 SMALL = 2**13
 """Elements beyond which widening costs more than it saves."""
+_OF_LIST: dict[np.ufunc, Callable[[list[int]], int]] = {np.maximum: max, np.minimum: min, np.add: sum}
 
 
 def _suits(result: Tensor, *operands: Tensor) -> bool:
@@ -98,7 +100,11 @@ def _reduced(plan: Plan, combine: np.ufunc, result: Tensor, x: Tensor, axis: int
     if not _suits(result, x) or x.size == 1 or low < result.low or high > result.high:
         return None
 
+    of_list = _OF_LIST[combine] if single and x.size <= 64 else None
+
     def reduce(x: Any) -> Any:
+        if of_list:
+            return of_list(x.ravel().tolist())
         found = combine.reduce(x, axis, None, None, True)
         return found.item() if single else found
 

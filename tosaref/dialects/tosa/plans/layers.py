@@ -59,11 +59,11 @@ class Layer:
         arrange, compute, row = sums.arrange, sums.compute, sums.width * channels
 
         def in_blocks(x: Array) -> Array:
-            view, whole = arrange(x), np.empty((*sums.rows, row), dtype)
+            view, whole = arrange(x), np.empty(shape, dtype)
             for index in indices:
-                into = whole[index]
+                into = whole.reshape(*sums.rows, row)[index]
                 into[...] = finish(compute(view[index])).reshape(into.shape)
-            return whole.reshape(shape)
+            return whole
 
         step = in_blocks if len(indices) > 1 else lambda x: finish(compute(arrange(x))).reshape(shape)
         tensor.registers[form] = plan.step(step, sums.register)
@@ -117,7 +117,7 @@ def rescale(
     sums, channels = layer.sums if layer and not layer.scale else None, multiplier.size
     if not sums and channels == 1 and (found := lookups.tabulated(plan, result, *operands, plain=plain, slots=slots)):
         return found
-    if input_unsigned or output_unsigned or not (x.signed and result.signed):
+    if input_unsigned or output_unsigned or not (x.signed and result.signed and output_zp.signed):
         return None
     bound = bound_of(any_value, quarter_range)
     scale = scale_of(multiplier.constant, shift.constant, output_zp.low, scale32, rounding_mode, bound, result.element)
@@ -127,7 +127,7 @@ def rescale(
 
 
 def clamp(plan: Plan, result: Tensor, x: Tensor, *, min_val: Any, max_val: Any) -> Tensor | None:
-    if not x.signed:
+    if not x.signed or x.element != result.element:
         return None
     if min_val <= x.low and x.high <= max_val:
         return x

@@ -44,7 +44,7 @@ def _keys(plan: Plan, source: Tensor) -> int:
         return plan.held(source, Held.RAISED)
     if source.dtype == np.uint8 and source.low == 0:
         return plan.held(source, Held.STORED)
-    low = np.int64(source.low)
+    low = np.array(source.low, np.int64)
     return plan.step(lambda x: x - low, plan.somehow(source, Held.STORED)[1])
 
 

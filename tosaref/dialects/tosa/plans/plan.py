@@ -15,7 +15,7 @@ from tosaref.dialects.tosa.attributes import keywords_of
 from tosaref.dialects.tosa.shortcut import DeclinedError, is_within
 from tosaref.ir import Array, IntegerType, Kernel, Type, dtype_of, integer_range
 
-KEPT_BYTES = 5 * 2**18
+KEPT_BYTES = 3 * 2**17
 """For the widened weights of one plan. Those that find no room are widened in each run."""
 
 
@@ -163,8 +163,10 @@ def _conversion(tensor: Tensor, old: Held, new: Held) -> Kernel:
     return conversions.get((old, new), np.asarray)
 
 
-def reshape(plan: Plan, result: Tensor, x: Tensor, shape: Tensor) -> Tensor:
+def reshape(plan: Plan, result: Tensor, x: Tensor, shape: Tensor) -> Tensor | None:
     """A recipe gives its elements in order, whatever the shape."""
+    if x.element != result.element:
+        return None
     tensor = result.narrowed(x.low, x.high, x.recipe)
     if x.recipe is None or x.shared or x.registers:
         tensor.recipe = partial(_reshaped, x)

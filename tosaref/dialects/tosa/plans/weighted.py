@@ -24,6 +24,8 @@ from tosaref.ir import Array, Type
 from tosaref.runtime.work import PRODUCTS_PER_UNIT
 
 _NO_BIAS = np.zeros(1, np.int64)
+_MOST_WIDENED = 4 * BLOCK
+"""Elements of an input that is widened whole. An operator's shortcuts take a larger one in bands."""
 _MOST = 64 * BLOCK
 """Elements of a weight, or of the windows of one row. An operator's shortcuts cut up what is larger."""
 
@@ -211,6 +213,8 @@ def depthwise(
         return None
     filters = filters._replace(weights=filters.weights.reshape(-1, result.shape[-1]).T)
     channels, multiple = weight.shape[2:]
+    if channels > 1 and x.size * multiple > _MOST_WIDENED:
+        return None
     if channels > 1 and multiple > 1:
         register = plan.step(lambda x: x.repeat(multiple, -1), plan.held(x, Held.STORED))
         x = Tensor((*x.shape[:3], channels * multiple), x.element, x.low, x.high, registers={Held.STORED: register})
@@ -242,6 +246,8 @@ def avg_pool2d(
     """Without padding it is a depthwise convolution by ones, and a scale. Windows that overlap have a quicker way."""
     geometry, count, zero = Geometry(x.shape, kernel, stride=stride), prod(kernel), input_zp.low
     if not x.signed or x.dtype.itemsize > 2 or any(pad) or result.size * count > x.size or not geometry.is_moderate:
+        return None
+    if x.size > _MOST_WIDENED or x.element != result.element:
         return None
     if may_overflow(count * contractions.reach(x.dtype, zero), acc_type):
         return None

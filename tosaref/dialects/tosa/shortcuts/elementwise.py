@@ -31,19 +31,21 @@ def _gathered(table: Array, keys: Array, into: Array) -> None:
         table.take(keys[start : start + BLOCK].astype(np.intp), out=into[start : start + BLOCK], mode="wrap")
 
 
+def _translated(table: Array, keys: Array, into: Array) -> None:
+    """From bytes to bytes, Python needs no wide indices."""
+    entries = table.tobytes()
+    for start in range(0, keys.size, 2 * BLOCK):
+        block = slice(start, start + 2 * BLOCK)
+        into[block] = np.frombuffer(bytearray(keys[block].data).translate(entries), into.dtype)
+
+
 def looked_up(table: Array, keys: Array) -> Array:
     """The entries of a flat table at keys that are all in range."""
-    if keys.size <= BLOCK:
+    bytewise = keys.size >= BLOCK // 8 and keys.itemsize == table.itemsize == 1 and table.size == 256
+    if keys.size <= BLOCK and not bytewise:
         return table.take(keys, mode="wrap")
     whole = np.empty(keys.shape, table.dtype)
-    keys, into = keys.ravel(), whole.reshape(-1).view(f"u{table.itemsize}")
-    table = table.view(into.dtype)
-    if keys.itemsize == table.itemsize == 1 and table.size == 256 and keys.size >= 8 * BLOCK:
-        # Two bytes at a time, through a table of every pair.
-        pairs, even = table.astype(np.uint16), keys.size & ~1
-        _gathered((pairs[:, None] << 8 | pairs).ravel(), keys[:even].view(np.uint16), into[:even].view(np.uint16))
-        keys, into = keys[even:], into[even:]
-    _gathered(table, keys, into)
+    (_translated if bytewise else _gathered)(table, keys.ravel(), whole.reshape(-1))
     return whole
 
 

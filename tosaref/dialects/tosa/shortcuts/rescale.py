@@ -35,7 +35,7 @@ def rescale_by_table(x: Array, multiplier: Array, *constants: Array, plain: Plai
     return tabulated(lambda every: plain(every, multiplier, *constants), x)
 
 
-@shortcut(least=64)
+@shortcut(least=256)
 def rescale_by_range(
     x: Array,
     multiplier: Array,
@@ -52,7 +52,8 @@ def rescale_by_range(
     out: Type,
     result: np.dtype[Any],
 ) -> Array | None:
-    signed = x.dtype.kind == result.kind == "i" and not (input_unsigned or output_unsigned)
+    kinds = {x.dtype.kind, input_zp.dtype.kind, output_zp.dtype.kind, result.kind}
+    signed = kinds == {"i"} and not (input_unsigned or output_unsigned)
     if not signed or (bits := peak(x).bit_length()) > 48:
         return None
     length, mode = row_length(x.shape), (scale32, rounding_mode, bound_of(any_value, quarter_range), out)
@@ -64,10 +65,10 @@ def rescale_by_range(
     rows, step = x.reshape(-1, length), max(BLOCK // length, 1)
     if len(rows) <= step:
         return scale(rows).reshape(x.shape)
-    whole = np.empty(rows.shape, result)
+    whole = np.empty(x.shape, result)
     for start in range(0, len(rows), step):
-        whole[start : start + step] = scale(rows[start : start + step])
-    return whole.reshape(x.shape)
+        whole.reshape(rows.shape)[start : start + step] = scale(rows[start : start + step])
+    return whole
 
 
 @shortcut(least=4 * BLOCK)
