@@ -178,3 +178,16 @@ def test_a_second_dictionary_on_a_generic_is_kept():
 
 def test_a_comment_within_a_constant_is_passed_over():
     assert tosaref.parse(constant("dense<[1, // 3 > 2\n 2]>", "tensor<2xi32>")).run()[0].tolist() == [1, 2]
+
+
+def test_a_type_that_names_an_alias_is_read_afresh_in_each_program():
+    for element, dtype in (("i8", np.int8), ("f32", np.float32)):
+        program = tosaref.parse(f"!e = {element}\n{constant('dense<0x0>', 'tensor<2x!e>')}")
+        assert program.run()[0].dtype == dtype
+
+
+def test_a_map_that_one_program_has_read_still_meets_the_next_ones_limit_on_nesting():
+    text = "#map = affine_map<(d0) -> (((((((((d0)))))))))>\n" + constant("1", "i8")
+    assert tosaref.parse(text).run() == [1]
+    with pytest.raises(tosaref.Error, match="nests deeper"):
+        tosaref.parse(text, limits=tosaref.Limits(nesting=6))

@@ -92,7 +92,12 @@ class Dense:
     @cached_property
     def array(self) -> Array:
         """The elements, read-only. A splat takes the memory of one."""
-        return np.broadcast_to(self.decode(), static_shape(self.type) or ())
+        elements, shape = np.asarray(self.decode()), static_shape(self.type) or ()
+        if elements.shape != shape:
+            return np.broadcast_to(elements, shape)
+        elements = elements.view()
+        elements.flags.writeable = False
+        return elements
 
     def listed(self) -> list[Any]:
         """The elements of a constant that stands for a list, such as sizes. A splat can claim any length."""

@@ -30,7 +30,6 @@ def canonical(module: Operation, release: int, registry: Registry) -> Operation:
     for op in module.walk():
         if op.name == "builtin.module":
             _replace_known_calls(op, registry)
-    for op in module.walk():
         op.spec = registry.get(op.name)
     return module
 

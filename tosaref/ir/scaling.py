@@ -54,7 +54,9 @@ def specialise(module: Operation, vscale: int) -> set[Operation]:
     """Fix the sizes in a canonical module, in place. Gives the operations that depend on vscale."""
     values, dependent = [], set()
     for op in module.walk():
-        defined = [*op.results, *(v for region in op.regions for block in region for v in block.arguments)]
+        defined = op.results
+        if op.regions:
+            defined = [*defined, *(v for region in op.regions for block in region for v in block.arguments)]
         scalable = [value for value in defined if is_scalable(value.type)]
         values += scalable
         try:
@@ -70,7 +72,7 @@ def specialise(module: Operation, vscale: int) -> set[Operation]:
 def _specialised(op: Operation, vscale: int) -> bool:
     """Rewrite the attributes, while the values still have their types as written."""
     history = op.spec.history if op.spec else ()
-    depends = any(entry.rewrite(op, vscale) for entry in history if isinstance(entry, Scaling))
+    depends = bool(history) and any(entry.rewrite(op, vscale) for entry in history if isinstance(entry, Scaling))
     for name, attribute in op.attributes.items():
         constant = isinstance(attribute, Dense)
         if is_scalable(attribute.type if constant else attribute):

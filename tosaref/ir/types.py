@@ -96,8 +96,11 @@ class ShapedType(Type):
     element: Type
 
     def _spelled(self, keyword: str, *extras: object) -> str:
-        sizes = "*x" if self.shape is None else "".join("?x" if size is None else f"{size}x" for size in self.shape)
-        return f"{keyword}<{sizes}{self.element}{''.join(f', {extra}' for extra in extras if extra is not None)}>"
+        text = "*x" if self.shape is None else "".join(["?x" if size is None else f"{size}x" for size in self.shape])
+        text += str(self.element)
+        for extra in extras:
+            text += "" if extra is None else f", {extra}"
+        return f"{keyword}<{text}>"
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,7 @@ _TO_ANGLE = re.compile(rf'(?:[^>"/]++|{STRING}|//[^\n]*+)*+>')
 _COMMENT = re.compile(r"//[^\n]*")
 _PLAIN_DICTIONARY = token(r"\{[^{}\n]{0,1000}+\}")
 _PLAIN_ARRAY = token(r"<i[0-9]++: [-0-9, ]++>")
+_PLAIN_MAP = token(r"<\([^<>\n]*->[^<>\n]*+>")
 _KEY = token(r"[A-Za-z_][A-Za-z0-9_$.\-]*+")
 _INTEGER_ROW = re.compile(r"\[-?[0-9]{1,18}+(?:, -?[0-9]{1,18}+)*+\]")
 _ELIDED = (
@@ -71,7 +72,6 @@ class AttributeReader(TypeReader):
         self.resources: dict[str, tuple[int, int]] = {}
         """Where the text of each blob starts and ends."""
         self._constants: dict[tuple[str, Type], Dense] = {}
-        self._arrays: dict[str, DenseArray] = {}
         self._dictionaries: dict[tuple[str, ValueReader | None], dict[str, Attribute]] = {}
         self._implied: Type | None = None
         self.standalone = False
@@ -203,13 +203,10 @@ class AttributeReader(TypeReader):
         return DialectAttribute(name[1:]) if "." in name else self.fail(f"the alias {name} is not defined", start)
 
     def _array(self) -> DenseArray:
-        plain = _PLAIN_ARRAY.match(self.text, self.pos, self.end)
-        if not plain:
-            return self._new_array()
-        if plain[1] not in self._arrays:
-            self._arrays[plain[1]] = self._new_array()
-        self.pos = plain.end()
-        return self._arrays[plain[1]]
+        return self.shared(_PLAIN_ARRAY.match(self.text, self.pos, self.end), self._new_array)
+
+    def _map(self) -> Attribute:
+        return self.shared(_PLAIN_MAP.match(self.text, self.pos, self.end), lambda: affine_map(self))
 
     def _new_array(self) -> DenseArray:
         self.expect("<")
@@ -333,7 +330,7 @@ class AttributeReader(TypeReader):
     _KEYWORDS: dict[str, Callable[[AttributeReader], Attribute]] = {  # noqa: RUF012
         "dense": _dense,
         "array": _array,
-        "affine_map": affine_map,
+        "affine_map": _map,
         "affine_set": affine_set,
         "strided": _strided,
         "dense_resource": _resource,

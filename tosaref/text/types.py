@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from tosaref.ir import (
     FLOAT_DTYPES,
@@ -40,6 +42,12 @@ _DIALECT_TYPE = token(f"!{SUFFIX}")
 _SCALE = token(r"[-+]?[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
 
 
+_MOST_SHARED, _LONGEST_SHARED = 4096, 200
+_SHARED: dict[str, Any] = {}
+"""What some texts mean in every program. A compiler's output repeats its input's, and all programs repeat maps."""
+T = TypeVar("T")
+
+
 class TypeReader(Scanner, ABC):
     def __init__(self, source: Source, start: int, end: int, nesting: int) -> None:
         super().__init__(source, start, end, nesting)
@@ -60,11 +68,27 @@ class TypeReader(Scanner, ABC):
             self.pos = plain.end()
             return self._known[plain[1]]
         self.descend()
-        type_ = self._new_type()
+        type_ = self.shared(plain, self._new_type)
         self.depth -= 1
         if plain and plain.end() == self.pos:
             self._known[plain[1]] = type_
         return type_
+
+    def shared(self, ahead: re.Match[str] | None, read: Callable[[], T]) -> T:
+        """What `read` gives, which is immutable. `ahead` is a `token` that is likely to be all that it reads."""
+        # An alias differs between programs, and so does the limit on nesting, which only a long text can reach.
+        text = ahead[1] if ahead else ""
+        if not ahead or len(text) > min(_LONGEST_SHARED, self.nesting - self.depth) or "#" in text or "!" in text[1:]:
+            return read()
+        if (known := _SHARED.get(text)) is not None:
+            self.pos = ahead.end()
+            return cast(T, known)
+        found = read()
+        if self.pos == ahead.end():
+            if len(_SHARED) >= _MOST_SHARED:
+                _SHARED.clear()
+            _SHARED[text] = found
+        return found
 
     def types(self) -> list[Type]:
         """One or more types, with commas between."""

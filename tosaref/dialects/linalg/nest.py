@@ -102,14 +102,14 @@ def _verify_operands(nest: Nest) -> None:
 def verify_results(op: Operation, outputs: list[Value]) -> None:
     """Each output tensor has a result; an output memref has none."""
     for value in outputs:
-        expect(
-            isinstance(value.type, TensorType | MemRefType), f"an output must be a tensor or memref, not {value.type}"
-        )
+        if not isinstance(value.type, TensorType | MemRefType):
+            raise IllegalError(f"an output must be a tensor or memref, not {value.type}")
     tensors = [value.type for value in outputs if isinstance(value.type, TensorType)]
     results = [value.type for value in op.results]
     expect(len(results) == len(tensors), f"has {len(results)} results for {len(tensors)} output tensors")
     for position, (result, tensor) in enumerate(zip(results, tensors)):
-        expect(result == tensor, f"result {position} has type {result}, but its output has type {tensor}")
+        if result != tensor:
+            raise IllegalError(f"result {position} has type {result}, but its output has type {tensor}")
 
 
 def _verify_maps(nest: Nest) -> None:

@@ -10,7 +10,19 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get
 import numpy as np
 
 from tosaref.dialects.tosa.numerics import rounded, wrapped
-from tosaref.ir import Attribute, Attributes, Dense, FloatType, IntegerType, Number, Reader, Type, has_values, plain
+from tosaref.ir import (
+    Attribute,
+    Attributes,
+    Dense,
+    FloatType,
+    IntegerType,
+    Number,
+    Reader,
+    Type,
+    has_values,
+    integer_range,
+    plain,
+)
 
 Older: TypeAlias = Annotated[bool, "older"]
 """Marks a keyword that is no attribute. It is true if the operation's `older` has its name."""
@@ -67,6 +79,9 @@ def _number(number: Attribute) -> Any:
     if isinstance(number.type, FloatType):
         return float(rounded(np.float64(number.value), number.type))
     if isinstance(number.value, int) and has_values(number.type):
+        low, high = integer_range(number.type)
+        if low <= number.value <= high and 1 < high < 2**64:
+            return number.value
         return wrapped(np.uint64(number.value % 2**64), number.type).item()
     return number.value
 

@@ -27,6 +27,7 @@ from tosaref.ir import (
     shapes_agree,
     storage_of,
 )
+from tosaref.ir.types import MxInt8Type
 from tosaref.runtime import Machine, expect_counts
 
 MAX_RANK = 6
@@ -84,8 +85,8 @@ def _check_types(operator: Operator, op: Operation, keywords: dict[str, Any]) ->
 def _check_formats(operator: Operator, op: Operation) -> None:
     """Outside its table, an operator computes only on the common floats, and moves those and the MX types."""
     for value in (*op.operands, *op.results):
-        name = str(element := storage_of(value.type))
-        if (isinstance(element, FloatType) or name in MX) and name not in _COMMON_FLOATS:
+        element = storage_of(value.type)
+        if isinstance(element, (FloatType, MxInt8Type)) and (name := str(element)) not in _COMMON_FLOATS:
             listed = any(name in row for row in operator.signature.rows)
             if not listed and not (operator.moves and name in MX):
                 raise UnsupportedError(f"tosaref cannot run this operation on {element}")

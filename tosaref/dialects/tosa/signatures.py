@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tosaref.dialects.tosa.context import error_if, lenient, since_1_1
@@ -75,6 +75,8 @@ class Signature:
     attributes: tuple[str, ...]
     columns: tuple[str, ...]
     rows: Mapping[tuple[str, ...], str]
+    _faultless: dict[tuple[object, ...], str] = field(default_factory=dict, compare=False, repr=False)
+    """The profile for each list of types that `check` has found to be just as a row of TOSA 1.0 has them."""
 
     @staticmethod
     def of(text: str, rows: Mapping[str, str]) -> Signature:
@@ -104,6 +106,9 @@ class Signature:
 
         Types outside the table are tolerated where a row has the same kinds: boolean, integer or float.
         """
+        key = (*map(type, types), *map(storage_of, types), *attributes.values())
+        if profile := self._faultless.get(key):
+            return profile
         bound: dict[str, tuple[str, Type]] = {}
         for name, slot, type_ in zip(names, self.slots(len(types) - len(self.results)), types):
             if not isinstance(type_, ShapeType if slot.column == "shape" else TensorType):
@@ -129,7 +134,15 @@ class Signature:
                 allowed = "; ".join(", ".join(other) for other, needs in self.rows.items() if needs)
                 raise IllegalError(f"is not defined for {', '.join(row)}, only for {allowed}")
             lenient(unlisted)
+        elif not self.variadic and self._spells(row, types):
+            self._faultless[key] = profile
         return profile
+
+    def _spells(self, row: tuple[str, ...], types: Sequence[Type]) -> bool:
+        """Whether every element type is the very one that the row gives it."""
+        wanted = dict(zip(self.columns, row)) | {"shape": "index"}
+        slots = self.operands + self.results
+        return all(wanted.get(slot.column, slot.column) == str(storage_of(type_)) for slot, type_ in zip(slots, types))
 
 
 def _kind(name: str) -> str:
