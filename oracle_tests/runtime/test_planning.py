@@ -1,12 +1,15 @@
 """Folding and fusion change how often kernels run, and nothing that a user can see."""
 
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pytest
 
 import tosaref
-from tosaref.ir import UnpredictableError
+from tosaref.dialects import installed
+from tosaref.files import functions, programs
+from tosaref.ir import MOVES, Dialect, UnpredictableError
 from tosaref.runtime import Fusion
 from tosaref.runtime.work import METER
 
@@ -89,3 +92,29 @@ def test_the_first_fault_in_the_text_is_reported_though_its_operation_waits_for_
     with pytest.raises(UnpredictableError) as caught:
         fused(lambda x: None).run(np.int32(x), np.int32(y))
     assert caught.value.location.line == line
+
+
+def test_a_plug_in_runs_in_each_call_though_its_operands_are_constant(monkeypatch):
+    dialect, tickets = Dialect("toy"), count()
+    declare = dialect.operation("toy.next", effect=MOVES, verify=lambda op, machine: None)
+    declare(lambda op, machine: lambda x: x + next(tickets))
+    registry = installed().extended(dialect)
+    for module in (programs, functions):
+        monkeypatch.setattr(module, "installed", lambda: registry)
+    program = tosaref.parse("""
+    func.func @main() -> i32 {
+      %c = arith.constant 5 : i32
+      %r = "toy.next"(%c) : (i32) -> i32
+      return %r : i32
+    }""")
+    assert [program.run()[0] for _ in range(2)] == [5, 6]
+
+
+def test_an_unknown_operation_with_a_body_shows_its_constant_operand_in_each_run():
+    text = """
+    func.func @main(%x: i32) {
+      %c = arith.constant 5 : i32
+      %r = "some.sink"(%c) ({ "some.end"() : () -> () }) : (i32) -> i32
+      return
+    }"""
+    assert tosaref.diff(tosaref.parse(text), tosaref.parse(text.replace("5", "6"))).verdict == "mismatch"

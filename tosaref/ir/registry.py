@@ -143,6 +143,10 @@ class Registry:
             self._found[name] = spec or self._plugged.get(name)
         return self._found[name]
 
+    def is_built_in(self, name: str) -> bool:
+        own = self._dialects.get(name.partition(".")[0])
+        return own is not None and name in own.specs
+
     @cached_property
     def _plugged(self) -> dict[str, OpSpec]:
         specs: dict[str, OpSpec] = {}

@@ -7,11 +7,12 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from tosaref.ir import Block, Error, Kernel, Operation, Role, Value, dtype_of
+from tosaref.ir.formulas import is_plain
 from tosaref.runtime.fusion import Chains, Fusion
 from tosaref.runtime.hot_blocks import Compiled, CompiledLoop, compiled, compiled_loop
 from tosaref.runtime.purity import inputs_of
 from tosaref.runtime.steps import Plan, Step, Values, fetcher, last_uses, performer
-from tosaref.runtime.work import work_of_one
+from tosaref.runtime.work import SAVED_BY_A_FORMULA, work_of_one
 
 if TYPE_CHECKING:
     from tosaref.runtime.machine import Machine
@@ -34,6 +35,8 @@ def prepared(block: Block, shared: Container[Value], machine: Machine) -> Kernel
 def repeated(block: Block, steps: int, machine: Machine) -> Repeated:
     """The turns of a `for` loop through this body, each of which spends `steps`."""
     plan = _planned(block, (), machine)
+    if machine.observer is None:
+        plan = plan._replace(work=plan.work - SAVED_BY_A_FORMULA * sum(map(_is_inlined, plan.steps)))
     finish = _finishing(plan)
     body, spend = _passing(plan, finish, machine), machine.budget.spend
     counter, cold = dtype_of(block.arguments[0].type).type, _coldness(machine)
@@ -61,6 +64,11 @@ def repeated(block: Block, steps: int, machine: Machine) -> Repeated:
         return carried
 
     return run
+
+
+def _is_inlined(step: Step) -> bool:
+    """Whether it most likely has a formula, which is quicker to tell than to make one."""
+    return bool(step.op.spec and step.op.spec.formula) and all(is_plain(value.type) for value in step.results)
 
 
 def _coldness(machine: Machine) -> float:

@@ -35,6 +35,9 @@ class Constants:
         known = self.known
         if not all(value in known for value in op.operands) or not _is_straight(op) or not is_pure(op):
             return False
+        # A plug-in's kernel may keep a state of which its declaration says nothing.
+        if not all(machine.registry.is_built_in(each.name) for each in op.walk()):
+            return False
         inputs = inputs_of(op)
         if not all(value in known for value in inputs) or work_of_one(op) > MOST_WORK:
             return False

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tosaref.ir import Error, Kernel, MemRefType, TensorType, Value, dtype_of
+from tosaref.ir import I1, Error, Kernel, MemRefType, TensorType, Value, dtype_of
 from tosaref.ir.formulas import FLOATS, WIDTHS, Formula, is_plain
 from tosaref.runtime.cells import Cells
 from tosaref.runtime.coverage import is_comparison
@@ -150,6 +150,8 @@ class _Writer:
             return self.held[value]
         if value in self.known:
             return self.named(self.known[value])
+        if value in self.bare and value.type == I1:
+            return f"(np.True_ if {self.bare[value]} else np.False_)"
         if value in self.bare:
             # NumPy's constructors take five times as long as an operation on a zero.
             return f"({self.named(dtype_of(value.type).type(0))} | {self.bare[value]})"

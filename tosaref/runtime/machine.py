@@ -37,6 +37,7 @@ from tosaref.runtime.constants import Constants
 from tosaref.runtime.coverage import Coverage, is_comparison
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.observations import Observation, snapshot
+from tosaref.runtime.races import UNWATCHED
 from tosaref.runtime.settings import HIGHEST_RANK, Settings
 from tosaref.runtime.shadows import HANDLE, PARTLY_UNINITIALISED, UNINITIALISED, Causes, Undefined
 from tosaref.runtime.symbols import Symbols
@@ -221,7 +222,7 @@ class Machine:
         try:
             with np.errstate(all="ignore"), self.budget.aside(work):
                 outcome = action()
-            return None if self.notes or self._deferred else outcome
+            return None if self.notes or self._deferred or UNWATCHED in self.state else outcome
         except Error:
             return None
         finally:

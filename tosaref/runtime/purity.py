@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tosaref.ir import Controls, MemRefType, Opaque, Operation, Role, Value
+from tosaref.ir.sinks import SINK
 
 
 def is_pure(op: Operation) -> bool:
@@ -13,6 +14,8 @@ def is_pure(op: Operation) -> bool:
 def _is_pure_itself(op: Operation) -> bool:
     spec = op.spec
     if spec is None or spec.made_up or MemRefType in [type(value.type) for value in (*op.operands, *op.results)]:
+        return False
+    if spec.name == SINK:
         return False
     if spec.role is Role.YIELD:
         return True

@@ -19,6 +19,8 @@ PRODUCTS_PER_UNIT = 10_000
 """Multiply-adds in a matrix product."""
 _TERMS_PER_UNIT = 2_000
 _PER_SCALAR_OPERATION = 2
+SAVED_BY_A_FORMULA = 1
+"""In a loop's body, which is compiled before its passes can come to much. It counts from the first pass."""
 _PER_ARRAY_OPERATION = 8
 _TO_SET_UP = 30
 """For an operation on arrays that has a body, indexing maps, or the run-time checks of TOSA."""
@@ -61,7 +63,7 @@ def is_measured(op: Operation) -> bool:
 
 
 def measured(op: Operation, kernel: Kernel, spend: Kernel) -> Kernel:
-    """The kernel, which now tells `spend` what its elements cost."""
+    """The kernel, which now tells `spend` what its elements cost. That follows from their shapes."""
     effect, inner, single = op.effect, sum(1 for _ in op.walk()), len(op.results) == 1
     moves, sums = isinstance(effect, Moves), effect if isinstance(effect, Reduces) else None
     shapes = [static_shape(value.type) for value in (*op.operands, *op.results)]
