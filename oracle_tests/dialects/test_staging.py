@@ -164,6 +164,40 @@ class Chain:
         out = self.emit(f"tensor.empty() : {self.type}")
         self.x = self.emit(f"linalg.transpose ins({self.x} : {before}) outs({out} : {self.type}) permutation = {order}")
 
+    def rows(self):
+        """Reads rows at indices that follow from the loops, and now and then beyond the end."""
+        source, (_, h, _, _) = self.type, self.shape
+
+        def body(a, x=self.x):
+            n, i, j, c = (self.emit(f"linalg.index {loop} : index") for loop in range(4))
+            size = self.emit(f"arith.constant {h + (self.rng.random() < 0.1)} : index")
+            row = self.emit(f"arith.remui {self.emit(f'arith.addi {i}, {j} : index')}, {size} : index")
+            return self.emit(f"tensor.extract {x}[{n}, {row}, {j}, {c}] : {source}")
+
+        self.generic([], self.width, body)
+
+    def fused(self):
+        """A sum over the channels, of terms that the body makes from two operands and an index."""
+        rng, t, source, (n, h, w, c) = self.rng, f"i{self.width}", self.type, self.shape
+        (bias, row), (weights, matrix) = (self.tensor(numbers(rng, 8, s), self.width) for s in ([c], [3, c]))
+        self.shape = [n, h, w, 3]
+        out = self.emit(f"arith.constant dense<1> : {self.type}")
+        subscripts = "n, h, w, c", "c", "f, c", "n, h, w, f"
+        maps = ", ".join(f"affine_map<(n, h, w, f, c) -> ({each})>" for each in subscripts)
+        first, second = rng.choice(["addi", "maxsi", "muli", "divsi"]), rng.choice(["muli", "muli", "subi"])
+        self.x = self.emit(f"""linalg.generic {{indexing_maps = [{maps}],
+              iterator_types = ["parallel", "parallel", "parallel", "parallel", "reduction"]}}
+              ins({self.x}, {bias}, {weights} : {source}, {row}, {matrix}) outs({out} : {self.type}) {{
+            ^bb0(%a: {t}, %b: {t}, %k: {t}, %o: {t}):
+              %0 = linalg.index {rng.integers(5)} : index
+              %1 = arith.index_cast %0 : index to {t}
+              %2 = arith.{first} %a, %b : {t}
+              %3 = arith.addi %2, {rng.choice(["%1", "%b"])} : {t}
+              %4 = arith.{second} %3, %k : {t}
+              %5 = arith.{rng.choice(["addi", "addi", "maxsi"])} %o, %4 : {t}
+              linalg.yield %5 : {t}
+            }} -> {self.type}""")
+
     def gram(self):
         """A product of two operands that both vary."""
         if self.width > 32:
@@ -217,7 +251,7 @@ def random_chain(seed, layers):
 LAYERS = {
     "arithmetic": ["arithmetic"],
     "network": ["rescale", "window", "window", "pad"],
-    "mixed": ["window", "arithmetic", "rescale", "pad", "transpose", "gram"],
+    "mixed": ["window", "arithmetic", "rescale", "pad", "transpose", "gram", "rows", "fused", "fused"],
 }
 
 

@@ -19,7 +19,7 @@ FURTHEST_KEY = 1024
 """Of a table."""
 ROW = 256
 """NumPy is slow on shorter rows, so a constant is written out along the last lanes until it has this many."""
-WRITTEN_OUT = 2**12
+WRITTEN_OUT = 2**13
 _INTEGERS = [np.dtype(name) for name in ("i1", "u1", "i2", "i4", "i8")]
 ZERO, ONE = np.int64(0), np.int64(1)
 
@@ -186,7 +186,7 @@ def written_out(constant: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     constant = np.asarray(compact(constant), dtype)
     count = next((n for n in range(len(shape)) if prod(shape[len(shape) - n :]) >= ROW), len(shape))
     wide = constant.shape[: len(shape) - count] + shape[len(shape) - count :]
-    if constant.shape[-1:] in ((), (1,)) or prod(wide) > WRITTEN_OUT:
+    if prod(constant.shape[len(shape) - count :]) == 1 or prod(wide) > WRITTEN_OUT:
         return constant
     return np.broadcast_to(constant, np.broadcast_shapes(wide, constant.shape)).copy()
 

@@ -30,6 +30,7 @@ from tosaref.dialects.staging.forms import (
     varies,
 )
 from tosaref.dialects.staging.tape import Node, UnsuitedError, lanewise, range_of
+from tosaref.dialects.staging.views import whole_rows
 from tosaref.ir import I1, INDEX, Array, Error, IntegerType, Kernel, Operation, ShapedType, Type, dtype_of
 from tosaref.runtime import Machine, Shadowed
 
@@ -75,6 +76,7 @@ class Scalars:
             (ruled and _closed(op, operands))
             or self._tabulated(op, operands)
             or (ruled and self._direct(op, operands))
+            or (op.name == "tensor.extract" and whole_rows(operands[0], operands[1:]))
             or self._by_kernel(op, operands)
         )
 

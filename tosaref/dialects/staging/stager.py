@@ -14,7 +14,7 @@ import numpy as np
 from tosaref.dialects.common.shaped import resolved
 from tosaref.dialects.linalg.indexing import divides, grid
 from tosaref.dialects.linalg.nest import NESTS, Index, Nest, index_operations
-from tosaref.dialects.linalg.shortcuts.accumulation import summands
+from tosaref.dialects.linalg.shortcuts.accumulation import Summands, needed_for, sole_sources, summands
 from tosaref.dialects.linalg.shortcuts.planning import Plan, planned
 from tosaref.dialects.staging import sums
 from tosaref.dialects.staging.forms import Ramp, compact, fits, node_of, varies
@@ -157,18 +157,27 @@ class Stager:
         return [moved(broadcast(x, lanes) if varies(x) else x, place) for x, place in zip(results, plan.placements)]
 
     def _mapped(self, nest: Nest, plan: Plan, operands: list[Any]) -> Sequence[Any]:
-        block, indices = nest.op.body, grid(plan.sizes, plan.lanes)
-        used = {value for op in block.operations for value in op.operands}
+        *body, last = nest.op.body.operations
+        return self._at_every_point(nest, plan, operands, body, last.operands)
+
+    def _at_every_point(
+        self, nest: Nest, plan: Plan, operands: list[Any], body: Sequence[Operation], wanted: Sequence[Value]
+    ) -> list[Any]:
+        """Some values of a body, with an axis for each step and then for each lane."""
+        block, indices = nest.op.body, grid(plan.sizes, plan.steps + plan.lanes)
+        used = {*wanted, *(value for op in body for value in op.operands)}
         for argument, value, operand, view in zip(block.arguments, nest.op.operands, operands, plan.views):
             if argument in used:
                 self.values[argument] = _lanes(operand, view) if isinstance(value.type, ShapedType) else operand
-        for op in index_operations(block):
-            self.values[op.results[0]] = compact(indices[Index.of(op).dim])
-        for op in block.operations[:-1]:
-            if op.name != "linalg.index":
-                self._expect_little_kept(op)
-                self._scalar(op)
-        results = [self[value] for value in block.operations[-1].operands]
+        for op in body:
+            if op.name == "linalg.index":
+                self.values[op.results[0]] = compact(indices[Index.of(op).dim])
+                continue
+            self._expect_little_kept(op)
+            self._scalar(op)
+            if plan.steps and prod(self[op.results[0]].shape) > sums.MOST_COPIED:
+                raise UnsuitedError
+        results = [self[value] for value in wanted]
         if Shadowed in map(type, results):
             raise UnsuitedError
         return results
@@ -185,23 +194,18 @@ class Stager:
         self.values[op.results[0]] = self.scalars.staged(op, [self[value] for value in op.operands])
 
     def _reduced(self, nest: Nest, plan: Plan, operands: list[Any]) -> Any:
-        """The terms are computed on whole operands, before a window repeats their elements."""
         block, found = nest.op.body, summands(nest)
         type_ = block.arguments[-1].type
         native = isinstance(type_, IntegerType) and type_.width in (8, 16, 32, 64) and dtype_of(type_).kind == "i"
         if not found or not native or any(nest.parallel[loop] for loop in plan.steps):
             raise UnsuitedError
-        self.values.update(zip(block.arguments, operands))
-        for op in found.others:
-            self._scalar(op)
         steps = tuple(plan.sizes[loop] for loop in plan.steps)
-        factors = [self[value] for _, value in found.factors]
-        if Shadowed in map(type, factors):
-            raise UnsuitedError
-        factors = [broadcast(x, operands[position].shape) for x, (position, _) in zip(factors, found.factors)]
-        for value in (value for op in found.others for value in op.results):
-            del self.values[value]
-        views = [plan.views[position] for position, _ in found.factors]
+        if positions := sole_sources(nest, found):
+            factors, views = self._on_wholes(nest, found, positions, operands), [plan.views[n] for n in positions]
+        else:
+            factors = self._at_every_point(nest, plan, operands, found.others, found.factors)
+            factors = [broadcast(x, x.shape or (1,) * len(plan.sizes)) for x in factors]
+            views = [np.asarray] * len(factors)
         if len(factors) == 2:
             total = sums.contracted(factors, views, steps, self._room)
         elif varies(factors[0]):
@@ -212,6 +216,20 @@ class Stager:
             total = wrapped(node_of(total), dtype_of(type_))
         first = (*(0,) * len(steps), ...)
         return self.scalars.staged(found.last, [total, _lanes(operands[-1], lambda x: plan.views[-1](x)[first])])
+
+    def _on_wholes(self, nest: Nest, found: Summands, positions: list[int], operands: list[Any]) -> list[Any]:
+        """The factors, computed before a window repeats the elements of their operands."""
+        self.values.update(zip(nest.op.body.arguments, operands))
+        wanted = {value for factor in found.factors for value in needed_for(factor, found.others)}
+        steps = [op for op in found.others if op.results[0] in wanted]
+        for op in steps:
+            self._scalar(op)
+        factors = [self[value] for value in found.factors]
+        for op in steps:  # Weights have been widened.
+            del self.values[op.results[0]]
+        if Shadowed in map(type, factors):
+            raise UnsuitedError
+        return [broadcast(x, operands[n].shape) for x, n in zip(factors, positions)]
 
 
 def _may_be_view(op: Operation) -> bool:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from tosaref.dialects.linalg.indexing import spread
-from tosaref.dialects.staging.forms import Ramp, Table, node_of, varies
-from tosaref.dialects.staging.tape import Node, UnsuitedError
+from tosaref.dialects.staging.forms import Ramp, Table, bounds, fits, node_of, varies
+from tosaref.dialects.staging.tape import TILE, Node, UnsuitedError
 from tosaref.ir import Array
 
 Move = Callable[[Array], Array]
@@ -64,11 +65,28 @@ def broadcast(value: Any, shape: tuple[int, ...]) -> Any:
     return moved(value, lambda x: spread(x, shape))
 
 
+def whole_rows(source: Any, indices: Sequence[Any]) -> Node | None:
+    """The elements at constant indices that are in bounds, if the last lane goes along the source's rows."""
+    if len(indices) < 2 or any(map(varies, indices)):
+        return None
+    (*outer, last), width = indices, source.shape[-1]
+    shape = np.broadcast_shapes(*(index.shape for index in indices))
+    if not 1 < width <= TILE or last.shape[-1:] != (last.size,) or last.ravel().tolist() != list(range(width)):
+        return None
+    inside = all(index.shape[-1:] <= (1,) and fits(bounds(index), (0, n - 1)) for index, n in zip(outer, source.shape))
+    if not inside or prod(shape[:-1]) > TILE:
+        return None
+    rows, node = spread(np.ravel_multi_index(outer, source.shape[:-1]), (*shape[:-1], 1)), node_of(source)
+    matrix = Node(np.ascontiguousarray, [node], node.shape, node.dtype)
+    matrix = reshaped(matrix, (prod(node.shape[:-1]), width))
+    return Node(lambda x, rows: x.take(rows[..., 0], 0), [matrix, rows], shape, node.dtype, node.bounds, [None, 0])
+
+
 def _on_base(value: Any, change: Callable[[Node], Node]) -> Any:
     """A function that is the same in every lane can wait, unless it would have more lanes to go through."""
     if type(value) is Table or (type(value) is Ramp and value.is_uniform):
         base = change(value.base)
-        if np.prod(base.shape) <= np.prod(value.shape):
+        if prod(base.shape) <= prod(value.shape):
             return replace(value, base=base)
     return change(node_of(value))
 

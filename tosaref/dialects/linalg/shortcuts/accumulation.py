@@ -114,21 +114,21 @@ class Summands(NamedTuple):
     combine: np.ufunc
     last: Operation
     """The operation that combines."""
-    factors: list[tuple[int, Value]]
-    """One or two, each with the position of the operand that it is made from."""
+    factors: Sequence[Value]
+    """One or two."""
     others: list[Operation]
-    """The operations that make them."""
+    """The rest of the body, which does not look at the total."""
 
 
 def recognise(nest: Nest, machine: Machine) -> Accumulation | None:
-    if not (found := summands(nest)):
+    """The accumulation that a nest's body is, if it is one and does nothing else."""
+    if not (found := summands(nest)) or not (positions := sole_sources(nest, found)):
         return None
-    terms = [(position, _term(factor, nest, found.others, machine)) for position, factor in found.factors]
+    terms = [(n, _term(factor, nest, found.others, machine)) for n, factor in zip(positions, found.factors)]
     return Accumulation(found.combine, terms, nest.op.body.arguments[-1].type, machine)
 
 
 def summands(nest: Nest) -> Summands | None:
-    """The accumulation that a nest's body is, if it is one and does nothing else."""
     block = nest.op.body
     if len(nest.outputs) != 1:
         return None
@@ -143,16 +143,19 @@ def summands(nest: Nest) -> Summands | None:
     if product and product in block.operations and product.name == _PRODUCTS.get(last.name):
         factors, core = product.operands, [last, product]
     others = [op for op in block.operations[:-1] if op not in core]
-    if any(map(_can_poison, core)) or any(op.name not in _HARMLESS or _is_shaped(op) for op in others):
+    running = {out, *(op.results[0] for op in core)}
+    used = [*factors, *(value for op in others for inner in op.walk() for value in inner.operands)]
+    if any(map(_can_poison, core)) or not running.isdisjoint(used):
         return None
-    terms = []
-    for factor in factors:
-        sources = _sources(factor, nest, others)
-        if len(sources) != 1 or nest.inputs in sources:
-            return None
-        terms.append((sources.pop(), factor))
-    needed = {value for factor in factors for value in _needed(factor, others)}
-    return Summands(combine, last, terms, [op for op in others if op.results[0] in needed])
+    return Summands(combine, last, factors, others)
+
+
+def sole_sources(nest: Nest, found: Summands) -> list[int] | None:
+    """For each factor, the position of the one operand that it is made from, if that can be done on the whole."""
+    if any(op.name not in _HARMLESS or _is_shaped(op) for op in found.others):
+        return None
+    sources = [_sources(factor, nest, found.others) for factor in found.factors]
+    return [each.pop() for each in sources] if all(len(each) == 1 for each in sources) else None
 
 
 def _is_shaped(op: Operation) -> bool:
@@ -164,7 +167,7 @@ def _can_poison(op: Operation) -> bool:
     return any(flag in flags for flag in ("nsw", "nuw", "nnan", "ninf", "fast"))
 
 
-def _needed(value: Value, operations: Sequence[Operation]) -> set[Value]:
+def needed_for(value: Value, operations: Sequence[Operation]) -> set[Value]:
     """`value` and all that it is computed from by these operations."""
     needed = {value}
     for op in reversed(operations):
@@ -175,7 +178,7 @@ def _needed(value: Value, operations: Sequence[Operation]) -> set[Value]:
 
 def _sources(value: Value, nest: Nest, operations: Sequence[Operation]) -> set[int]:
     """The positions of the tensors and memrefs that a value depends on."""
-    needed = _needed(value, operations)
+    needed = needed_for(value, operations)
     return {
         position
         for position, (argument, operand) in enumerate(zip(nest.op.body.arguments, nest.op.operands))
@@ -184,7 +187,7 @@ def _sources(value: Value, nest: Nest, operations: Sequence[Operation]) -> set[i
 
 
 def _term(value: Value, nest: Nest, operations: Sequence[Operation], machine: Machine) -> Term:
-    needed = _needed(value, operations)
+    needed = needed_for(value, operations)
     kernels = [
         (op, machine.borrow(nest.op, op.name, [each.type for each in op.operands], op.results[0].type, **op.attributes))
         for op in operations
