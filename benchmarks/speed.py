@@ -7,8 +7,8 @@ large operators. A folder holds programs, `NAME.mlir`, or networks, `NAME/model.
 
 The sides take turns in one process and on one thread, on inputs that change. A time is the median CPU time of a call,
 with parsing left out; for loops it is that of the first call, which prepares the program. The `lowered` side runs what
-`mlir-opt-22` makes of the program. Memory is the most that `tracemalloc` sees in the first three calls, so it counts
-what a program keeps between them. Results are compared before they are timed.
+`mlir-opt-22` makes of the program. Memory is the most that `tracemalloc` sees in the first 30 calls, so it counts
+the plans that a program makes and keeps. Results are compared before they are timed.
 """
 
 import os
@@ -133,7 +133,7 @@ def medians(calls, inputs, rounds):
     return [*map(statistics.median, zip(*([timed(call, rolled)[1] for call in calls] for rolled in sets)))]
 
 
-def megabytes(text, inputs, calls=3):
+def megabytes(text, inputs, calls=30):
     program = tosaref.parse(text)
     tracemalloc.start()
     try:
@@ -191,7 +191,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="*", default=SETS, metavar="SET", help=f"{', '.join(SETS)} or a folder.")
     parser.add_argument("--only", action="append", metavar="GLOB", help="Cases to time. Default: all.")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--seed", type=int, default=0, help="Of the networks' weights and scales.")
     parser.add_argument("--write", type=Path, metavar="DIR", help="Write the programs and inputs, and time nothing.")
     given = parser.parse_args()
