@@ -288,3 +288,37 @@ def test_a_result_does_not_share_memory_with_the_next_run():
         result = program.run(x)[0]
         np.testing.assert_array_equal(result, first)
         result[...] = 77
+
+
+BY_BATCH = """func.func @main(%x: tensor<?x3xi32>) -> tensor<?x3xi32> {
+  %0 = arith.constant 0 : index
+  %1 = arith.constant 1 : index
+  %n = tensor.dim %x, %0 : tensor<?x3xi32>
+  %e = tensor.empty(%n) : tensor<?x3xi32>
+  %single = arith.cmpi eq, %n, %1 : index
+  %y = scf.if %single -> tensor<?x3xi32> {
+    %square = linalg.mul ins(%x, %x : tensor<?x3xi32>, tensor<?x3xi32>) outs(%e : tensor<?x3xi32>) -> tensor<?x3xi32>
+    scf.yield %square : tensor<?x3xi32>
+  } else {
+    scf.yield %x : tensor<?x3xi32>
+  }
+  %z = linalg.add ins(%x, %y : tensor<?x3xi32>, tensor<?x3xi32>) outs(%e : tensor<?x3xi32>) -> tensor<?x3xi32>
+  return %z : tensor<?x3xi32>
+}"""
+
+
+def test_each_shape_is_staged_with_its_own_branches():
+    rng = np.random.default_rng(0)
+    assert compare(BY_BATCH, [rng.integers(-99, 99, (n, 3), np.int32) for n in [1, 2, 5] * 3]) == 6
+
+
+def test_a_search_sees_every_comparison_and_branch_of_a_staged_chain():
+    program, x = tosaref.parse(BY_BATCH), np.ones((1, 3), np.int32)
+    coverage = program.function.machine.coverage
+    for _ in range(2 * chains.PLAIN_RUNS):
+        coverage.passes.clear()
+        program.run(x)
+        assert all(block in coverage.passes for block in list(coverage.blocks)[:2])
+    coverage.meetings = {}
+    program.run(x)
+    assert [op.name for op in coverage.meetings] == ["arith.cmpi"]

@@ -19,9 +19,9 @@ from tosaref.runtime.purity import inputs_of, is_pure
 from tosaref.runtime.work import SECOND
 
 PLAIN_RUNS = 3
-"""Staging takes about as long as this many runs on small tensors."""
+"""Staging takes as long as several runs on small tensors, and most programs are run only once or twice."""
 WORK_PER_STAGED_OPERATION = 500
-"""Staging one operation costs no more than this, so one run that does so much for each is enough."""
+"""About what it costs to stage one operation. A chain that does more for each is staged after one run."""
 SHAPES_KEPT = 8
 _DIALECTS = ("linalg", "tensor", "arith", "math")
 

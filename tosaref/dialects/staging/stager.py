@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tosaref.dialects.common.shaped import resolved
-from tosaref.dialects.linalg.indexing import divides, grid
+from tosaref.dialects.linalg.indexing import divides
 from tosaref.dialects.linalg.nest import NESTS, Index, Nest, index_operations
 from tosaref.dialects.linalg.shortcuts.accumulation import Summands, needed_for, sole_sources, summands
 from tosaref.dialects.linalg.shortcuts.planning import Plan, planned
@@ -164,14 +164,14 @@ class Stager:
         self, nest: Nest, plan: Plan, operands: list[Any], body: Sequence[Operation], wanted: Sequence[Value]
     ) -> list[Any]:
         """Some values of a body, with an axis for each step and then for each lane."""
-        block, indices = nest.op.body, grid(plan.sizes, plan.steps + plan.lanes)
+        block = nest.op.body
         used = {*wanted, *(value for op in body for value in op.operands)}
         for argument, value, operand, view in zip(block.arguments, nest.op.operands, operands, plan.views):
             if argument in used:
                 self.values[argument] = _lanes(operand, view) if isinstance(value.type, ShapedType) else operand
         for op in body:
             if op.name == "linalg.index":
-                self.values[op.results[0]] = compact(indices[Index.of(op).dim])
+                self.values[op.results[0]] = _indices(plan, Index.of(op).dim)
                 continue
             self._expect_little_kept(op)
             self._scalar(op)
@@ -238,6 +238,13 @@ def _may_be_view(op: Operation) -> bool:
     if not isinstance(op.effect, Moves) or len(op.results) != 1 or shaped[:2] != [True, True] or any(shaped[2:]):
         return False
     return dtype_of(op.results[0].type) == dtype_of(op.operands[0].type)
+
+
+def _indices(plan: Plan, loop: int) -> Array:
+    if plan.sizes[loop] > KEPT_ELEMENTS:
+        raise UnsuitedError
+    shape = [-1 if other == loop else 1 for other in plan.steps + plan.lanes]
+    return compact(np.arange(plan.sizes[loop]).reshape(shape))
 
 
 def _lanes(operand: Any, view: Any) -> Any:
