@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -92,8 +93,8 @@ class Program:
         """The function's results, then each memref argument as it is after the call."""
         values = self.function.inputs(inputs)
         outputs = self.function.run(values)
-        shared = {id(value) for value in values}
-        return [np.array(a, order="C", copy=None if a.flags.owndata and id(a) not in shared else True) for a in outputs]
+        holders = Counter(map(id, (*values, *outputs)))
+        return [np.array(a, order="C", copy=None if a.flags.owndata and holders[id(a)] == 1 else True) for a in outputs]
 
     @deep_stack()
     def verify(self) -> list[Error]:

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tosaref.dialects.arith.flags import IntegerComparison
+from tosaref.dialects.arith.flags import IntegerComparison, Overflow
 from tosaref.dialects.common.control import countable
 from tosaref.dialects.nests.tree import (
     Body,
@@ -78,8 +78,11 @@ def _counted(header: Block, names: Sequence[Value], initial: Sequence[Value], bo
     if counter.type != INDEX and not 1 < width <= 64:
         raise UnfitError
 
+    unsigned = "nuw" in Overflow.of(increment).overflowFlags
+
     def span(lower: Any, upper: Any, step: Any) -> range:
-        if step <= 0:
+        # Passing zero is an unsigned overflow.
+        if step <= 0 or (unsigned and lower < 0):
             raise UnfitError
         return countable(range(int(lower), int(upper), int(step)), 2 ** (width - 1))
 

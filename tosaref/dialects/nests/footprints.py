@@ -15,10 +15,13 @@ import numpy as np
 from tosaref.ir import Array
 from tosaref.runtime import MemRef
 
+_MARGIN = 2**16
+"""An index further out of bounds, which a condition may skip, counts as only so far out. Its address could overflow."""
+
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """The least and the greatest index along each dimension. It means nothing for an access out of bounds."""
+    """The least and the greatest index along each dimension. It means nothing for the lanes that are out of bounds."""
 
     memref: MemRef
     low: Sequence[Array]
@@ -45,6 +48,7 @@ class Footprint:
         first = last = np.int64(memref.offset)
         for least, greatest, stride, size in zip(low, high, memref.strides, memref.shape):
             if size > 1:
+                least, greatest = (_near(x, size) for x in (least, greatest))
                 first = first + stride * (least if stride > 0 else greatest)
                 last = last + stride * (greatest if stride > 0 else least)
         start, width = memref.lens.start if memref.lens else 0, memref.data.itemsize
@@ -72,6 +76,12 @@ class Footprint:
         if not self.meets(other):
             return True
         return any((highs[0] < lows[1]).all() or (highs[1] < lows[0]).all() for lows, highs in _measures([self, other]))
+
+
+def _near(index: Array, size: int) -> Array:
+    if not index.ndim:
+        return np.int64(min(max(int(index), -_MARGIN), size + _MARGIN))
+    return np.minimum(np.maximum(index, -_MARGIN), size + _MARGIN)
 
 
 def apart(footprints: Sequence[Footprint], depth: int) -> bool:

@@ -56,6 +56,9 @@ class Rehearsal:
         self._needed = self._addressing(nodes)
         arms = (arm for node in nodes if isinstance(node, Choice) for arm in node.arms)
         self._conditional = {node for arm in arms for node in arm.walk()}
+        # To a parallel loop around the nest, a load that is only rehearsed would be a read like any other.
+        if any(accesses[node].allocation.loops for node in accesses.keys() & self._needed & self._conditional):
+            raise UnfitError
         self.scattered: set[Fold] = set()
         """Those whose lanes share totals in another way than along axes."""
         self._open: list[CountedLoop] = []
