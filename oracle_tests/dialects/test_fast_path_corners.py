@@ -80,3 +80,26 @@ def test_two_outputs_with_the_same_elements_share_no_memory_in_any_run():
       return %m, %c : tensor<4xi32>, tensor<4xi32>
     }""")
     assert not any(np.shares_memory(*program.run(np.arange(4, dtype=np.int32))) for _ in range(30))
+
+
+def through_a_scratch(divisor):
+    text = f"""func.func @main(%a: memref<1000xi32>, %s: memref<1xi32>) {{
+      affine.for %i = 0 to 1000 {{
+        %x = affine.load %a[%i] : memref<1000xi32>
+        affine.store %x, %s[0] : memref<1xi32>
+        %y = affine.load %s[%i floordiv {divisor}] : memref<1xi32>
+        %z = arith.addi %y, %y : i32
+        affine.store %z, %a[%i] : memref<1000xi32>
+      }}
+      return
+    }}"""
+    return tosaref.parse(text).run(np.arange(1000, dtype=np.int32), np.zeros(1, np.int32))
+
+
+def test_a_scratch_element_ends_with_what_the_last_iteration_stored():
+    assert [x.tolist() for x in through_a_scratch(1000)] == [list(range(0, 2000, 2)), [999]]
+
+
+def test_a_load_beyond_a_scratch_element_is_out_of_bounds():
+    with pytest.raises(UnpredictableError, match=r"affine\.load"):
+        through_a_scratch(999)

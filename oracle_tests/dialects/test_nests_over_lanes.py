@@ -212,6 +212,55 @@ def test_random_nests_give_over_lanes_what_they_give_point_by_point(first, progr
     assert taken > programs // 2
 
 
+class ScratchWriter(Writer):
+    """Its nests keep values in one element of the second buffer, and most write that before they read it."""
+
+    def place(self, counters, buffers):
+        if self.rng.random() < 0.45:
+            return f"%b[%c1, %c2] : {self.buffer}"
+        return f"{'%c' if '%c' in buffers else '%a'}[{counters[0]}, {counters[-1]}] : {self.buffer}"
+
+    def statement(self, counters, depth):
+        if depth == self.home and self.rng.random() < 0.9:
+            value = self.add(self.access(f"load %c[{counters[0]}, {counters[-1]}] : {self.buffer}"))
+            self.lines.append(self.access(f"store {value}, %b[%c1, %c2] : {self.buffer}"))
+        if depth < self.home:
+            self.loop(counters, depth)
+            return self.add(self.access(f"load %c[%c0, %c0] : {self.buffer}"))
+        return super().statement(counters, depth)
+
+
+def test_each_lane_has_its_own_scratch_element_only_where_nothing_can_tell(programs=60):
+    taken, in_scratch = set(), execution.Execution._in_scratch
+    for seed in range(programs):
+        writer = ScratchWriter(seed)
+        writer.home = writer.rng.choice([1, 2])
+        text, inputs = writer.program(), writer.inputs()
+        with point_by_point():
+            expected = outcome(text, inputs)
+        spy = patch.object(execution.Execution, "_in_scratch", lambda *a, n=seed: taken.add(n) or in_scratch(*a))
+        with eager(writer.rng.choice([3, 8, 1000, 1000])), spy:
+            assert outcome(text, inputs) == expected, text
+    assert len(taken) > programs // 10
+
+
+def test_fused_loops_need_far_fewer_steps_than_they_have_points():
+    text = """func.func @main(%a: memref<40x30xi32>, %b: memref<30x20xi32>, %c: memref<40x20xi32>) {
+      %sums = memref.alloc() : memref<40x20xi32>
+      %zero = arith.constant 0 : i32
+      linalg.fill ins(%zero : i32) outs(%sums : memref<40x20xi32>)
+      linalg.matmul ins(%a, %b : memref<40x30xi32>, memref<30x20xi32>) outs(%sums : memref<40x20xi32>)
+      linalg.mul ins(%sums, %sums : memref<40x20xi32>, memref<40x20xi32>) outs(%c : memref<40x20xi32>)
+      return
+    }"""
+    passes = "--pass-pipeline=builtin.module(func.func(convert-linalg-to-affine-loops,affine-loop-fusion))"
+    text = subprocess.check_output([mlir_opt(22), passes], input=text, text=True)
+    assert "memref<1x1xi32>" in text
+    a, b, c = (np.random.default_rng(0).integers(-9, 9, shape, np.int32) for shape in ((40, 30), (30, 20), (40, 20)))
+    program = tosaref.parse(text, limits=tosaref.Limits(loop_steps=5000))
+    assert program.run(a, b, c)[2].tolist() == ((a @ b) ** 2).tolist()
+
+
 MATMUL = """func.func @main(%a: memref<20x30xT>, %b: memref<30x10xT>, %c: memref<20x10xT>) {
   linalg.matmul ins(%a, %b : memref<20x30xT>, memref<30x10xT>) outs(%c : memref<20x10xT>)
   return

@@ -12,7 +12,8 @@ import numpy as np
 
 from tosaref.dialects.nests.folds import Fold
 from tosaref.dialects.nests.lanes import Frame, course_of, width_of
-from tosaref.dialects.nests.tree import Body, Choice, CountedLoop, Node, Renaming, Step
+from tosaref.dialects.nests.scratches import Scratch
+from tosaref.dialects.nests.tree import Access, Body, Choice, CountedLoop, Node, Renaming, Step
 from tosaref.ir import Array, Block, Kernel, Operation, ShapedType, Value
 from tosaref.runtime import rearranged
 
@@ -25,8 +26,11 @@ class Execution:
         kernel: Callable[[Operation], Kernel],
         in_order: set[CountedLoop],
         scattered: set[Fold],
+        private: dict[Access, Scratch],
     ) -> None:
-        self._scattered = scattered
+        self._scattered, self._private = scattered, private
+        self._scratches: dict[Scratch, Any] = {}
+        """What each holds, in all the lanes of the loops around its first store."""
         self._folds, self._values, self._kernel, self._in_order = folds, values, kernel, in_order
         self._shape: tuple[int, ...] = ()
         self._innermost: int = 0
@@ -65,14 +69,30 @@ class Execution:
         if isinstance(node, Choice):
             return self._choice(node, operands)
         kernel = self._kernel(node.op)
+        if isinstance(node, Access) and node in self._private:
+            return self._in_scratch(node, kernel, operands)
         fold = self._folds.get(node.results[0]) if node.results else None
         if fold and fold.cell and fold in self._scattered:
             return [fold.scattering(self._values.of(fold.cell[0].place), self._shape, operands)]
         if fold and (axes := self._axes(fold, operands)):
             return [fold.over(axes, self._shape, kernel, operands)]
+        return self._applied(node, kernel, operands)
+
+    def _applied(self, node: Step, kernel: Kernel, operands: Sequence[Any]) -> Sequence[Any]:
         if self._mask is not None:
             return self._masked(node, kernel, operands, self._mask)
         return _listed(node, kernel(*operands))
+
+    def _in_scratch(self, node: Access, kernel: Kernel, operands: Sequence[Any]) -> Sequence[Any]:
+        """The kernel still checks the access, and the buffer gets what the last lane stores."""
+        scratch = self._private[node]
+        if not node.stores:
+            self._applied(node, kernel, operands)
+            return [self._scratches[scratch]]
+        shape = self._shape if node is scratch.accesses[0] else self._scratches[scratch].shape
+        held = self._scratches[scratch] = rearranged(lambda x: np.broadcast_to(x, shape), operands[0])
+        kernel(rearranged(lambda x: x.flat[-1], held), *operands[1:])
+        return []
 
     def _axes(self, fold: Fold, operands: Sequence[Any]) -> list[int]:
         """The axes along which lanes share the total."""

@@ -18,6 +18,7 @@ from tosaref.dialects.nests.folds import folds_of
 from tosaref.dialects.nests.footprints import Footprint
 from tosaref.dialects.nests.lanes import Frame
 from tosaref.dialects.nests.rehearsal import Rehearsal
+from tosaref.dialects.nests.scratches import scratches_of
 from tosaref.dialects.nests.tree import Body, Choice, CountedLoop, Node, UnfitError, bodies_of, node_of
 from tosaref.ir import Array, Block, Error, Kernel, Operation, Prepare, Value
 from tosaref.runtime import Jump, Machine, Shadowed
@@ -60,6 +61,7 @@ class Nest:
         if self.machine.observer and any(isinstance(n, Choice) or getattr(n, "carried", ()) for n in self._nodes):
             return None
         self._folds = {} if self.machine.observer else folds_of(root)
+        self._scratches = [] if self.machine.observer else scratches_of(root)
         self._sequences = {
             node
             for node in self._nodes
@@ -118,7 +120,8 @@ class Nest:
                 short.update(self._inner)
                 return None
             short.difference_update(self._inner)
-            rehearsal = Rehearsal(self._nodes, self._folds, values, self._unobserved, budget.limit - budget.spent)
+            left = budget.limit - budget.spent
+            rehearsal = Rehearsal(self._nodes, self._folds, self._scratches, values, self._unobserved, left)
             footprints = rehearsal.settle(root, in_order)
         except (UnfitError, Error):
             return None
@@ -126,7 +129,7 @@ class Nest:
             return None
         budget.charge(rehearsal.cost + LEAST_GAIN)
         saved = [(part, part.copy()) for node, each in footprints.items() if node.stores for part in _changeable(each)]
-        execution = Execution(self._folds, values, self._kernel, in_order, rehearsal.scattered)
+        execution = Execution(self._folds, values, self._kernel, in_order, rehearsal.scattered, rehearsal.private)
         try:
             results = execution.loop(root)
         except (UnfitError, Error):

@@ -5,6 +5,7 @@ It changes nothing, and no observer sees it. Both arms of a condition are taken 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import product
 from math import prod
@@ -16,6 +17,7 @@ from tosaref.dialects.common.control import count_of
 from tosaref.dialects.nests.folds import Fold
 from tosaref.dialects.nests.footprints import Footprint, apart
 from tosaref.dialects.nests.lanes import Course, Frame, RaggedError, course_of, expect_uniform, width_of
+from tosaref.dialects.nests.scratches import Scratch
 from tosaref.dialects.nests.tree import Access, Body, Choice, CountedLoop, Node, Renaming, Step, UnfitError
 from tosaref.ir import Kernel, Operation, Value
 from tosaref.runtime import Shadowed
@@ -39,6 +41,7 @@ class Rehearsal:
         self,
         nodes: Sequence[Node],
         folds: dict[Value, Fold],
+        scratches: Sequence[Scratch],
         values: Frame,
         kernel: Callable[[Operation], Kernel],
         limit: int,
@@ -59,6 +62,15 @@ class Rehearsal:
         # To a parallel loop around the nest, a load that is only rehearsed would be a read like any other.
         if any(accesses[node].allocation.loops for node in accesses.keys() & self._needed & self._conditional):
             raise UnfitError
+        counts = Counter(memref.allocation for memref in accesses.values())
+        self.private = {
+            node: scratch
+            for scratch in scratches
+            if counts[allocation := accesses[scratch.accesses[0]].allocation] == len(scratch.accesses)
+            if not allocation.loops
+            for node in scratch.accesses
+        }
+        """The accesses to scratches that neither another view nor a parallel loop around the nest can see."""
         self.scattered: set[Fold] = set()
         """Those whose lanes share totals in another way than along axes."""
         self._open: list[CountedLoop] = []
@@ -128,8 +140,12 @@ class Rehearsal:
     def _footprint(self, node: Access) -> Footprint:
         memref, *operands = self._known(node.place)
         index = [np.asarray(each, np.int64) for each in node.index(*operands)]
+        if node in self.private and prod(memref.shape) == 1:
+            index = [np.zeros((), np.int64) for _ in index]
         if node in self._cells and not self._cells[node].at_once:
             own = prod(np.broadcast_shapes(*(each.shape for each in index)))
+            if scratch := self.private.get(node):
+                own = prod(count for loop, count in zip(reversed(self._open), self._shape) if loop in scratch.loops)
             self.cost += STEPS_PER_ARRAY_OPERATION * (prod(self._shape) // own - 1)
         return Footprint(memref, index, index)
 
@@ -176,6 +192,8 @@ class Rehearsal:
         return {node: each.without(depth) for node, each in found.items()}
 
     def _is_independent(self, loop: CountedLoop, store: Access, found: Footprints, depth: int) -> bool:
+        if store in self.private and loop in self.private[store].loops:
+            return True
         written = found[store]
         near = {node: each for node, each in found.items() if each.meets(written)}
         if (varies := written.varies(depth)) and apart(list(near.values()), depth):
