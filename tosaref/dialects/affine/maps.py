@@ -49,12 +49,23 @@ def harmless_size(map_: AffineMap) -> int:
 def overflow_test(map_: AffineMap) -> Callable[[Sequence[Any]], Any]:
     """A function from a point to where a step of the map leaves the signed range of an index, or False."""
     safe, positions = harmless_size(map_), mentioned(map_)
+    exact = [_exact(expr, map_.dims) for expr in map_.results]
+
+    def in_full(point: Sequence[Any]) -> Any:
+        if any(point[position].ndim for position in positions):
+            return reduce(operator.or_, (_wrapping(expr, map_.dims, point)[1] for expr in map_.results))
+        try:
+            for term in exact:
+                term(point)
+        except OverflowError:
+            return np.True_
+        return False
 
     def test(point: Sequence[Any]) -> Any:
         for position in positions:
             x = point[position]
             if not (-safe < x.min(initial=0) and x.max(initial=0) < safe if x.ndim else -safe < int(x) < safe):
-                return reduce(operator.or_, (_wrapping(expr, map_.dims, point)[1] for expr in map_.results))
+                return in_full(point)
         return False
 
     return test
@@ -66,6 +77,23 @@ def _reach(expr: AffineExpr, size: int) -> int:
         return max(abs(expr), 1) if isinstance(expr, int) else size
     left, right = _reach(expr.left, size), _reach(expr.right, size)
     return min(max(left, right) if expr.kind in _DIVISIONS else _OPERATORS[expr.kind](left, right), 2**63)
+
+
+def _exact(expr: AffineExpr, dims: int) -> _Term:
+    """The value at a single point, as a Python integer. It raises `OverflowError` if a step does not fit."""
+    if not isinstance(expr, Binary):
+        leaf = _term(expr, dims)
+        return leaf if isinstance(expr, int) else lambda point: int(leaf(point))
+    apply, left, right = _OPERATORS[expr.kind], _exact(expr.left, dims), _exact(expr.right, dims)
+    if expr.kind in _DIVISIONS:
+        return lambda point: apply(left(point), max(right(point), 1))  # Evaluation reports a divisor below 1.
+
+    def step(point: Sequence[Any]) -> Any:
+        if -(2**63) <= (value := apply(left(point), right(point))) < 2**63:
+            return value
+        raise OverflowError
+
+    return step
 
 
 def _wrapping(expr: AffineExpr, dims: int, point: Sequence[Any]) -> tuple[Any, Any]:
