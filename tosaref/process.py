@@ -56,12 +56,16 @@ def fatal_signal(status: int) -> signal.Signals | None:
     return next((known for known in signal.Signals if known == number), None)
 
 
-def run(command: Sequence[str], data: bytes, seconds: float, folder: Path | None = None) -> Ended:
-    """Give `data` to a tool on its standard input. Raises for every end that is not the tool's own doing."""
+def run(command: Sequence[str], data: bytes, seconds: float, folder: Path | None = None, trace: bool = True) -> Ended:
+    """Give `data` to a tool on its standard input. Raises for every end that is not the tool's own doing.
+
+    Without `trace`, a crash of an LLVM tool may print bare addresses: naming them takes as long as three starts.
+    """
     name, pipe = Path(command[0]).name, subprocess.PIPE
     if not hasattr(os, "killpg"):
         raise UsageError(f"cannot run {name}: tosaref runs outside tools on Linux and macOS; on Windows, use WSL")
     environment, guard = {**os.environ, "LLVM_DISABLE_SYMBOLIZATION": "1"}, _guard(os.getpid())
+    environment |= {} if trace else {"LLVM_ENABLE_SYMBOLIZER_MARKUP": "1"}
     try:
         process = subprocess.Popen(
             command, 0, stdin=pipe, stdout=pipe, stderr=pipe, cwd=folder, env=environment, start_new_session=True

@@ -1,9 +1,11 @@
 """How many calls a crash costs. The compiler is a stand-in that echoes each part, and dies on one with `crash`."""
 
+import re
+
 import pytest
 
 from tosaref.compilers import Compiler
-from tosaref.compilers.batches import MARKER, compile_each
+from tosaref.compilers.batches import MARKER, compile_each, refusals
 from tosaref.compilers.opt import Exit
 
 COUNT = 64
@@ -14,7 +16,7 @@ class Echo(Compiler):
         super().__init__("true")
         self.times, self.calls = times, 0
 
-    def call(self, flags, text):
+    def call(self, flags, text, trace=True):
         self.calls += 1
         for finished, part in enumerate(text.split(MARKER)):
             if "crash" in part:
@@ -31,3 +33,29 @@ def test_a_crash_costs_few_calls_wherever_it_is(culprit, times, most_calls):
     assert outputs.pop(culprit).verdict == "compiler-crash"
     assert outputs == texts[:culprit] + texts[culprit + 1 :]
     assert compiler.calls <= most_calls
+
+
+class Reader(Echo):
+    """Like MLIR, it refuses a part that defines an alias twice, or uses one that it does not define."""
+
+    def call(self, flags, text, trace=True):
+        self.calls += 1
+        parts = text.split(MARKER)
+        good = [
+            part for part in parts if sorted(re.findall(r"(#\w+) =", part)) == sorted(re.findall(r"use (#\w+)", part))
+        ]
+        good = [part for part in good if len(set(re.findall(r"#\w+", part))) == part.count(" = ")]
+        return Exit(int(good != parts), "".join(good), "")
+
+
+MODULE = "module {\n  @main use #map\n}\n"
+
+
+def test_outputs_whose_aliases_have_one_name_are_read_in_one_call():
+    compiler = Reader(False)
+    assert refusals(compiler, dict.fromkeys(range(3), "#map = 1\n" + MODULE)) == {}
+    assert compiler.calls == 1
+
+
+def test_an_output_cannot_borrow_the_alias_of_another():
+    assert list(refusals(Reader(False), {3: "#map = 1\n" + MODULE, 7: MODULE})) == [7]

@@ -16,6 +16,7 @@ MARKER = "// -----\n"
 _MODULE_END = re.compile(r"^(\}.*\n)", re.MULTILINE)
 """Old releases print no marker between outputs, but only a top module closes in the first column."""
 _TAG = re.compile(r"batched(\d+)main")
+_ALIAS = re.compile(r"#(?=(?:map|set)\d*\b(?![.<]))")
 _COMPLAINT = re.compile(r"(?:<stdin>:|split at line #)(\d+)\D.*?error: (.*)")
 _TIMING, _TIMED = "--mlir-timing", "Total Execution Time"
 """A crash loses what is buffered for standard output, but each finished program has its times on standard error."""
@@ -41,6 +42,22 @@ def compile_each(compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass
     """What the passes make of each text, which has a function `@main`. One program's failure does not touch another."""
     outputs = _compiled(compiler, dict(enumerate(texts)), passes)
     return [outputs[number] for number in range(len(texts))]
+
+
+def refusals(compiler: Compiler, texts: Mapping[int, str]) -> dict[int, CompilerError]:
+    """Why the compiler cannot read some of its own outputs.
+
+    Mostly it can read all, which it tells sooner for one file of many modules than for parts with a context each.
+    """
+    joined = "".join(_ALIAS.sub(f"#of{number}_", text) for number, text in texts.items())
+    try:
+        if not texts or compiler.call([], joined, trace=False).status == 0:
+            return {}
+    except OutOfTimeError:
+        raise
+    except InconclusiveError:
+        pass
+    return {n: output for n, output in _compiled(compiler, texts, []).items() if isinstance(output, CompilerError)}
 
 
 def _compiled(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pass]) -> dict[int, Output]:
@@ -86,7 +103,7 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     numbers = list(texts)
     parts = [text.replace("@main", f"@batched{number}main").rstrip() + "\n" for number, text in texts.items()]
     try:
-        done = compiler.call([*flags, "--split-input-file", _TIMING], MARKER.join(parts))
+        done = compiler.call([*flags, "--split-input-file", _TIMING], MARKER.join(parts), trace=False)
     except OutOfTimeError:
         raise
     except InconclusiveError:

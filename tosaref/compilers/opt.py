@@ -219,15 +219,15 @@ class Compiler:
         found = _DUMPED_PIPELINE.search(dump.err)
         return parse_pipeline(found[1]) if found else list(passes)
 
-    def call(self, flags: Sequence[str], text: str) -> Exit:
-        """Run the tool with `text` as its standard input."""
+    def call(self, flags: Sequence[str], text: str, trace: bool = True) -> Exit:
+        """Run the tool with `text` as its standard input. `trace` says whether the stack of a crash will be read."""
         if (left := self.deadline - time.monotonic()) <= 0:
             raise OutOfTimeError("the time ran out")
         # Old releases refuse a flag that is given twice.
         names = set(map(flag_name, flags)) - {""}
         command = [*(word for word in self.command if flag_name(word) not in names), *flags]
         try:
-            ended = process.run(command, text.encode(errors="replace"), min(self.timeout, left), self.folder)
+            ended = process.run(command, text.encode(errors="replace"), min(self.timeout, left), self.folder, trace)
         except process.TimedOutError as error:
             if left < self.timeout:
                 raise OutOfTimeError("the time ran out") from None

@@ -13,7 +13,7 @@ from tosaref.compare.compilation import explained, read_quickly
 from tosaref.compare.search import Search
 from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
-from tosaref.compilers.batches import Output, compile_each
+from tosaref.compilers.batches import Output, compile_each, refusals
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
@@ -88,9 +88,8 @@ def judge_batch(
     outputs = compile_each(compiler, texts, passes)
     if reread:
         written = {n: output for n, output in enumerate(outputs) if isinstance(output, str)}
-        for n, again in zip(written, compile_each(compiler, list(written.values()), [])):
-            if isinstance(again, CompilerError):
-                outputs[n] = compiler.unreadable(written[n], again)
+        for n, error in refusals(compiler, written).items():
+            outputs[n] = compiler.unreadable(written[n], error)
     for n, (text, output) in enumerate(zip(texts, outputs)):
         if time.monotonic() > compiler.deadline:
             return
