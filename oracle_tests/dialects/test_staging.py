@@ -8,6 +8,7 @@ from lowered_programs import shaped
 
 import tosaref
 from tosaref.dialects.staging import chains, tape
+from tosaref.runtime.warm_up import WarmUp
 from tosaref.runtime.work import METER
 
 BINARY = ["addi", "subi", "muli", "maxsi", "minsi"] * 3 + ["shli", "shrsi", "shrsi", "shrui", "andi", "divsi"]
@@ -227,13 +228,13 @@ def compare(text, inputs):
     with patch.object(chains, "PLAIN_RUNS", 99), patch.object(chains, "WORK_PER_STAGED_OPERATION", np.inf):
         plain = tosaref.parse(text)
         expected = [outcome(plain, x) for x in inputs]
-    replays, replayed = [], chains._Chain._replayed
+    replays, by_plan = [], WarmUp._by_plan
 
     def counted(*arguments):
-        replays.append(replayed(*arguments))
+        replays.append(by_plan(*arguments))
         return replays[-1]
 
-    with patch.object(chains, "PLAIN_RUNS", 1), patch.object(chains._Chain, "_replayed", counted):
+    with patch.object(chains, "PLAIN_RUNS", 1), patch.object(WarmUp, "_by_plan", counted):
         staged = tosaref.parse(text)
         assert [outcome(staged, x) for x in inputs] == expected, text
     return sum(replay is not None for replay in replays)

@@ -10,7 +10,7 @@ import tosaref
 from tosaref.dialects import installed
 from tosaref.files import functions, programs
 from tosaref.ir import MOVES, Dialect, UnpredictableError
-from tosaref.runtime import Fusion
+from tosaref.runtime import DeclinedError, Fusion
 from tosaref.runtime.work import METER
 
 FOLDED = """
@@ -64,33 +64,46 @@ def test_a_variable_is_not_taken_for_a_constant():
     assert [program.run(np.int32(x))[0] for x in (5, 7)] == [5, 7]
 
 
-def fused(kernel, members=(0, 2)):
+def fused(planned):
+    """`CHAIN` with a plan that is due after two runs."""
     program = tosaref.parse(CHAIN)
-    body = program.function.verified().op.body
-    chain = [body.operations[n] for n in members]
-    fusion = Fusion(chain, body.arguments[:1], chain[-1].results, kernel)
-    chain[0].spec = replace(chain[0].spec, fuse=lambda chains, machine: [fusion])
+    first = program.function.verified().op.body.operations[0]
+
+    def fuse(chains, machine):
+        (chain,) = chains.of(lambda op, machine: True, machine)
+        return [Fusion(chain, lambda operands: (), lambda operands: planned, lambda work: 2)]
+
+    first.spec = replace(first.spec, fuse=fuse)
     return program
 
 
-@pytest.mark.parametrize(("kernel", "result"), [(lambda x: np.int32(99), 99), (lambda x: None, 8)])
-def test_a_fused_kernel_stands_for_its_operations_unless_it_declines(kernel, result):
-    assert fused(kernel).run(np.int32(7), np.int32(4)) == [result, 3]
+def wrong(operands):
+    return np.int32(99), np.int32(99)
+
+
+def declining(operands):
+    raise DeclinedError
+
+
+@pytest.mark.parametrize(("planned", "third"), [(wrong, [99, 99]), (declining, [8, 3])])
+def test_a_plan_stands_for_its_operations_after_the_plain_runs_unless_it_declines(planned, third):
+    program = fused(planned)
+    assert [program.run(np.int32(7), np.int32(4)) for _ in range(3)] == [[8, 3], [8, 3], third]
 
 
 def test_an_observer_sees_no_fusion():
-    function = fused(lambda x: np.int32(99)).function
-    assert function.run([np.int32(7), np.int32(4)], function.watched(lambda op, kernel: kernel)) == [8, 3]
-
-
-def test_a_fusion_that_would_hide_a_used_result_is_dropped():
-    assert fused(lambda x: np.int32(99), members=(1, 2)).run(np.int32(7), np.int32(4)) == [8, 3]
+    function = fused(wrong).function
+    machine = function.watched(lambda op, kernel: kernel)
+    assert [function.run([np.int32(7), np.int32(4)], machine) for _ in range(3)] == [[8, 3]] * 3
 
 
 @pytest.mark.parametrize(("x", "y", "line"), [(0, 0, 3), (0, 1, 3), (1, 0, 4)])
-def test_the_first_fault_in_the_text_is_reported_though_its_operation_waits_for_a_fusion(x, y, line):
+def test_the_first_fault_in_the_text_is_reported_when_a_plan_declines(x, y, line):
+    program = fused(declining)
+    for _ in range(2):
+        program.run(np.int32(7), np.int32(4))
     with pytest.raises(UnpredictableError) as caught:
-        fused(lambda x: None).run(np.int32(x), np.int32(y))
+        program.run(np.int32(x), np.int32(y))
     assert caught.value.location.line == line
 
 

@@ -2,7 +2,7 @@
 
 from tosaref.ir import Kernel, Role
 from tosaref.runtime.collector import building
-from tosaref.runtime.fusion import Chains, Fusion
+from tosaref.runtime.fusion import Chain, Chains, DeclinedError, Fusion, Planned
 from tosaref.runtime.kernels import Jump, expect, expect_counts
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.settings import Limits, Settings
@@ -15,7 +15,9 @@ from tosaref.runtime.verification import verify
 __all__ = [
     "HANDLE",
     "Allocation",
+    "Chain",
     "Chains",
+    "DeclinedError",
     "Fusion",
     "Jump",
     "Kernel",
@@ -23,6 +25,7 @@ __all__ = [
     "Limits",
     "Machine",
     "MemRef",
+    "Planned",
     "Role",
     "Settings",
     "Shadowed",

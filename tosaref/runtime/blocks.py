@@ -12,6 +12,7 @@ from tosaref.runtime.fusion import Chains, Fusion
 from tosaref.runtime.hot_blocks import Compiled, CompiledLoop, compiled, compiled_loop
 from tosaref.runtime.purity import inputs_of
 from tosaref.runtime.steps import Plan, Step, Values, fetcher, last_uses, performer
+from tosaref.runtime.warm_up import WarmUp
 from tosaref.runtime.work import SAVED_BY_A_FORMULA, work_of_one
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def _passing(plan: Plan, finish: Kernel, machine: Machine) -> Kernel:
 def _finishing(plan: Plan) -> Kernel:
     """A function that takes a pass plainly, from the step of some number on."""
     last, branch, constants, parameters = plan.last, plan.branch, plan.constants, plan.block.arguments
-    perform = performer(plan.steps, plan.unused, plan.block.operations)
+    perform = performer(plan.steps, plan.unused)
     fetch = fetcher(last.operands if last else [])
 
     def finish(values: Values, arguments: Sequence[Any], start: int) -> Any:
@@ -156,27 +157,20 @@ def _unfolded(operations: Sequence[Operation], machine: Machine) -> tuple[list[S
 
 
 def _fused(steps: list[Step], chains: Chains, machine: Machine) -> list[Step]:
-    places: list[Step | None] = list(steps)
+    places = {step.op: step for step in steps}
     for fusion in chains.fusions(machine):
-        positions = sorted(chains.position[op] for op in fusion.operations)
-        for position in positions:
-            places[position] = None
-        places[positions[-1]] = _fused_step(fusion, [steps[position] for position in positions], machine)
-    return [step for step in places if step]
+        *others, last = fusion.chain.operations
+        places[last] = _fused_step(fusion, [*map(places.pop, others), places[last]], machine)
+    return list(places.values())
 
 
 def _fused_step(fusion: Fusion, parts: Sequence[Step], machine: Machine) -> Step:
-    fast, fetch, single = fusion.kernel, fetcher(fusion.results), len(fusion.results) == 1
-    plain, whole = performer(parts, last_uses(parts, fusion.results.__contains__)), sum(part.work for part in parts)
-    work = whole if fusion.work is None else fusion.work
+    _, operands, results = fusion.chain
+    perform, fetch = performer(parts, last_uses(parts, set(results).__contains__)), fetcher(results)
 
-    def kernel(*operands: Any) -> Any:
-        if (outcome := fast(*operands)) is not None:
-            return outcome
-        machine.budget.charge(0 if fusion.warms_up else max(0, whole - work))
-        plain(machine.values, 0)
-        if fusion.after_plain:
-            fusion.after_plain()
-        return fetch(machine.values)[0] if single else fetch(machine.values)
+    def plain() -> Sequence[Any]:
+        perform(machine.values, 0)
+        return fetch(machine.values)
 
-    return Step(parts[-1].op, kernel, fusion.operands, fusion.results, work, parts)
+    work = sum(part.work for part in parts) - fusion.saving
+    return Step(parts[-1].op, WarmUp(fusion, plain, machine).kernel, operands, results, work, parts)

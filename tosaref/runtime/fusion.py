@@ -1,90 +1,79 @@
-"""Lets a dialect do the work of several operations of a block with one kernel."""
+"""Lets a dialect do the work of a chain of operations with one plan. `warm_up` decides when it is made and used."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tosaref.ir import Kernel, Operation, Value
-from tosaref.runtime.purity import inputs_of, is_pure
+from tosaref.ir import Operation, Value
+from tosaref.runtime.purity import inputs_of
 
 if TYPE_CHECKING:
     from tosaref.runtime.machine import Machine
 
+Planned = Callable[[Sequence[Any]], Sequence[Any]]
+"""From a chain's operands to its results. Unless it knows that all is well it raises, having changed nothing."""
 
-@dataclass(frozen=True, eq=False)
-class Fusion:
-    """`kernel` runs where the last of `operations` stands. It takes `operands` and gives `results`, one of them bare.
 
-    It raises nothing. Unless it knows that all is well it gives None, having changed nothing, and the operations run.
-    """
+class DeclinedError(Exception):
+    """A fast path has met something that only the plain kernels can deal with."""
+
+
+class Chain(NamedTuple):
+    """Consecutive operations of a block."""
 
     operations: Sequence[Operation]
     operands: Sequence[Value]
+    """What they take from outside, less constants."""
     results: Sequence[Value]
-    kernel: Kernel
-    work: int | None = None
-    """What it costs when it does not decline, beside what it charges itself. By default, what the operations do."""
-    after_plain: Callable[[], None] | None = None
-    """Called when it has declined and the operations have then run without a fault."""
-    warms_up: bool = False
-    """It declines its first runs, so it costs the same when it declines."""
+    """What anything else needs of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fusion:
+    """A dialect's offer to plan a chain."""
+
+    chain: Chain
+    key: Callable[[Sequence[Any]], Hashable | None]
+    """All that a plan may assume of the operands, such as their shapes. None if no plan could take them."""
+    plan: Callable[[Sequence[Any]], Planned]
+    """For operands with the key of these. It may decline."""
+    patience: Callable[[int], int]
+    """How many plain runs come first, from the work that one of them charges as it goes."""
+    saving: int = 0
+    """Taken off the work of every run, plain ones too, so that no budget depends on warming up."""
 
 
 class Chains:
-    """A block's operations, less those that are constant, and who uses their results."""
+    """A block's operations, less those that are constant."""
 
     def __init__(self, operations: Sequence[Operation], last: Operation | None, shared: Container[Value]) -> None:
-        self.operations, self._last, self._shared = operations, last, shared
+        self._operations, self._last, self._shared = operations, last, shared
 
     @cached_property
-    def position(self) -> dict[Operation, int]:
-        """Of each operation, and of the terminator."""
-        return {op: n for n, op in enumerate([*self.operations, *filter(None, [self._last])])}
+    def _last_users(self) -> dict[Value, Operation]:
+        return {value: op for op in (*self._operations, *filter(None, [self._last])) for value in inputs_of(op)}
 
-    @cached_property
-    def _users(self) -> dict[Value, list[Operation]]:
-        users: dict[Value, list[Operation]] = {}
-        for op in self.position:
-            for value in dict.fromkeys(inputs_of(op)):
-                users.setdefault(value, []).append(op)
-        return users
+    def of(self, suits: Callable[[Operation, Machine], bool], machine: Machine) -> Iterator[Chain]:
+        """The longest chains of operations that suit."""
+        for suited, group in groupby(self._operations, lambda op: suits(op, machine)):
+            if suited:
+                yield self._chain(list(group), machine)
 
-    def users(self, value: Value) -> Sequence[Operation]:
-        """The operations of this block that use it, in their regions too. The terminator may be one."""
-        return self._users.get(value, ())
-
-    def only_user(self, value: Value) -> Operation | None:
-        """The one operation that needs a result of this block, if there is just one."""
-        users = self.users(value)
-        return users[0] if len(users) == 1 and value not in self._shared else None
-
-    def escapes(self, value: Value, members: Container[Operation]) -> bool:
-        """Whether anything but these operations needs a result of this block."""
-        return value in self._shared or any(user not in members for user in self.users(value))
+    def _chain(self, operations: Sequence[Operation], machine: Machine) -> Chain:
+        members, made = set(operations), {value: op for op in operations for value in op.results}
+        inputs = dict.fromkeys(value for op in operations for value in inputs_of(op) if value not in made)
+        results = [x for x, op in made.items() if x in self._shared or self._last_users.get(x, op) not in members]
+        return Chain(operations, [value for value in inputs if machine.constant(value) is None], results)
 
     def fusions(self, machine: Machine) -> Iterator[Fusion]:
         """Those that the operations' declarations offer. Of two that share an operation, the first is taken."""
         taken: set[Operation] = set()
-        for fuse in dict.fromkeys(op.spec.fuse for op in self.operations if op.spec and op.spec.fuse):
+        for fuse in dict.fromkeys(op.spec.fuse for op in self._operations if op.spec and op.spec.fuse):
             for fusion in fuse(self, machine):
-                if taken.isdisjoint(fusion.operations) and self._allows(fusion):
-                    taken.update(fusion.operations)
+                if taken.isdisjoint(fusion.chain.operations):
+                    taken.update(fusion.chain.operations)
                     yield fusion
-
-    def _allows(self, fusion: Fusion) -> bool:
-        """Whether nothing can tell that the operations wait for the last, and that some results are never made."""
-        members = set(fusion.operations)
-        if self._last in members or not members <= self.position.keys():
-            return False
-        places = [self.position[op] for op in members]
-        span = self.operations[min(places) : max(places) + 1]
-        for value in (value for op in members for value in op.results):
-            others = [self.position[user] for user in self.users(value) if user not in members]
-            if (others or value in self._shared) and value not in fusion.results:
-                return False
-            if others and others[0] < max(places):
-                return False
-        return len(span) == len(members) or all(map(is_pure, span))

@@ -46,10 +46,8 @@ class Plan(NamedTuple):
     """What a pass costs, less what its kernels charge."""
 
 
-def performer(
-    steps: Sequence[Step], unused: Sequence[Sequence[Value]], order: Sequence[Operation] = ()
-) -> Callable[[Values, int], None]:
-    """A function that takes the steps from some number on. `order` is that of the text, if fusion may have left it."""
+def performer(steps: Sequence[Step], unused: Sequence[Sequence[Value]]) -> Callable[[Values, int], None]:
+    """A function that takes the steps from some number on."""
     rows = [
         (step, step.kernel, fetcher(step.operands), step.results[0] if len(step.results) == 1 else None, dropped)
         for step, dropped in zip(steps, unused)
@@ -69,20 +67,9 @@ def performer(
                         del values[value]
         except Error as error:
             error.at(step.op)
-            if order and any(each.parts for each in steps):
-                _catch_up(steps, step, error, order, values)
             raise
 
     return perform
-
-
-def _catch_up(steps: Sequence[Step], failed: Step, error: Error, order: Sequence[Operation], values: Values) -> None:
-    """Run the operations that stand before a fault but wait for a fusion, since a fault of theirs comes first."""
-    position = {op: n for n, op in enumerate(order)}
-    culprit = next((part for part in failed.parts if error.location == part.op.location), failed)
-    later = (step for step in steps if position[step.op] > position[failed.op])
-    waiting = [part for step in later for part in step.parts if position[part.op] < position[culprit.op]]
-    performer(sorted(waiting, key=lambda part: position[part.op]), [()] * len(waiting))(values, 0)
 
 
 def fetcher(operands: Sequence[Value]) -> Callable[[Mapping[Value, Any]], tuple[Any, ...]]:

@@ -194,10 +194,15 @@ def test_a_plan_agrees_with_its_operators(case, count, finished, monkeypatch):
         graph = case(draw)
         text, lax = graph.text(), draw.one(False, False, True)
         inputs = [graph.x, *(draw.array(ELEMENTS[graph.x.dtype], graph.x.shape) for _ in range(2))]
+        inputs.insert(0, np.zeros_like(graph.x))  # A plan follows only a run that has no fault.
+            np.zeros_like(graph.x),
+            graph.x,
+            *(draw.array(ELEMENTS[graph.x.dtype], graph.x.shape) for _ in range(2)),
+        ]
         set_block(monkeypatch, draw.one(300, 2**15))
         monkeypatch.setattr(plan, "KEPT_BYTES", draw.one(0, 2**20))
         outcomes = []
-        for patience in (0, 99):
+        for patience in (1, 99):
             set_patience(monkeypatch, patience)
             program = tosaref.parse(text, allow_unpredictable=lax)
             outcomes.append([outcome(program, x) for x in inputs])
@@ -206,7 +211,7 @@ def test_a_plan_agrees_with_its_operators(case, count, finished, monkeypatch):
 
 
 def test_every_sum_near_a_tie_is_rounded_as_the_specification_says(finished, monkeypatch):
-    set_patience(monkeypatch, 0)
+    set_patience(monkeypatch, 1)
     for seed in range(20):
         draw = Draw(seed)
         multiplier, shift, zero = (
@@ -221,7 +226,9 @@ def test_every_sum_near_a_tie_is_rounded_as_the_specification_says(finished, mon
         graph.op("rescale", operands, f"{flags}, input_unsigned = false, output_unsigned = false", "i8")
         graph.op("identity", [graph.last], "", "i8")
         wanted = (x.astype(object) * multiplier + 2 ** (shift - 1) + np.where(x < 0, -(2**30), 2**30)) >> shift
-        assert tosaref.parse(graph.text()).run(x)[0].tolist() == (wanted + zero).clip(-128, 127).tolist()
+        program = tosaref.parse(graph.text())
+        program.run(x)
+        assert program.run(x)[0].tolist() == (wanted + zero).clip(-128, 127).tolist()
     assert len(finished) == 20
 
 

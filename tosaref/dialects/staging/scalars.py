@@ -29,10 +29,10 @@ from tosaref.dialects.staging.forms import (
     span_of,
     varies,
 )
-from tosaref.dialects.staging.tape import Node, UnsuitedError, lanewise, range_of
+from tosaref.dialects.staging.tape import Node, lanewise, range_of
 from tosaref.dialects.staging.views import whole_rows
 from tosaref.ir import I1, INDEX, Array, Error, IntegerType, Kernel, Operation, ShapedType, Type, dtype_of
-from tosaref.runtime import Machine, Shadowed
+from tosaref.runtime import DeclinedError, Machine, Shadowed
 
 _ARITHMETIC: dict[str, tuple[np.ufunc, Callable[[Any, Any], Ramp | None]]] = {
     "arith.addi": (np.add, ramps.added),
@@ -66,10 +66,10 @@ class Scalars:
 
     def staged(self, op: Operation, operands: Sequence[Any]) -> Any:
         if Shadowed in map(type, operands) or len(op.results) != 1 or op.regions or not (op.spec and op.spec.lanewise):
-            raise UnsuitedError
+            raise DeclinedError
         if not any(map(varies, operands)):
             if type(value := self.machine.kernel(op)(*operands)) is Shadowed:
-                raise UnsuitedError
+                raise DeclinedError
             return compact(value)
         ruled = _has_rule(op, operands)
         return (
@@ -131,7 +131,7 @@ class Scalars:
 
         def checked(x: Array) -> Array:
             if not 0 <= (x.item() if x.size == 1 else x.view(unsigned).max()) <= most:
-                raise UnsuitedError
+                raise DeclinedError
             return x
 
         self.checks.append(lanewise(checked, [node], node.dtype, (0, most)))
@@ -161,7 +161,7 @@ def wrapped(node: Node, dtype: np.dtype[Any]) -> Node:
 def _defined(kernel: Kernel, lanes: Sequence[int]) -> Kernel:
     def run(*operands: Any) -> Any:
         if type(result := kernel(*operands)) is Shadowed:
-            raise UnsuitedError
+            raise DeclinedError
         # A select may give one of its arms, which can have fewer lanes.
         return spread(result, np.broadcast(*(operands[n] for n in lanes)).shape) if len(lanes) > 2 else result
 

@@ -19,11 +19,11 @@ from tosaref.dialects.linalg.shortcuts.planning import Plan, planned
 from tosaref.dialects.staging import sums
 from tosaref.dialects.staging.forms import Ramp, compact, fits, node_of, varies
 from tosaref.dialects.staging.scalars import Scalars, stored, wrapped
-from tosaref.dialects.staging.tape import TILE, Node, UnsuitedError, range_of
+from tosaref.dialects.staging.tape import TILE, Node, range_of
 from tosaref.dialects.staging.views import broadcast, moved
 from tosaref.dialects.tensor.construction import padding_of
 from tosaref.ir import Array, Block, Error, IntegerType, Moves, Operation, ShapedType, Value, dtype_of, static_shape
-from tosaref.runtime import Machine, Shadowed
+from tosaref.runtime import DeclinedError, Machine, Shadowed
 from tosaref.runtime.purity import inputs_of
 
 KEPT_BYTES = 2**20
@@ -56,7 +56,7 @@ class Stager:
             checks = len(self.scalars.checks)
             try:
                 results = self._by_rule(op, [self[value] for value in op.operands])
-            except (UnsuitedError, Error):
+            except (DeclinedError, Error):
                 del self.scalars.checks[checks:]
                 results = self._by_kernel(op)
             self.values.update(zip(op.results, results))
@@ -71,12 +71,12 @@ class Stager:
         if _may_be_view(op) and varies(operands[0]) and not any(map(varies, operands[1:])):
             kernel = self.machine.kernel(op)
             return [moved(operands[0], lambda x: kernel(x, *operands[1:]))]
-        raise UnsuitedError
+        raise DeclinedError
 
     def _by_kernel(self, op: Operation) -> Sequence[Any]:
         """Leave an operation to its own kernel: now if it can be, and otherwise in each run."""
         if len(op.regions) > 1 or not (op.operands or op.regions or (op.spec and op.spec.constant)):
-            raise UnsuitedError
+            raise DeclinedError
         inputs, machine, kernel = list(dict.fromkeys(inputs_of(op))), self.machine, self.machine.kernel(op)
 
         def run(*arrays: Any) -> Any:
@@ -101,7 +101,7 @@ class Stager:
         def checked(*arrays: Any) -> Any:
             results = run(*arrays)
             if Shadowed in map(type, results) or [x.shape for x in results] != shapes:
-                raise UnsuitedError
+                raise DeclinedError
             return results
 
         self.scalars.checks.append(call := Node(checked, arguments, (), np.dtype(object)))
@@ -112,7 +112,7 @@ class Stager:
 
     def _branch(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         if varies(operands[0]) or type(operands[0]) is Shadowed or not all(op.regions):
-            raise UnsuitedError
+            raise DeclinedError
         block = op.regions[0 if operands[0] else 1][0]
         self.stage(block.operations[:-1])
         self.passed.append(block)
@@ -120,7 +120,7 @@ class Stager:
 
     def _size(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         if varies(operands[1]):
-            raise UnsuitedError
+            raise DeclinedError
         return [self.machine.kernel(op)(np.broadcast_to(False, operands[0].shape), operands[1])]
 
     def _padded(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
@@ -128,7 +128,7 @@ class Stager:
         *body, last = op.body.operations
         filler: Any = self[last.operands[0]] if all(map(self.machine.constants.holds, body)) else None
         if filler is None or type(filler) is Shadowed or not varies(source) or any(map(varies, [filler, *amounts])):
-            raise UnsuitedError
+            raise DeclinedError
         rest = iter(amounts)
         low, high = (resolved(side, rest, self.machine) for side in padding_of(op))
         shape = tuple(map(sum, zip(low, source.shape, high)))
@@ -149,10 +149,10 @@ class Stager:
     def _nest(self, nest: Nest, operands: list[Any]) -> Sequence[Any]:
         plan = planned(nest, [operand.shape for operand in operands], self.machine)
         if 0 in plan.sizes or plan.placements is None or any(map(divides, nest.maps)):
-            raise UnsuitedError
+            raise DeclinedError
         lanes = tuple(plan.sizes[loop] for loop in plan.lanes)
         if prod(lanes) > 2 * TILE and not plan.steps and _is_better_plain(nest, operands):
-            raise UnsuitedError
+            raise DeclinedError
         results = [self._reduced(nest, plan, operands)] if plan.steps else self._mapped(nest, plan, operands)
         return [moved(broadcast(x, lanes) if varies(x) else x, place) for x, place in zip(results, plan.placements)]
 
@@ -176,21 +176,21 @@ class Stager:
             self._expect_little_kept(op)
             self._scalar(op)
             if plan.steps and prod(self[op.results[0]].shape) > sums.MOST_COPIED:
-                raise UnsuitedError
+                raise DeclinedError
         results = [self[value] for value in wanted]
         if Shadowed in map(type, results):
-            raise UnsuitedError
+            raise DeclinedError
         return results
 
     def _expect_little_kept(self, op: Operation) -> None:
         if not any(varies(self[value]) for value in op.operands):
             shapes = [self[value].shape for value in op.operands if not isinstance(value.type, ShapedType)]
             if prod(np.broadcast_shapes(*shapes)) > KEPT_ELEMENTS:
-                raise UnsuitedError
+                raise DeclinedError
 
     def _scalar(self, op: Operation) -> None:
         if not op.results or any(isinstance(value.type, ShapedType) for value in op.results):
-            raise UnsuitedError
+            raise DeclinedError
         self.values[op.results[0]] = self.scalars.staged(op, [self[value] for value in op.operands])
 
     def _reduced(self, nest: Nest, plan: Plan, operands: list[Any]) -> Any:
@@ -198,7 +198,7 @@ class Stager:
         type_ = block.arguments[-1].type
         native = isinstance(type_, IntegerType) and type_.width in (8, 16, 32, 64) and dtype_of(type_).kind == "i"
         if not found or not native or any(nest.parallel[loop] for loop in plan.steps):
-            raise UnsuitedError
+            raise DeclinedError
         steps = tuple(plan.sizes[loop] for loop in plan.steps)
         if positions := sole_sources(nest, found):
             factors, views = self._on_wholes(nest, found, positions, operands), [plan.views[n] for n in positions]
@@ -211,7 +211,7 @@ class Stager:
         elif varies(factors[0]):
             total = sums.folded(found.combine, factors[0], views[0], steps)
         else:
-            raise UnsuitedError
+            raise DeclinedError
         if not fits(total.range, range_of(dtype_of(type_))):
             total = wrapped(node_of(total), dtype_of(type_))
         first = (*(0,) * len(steps), ...)
@@ -228,7 +228,7 @@ class Stager:
         for op in steps:  # Weights have been widened.
             del self.values[op.results[0]]
         if Shadowed in map(type, factors):
-            raise UnsuitedError
+            raise DeclinedError
         return [broadcast(x, operands[n].shape) for x, n in zip(factors, positions)]
 
 
@@ -242,14 +242,14 @@ def _may_be_view(op: Operation) -> bool:
 
 def _indices(plan: Plan, loop: int) -> Array:
     if plan.sizes[loop] > KEPT_ELEMENTS:
-        raise UnsuitedError
+        raise DeclinedError
     shape = [-1 if other == loop else 1 for other in plan.steps + plan.lanes]
     return compact(np.arange(plan.sizes[loop]).reshape(shape))
 
 
 def _lanes(operand: Any, view: Any) -> Any:
     if type(operand) is Shadowed:
-        raise UnsuitedError
+        raise DeclinedError
     return moved(operand, view) if varies(operand) else compact(view(operand))
 
 

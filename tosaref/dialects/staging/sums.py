@@ -15,9 +15,10 @@ from tosaref.dialects.linalg.shortcuts.contraction import EXACT_UP_TO, FEW_STEPS
 from tosaref.dialects.linalg.shortcuts.in_order import FEW_LANES
 from tosaref.dialects.staging import ramps
 from tosaref.dialects.staging.forms import Ramp, bounds, compact, fits, held, largest, narrowest, node_of, varies
-from tosaref.dialects.staging.tape import TILE, Node, UnsuitedError, range_of
+from tosaref.dialects.staging.tape import TILE, Node, range_of
 from tosaref.dialects.staging.views import Move, moved, unshaped
 from tosaref.ir import Array, Kernel
+from tosaref.runtime import DeclinedError
 
 MOST_COPIED = 2**20
 """Elements of windows that a product may copy at once."""
@@ -30,7 +31,7 @@ def folded(combine: np.ufunc, terms: Any, view: Move, steps: tuple[int, ...]) ->
     dtypes = [each for each in map(np.dtype, (node.dtype, "i2", "i4", "i8")) if each.kind != "f"]
     dtype = next((each for each in dtypes if fits(span, range_of(each))), None)
     if dtype is None or combine not in (np.add, np.maximum, np.minimum):
-        raise UnsuitedError
+        raise DeclinedError
     windows = moved(node.cast(dtype), _at_every_step(view, steps))
     lanes = windows.shape[len(steps) :]
     function: Kernel = partial(combine.reduce, axis=tuple(range(len(steps))), dtype=dtype)
@@ -55,7 +56,7 @@ def contracted(factors: Sequence[Any], views: Sequence[Move], steps: tuple[int, 
     sides = [(factor, _at_every_step(view, steps)) for factor, view in zip(factors, views)]
     (a, left), (b, right) = sorted(sides, key=lambda side: (not varies(side[0]), -_size(*side)))
     if not varies(a) or _size(b, right) > max(MOST_COPIED, prod(b.shape)):
-        raise UnsuitedError
+        raise DeclinedError
     offset = np.int64(0)
     if varies(b):
         most = prod(steps) * max(largest(a), 1) * max(largest(b), 1)
@@ -67,7 +68,7 @@ def contracted(factors: Sequence[Any], views: Sequence[Move], steps: tuple[int, 
         offset = compact(sums * zero)
     carrier = next((dtype for limit, dtype in EXACT_UP_TO if most <= limit), None)
     if carrier is None:
-        raise UnsuitedError
+        raise DeclinedError
     widened = varies(b) or _size(b, right) * np.dtype(carrier).itemsize <= room[0]
     b = held(b, carrier if widened else narrowest(bounds(b)))
     total, kept = _product(held(a, carrier), left, b, right, len(steps), span)
@@ -83,7 +84,7 @@ def _weighed(a: Any, zero: Array, weights: Array, depth: int) -> tuple[tuple[int
     """The bounds of the sums, the largest partial sum, and the sum of the weights for each lane."""
     (low, high), axes = bounds(a), tuple(range(depth))
     if prod(weights.shape[:depth]) * max(largest(weights), 1) * (largest(a) + largest(zero) + 1) > ramps.ROOM:
-        raise UnsuitedError
+        raise DeclinedError
     plus, minus = (keep(weights, 0).sum(axes, dtype=np.int64) for keep in (np.maximum, np.minimum))
     low, high = min(low, 0), max(high, 0)
     span = int((plus * low + minus * high).min()), int((plus * high + minus * low).max())
@@ -101,7 +102,7 @@ def _product(a: Node, left: Move, b: Any, right: Move, depth: int, span: tuple[i
     )
     copied = min(prod(lanes), 2 * TILE) // prod(lanes[n] for n in columns) * prod(steps)
     if copied > MOST_COPIED or depth > FEW_STEPS // 2:
-        raise UnsuitedError
+        raise DeclinedError
     grouped = bool(batch) and not columns and len(batch + rows) > 1 and prod(steps) <= 4 * FEW_STEPS
     order = sorted(batch + rows) if grouped else batch + rows + columns
     order = [lane for lane in range(len(lanes)) if lane not in order] + order

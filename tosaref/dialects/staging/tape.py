@@ -17,10 +17,6 @@ TILE = 2**15
 """Lanes whose intermediate values stay in the cache."""
 
 
-class UnsuitedError(Exception):
-    """Staging, or a run of what was staged, has met something that only the plain kernels can deal with."""
-
-
 @dataclass(eq=False)
 class Node:
     """An array that each run computes. Integers may be held in any dtype that has all of their values."""

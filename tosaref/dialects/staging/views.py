@@ -11,8 +11,9 @@ import numpy as np
 
 from tosaref.dialects.linalg.indexing import spread
 from tosaref.dialects.staging.forms import Ramp, Table, bounds, fits, node_of, varies
-from tosaref.dialects.staging.tape import TILE, Node, UnsuitedError
+from tosaref.dialects.staging.tape import TILE, Node
 from tosaref.ir import Array
+from tosaref.runtime import DeclinedError
 
 Move = Callable[[Array], Array]
 
@@ -24,7 +25,7 @@ def moved(value: Any, move: Move) -> Any:
     probe = np.empty(value.shape, np.uint8)
     view = move(probe)
     if type(view) is not np.ndarray or not np.may_share_memory(view, probe):
-        raise UnsuitedError
+        raise DeclinedError
     if view.size == probe.size and view.flags.c_contiguous:
         return reshaped(value, view.shape)
     window = _window(view.shape, view.ctypes.data - probe.ctypes.data, view.strides)
@@ -95,7 +96,7 @@ def _window(shape: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> Ca
     def of(node: Node) -> Node:
         dtype, size = node.dtype, node.dtype.itemsize
         if dtype.isbuiltin != 1:  # The buffer protocol cannot describe the types of ml_dtypes.
-            raise UnsuitedError
+            raise DeclinedError
         start, steps = offset * size, tuple(stride * size for stride in strides)
         return Node(
             lambda x: np.ndarray(shape, dtype, np.ascontiguousarray(x), start, steps), [node], shape, dtype, node.bounds

@@ -13,7 +13,7 @@ from tosaref.dialects.tosa.legality import result_shapes, static_operands
 from tosaref.dialects.tosa.numerics import storing
 from tosaref.dialects.tosa.operator import Floats, Operator
 from tosaref.dialects.tosa.shapes import Operand
-from tosaref.dialects.tosa.shortcut import DeclinedError, Shortcut
+from tosaref.dialects.tosa.shortcut import Shortcut
 from tosaref.dialects.tosa.signatures import same_width
 from tosaref.ir import (
     F32,
@@ -27,7 +27,7 @@ from tosaref.ir import (
     dtype_of,
     storage_of,
 )
-from tosaref.runtime import Kernel, Machine
+from tosaref.runtime import DeclinedError, Kernel, Machine
 
 
 def prepare(operator: Operator, op: Operation, machine: Machine, trial: bool = False) -> Kernel:

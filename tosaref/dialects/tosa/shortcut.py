@@ -11,10 +11,6 @@ from tosaref.dialects.tosa.attributes import keywords_of
 from tosaref.ir import Array
 
 
-class DeclinedError(Exception):
-    """A fast path has met values for which it cannot show that every `REQUIRE` holds."""
-
-
 def is_within(x: Array, low: int, high: int) -> bool:
     """Whether all the integers lie in a closed range. Python goes through a few before NumPy has started."""
     ends = x.ravel().tolist() if x.size <= 32 else [x.min().item(), x.max().item()]

@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tosaref.dialects.tosa.attributes import keywords_of
-from tosaref.dialects.tosa.shortcut import DeclinedError, is_within
+from tosaref.dialects.tosa.shortcut import is_within
 from tosaref.ir import Array, IntegerType, Kernel, Type, dtype_of, integer_range
+from tosaref.runtime import DeclinedError
 
 KEPT_BYTES = 3 * 2**17
 """For the widened weights of one plan. Those that find no room are widened in each run."""

@@ -11,8 +11,9 @@ import numpy as np
 from tosaref.dialects.tosa.blocks import along_row
 from tosaref.dialects.tosa.numerics import width_of
 from tosaref.dialects.tosa.scaling import Bound
-from tosaref.dialects.tosa.shortcut import DeclinedError, is_within
+from tosaref.dialects.tosa.shortcut import is_within
 from tosaref.ir import Array, Type, integer_range
+from tosaref.runtime import DeclinedError
 
 
 class Addends(NamedTuple):
