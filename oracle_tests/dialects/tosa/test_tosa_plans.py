@@ -195,10 +195,6 @@ def test_a_plan_agrees_with_its_operators(case, count, finished, monkeypatch):
         text, lax = graph.text(), draw.one(False, False, True)
         inputs = [graph.x, *(draw.array(ELEMENTS[graph.x.dtype], graph.x.shape) for _ in range(2))]
         inputs.insert(0, np.zeros_like(graph.x))  # A plan follows only a run that has no fault.
-            np.zeros_like(graph.x),
-            graph.x,
-            *(draw.array(ELEMENTS[graph.x.dtype], graph.x.shape) for _ in range(2)),
-        ]
         set_block(monkeypatch, draw.one(300, 2**15))
         monkeypatch.setattr(plan, "KEPT_BYTES", draw.one(0, 2**20))
         outcomes = []
