@@ -22,14 +22,7 @@ from tosaref.terms.operands import lifted
 Term: TypeAlias = Callable[[Sequence[Any]], Any]
 """Computes one value of the body from whole operands."""
 
-_COMBINERS: dict[str, np.ufunc] = {
-    "arith.addi": np.add,
-    "arith.muli": np.multiply,
-    "arith.maxsi": np.maximum,
-    "arith.minsi": np.minimum,
-    "arith.andi": np.bitwise_and,
-    "arith.ori": np.bitwise_or,
-    "arith.xori": np.bitwise_xor,
+_FLOAT_COMBINERS: dict[str, np.ufunc] = {
     "arith.addf": np.add,
     "arith.mulf": np.multiply,
     "arith.maximumf": np.maximum,
@@ -133,9 +126,11 @@ def summands(nest: Nest) -> Summands | None:
     if len(nest.outputs) != 1:
         return None
     out, last = block.arguments[-1], block.operations[-1].operands[0].owner
-    if last not in block.operations or last is None or last.name not in _COMBINERS or out not in last.operands:
+    if last not in block.operations or last is None or last.spec is None or out not in last.operands:
         return None
-    combine, dtype = _COMBINERS[last.name], dtype_of(out.type)
+    if not (combine := last.spec.ufunc or _FLOAT_COMBINERS.get(last.name)):
+        return None
+    dtype = dtype_of(out.type)
     if dtype not in _PLAIN or (dtype.kind == "b" and combine not in _BITWISE):
         return None
     factors, core = [last.operands[last.operands[0] is out]], [last]
