@@ -291,6 +291,28 @@ def test_a_result_does_not_share_memory_with_the_next_run():
         result[...] = 77
 
 
+def test_a_value_worked_out_in_staging_is_not_handed_to_the_caller():
+    program = tosaref.parse("""func.func @main(%x: tensor<2xi32>, %n: index, %c: i1) -> tensor<2xi32> {
+      %k = arith.index_cast %n : index to i32
+      %pair = tensor.from_elements %k, %k : tensor<2xi32>
+      %kept = arith.addi %pair, %pair : tensor<2xi32>
+      %square = linalg.mul ins(%x, %x : tensor<2xi32>, tensor<2xi32>) outs(%x : tensor<2xi32>) -> tensor<2xi32>
+      %y = arith.select %c, %kept, %square : tensor<2xi32>
+      return %y : tensor<2xi32>
+    }""")
+    for _ in range(2 * chains.PLAIN_RUNS):
+        (result,) = program.run(np.int32([1, 2]), np.int64(3), np.True_)
+        assert result.tolist() == [6, 6]
+        result[...] = 77
+
+
+def test_five_runs_of_a_small_chain_stage_nothing():
+    program = tosaref.parse(BY_BATCH)
+    with patch.object(chains, "recorded", wraps=chains.recorded) as recorded:
+        counts = [(program.run(np.ones((2, 3), np.int32)), recorded.call_count)[1] for _ in range(7)]
+    assert counts == [0, 0, 0, 0, 0, 1, 1]
+
+
 BY_BATCH = """func.func @main(%x: tensor<?x3xi32>) -> tensor<?x3xi32> {
   %0 = arith.constant 0 : index
   %1 = arith.constant 1 : index

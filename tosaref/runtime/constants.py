@@ -51,7 +51,7 @@ class Constants:
         if inputs and size > self._room:
             return False
         self._room += -size if inputs else size // 2
-        known.update(zip(op.results, map(_frozen, results)))
+        known.update(zip(op.results, map(frozen, results)))
         for region in op.regions:
             machine.coverage.blocks.pop(region[0], None)
         return True
@@ -76,10 +76,10 @@ def _bytes(array: Array) -> int:
     return int(array.itemsize * prod(size for size, stride in zip(array.shape, array.strides) if stride))
 
 
-def _frozen(value: Any) -> Any:
+def frozen(value: Any) -> Any:
     """A read-only view, which whoever hands it to the user will copy."""
     if type(value) is Shadowed:
-        return Shadowed(_frozen(value.data), _frozen(value.shadow))
+        return Shadowed(frozen(value.data), frozen(value.shadow))
     if type(value) is np.ndarray and (value.flags.writeable or value.flags.owndata):
         value = value.view()
         value.flags.writeable = False

@@ -12,6 +12,7 @@ import numpy as np
 
 from tosaref.dialects.linalg.indexing import cut, tiles
 from tosaref.ir import Array, Kernel
+from tosaref.runtime.constants import frozen
 
 TILE = 2**15
 """Lanes whose intermediate values stay in the cache."""
@@ -136,7 +137,7 @@ def _performer(
     def place(operand: Any) -> int:
         if type(operand) is Node:
             return places[operand]
-        blank.append(operand)
+        blank.append(frozen(operand))  # A kernel may give an operand as its result.
         return len(blank) - 1
 
     results = list(map(place, outputs))
