@@ -237,18 +237,19 @@ def test_an_endless_loop_is_stopped(tmp_path, name):
 @pytest.mark.parametrize(
     "loop",
     [
-        "scf.for %i = %0 to %n step %1 {}",
-        "affine.for %i = 0 to %n {}",
+        "scf.for %i = %0 to %vast step %1 {}",
+        "affine.for %i = 0 to %vast {}",
         "affine.for %i = 0 to 9999 { affine.for %j = 0 to 9999 { affine.for %k = 0 to 9999 {} } }",
-        "scf.forall (%i, %j) in (100000, 100000) {}",
-        "scf.parallel (%i) = (%0) to (%n) step (%1) {}",
-        "affine.parallel (%i) = (0) to (1000000000) {}",
+        "scf.forall (%i, %j) in (1000000, 1000000) {}",
+        "scf.parallel (%i) = (%0) to (%vast) step (%1) {}",
+        "affine.parallel (%i) = (0) to (1000000000000) {}",
     ],
 )
 def test_a_loop_that_cannot_finish_is_stopped_early(monkeypatch, loop):
     monkeypatch.setattr(budget, "GRACE_SHARE", 50_000)
+    vast = "%vast = arith.constant 1000000000000 : index"  # Too many turns even for a nest that runs over lanes.
     with pytest.raises(tosaref.Error, match="a loop that needs more than the budget"):
-        tosaref.parse(function("i1", f"{loop}\n%r = arith.constant true")).run()
+        tosaref.parse(function("i1", f"{vast}\n{loop}\n%r = arith.constant true")).run()
 
 
 def test_a_loop_that_cannot_finish_still_shows_an_early_fault():
