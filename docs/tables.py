@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tosaref.dialects import installed
 from tosaref.dialects.tosa.levels import LEVELS
@@ -64,15 +64,36 @@ def dialects() -> str:
     return markdown(["dialect", "operations"], ([f"`{dialect}`", ", ".join(each)] for dialect, each in names.items()))
 
 
+def _bug_cases() -> dict[str, Any]:
+    paths = sorted(DOCS.parent.glob("fixtures/bugs/*/case.json"))
+    return {path.parent.name: json.loads(path.read_bytes()) for path in paths}
+
+
+def _bug_row(name: str, case: Any) -> list[str]:
+    record = case["record"]
+    place = "<br>".join(f"`{part}`" for part in (case["culprit"], case.get("pattern")) if part)
+    what = f"{case['summary']} {record['cause']}"
+    return [f"[{name}](../fixtures/bugs/{name})", place, what, record["confirmed"], record["newest"], record["tracker"]]
+
+
 def bugs() -> str:
-    cases = [json.loads(path.read_bytes()) for path in DOCS.parent.glob("fixtures/bugs/*/case.json")]
-    counts = Counter((case["culprit"], case["kind"]) for case in cases)
-    kinds = ["wrong-value", "undefined-behavior", "invalid-ir", "crash"]
-    passes = sorted({culprit for culprit, _ in counts})
-    return markdown(["pass", *kinds], ([f"`{name}`", *(counts[name, kind] or "" for kind in kinds)] for name in passes))
+    rows = [_bug_row(name, case) for name, case in _bug_cases().items() if "cause" in case.get("record", ())]
+    headers = ["", "case", "pass, pattern", "symptom and root cause", "confirmed by", "newest LLVM", "tracker"]
+    return markdown(headers, ([number, *row] for number, row in enumerate(rows, 1)))
 
 
-TABLES: dict[str, Callable[[], str]] = {"operators": operators, "levels": levels, "dialects": dialects, "bugs": bugs}
+def uncounted() -> str:
+    loud = {"crash": "Not silent: the compiler crashes.", "invalid-ir": "Not silent: the output is invalid."}
+    names: dict[str, list[str]] = {}
+    for name, case in _bug_cases().items():
+        if reason := loud.get(case["kind"]) or case["record"].get("excluded"):
+            names.setdefault(reason, []).append(f"`{name}`")
+    return markdown(["reason", "cases"], ([reason, ", ".join(names[reason])] for reason in sorted(names)))
+
+
+TABLES: dict[str, Callable[[], str]] = {
+    table.__name__: table for table in (operators, levels, dialects, bugs, uncounted)
+}
 
 
 def current(text: str) -> str:
