@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import count
 from math import prod
 
 from tosaref.generate.kernels.scalars import ELEMENTS, Block
-from tosaref.generate.kernels.text import Shape, Value, declared, indented, listed, trait, typed
+from tosaref.generate.kernels.text import (
+    Dynamic,
+    Shape,
+    Value,
+    declared,
+    indented,
+    is_static,
+    listed,
+    static,
+    trait,
+    type_of,
+    typed,
+)
 from tosaref.generate.programs.choices import Choices
 
 MOST_ELEMENTS = 96
@@ -21,18 +34,26 @@ def since(first: int = 0, last: int = 10_000) -> range:
 
 @dataclass(frozen=True)
 class Family:
-    """`add` writes one of `ops`, whose values are the releases that have it, on one of the given element types."""
+    """`add` writes one of `ops`, whose values are the releases that have it, on one of the given element types.
+
+    If it is `structured`, it works on memrefs as well as on tensors.
+    """
 
     add: Callable[[Builder, str, Sequence[str]], None]
     ops: Mapping[str, range]
     elements: Sequence[str] = ELEMENTS
     weight: int = 1
+    structured: bool = False
 
 
 class Builder(Block):
-    def __init__(self, choices: Choices, release: int) -> None:
+    """`storage` is the kind of value that linalg works on. With `dynamic`, types hide some of their sizes."""
+
+    def __init__(self, choices: Choices, release: int, storage: str = "tensor", dynamic: bool = False) -> None:
         super().__init__(choices, release, count())
-        self.arguments: list[Value] = []
+        self.storage, self.dynamic = storage, dynamic
+        self._secret_zero = self._obscured_zero() if dynamic else None
+        self.arguments: list[Value] = [Value("%n", "index")] * dynamic
         self.made: list[Value] = []
         self.results: list[Value] = []
 
@@ -41,8 +62,34 @@ class Builder(Block):
         head = f"{keyword} @{name}({declared(self.arguments)}) -> ({listed(x.type for x in self.results)})"
         return f"{head} {{\n{indented([*self.lines, f'return {typed(*self.results)}'])}\n}}\n"
 
+    def _obscured_zero(self) -> Value:
+        """n * n + n is even, which no pass works out. Sizes are thus legal on every input, yet unknown to MLIR."""
+        n = Value("%n", "index")
+        return self.binary("andi", self.binary("addi", self.binary("muli", n, n), n), self.index(1))
+
+    def maybe_dynamic(self, number: int) -> int:
+        return Dynamic(number) if self.dynamic and self.choices.boolean() else int(number)
+
+    def at_run_time(self, number: int) -> Value:
+        constant = self.index(number)
+        return self.binary("addi", self._secret_zero, constant) if self._secret_zero else constant
+
+    def mixed(self, numbers: Iterable[int]) -> str:
+        """A list in brackets, with a value for each number that is dynamic."""
+        return f"[{listed([self.at_run_time(n) if isinstance(n, Dynamic) else n for n in numbers])}]"
+
+    def dynamic_sizes(self, shape: Shape) -> str:
+        return listed([self.at_run_time(size) for size in shape if isinstance(size, Dynamic)])
+
+    @contextmanager
+    def inside(self) -> Iterator[list[str]]:
+        """Gives the lines of a region, to which operations go for the time being."""
+        outer, self.lines = self.lines, []
+        yield self.lines
+        self.lines = outer
+
     def size(self) -> int:
-        return self.choices.pick((1, 2, 3, 4, 2, 3))
+        return self.maybe_dynamic(self.choices.pick((1, 2, 3, 4, 2, 3)))
 
     def shape(self, least: int = 0, most: int = 3) -> Shape:
         ranks = [rank for rank in (0, 1, 1, 2, 2, 2, 3, 3, 4) if least <= rank <= most]
@@ -93,7 +140,7 @@ class Builder(Block):
 
     def operand(self, element: str, kind: str = "", shape: Shape = ()) -> Value:
         def fits(x: Value) -> bool:
-            return (x.element, x.kind, x.shape) == (element, kind, shape)
+            return x.shape == shape and x.type == type_of(element, kind, shape)
 
         if any(map(fits, self.made)) and self.choices.boolean() and (found := self.earlier(fits)):
             return found
@@ -103,33 +150,78 @@ class Builder(Block):
 
     def source(self, element: str, kind: str, shape: Shape) -> Value:
         origin = self.choices.integer(0, 9)
-        if origin == 8 and kind == "tensor":
+        if kind == "memref" and origin < 8:
+            return (
+                self._window(element, shape)
+                if origin > 5 or not is_static(shape)
+                else self.argument(element, kind, shape)
+            )
+        if kind == "tensor" and origin != 8 and not is_static(shape):
+            return self._dynamic_tensor(element, shape, origin)
+        if kind == "memref" or (origin == 8 and kind == "tensor"):
             return self.filled(element, shape)
         if origin == 8 and kind == "vector":
             return self.emit(f"vector.broadcast {self.argument(element)} : {element} to $", element, kind, shape)
         return self.constant(element, kind, shape) if origin == 9 else self.argument(element, kind, shape)
 
+    def _dynamic_tensor(self, element: str, shape: Shape, origin: int) -> Value:
+        """A slice, whose sizes stay unknown, or a cast, which canonicalization looks through."""
+        whole = (self.constant if origin == 9 else self.argument)(element, "tensor", static(shape))
+        if origin > 6:
+            return self.emit(f"tensor.cast {whole} : {whole.type} to $", element, "tensor", shape)
+        place = f"{[0] * len(shape)} {self.mixed(shape)} {[1] * len(shape)}"
+        return self.emit(f"tensor.extract_slice {whole}{place} : {whole.type} to $", element, "tensor", shape)
+
+    def _window(self, element: str, shape: Shape) -> Value:
+        """A view of an argument, with an offset and with gaps."""
+        offsets, steps = [int(self.rarely()) for _ in shape], [1 + self.rarely() for _ in shape]
+        whole = self.argument(element, "memref", tuple(o + n * s for o, n, s in zip(offsets, shape, steps)))
+        rows = [prod(whole.shape[axis + 1 :]) for axis in range(whole.rank)]
+        strides, offset = [row * step for row, step in zip(rows, steps)], sum(map(prod, zip(rows, offsets)))
+        view = replace(self.fresh(element, "memref", shape), layout=f", strided<{strides}, offset: {offset}>")
+        place = f"{offsets} {self.mixed(shape)} {steps}"
+        self.lines.append(f"{view} = memref.subview {whole}{place} : {whole.type} to {view.type}")
+        return view
+
     def empty(self, element: str, shape: Shape) -> Value:
-        text = "tensor.empty()" if self.release >= 16 else f"linalg.init_tensor [{listed(shape)}]"
-        return self.emit(f"{text} : $", element, "tensor", shape)
+        if self.release < 16:
+            return self.emit(f"linalg.init_tensor [{listed(shape)}] : $", element, "tensor", shape)
+        name = "memref.alloc" if self.storage == "memref" else "tensor.empty"
+        return self.emit(f"{name}({self.dynamic_sizes(shape)}) : $", element, self.storage, shape)
 
     def filled(self, element: str, shape: Shape, target: Value | None = None) -> Value:
         scalar = self.argument(element) if self.rarely() else self.constant(element)
         target = target or self.empty(element, shape)
         if self.release < 15:
             return self.emit(f"linalg.fill({scalar}, {target}) : {element}, $ -> $", element, "tensor", shape)
-        return self.emit(f"linalg.fill ins({typed(scalar)}) outs({typed(target)}) -> $", element, "tensor", shape)
+        return self.written(f"linalg.fill ins({typed(scalar)}) outs({typed(target)})", target)
+
+    def written(self, text: str, out: Value, tail: str = "-> $") -> Value:
+        """Add a linalg operation. On a memref it has no result, and `out` stands for one."""
+        if out.kind == "tensor":
+            return self.emit(f"{text} {tail}", out.element, out.kind, out.shape)
+        self.lines.append(f"{text} {tail.removeprefix('-> $')}".rstrip())
+        return out
 
     def destination(self, element: str, shape: Shape) -> Value:
-        """For an operation that overwrites all of it."""
-        return self.operand(element, "tensor", shape) if self.rarely() else self.empty(element, shape)
+        """For an operation that overwrites all of it. A memref is new, so that it overlaps no input."""
+        if self.storage == "tensor" and self.rarely():
+            return self.operand(element, "tensor", shape)
+        return self.empty(element, shape)
 
     def accumulator(self, element: str, shape: Shape) -> Value:
-        return self.filled(element, shape) if self.rarely() else self.operand(element, "tensor", shape)
+        if self.rarely():
+            return self.filled(element, shape)
+        start = self.operand(element, self.storage, shape)
+        if self.storage == "tensor":
+            return start
+        copy = self.empty(element, shape)
+        self.lines.append(f"memref.copy {start}, {copy} : {start.type} to {copy.type}")
+        return copy
 
     def structured(self, head: str, ins: Sequence[Value], out: Value, tail: str = "-> $") -> None:
         inputs = f" ins({typed(*ins)})" if ins else ""
-        self.result(f"{head.rstrip()}{inputs} outs({typed(out)}) {tail}", out.element, "tensor", out.shape)
+        self.keep(self.written(f"{head.rstrip()}{inputs} outs({typed(out)})", out, tail))
 
     def generic(
         self,
@@ -142,13 +234,15 @@ class Builder(Block):
         """`body` takes an element of each operand and gives one of each result."""
         block, arguments = self.nested(), [self.fresh(x.element) for x in (*ins, *outs)]
         yielded = body(block, arguments)
-        results = [self.keep(self.fresh(x.element, "tensor", x.shape)) for x in outs]
+        results = [self.keep(self.fresh(x.element, x.kind, x.shape) if x.kind == "tensor" else x) for x in outs]
         inputs = f" ins({typed(*ins)})" if ins else ""
-        self.lines.append(
-            f"{listed(results)} = linalg.generic {{{trait(maps, parallel)}}}{inputs} outs({typed(*outs)}) {{\n"
-            f"^bb0({declared(arguments)}):\n{indented([*block.lines, f'linalg.yield {typed(*yielded)}'])}\n"
-            f"}} -> ({listed(x.type for x in outs)})"
+        text = (
+            f"linalg.generic {{{trait(maps, parallel)}}}{inputs} outs({typed(*outs)}) {{\n"
+            f"^bb0({declared(arguments)}):\n{indented([*block.lines, f'linalg.yield {typed(*yielded)}'])}\n}}"
         )
+        if self.storage == "tensor":
+            text = f"{listed(results)} = {text} -> ({listed(x.type for x in outs)})"
+        self.lines.append(text)
 
 
 def region(block: Block, arguments: Sequence[Value], yielded: Value) -> str:

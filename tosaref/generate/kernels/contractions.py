@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from tosaref.dialects.linalg.definition import Named
 from tosaref.dialects.linalg.named import NAMED
 from tosaref.generate.kernels.builder import Builder, Family, since
-from tosaref.generate.kernels.scalars import FLOATS, INTEGERS, NUMBERS, Block, is_float, width
-from tosaref.generate.kernels.text import Value, affine_map, listed
+from tosaref.generate.kernels.scalars import FLOATS, INTEGERS, NUMBERS, Block, converts, is_float, width
+from tosaref.generate.kernels.text import Value, affine_map, derived, listed
 
 _RELEASES = {
     since(): "matmul batch_matmul dot matvec vecmat batch_matvec mmt4d quantized_matmul quantized_batch_matmul",
@@ -47,7 +47,7 @@ class _Nest:
 
 def _wider(b: Builder, element: str, integers: bool) -> str:
     """The accumulator's type. Now and then it is narrower, or a float for integers."""
-    family = FLOATS if is_float(element) else INTEGERS
+    family = [e for e in (FLOATS if is_float(element) else INTEGERS) if converts(element, e)]
     if element == "i1":
         # Before release 15, a named operation on i1 wrapped around, where it now takes `or` of `and`.
         return element if b.release >= 15 and not b.rarely() else "i32"
@@ -62,7 +62,7 @@ def _nest(
     """Operands for these subscripts. An earlier result is the first, if its shape can be."""
     first = None
     if not row.windows:
-        first = b.earlier(lambda x: x.kind == "tensor" and x.element in elements and x.rank == len(subscripts[0]))
+        first = b.earlier(lambda x: x.kind == b.storage and x.element in elements and x.rank == len(subscripts[0]))
     sizes = {letter: b.size() if len(row.loops) < 6 else b.choices.pick((1, 2, 2)) for letter in row.loops}
     sizes |= dict(zip(subscripts[0], first.shape)) if first else {}
     if len(row.windows) > 1 and b.rarely():
@@ -73,18 +73,18 @@ def _nest(
     reach, sliding = dict(sizes), {}
     for window, stride, dilation in zip(row.windows, strides, dilations):
         axis = window.lower()
-        reach[axis] = (sizes[axis] - 1) * stride + (sizes[window] - 1) * dilation + 1
+        reach[axis] = derived((sizes[axis] - 1) * stride + (sizes[window] - 1) * dilation + 1, sizes[axis])
         sliding[axis] = f"d{row.loops.index(axis)} * {stride} + d{row.loops.index(window)} * {dilation}"
     maps: list[list[int | str]] = [
         [sliding[letter] if not n and letter in sliding else row.loops.index(letter) for letter in subscript]
         for n, subscript in enumerate(subscripts)
     ]
-    first = first or b.operand(b.choices.pick(elements), "tensor", tuple(reach[letter] for letter in subscripts[0]))
+    first = first or b.operand(b.choices.pick(elements), b.storage, tuple(reach[letter] for letter in subscripts[0]))
     total = "i32" if len(subscripts) > 3 else _wider(b, first.element, integers)
     if row is NAMED["linalg.batch_reduce_matmul"] and b.release < 20:
         total = first.element  # Its definition did not cast the first operand.
     other = total if b.rarely() else first.element
-    second = b.operand(other, "tensor", tuple(sizes[letter] for letter in subscripts[1]))
+    second = b.operand(other, b.storage, tuple(sizes[letter] for letter in subscripts[1]))
     zero_points = [b.operand("i32") for _ in subscripts[2:-1]]
     out = b.accumulator(total, tuple(sizes[letter] for letter in subscripts[-1]))
     return _Nest([first, second, *zero_points, out], maps, strides, dilations)
@@ -154,11 +154,11 @@ def _with_releases(names: Sequence[str]) -> dict[str, range]:
 
 
 FAMILIES = [
-    Family(_generic, {"linalg.generic": since()}, weight=4),
-    Family(_named, _with_releases(_PRODUCTS[:2])),
-    Family(_named, _with_releases(_PRODUCTS)),
-    Family(_named, _with_releases(_ONE_WINDOW), NUMBERS),
-    Family(_named, _with_releases(_WINDOWS), NUMBERS, weight=2),
-    Family(_named, _with_releases(_OF_INTEGERS), INTEGERS),
-    Family(_contract, {"linalg.contract": since(20)}, NUMBERS),
+    Family(_generic, {"linalg.generic": since()}, weight=4, structured=True),
+    Family(_named, _with_releases(_PRODUCTS[:2]), structured=True),
+    Family(_named, _with_releases(_PRODUCTS), structured=True),
+    Family(_named, _with_releases(_ONE_WINDOW), NUMBERS, structured=True),
+    Family(_named, _with_releases(_WINDOWS), NUMBERS, weight=2, structured=True),
+    Family(_named, _with_releases(_OF_INTEGERS), INTEGERS, structured=True),
+    Family(_contract, {"linalg.contract": since(20)}, NUMBERS, structured=True),
 ]

@@ -16,7 +16,7 @@ _OF_NUMBERS = ["add", "sub", "mul", "max_signed", "min_signed", "select"]
 def partner(b: Builder, element: str, sizes: Shape) -> tuple[Value, list[int | str]]:
     """An input and its map. Each loop is followed, left out, or replaced by a fixed index."""
     if not b.choices.boolean():
-        return b.operand(element, "tensor", sizes), list(range(len(sizes)))
+        return b.operand(element, b.storage, sizes), list(range(len(sizes)))
     results: list[int | str] = []
     shape = []
     for loop in b.shuffled(range(len(sizes))):
@@ -30,7 +30,7 @@ def partner(b: Builder, element: str, sizes: Shape) -> tuple[Value, list[int | s
             shape.append(entry[1])
     if not shape and b.release >= 14 and b.choices.boolean():
         return b.operand(element), []
-    return b.operand(element, "tensor", tuple(shape)), results
+    return b.operand(element, b.storage, tuple(shape)), results
 
 
 def expression(block: Block, values: Sequence[Value], element: str) -> Value:
@@ -82,7 +82,7 @@ def _position(block: Block, sizes: Shape, size: int, data: Sequence[Value]) -> V
 
 
 def _generic(b: Builder, name: str, elements: Sequence[str]) -> None:
-    first = b.subject("tensor", elements)
+    first = b.subject(b.storage, elements)
     order = b.shuffled(range(first.rank)) if b.rarely() else list(range(first.rank))
     sizes = at(first.shape, map(order.index, range(first.rank)))
     if first.rank < 3 and b.rarely():
@@ -118,8 +118,8 @@ def _generic(b: Builder, name: str, elements: Sequence[str]) -> None:
 def _gather(b: Builder, name: str, elements: Sequence[str]) -> None:
     """A generic that reads a tensor through `tensor.extract`."""
     element = b.choices.pick(elements)
-    table = b.earlier(lambda x: x.kind == "tensor" and x.element in elements and min(x.shape, default=2) > 1)
-    table = table or b.source(element, "tensor", tuple(b.choices.integer(2, 6) for _ in b.shape(0, 3)))
+    table = b.earlier(lambda x: x.kind == b.storage and x.element in elements and min(x.shape, default=2) > 1)
+    table = table or b.source(element, b.storage, tuple(b.choices.integer(2, 6) for _ in b.shape(0, 3)))
     sizes = b.shape(1, 3)
     inputs = [partner(b, b.choices.pick(("i32", table.element)), sizes) for _ in range(b.choices.integer(0, 1))]
 
@@ -134,8 +134,8 @@ def _gather(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 
 def _map(b: Builder, name: str, elements: Sequence[str]) -> None:
-    first = b.subject("tensor", elements)
-    ins = [first, *(b.operand(first.element, "tensor", first.shape) for _ in range(b.choices.integer(0, 2)))]
+    first = b.subject(b.storage, elements)
+    ins = [first, *(b.operand(first.element, b.storage, first.shape) for _ in range(b.choices.integer(0, 2)))]
     out = b.destination(b.choices.pick(ELEMENTS) if b.rarely() else first.element, first.shape)
     block, arguments = b.nested(), [b.fresh(x.element) for x in ins]
     yielded = expression(block, arguments, out.element)
@@ -145,29 +145,34 @@ def _map(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 def _named(b: Builder, name: str, elements: Sequence[str]) -> None:
     function = name.removeprefix("linalg.")
-    first = b.subject("tensor", elements)
+    first = b.subject(b.storage, elements)
     others = ["i1"] * (function == "select") + [first.element] * (ARITY.get(function, 2) > 1)
-    ins = [b.operand(element, "tensor", first.shape) for element in others]
+    ins = [b.operand(element, b.storage, first.shape) for element in others]
     ins.insert(b.choices.integer(function == "select", len(ins)), first)
     b.structured(name, ins, b.destination(first.element, first.shape))
 
 
 def _by_kind(b: Builder, name: str, elements: Sequence[str]) -> None:
-    first = b.subject("tensor", elements, 1)
+    first = b.subject(b.storage, elements, 1)
     kinds = _OF_NUMBERS[:-1] + (_OF_FLOATS if is_float(first.element) else ["max_unsigned", "min_unsigned"])
     kind, loops = b.choices.pick(kinds), range(first.rank)
     maps = [loops, *(b.shuffled(b.some(first.rank)) for _ in range(ARITY[kind] - 1)), b.shuffled(loops)]
-    ins = [first, *(b.operand(first.element, "tensor", at(first.shape, m)) for m in maps[1:-1])]
+    ins = [first, *(b.operand(first.element, b.storage, at(first.shape, m)) for m in maps[1:-1])]
     kind = f"<{kind}>" if b.release >= 24 else f"kind=#linalg.elementwise_kind<{kind}>"
     head = f"{name} {kind} indexing_maps = [{listed(affine_map(first.rank, m) for m in maps)}]"
     b.structured(head, ins, b.destination(first.element, at(first.shape, maps[-1])))
 
 
 FAMILIES = [
-    Family(_generic, {"linalg.generic": since()}, weight=8),
+    Family(_generic, {"linalg.generic": since()}, weight=8, structured=True),
     Family(_gather, {"tensor.extract": since()}, weight=2),
-    Family(_map, {"linalg.map": since(16)}),
-    Family(_named, {f"linalg.{name.removesuffix('_signed')}": since(19, 22) for name in _OF_NUMBERS}, NUMBERS),
-    Family(_named, {f"linalg.{name}": since(19, 22) for name in _OF_FLOATS}, FLOATS),
-    Family(_by_kind, {"linalg.elementwise": since(21)}, NUMBERS),
+    Family(_map, {"linalg.map": since(16)}, structured=True),
+    Family(
+        _named,
+        {f"linalg.{name.removesuffix('_signed')}": since(19, 22) for name in _OF_NUMBERS},
+        NUMBERS,
+        structured=True,
+    ),
+    Family(_named, {f"linalg.{name}": since(19, 22) for name in _OF_FLOATS}, FLOATS, structured=True),
+    Family(_by_kind, {"linalg.elementwise": since(21)}, NUMBERS, structured=True),
 ]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from math import prod
 
 from tosaref.generate.kernels.builder import Builder, Family, since
-from tosaref.generate.kernels.scalars import FLOATS, INTEGERS, is_float
-from tosaref.generate.kernels.text import Shape, at, declared, listed, typed
+from tosaref.generate.kernels.scalars import FLOATS, INTEGERS, converts, is_float
+from tosaref.generate.kernels.text import Dynamic, Shape, at, declared, derived, listed, typed
 
 
 def factors(b: Builder, size: int) -> Shape:
@@ -21,20 +21,21 @@ def _fill(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 
 def _copy(b: Builder, name: str, elements: Sequence[str]) -> None:
-    x = b.subject("tensor", elements)
-    element = b.choices.pick(FLOATS if is_float(x.element) else (*INTEGERS, "f32")) if b.rarely() else x.element
+    x = b.subject(b.storage, elements)
+    targets = [e for e in FLOATS if converts(x.element, e)] if is_float(x.element) else [*INTEGERS, "f32"]
+    element = b.choices.pick(targets) if b.rarely() else x.element
     cast = "{cast = #linalg.type_fn<cast_unsigned>}" if element != x.element and b.choices.boolean() else ""
     b.structured(f"{name} {cast}", [x], b.destination(element, x.shape))
 
 
 def _transpose(b: Builder, name: str, elements: Sequence[str]) -> None:
-    x = b.subject("tensor", elements, 1, 4)
+    x = b.subject(b.storage, elements, 1, 4)
     order = b.shuffled(reversed(range(x.rank)))
     b.structured(name, [x], b.destination(x.element, at(x.shape, order)), f"permutation = {order}")
 
 
 def _broadcast(b: Builder, name: str, elements: Sequence[str]) -> None:
-    x = b.subject("tensor", elements, 0, 2)
+    x = b.subject(b.storage, elements, 0, 2)
     axes: list[tuple[int, bool]] = [(size, False) for size in x.shape]
     for _ in range(b.choices.integer(1, 2)):
         axes.insert(b.choices.integer(0, len(axes)), (b.size(), True))
@@ -49,9 +50,11 @@ def _reshape_name(b: Builder, name: str) -> str:
 def _expand(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("tensor", elements, 1)
     axis = b.choices.integer(0, x.rank - 1)
-    shape = (*x.shape[:axis], *factors(b, x.shape[axis]), *x.shape[axis + 1 :])
+    parts, inherits = list(factors(b, x.shape[axis])), b.choices.integer(0, 1)
+    parts[inherits] = derived(parts[inherits], x.shape[axis])
+    shape = (*x.shape[:axis], *parts, *x.shape[axis + 1 :])
     groups = [[n, n + 1] if n == axis else [n + (n > axis)] for n in range(x.rank)]
-    sizes = f" output_shape {list(shape)}" if b.release >= 19 else ""
+    sizes = f" output_shape {b.mixed(shape)}" if b.release >= 19 else ""
     b.result(f"{_reshape_name(b, name)} {x} {groups}{sizes} : {x.type} into $", x.element, "tensor", shape)
 
 
@@ -62,12 +65,18 @@ def _collapse(b: Builder, name: str, elements: Sequence[str]) -> None:
         if axis - 1 not in joined:
             groups.append([])
         groups[-1].append(axis)
-    shape = tuple(prod(at(x.shape, group)) for group in groups)
+    shape = tuple(derived(prod(at(x.shape, group)), *at(x.shape, group)) for group in groups)
     b.result(f"{_reshape_name(b, name)} {x} {groups} : {x.type} into $", x.element, "tensor", shape)
 
 
 def _without_some_units(b: Builder, shape: Shape) -> Shape:
-    return tuple(size for size in shape if size > 1 or not b.rarely())
+    return tuple(size for size in shape if size > 1 or isinstance(size, Dynamic) or not b.rarely())
+
+
+def place(b: Builder, offsets: Sequence[int], sizes: Sequence[int], strides: Sequence[int]) -> str:
+    """Of a slice. In a dynamic function, some offsets and a few strides are known only at run time."""
+    steps = [b.maybe_dynamic(stride) if b.rarely() else stride for stride in strides]
+    return f"{b.mixed(map(b.maybe_dynamic, offsets))} {b.mixed(sizes)} {b.mixed(steps)}"
 
 
 def extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
@@ -75,8 +84,8 @@ def extract_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
     offsets = [b.choices.integer(0, size - 1) if b.choices.boolean() else 0 for size in x.shape]
     strides = [1 + b.rarely() for _ in x.shape]
     room = [(size - offset - 1) // stride + 1 for size, offset, stride in zip(x.shape, offsets, strides)]
-    sizes = [b.choices.integer(1, most) if b.choices.boolean() else most for most in room]
-    text = f"{name} {x}{offsets} {sizes} {strides} : {x.type} to $"
+    sizes = [b.maybe_dynamic(b.choices.integer(1, most) if b.choices.boolean() else most) for most in room]
+    text = f"{name} {x}{place(b, offsets, sizes, strides)} : {x.type} to $"
     b.result(text, x.element, "tensor", _without_some_units(b, tuple(sizes)))
 
 
@@ -87,18 +96,19 @@ def insert_slice(b: Builder, name: str, elements: Sequence[str]) -> None:
         sizes.insert(b.choices.integer(0, x.rank), 1)
     offsets, strides = [b.choices.pick((0, 0, 1, 2)) for _ in sizes], [1 + b.rarely() for _ in sizes]
     shape = tuple(o + (n - 1) * s + 1 + b.rarely() for o, n, s in zip(offsets, sizes, strides))
-    whole = b.accumulator(x.element, shape)
-    b.result(f"{name} {x} into {whole}{offsets} {sizes} {strides} : {x.type} into $", x.element, "tensor", shape)
+    whole = b.accumulator(x.element, tuple(map(b.maybe_dynamic, shape)))
+    text = f"{name} {x} into {whole}{place(b, offsets, sizes, strides)} : {x.type} into $"
+    b.result(text, x.element, "tensor", whole.shape)
 
 
 def pad(b: Builder, name: str, elements: Sequence[str]) -> None:
     x = b.subject("tensor", elements, 1)
-    low, high = ([b.choices.pick((0, 0, 1, 2)) for _ in x.shape] for _ in range(2))
+    low, high = ([b.maybe_dynamic(b.choices.pick((0, 0, 1, 2))) for _ in x.shape] for _ in range(2))
     value = b.constant(x.element) if b.choices.boolean() else b.argument(x.element)
     name, end = (name, "tensor.yield") if b.release >= 14 else ("linalg.pad_tensor", "linalg.yield")
     body = f"{{\n^bb0({declared(b.fresh('index') for _ in x.shape)}):\n  {end} {typed(value)}\n}}"
-    shape = tuple(map(sum, zip(low, x.shape, high)))
-    b.result(f"{name} {x} low{low} high{high} {body} : {x.type} to $", x.element, "tensor", shape)
+    shape = tuple(derived(sum(parts), *parts) for parts in zip(low, x.shape, high))
+    b.result(f"{name} {x} low{b.mixed(low)} high{b.mixed(high)} {body} : {x.type} to $", x.element, "tensor", shape)
 
 
 def _concat(b: Builder, name: str, elements: Sequence[str]) -> None:
@@ -107,7 +117,12 @@ def _concat(b: Builder, name: str, elements: Sequence[str]) -> None:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     parts = [x, b.operand(x.element, "tensor", (*before, size, *after))][:: b.choices.pick((1, -1))]
     text = f"{name} dim({axis}) {listed(parts)} : ({listed(part.type for part in parts)}) -> $"
-    b.result(text, x.element, "tensor", (*before, x.shape[axis] + size, *after))
+    b.result(
+        text,
+        x.element,
+        "tensor",
+        (*before, derived(x.shape[axis] + size, *(part.shape[axis] for part in parts)), *after),
+    )
 
 
 def _repack(b: Builder, name: str, elements: Sequence[str]) -> None:
@@ -115,7 +130,7 @@ def _repack(b: Builder, name: str, elements: Sequence[str]) -> None:
     plain = x.shape if x else b.shape(1, 2)
     inner, outer = b.shuffled(b.some(len(plain))), b.shuffled(range(len(plain)))
     tiles = {axis: b.choices.integer(1, 3) for axis in inner}
-    packed = (*(-(-plain[axis] // tiles.get(axis, 1)) for axis in outer), *tiles.values())
+    packed = (*(derived(-(-plain[axis] // tiles.get(axis, 1)), plain[axis]) for axis in outer), *tiles.values())
     padding = ""
     if x and any(plain[axis] % tile for axis, tile in tiles.items()):
         padding = f" padding_value({typed(b.operand(x.element))})"
@@ -127,10 +142,10 @@ def _repack(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 
 FAMILIES = [
-    Family(_fill, {"linalg.fill": since()}),
-    Family(_copy, {"linalg.copy": since(15)}),
-    Family(_transpose, {"linalg.transpose": since(16)}),
-    Family(_broadcast, {"linalg.broadcast": since(16)}),
+    Family(_fill, {"linalg.fill": since()}, structured=True),
+    Family(_copy, {"linalg.copy": since(15)}, structured=True),
+    Family(_transpose, {"linalg.transpose": since(16)}, structured=True),
+    Family(_broadcast, {"linalg.broadcast": since(16)}, structured=True),
     Family(_expand, {"tensor.expand_shape": since()}),
     Family(_collapse, {"tensor.collapse_shape": since()}),
     Family(extract_slice, {"tensor.extract_slice": since()}),

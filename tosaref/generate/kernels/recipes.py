@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from tosaref.generate.kernels import contractions, elementwise, layout, reductions, transfers, vectors
+from tosaref.generate.kernels import contractions, elementwise, layout, reductions, transfers, updates, vectors
 from tosaref.generate.kernels.builder import Builder, Family
 from tosaref.generate.kernels.scalars import ELEMENTS
 from tosaref.generate.programs.choices import Choices
@@ -13,11 +13,13 @@ from tosaref.ir import UsageError
 
 _FAMILIES = [
     family
-    for module in (elementwise, reductions, contractions, layout, vectors, transfers)
+    for module in (elementwise, reductions, contractions, layout, updates, vectors, transfers)
     for family in module.FAMILIES
 ]
 OPS = tuple(dict.fromkeys(name for family in _FAMILIES for name in family.ops))
 TYPES = ELEMENTS
+_FIRST_WITH_ALL_FORMS = 19
+"""Dynamic sizes and memrefs are spelled for this release and later ones."""
 
 
 class Kernels:
@@ -46,8 +48,12 @@ class Kernels:
             raise UsageError(f"none of the operations {names} takes one of {elements} on release {release}")
 
     def function(self, choices: Choices, name: str = "main", most_operations: int = 3) -> str:
-        builder = Builder(choices, self.release)
         rows = choices.pick(list(self._dialects.values()))
+        varied, structured = self.release >= _FIRST_WITH_ALL_FORMS, [row for row in rows if row[0].structured]
+        on_memrefs = varied and len(structured) * 2 > len(rows) and choices.integer(0, 7) == 7
+        dynamic = varied and choices.integer(0, 3) == 3
+        builder = Builder(choices, self.release, "memref" if on_memrefs else "tensor", dynamic)
+        rows = structured if on_memrefs else rows
 
         def add_and_go_on() -> bool:
             family, names, elements = choices.pick(rows)

@@ -18,7 +18,7 @@ def _combined(block: Block, total: Value, term: Value) -> Value:
 
 
 def _generic(b: Builder, name: str, elements: Sequence[str]) -> None:
-    first = b.subject("tensor", elements, 1)
+    first = b.subject(b.storage, elements, 1)
     loops, reduced = range(first.rank), b.some(first.rank)
     kept = [loop for loop in loops if loop not in reduced]
     inputs = [partner(b, first.element, first.shape)] if b.rarely() else []
@@ -41,11 +41,14 @@ def _generic(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 
 def _reduce(b: Builder, name: str, elements: Sequence[str]) -> None:
-    x = b.subject("tensor", elements, 1)
+    x = b.subject(b.storage, elements, 1)
     axes = b.some(x.rank)
     out = b.accumulator(x.element, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
     block, term, total = b.nested(), b.fresh(x.element), b.fresh(x.element)
     b.structured(name, [x], out, f"dimensions = {axes} {region(block, [term, total], _combined(block, total, term))}")
 
 
-FAMILIES = [Family(_generic, {"linalg.generic": since()}, weight=3), Family(_reduce, {"linalg.reduce": since(16)})]
+FAMILIES = [
+    Family(_generic, {"linalg.generic": since()}, weight=3, structured=True),
+    Family(_reduce, {"linalg.reduce": since(16)}, structured=True),
+]

@@ -9,7 +9,7 @@ from tosaref.generate.kernels.text import Shape, Value, listed, type_of
 from tosaref.generate.programs.choices import Choices
 
 INTEGERS = ("i32", "i8", "i16", "i64")
-FLOATS = ("f32", "f16", "f64")
+FLOATS = ("f32", "f16", "f64", "bf16")
 NUMBERS = (*INTEGERS, *FLOATS)
 ELEMENTS = (*NUMBERS, "i1")
 
@@ -30,7 +30,12 @@ def is_float(element: str) -> bool:
 
 
 def width(element: str) -> int:
-    return int(element[1:])
+    return int(element.lstrip("bfi"))
+
+
+def converts(source: str, target: str) -> bool:
+    """Whether a named operation can cast the one to the other: f16 and bf16 have no conversion."""
+    return {source, target} != {"f16", "bf16"}
 
 
 class Block:
@@ -91,6 +96,8 @@ class Block:
         """A float becomes an integer by way of a comparison, since most floats fit no integer."""
         if x.element == element:
             return x
+        if not converts(x.element, element):
+            return self.cast(self.cast(x, "f32"), element)
         if "index" in (x.element, element):
             if is_float(element) or element == "i1":
                 return self.cast(self.cast(x, "i32"), element)

@@ -8,21 +8,39 @@ from dataclasses import dataclass
 Shape = tuple[int, ...]
 
 
+class Dynamic(int):
+    """A size that the generator knows, and that the type of a tensor or a memref shows as `?`."""
+
+
+def derived(size: int, *parts: int) -> int:
+    """A size that follows from others is dynamic if one of them is."""
+    return Dynamic(size) if any(isinstance(part, Dynamic) for part in parts) else int(size)
+
+
+def static(shape: Shape) -> Shape:
+    return tuple(map(int, shape))
+
+
+def is_static(shape: Shape) -> bool:
+    return not any(isinstance(size, Dynamic) for size in shape)
+
+
 @dataclass(frozen=True)
 class Value:
-    """`kind` is "tensor", "vector", or empty for a scalar."""
+    """`kind` is "tensor", "memref", "vector", or empty for a scalar."""
 
     name: str
     element: str
     kind: str = ""
     shape: Shape = ()
+    layout: str = ""
 
     def __str__(self) -> str:
         return self.name
 
     @property
     def type(self) -> str:
-        return type_of(self.element, self.kind, self.shape)
+        return type_of(self.element + self.layout, self.kind, self.shape)
 
     @property
     def rank(self) -> int:
@@ -30,7 +48,8 @@ class Value:
 
 
 def type_of(element: str, kind: str, shape: Shape) -> str:
-    return f"{kind}<{''.join(f'{size}x' for size in shape)}{element}>" if kind else element
+    sizes = "".join("?x" if isinstance(size, Dynamic) and kind != "vector" else f"{size}x" for size in shape)
+    return f"{kind}<{sizes}{element}>" if kind else element
 
 
 def listed(items: Iterable[object]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tosaref.generate.kernels.builder import Builder, Family, since
 from tosaref.generate.kernels.layout import extract_slice, insert_slice, pad
-from tosaref.generate.kernels.text import Shape, Value, affine_map, listed
+from tosaref.generate.kernels.text import Shape, Value, affine_map, listed, static
 from tosaref.generate.kernels.vectors import mask
 
 
@@ -24,7 +24,7 @@ def _access(b: Builder, tensor: Value, axes: Sequence[int | None], shape: Shape)
     rest = f", {mask(b, tuple(size for _, size in lanes))}" if masked else ""
     permutation = affine_map(tensor.rank, ("0" if axis is None else axis for axis in axes))
     rest += f" {{in_bounds = [{listed(inside).lower()}], permutation_map = {permutation}}}"
-    return f"{tensor}[{listed([b.index(start) for start in starts])}]", rest
+    return f"{tensor}[{listed([b.at_run_time(start) for start in starts])}]", rest
 
 
 def _axes(b: Builder, rank: int, count: int) -> list[int]:
@@ -42,7 +42,7 @@ def _read(b: Builder, name: str, elements: Sequence[str]) -> None:
     shape = tuple(b.size() if axis is None or b.rarely() else tensor.shape[axis] for axis in axes)
     padding = b.operand(tensor.element)
     place, rest = _access(b, tensor, axes, shape)
-    b.result(f"{name} {place}, {padding}{rest} : {tensor.type}, $", tensor.element, "vector", shape)
+    b.result(f"{name} {place}, {padding}{rest} : {tensor.type}, $", tensor.element, "vector", static(shape))
 
 
 def _write(b: Builder, name: str, elements: Sequence[str]) -> None:
