@@ -195,7 +195,7 @@ def test_arms_checker_takes_either_side_of_an_inexact_tie(tmp_path):
         ("arm", UNSIGNED_CAST, "its meaning changes"),
         ("mlir", UNSIGNED_CAST, "its meaning changes"),
         ("mlir", identity("tensor<4xf8E5M2>"), "cannot hold f8E5M2"),
-        ("mlir", identity("vector<4xi32>"), "cannot pass vector<4xi32>"),
+        ("mlir", identity("memref<4xi32, 1>"), "cannot pass memref<4xi32, 1>"),
     ],
 )
 def test_what_a_format_cannot_hold_is_refused_with_its_cause(tmp_path, format_, program, cause):

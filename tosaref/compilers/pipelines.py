@@ -24,6 +24,22 @@ _LOWERING_SINCE = {
     14: f"func.func({_NAMED},tosa-to-standard,cse)",
     0: "func.func(tosa-to-scf,tosa-to-linalg-on-tensors,tosa-to-standard,cse)",
 }
+BUFFERIZING = (
+    "func.func(convert-elementwise-to-linalg)",
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
+    "function-boundary-type-conversion=identity-layout-map}",
+)
+TO_LLVM = (
+    "convert-bufferization-to-memref,convert-linalg-to-loops,scf-forall-to-for",
+    "func.func(lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf)",
+    # By default the bound of a mask is cut to 32 bits.
+    "expand-realloc,expand-strided-metadata,lower-affine,convert-vector-to-llvm{force-32bit-vector-indices=false}",
+    "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false}",
+    "convert-math-to-libm,convert-arith-to-llvm",
+    # Only outer products lower a contraction that widens its operands.
+    "convert-vector-to-llvm{vector-contract-lowering=outerproduct force-32bit-vector-indices=false}",
+    "convert-to-llvm,reconcile-unrealized-casts",
+)
 
 
 @dataclass(frozen=True)

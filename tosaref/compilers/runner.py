@@ -22,24 +22,9 @@ from tosaref.compilers.driver import DECLARATIONS, ENTRY, driver_text
 from tosaref.compilers.flags import words_of
 from tosaref.compilers.opt import DEFAULT_TIMEOUT, Compiler, Exit
 from tosaref.compilers.payloads import ENDED, RETURNED, Payload
+from tosaref.compilers.pipelines import BUFFERIZING, TO_LLVM
 from tosaref.ir import Array, FunctionType, InconclusiveError, UnpredictableError, UnsupportedError, UsageError
 
-_BUFFERIZING = (
-    "func.func(convert-elementwise-to-linalg)",
-    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops "
-    "function-boundary-type-conversion=identity-layout-map}",
-)
-_LOWERING = (
-    "convert-bufferization-to-memref,convert-linalg-to-loops,scf-forall-to-for",
-    "func.func(lower-vector-mask,lower-vector-multi-reduction,convert-vector-to-scf)",
-    # By default the bound of a mask is cut to 32 bits.
-    "expand-realloc,expand-strided-metadata,lower-affine,convert-vector-to-llvm{force-32bit-vector-indices=false}",
-    "convert-math-to-funcs,convert-scf-to-cf,convert-math-to-llvm{approximate-log1p=false}",
-    "convert-math-to-libm,convert-arith-to-llvm",
-    # Only outer products lower a contraction that widens its operands.
-    "convert-vector-to-llvm{vector-contract-lowering=outerproduct force-32bit-vector-indices=false}",
-    "convert-to-llvm,reconcile-unrealized-casts",
-)
 _LIBRARIES = ("libmlir_runner_utils.*", "libmlir_c_runner_utils.*")
 _SECONDS_FOR_A_CALL = 20
 _SPLIT = "// -----"
@@ -127,7 +112,7 @@ class Runner:
         if not self.compiler:
             raise UsageError(f"there is no mlir-opt beside {self.name}, which it needs without --opt")
         text = f"\n{_SPLIT}\n".join(modules)
-        passes = (*(_BUFFERIZING if _TENSOR.search(text) else ()), *_LOWERING) if is_mixed(text) else ()
+        passes = (*(BUFFERIZING if _TENSOR.search(text) else ()), *TO_LLVM) if is_mixed(text) else ()
         flags = ["--split-input-file", "--mlir-print-local-scope", "--allow-unregistered-dialect"]
         done = self.compiler.call([*flags, f"--pass-pipeline=builtin.module({','.join(passes)})"], text)
         if done.status:

@@ -24,8 +24,8 @@ from tosaref.ir import (
     widened,
 )
 from tosaref.runtime.budget import BudgetError
+from tosaref.workflows.bounds import Expected
 from tosaref.workflows.golden.runs import Draw, Runs
-from tosaref.workflows.golden.vectors import Expected
 
 STYLES: dict[str, tuple[values.Style, ...]] = {
     "realistic": (values.realistic, values.faint),

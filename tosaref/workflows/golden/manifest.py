@@ -35,7 +35,8 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Limits
 from tosaref.text import parse_type
-from tosaref.workflows.golden.vectors import Bounds, Expected, Suite, VectorSet
+from tosaref.workflows.bounds import Bounds, Expected
+from tosaref.workflows.golden.vectors import Suite, VectorSet
 from tosaref.workflows.traces import trace_files
 
 FORMAT = 1

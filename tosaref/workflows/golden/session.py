@@ -17,10 +17,12 @@ from tosaref.generate.preconditions import NONE, Preconditions
 from tosaref.ir import Array, Finding, InconclusiveError, UsageError, is_float
 from tosaref.report import Report, table
 from tosaref.report.differences import unequal
-from tosaref.workflows.golden import bounds, formats, manifest
+from tosaref.workflows import bounds
+from tosaref.workflows.bounds import Expected
+from tosaref.workflows.golden import formats, manifest
 from tosaref.workflows.golden.input_sets import MOST_SATURATED, STYLES, Chooser, Chosen, saturation
 from tosaref.workflows.golden.sizes import with_fixed_sizes
-from tosaref.workflows.golden.vectors import Expected, Suite, VectorSet
+from tosaref.workflows.golden.vectors import Suite, VectorSet
 from tosaref.workflows.traces import Tracer, extent
 
 _SHOWN_ROWS = 16

@@ -15,7 +15,7 @@ from tosaref.files.given import given_outputs
 from tosaref.ir import Operation, ShapedType, is_float, widened
 from tosaref.report import WRONG, Report
 from tosaref.report.surveys import Survey
-from tosaref.workflows.golden.bounds import range_of
+from tosaref.workflows.bounds import range_of
 from tosaref.workflows.golden.manifest import Manifest
 
 

@@ -24,6 +24,7 @@ from tosaref.files.folders import staged, write_numbered
 from tosaref.ir import Array, Error, FloatType, is_float, storage_of
 from tosaref.report.differences import element_text
 from tosaref.workflows.failures import case_of
+from tosaref.workflows.lit.case_test import case_test
 from tosaref.workflows.reduce.drafts import is_leaf
 
 _MOST_ELEMENTS, _MOST_CHARACTERS = 256, 20_000
@@ -56,7 +57,10 @@ def write_case(
         case.fill(stage, comparison.before.source.text, comparison.after, comparison.inputs or [], home)
         named = [path for path in sorted(stage.iterdir()) if not any(map(path.match, CASE_FILES))]
         write_numbered(stage, "expected", _expected(comparison))
-        text = report_text(comparison, compiler, Case.read(stage), named)
+        stored, files = Case.read(stage), {path.name: path.read_text("utf-8", "replace") for path in named}
+        test = case_test(comparison, compiler, stored.pipeline or "", comparison.before.source.text, files)
+        (stage / "test.mlir").write_bytes(test.encode())
+        text = report_text(comparison, compiler, stored, named)
         (stage / "report.md").write_bytes(text.encode())
 
 

@@ -16,10 +16,12 @@ from tosaref.files.arrays import write_array
 from tosaref.files.converters import serialized
 from tosaref.ir import Array, Operation, ShapeType, TensorType, Type, UnsupportedError
 from tosaref.text import text_of
+from tosaref.workflows.bounds import Bounds, Expected
 from tosaref.workflows.golden.formats.notes import by_set
 from tosaref.workflows.golden.formats.patched_graph import renamed, stamped_1_0
-from tosaref.workflows.golden.formats.portable import confirm, portable, signless, values_in
-from tosaref.workflows.golden.vectors import Bounds, Expected, Suite, VectorSet
+from tosaref.workflows.golden.formats.portable import confirm, portable, values_in
+from tosaref.workflows.golden.vectors import Suite, VectorSet
+from tosaref.workflows.lit.driver import signless
 
 _DATA_TYPES = {
     "i1": "BOOL",

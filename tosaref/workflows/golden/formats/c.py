@@ -12,7 +12,8 @@ import numpy as np
 from tosaref.dialects.tosa.signatures import FLOATS, FP8, MX
 from tosaref.ir import Array, FloatType, QuantizedType, Type, UnsupportedError, element_of, storage_of
 from tosaref.ir.float_formats import encoding_of
-from tosaref.workflows.golden.vectors import Bounds, Expected, Suite
+from tosaref.workflows.bounds import Bounds, Expected
+from tosaref.workflows.golden.vectors import Suite
 
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}
 _NONE = "NULL"

@@ -37,10 +37,10 @@ from tosaref.ir import (
     storage_of,
 )
 from tosaref.text import text_of
-from tosaref.workflows.golden.vectors import Expected, VectorSet
+from tosaref.workflows.golden.vectors import VectorSet
+from tosaref.workflows.lit.commands import RELEASE
+from tosaref.workflows.lit.driver import signless
 
-RELEASE = 22
-"""Of the tools that the formats are written for."""
 _OF_FUNCTIONS = ("sym_name", "function_type", "sym_visibility")
 
 
@@ -67,10 +67,6 @@ def portable(function: Function, inputs: Sequence[Array] | None = None) -> tuple
     return module, entry
 
 
-def signless(array: Array) -> Array:
-    return array.view(f"i{array.itemsize}") if array.dtype.kind == "u" else array
-
-
 def values_in(root: Operation) -> Iterator[Value]:
     for op in root.walk():
         yield from op.results
@@ -87,19 +83,11 @@ def confirm(module: Operation, entry: Operation, original: Function, sets: Seque
         copy = Program(source, original.settings, entry.get("sym_name"), RELEASE)
         for vectors in sets:
             for output, expected in zip(copy.run(*map(signless, vectors.inputs)), vectors.outputs, strict=True):
-                if not _permitted(output.view(expected.value.dtype), expected):
+                if not expected.permits(output.view(expected.value.dtype)):
                     raise UnsupportedError("it gives other values")
     except Error as error:
         cause = f"{error.op}: {error.message}" if error.op else error.message
         raise UnsupportedError(f"{problem} its meaning changes ({cause}); use npy, c or raw") from None
-
-
-def _permitted(output: Array, expected: Expected) -> bool:
-    if not (bounds := expected.bounds) or output.shape != expected.value.shape:
-        return np.array_equal(output, expected.value)
-    with np.errstate(invalid="ignore"):
-        wide = output.astype(bounds.low.dtype)
-        return bool(np.where(np.isnan(wide), bounds.nan, (bounds.low <= wide) & (wide <= bounds.high)).all())
 
 
 def _known(op: Operation, name: str) -> bool:

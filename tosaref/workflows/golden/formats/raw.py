@@ -10,8 +10,9 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.ir import Array, IntegerType, TensorType, Type, storage_of
+from tosaref.workflows.bounds import Expected
 from tosaref.workflows.golden.formats.notes import by_set
-from tosaref.workflows.golden.vectors import Expected, Suite, VectorSet
+from tosaref.workflows.golden.vectors import Suite, VectorSet
 
 _FLAGS = "iree.flags"
 _WITH_THRESHOLD = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}

@@ -1,9 +1,10 @@
-"""The values that a golden folder permits, beside the expected ones."""
+"""The values that a golden folder or a lit test permits, beside the expected ones."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,39 @@ from tosaref.compare.outputs import MOST_VAGUE, Criteria
 from tosaref.compare.statistical import STATISTICAL
 from tosaref.dialects.tosa.formats import Format
 from tosaref.ir import Array, InconclusiveError, Type, dtype_of, is_float, widened
-from tosaref.workflows.golden.vectors import Bounds, Expected
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """An element is right if it lies from `low` to `high`, or is NaN where `nan` is set. All have the output's shape.
+
+    The ends are f64 for floats, and both NaN where nothing else is permitted; for integers they are i64. They hold the
+    expected value, and the zero that a subnormal may be flushed to. Where `vague` is set, they mean little.
+    """
+
+    low: Array
+    high: Array
+    nan: Array
+    vague: Array
+
+
+@dataclass(frozen=True)
+class Expected:
+    """Every float has `bounds`. An integer without any must be exact."""
+
+    value: Array
+    bounds: Bounds | None
+
+    @property
+    def is_vague(self) -> bool:
+        return self.bounds is not None and np.count_nonzero(self.bounds.vague) > MOST_VAGUE * self.value.size
+
+    def permits(self, output: Array) -> bool:
+        if not (bounds := self.bounds) or output.shape != self.value.shape:
+            return np.array_equal(output, self.value)
+        with np.errstate(invalid="ignore"):
+            wide = output.astype(bounds.low.dtype)
+            return bool(np.where(np.isnan(wide), bounds.nan, (bounds.low <= wide) & (wide <= bounds.high)).all())
 
 
 def by_the_rules(enclosure: Enclosure, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Expected]:
@@ -35,6 +68,10 @@ def by_the_rules(enclosure: Enclosure, inputs: Sequence[Array], outputs: Sequenc
 
 def by_tolerance(outputs: Sequence[Array], criteria: Criteria) -> list[Expected]:
     return [Expected(value, _bounds(criteria.around(value)) if is_float(value) else None) for value in outputs]
+
+
+def exactly(value: Array) -> Expected:
+    return Expected(value, _bounds(Range.of(value)) if is_float(value) else None)
 
 
 def with_steps(expected: Expected, type_: Type, steps: int) -> Expected:

@@ -1,0 +1,1 @@
+"""Tests for lit that need the tools of MLIR alone."""
