@@ -153,6 +153,15 @@ def _in_each_function(body: str) -> str:
     )
 
 
+def on_each(name: str, step: str) -> str:
+    """`step` on every operation `%any` of this name."""
+    each = _indented(_tolerant(step, "%one", "%any"))
+    return _in_each_function(
+        f'%ops = transform.structured.match ops{{["{name}"]}} in %f : {_signature(1)}\n'
+        f"transform.foreach %ops : {_OP} {{\n^bb0(%one: {_OP}):\n{each}\n}}"
+    )
+
+
 def on_operations(name: str, choices: Choices, release: int) -> str:
     """One of `STEPS` on every linalg operation."""
     # Fusing along a reduction would run the accumulator's producer again in each tile.

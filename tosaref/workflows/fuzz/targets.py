@@ -8,13 +8,14 @@ from functools import partial
 
 from tosaref.compare.outputs import Criteria
 from tosaref.compilers import Compiler
+from tosaref.generate import loops
 from tosaref.generate.kernels import OPS, Kernels
 from tosaref.generate.programs import Choices, Recipe, spelled
 from tosaref.ir import NEWEST, UsageError
-from tosaref.workflows.fuzz import pipelines
+from tosaref.workflows.fuzz import loop_pipelines, pipelines
 from tosaref.workflows.fuzz.parcels import Parcel
 
-_SHARES = {"tosa": 6, "linalg": 3, "vector": 1}
+_SHARES = {"tosa": 12, "linalg": 6, "vector": 2, "arith": 1, "affine": 1, "scf": 1}
 _MOST_FAVOURITES = 3
 
 
@@ -73,18 +74,21 @@ class Supply:
             kinds = {op: _dialect(op) for op in self.target.ops}
             return {kind: [op for op in kinds if kinds[op] == kind] for kind in dict.fromkeys(kinds.values())}
         dialects = ["tosa"] if "tosa" in (self.target.pipeline or "") else pipelines.dialects(self.compiler)
-        return {kind: [op for op in OPS if _dialect(op) == kind] or None for kind in dialects}
+        wanted = {kind: [op for op in OPS if _dialect(op) == kind] or None for kind in dialects}
+        return wanted if "tosa" in (self.target.pipeline or "") else wanted | loop_pipelines.operations(self.compiler)
 
     def _generable(self, dialect: str, ops: list[str] | None) -> list[str]:
         if dialect == "tosa":
             return [name for name, *_ in Recipe(self.release, ops, self.target.types).rows]
+        if dialect in loops.DIALECTS:
+            return loops.Loops(self.release, dialect, ops, self.target.types).ops
         return list(Kernels(self.release, ops, self.target.types).ops)
 
     def batch(self, choices: Choices, size: int) -> Batch:
         dialect = choices.pick([kind for kind in self.ops for _ in range(_SHARES[kind])])
         if self.target.pipeline is not None:
             return Batch(self.target.pipeline, self.target.files, self._texts(choices, dialect, size, []))
-        plan = pipelines.drawn(choices, self.compiler, dialect)
+        plan = (loop_pipelines if dialect in loops.DIALECTS else pipelines).drawn(choices, self.compiler, dialect)
         files = {pipelines.SCHEDULE: plan.schedule.encode()} if plan.schedule else {}
         texts = self._texts(choices, dialect, size, plan.subjects(self.ops[dialect]))
         return Batch(self.compiler.spelled(plan.passes), files, texts)
@@ -101,6 +105,8 @@ class Supply:
         return texts
 
     def _writer(self, dialect: str, ops: list[str]) -> Callable[[Choices], str]:
+        if dialect in loops.DIALECTS:
+            return loops.Loops(self.release, dialect, ops, self.target.types).function
         if dialect != "tosa":
             return partial(Kernels(self.release, ops, self.target.types).function, name="main")
         recipe = Recipe(self.release, ops, self.target.types)
@@ -108,4 +114,6 @@ class Supply:
 
 
 def _dialect(op: str) -> str:
+    if op.startswith(("arith.", "math.", "index.", "affine.", "scf.")):
+        return loops.OPS.get(op, "arith")
     return "tosa" if "." not in op or op.startswith("tosa.") else "vector" if op.startswith("vector.") else "linalg"
