@@ -150,10 +150,12 @@ def _delinearize(scope: Scope, name: str) -> None:
     sizes, basis = _basis(scope)
     is_bounded = scope.choices.boolean()
     whole = _digit(scope, prod(sizes)) if is_bounded or scope.choices.boolean() else expression(scope, 1)
-    text = f"{name} {value_of(scope, whole)} into ({listed(basis[not is_bounded :])}) : {listed(['index'] * len(sizes))}"
+    text = (
+        f"{name} {value_of(scope, whole)} into ({listed(basis[not is_bounded :])}) : {listed(['index'] * len(sizes))}"
+    )
     stride = prod(sizes[1:])
     ranges = [(whole.low // stride, whole.high // stride), *((0, size - 1) for size in sizes[1:])]
-    for value, (low, high) in zip(scope.define(text, *["index"] * len(sizes)), ranges):
+    for value, (low, high) in zip(scope.define(text, *types), ranges):
         _publish(scope, value, low, high)
 
 

@@ -21,11 +21,11 @@ _PASSES = {
         affine-loop-fusion{mode=greedy|producer|sibling maximal=false|true}, affine-loop-fusion{compute-tolerance=9}
         affine-loop-tile{tile-size=2|3|4 separate=false|true}, affine-loop-normalize{promote-single-iter=false|true}
         affine-loop-unroll{unroll-factor=2|3|4|-1 cleanup-unroll=false|true}, affine-loop-coalescing
-        affine-loop-invariant-code-motion, loop-invariant-code-motion, affine-parallelize{parallel-reductions=false|true}
+        affine-loop-invariant-code-motion, affine-parallelize{parallel-reductions=false|true}
         affine-super-vectorize{virtual-vector-size=2|4 vectorize-reductions=false|true}
         affine-data-copy-generate{generate-dma=false fast-mem-space=0}, affine-raise-from-memref
         affine-expand-index-ops, affine-expand-index-ops-as-affine, affine-simplify-min-max, affine-simplify-with-bounds
-        int-range-optimizations, test-affine-loop-unswitch""",
+        loop-invariant-code-motion, int-range-optimizations, test-affine-loop-unswitch""",
     "scf": f"""canonicalize, canonicalize, canonicalize, cse, sccp, control-flow-sink, mem2reg, {_RANGES}
         loop-invariant-code-motion, convert-scf-to-cf, scf-for-to-while, scf-for-loop-canonicalization
         scf-for-loop-peeling{{peel-front=false|true}}, scf-for-loop-range-folding, scf-for-loop-specialization
