@@ -155,7 +155,7 @@ def _delinearize(scope: Scope, name: str) -> None:
     )
     stride = prod(sizes[1:])
     ranges = [(whole.low // stride, whole.high // stride), *((0, size - 1) for size in sizes[1:])]
-    for value, (low, high) in zip(scope.define(text, *types), ranges):
+    for value, (low, high) in zip(scope.define(text, *["index"] * len(sizes)), ranges):
         _publish(scope, value, low, high)
 
 
