@@ -102,3 +102,28 @@ def test_the_body_of_a_named_operation_is_left_as_its_name_says():
     draft = Draft(program.parts[0], "main", [np.int32([2, 3])] * 2, [], program.settings, program.release)
     assert "arith.muli" in draft.text
     assert {("linalg.mul" in other.text, "arith.muli" in other.text) for other in bypassed(draft)} == {(False, False)}
+
+
+def test_loops_and_conditions_around_a_fault_go(tmp_path):
+    [source] = written(
+        tmp_path,
+        before="""func.func @main(%m: memref<4xi32>, %a: i32) -> i32 {
+          %k = arith.constant 77 : i32
+          %r = affine.for %i = 0 to 3 iter_args(%x = %a) -> i32 {
+            %unused = affine.if affine_set<(d0) : (d0 - 1 >= 0)>(%i) -> i32 {
+              %o = arith.ori %x, %k : i32
+              affine.store %o, %m[(%i * 3) mod 4] : memref<4xi32>
+              affine.yield %o : i32
+            } else {
+              affine.yield %k : i32
+            }
+            %next = arith.addi %x, %k overflow<nsw> : i32
+            affine.yield %next : i32
+          }
+          return %r : i32
+        }""",
+    )
+    tool = faulty_compiler(tmp_path, mlir_opt(22), "cse", "arith.ori", "arith.xori")
+    assert reported("reduce", source, "--opt", tool, "--pipeline", "cse", "-o", tmp_path / "case")[0] == 1
+    left = set(re.findall(r"\b(?:arith|affine)\.\w+", (tmp_path / "case" / "before.mlir").read_text()))
+    assert left - {"arith.constant", "affine.store"} == {"arith.ori"}

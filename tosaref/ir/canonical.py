@@ -80,4 +80,6 @@ def _upgraded(op: Operation, release: int, registry: Registry) -> Sequence[Opera
         op.fault = op.fault or error.message
     if spec and spec.synonym:
         op.old_name, op.name = op.spelled, spec.synonym
+    # The rewrites of later operations may ask what defines their operands.
+    op.spec = registry.get(op.name)
     return (op,)

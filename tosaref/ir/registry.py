@@ -45,6 +45,7 @@ class Traits(Spelling):
     role: NotRequired[Role]
     lanewise: NotRequired[bool]
     constant: NotRequired[bool]
+    literal: NotRequired[str | None]
     fuse: NotRequired[Fuse | None]
     stacked: NotRequired[Stacking]
     formula: NotRequired[Callable[[Operation], Formula | None] | None]

@@ -117,6 +117,8 @@ class OpSpec:
     point of an iteration space. A body of such operations can run once over whole arrays."""
     constant: bool = False
     """It reads no state, so that if it has no operands it gives the same in every run."""
+    literal: str | None = None
+    """For an operation that only spells out a value, the attribute that holds it."""
     fuse: Fuse | None = None
     """Offers kernels for several operations at once. It is asked once for each block that holds such an operation."""
     stacked: Stacking | None = None

@@ -69,4 +69,4 @@ def constant(op: Operation, machine: Machine) -> Kernel:
     return lambda: value
 
 
-declare("arith.constant", constant, MOVES, verify_constant, Constant, std("constant"), syntax=CONSTANT)
+declare("arith.constant", constant, MOVES, verify_constant, Constant, std("constant"), syntax=CONSTANT, literal="value")

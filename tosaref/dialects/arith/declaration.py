@@ -25,6 +25,7 @@ def declare(
     dialect: Dialect = DIALECT,
     on_terms: Prepare | None = None,
     ufunc: np.ufunc | None = None,
+    literal: str | None = None,
 ) -> None:
     dialect.operation(
         name,
@@ -38,6 +39,7 @@ def declare(
         lanewise=True,
         ufunc=ufunc,
         constant=True,
+        literal=literal,
         formula=FORMULAS.get(name),
         any_elements=dialect is DIALECT,
     )(prepare)

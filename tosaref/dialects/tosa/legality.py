@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tosaref.dialects.tosa.constants import CONSTANTS
+from tosaref.dialects.tosa.constants import literal_of
 from tosaref.dialects.tosa.context import error_if, evaluating, lenient, since_1_1
 from tosaref.dialects.tosa.folding import fixed_value
 from tosaref.dialects.tosa.operator import Operator
@@ -69,7 +69,7 @@ def _is_fixed(value: Value) -> bool:
     """What a shape operator gives is resolved at compile time too ("Tensor Definitions")."""
     owner = value.owner
     return owner is not None and (
-        owner.name in CONSTANTS or (isinstance(value.type, ShapeType) and isinstance(owner.spec, Operator))
+        literal_of(value) is not None or (isinstance(value.type, ShapeType) and isinstance(owner.spec, Operator))
     )
 
 

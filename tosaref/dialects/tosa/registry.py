@@ -43,6 +43,7 @@ class Traits(TypedDict, total=False):
     shortcuts: Sequence[Shortcut]
     planners: Sequence[Planner]
     terms: Callable[..., Terms]
+    literal: str
     specified: bool
     since: str
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
+from operator import eq
 
 from tosaref.compare.comparison import Compilation, compare
 from tosaref.compare.compilation import explained, prepared, read_back, readable_source
@@ -18,11 +20,13 @@ from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
 from tosaref.files.given import given_inputs
-from tosaref.ir import Error, Finding, InconclusiveError, Operation, Source, UsageError
+from tosaref.ir import Error, Finding, InconclusiveError, Operation, ParseError, Source, UsageError
 from tosaref.report import WRONG, Report
 from tosaref.workflows.bisect.ledger import Entry
 from tosaref.workflows.bisect.patterns import Rewrite, Site, logged_attempts, without_patterns, wrong_rewrite
+from tosaref.workflows.bisect.schedules import INTERPRETER
 from tosaref.workflows.bisect.stages import UNWATCHED, Examiner, Stage, Verdict, Watch, first_wrong, parsed
+from tosaref.workflows.bisect.steps import WrongStep, wrong_step
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Bisection:
     unit: str | None = None
     """The dispatch that is wrong, which came from the source's `operators`."""
     operators: Sequence[Operation] = ()
+    in_schedule: WrongStep | None = None
 
     @property
     def report(self) -> Report:
@@ -60,7 +65,7 @@ def bisect(
     patterns: bool = True,
     watch: Watch = UNWATCHED,
 ) -> Bisection:
-    """The first pass whose output is wrong and, with `patterns`, the rewrite within it. Prints nothing.
+    """The first pass whose output is wrong and, with `patterns`, the step and rewrite within it. Prints nothing.
 
     At the watch's deadline it gives the pass without a pattern, or raises `InconclusiveError` if it has no pass yet.
     """
@@ -108,6 +113,7 @@ def bisect(
         mind_idleness(found.report, before, _read(compiler, before, whole), compiler, asked)
     if patterns and found.culprit:
         try:
+            found = replace(found, in_schedule=_step(examiner, compiler, source, found))
             return replace(found, rewrite=_rewrite(examiner, compiler, found))
         except (InconclusiveError, UsageError) as error:
             found.report.notes.append(f"the search for the pattern was given up: {error.message}")
@@ -147,7 +153,32 @@ def _expansion(
     return list(passes), names
 
 
+def _step(examiner: Examiner, compiler: Compiler, source: Source, found: Bisection) -> WrongStep | None:
+    passes = found.passes[: found.verdict.suspects[0] + 1]
+    if passes[-1].name != INTERPRETER:
+        return None
+    run = partial(_stage, examiner.before, compiler, passes=passes[-1:])
+    with suppress(CompilerError, ParseError):
+        if step := wrong_step(examiner, compiler, source, passes, run, found.report.verdict):
+            return step
+    found.report.notes.append("no step is named: the schedule does not go wrong once it is taken apart")
+    return None
+
+
+def _rewrite_in_step(examiner: Examiner, compiler: Compiler, interpreter: Pass, step: WrongStep) -> Rewrite | None:
+    """The patterns of earlier steps stay on, or one that only prepares the ground would be blamed."""
+    earlier, attempts = (logged_attempts(compiler, [interpreter], cut.text) or [] for cut in (step.right, step.wrong))
+    shared = sum(1 for _ in takewhile(bool, map(eq, earlier, attempts)))
+    if shared == len(attempts):
+        return None
+    run = partial(_stage, examiner.before, compiler, step.wrong, [interpreter])
+    rewrite = wrong_rewrite(examiner, run, attempts, examiner.judge(run()).report.verdict, lambda: None, shared)
+    return rewrite if rewrite and rewrite.pattern else None
+
+
 def _rewrite(examiner: Examiner, compiler: Compiler, found: Bisection) -> Rewrite | None:
+    if found.in_schedule and found.culprit:
+        return _rewrite_in_step(examiner, compiler, found.culprit, found.in_schedule)
     verdict = found.verdict
     index = first = verdict.suspects[0]
     while first and verdict.verdicts[first - 1] == "unchanged":

@@ -73,8 +73,9 @@ def wrong_rewrite(
     attempts: Sequence[Attempt],
     fault: str,
     site: Callable[[], Site | None],
+    cleared: int = 0,
 ) -> Rewrite | None:
-    """`run` runs the pass with more flags, and `fault` is the verdict to explain."""
+    """`run` runs the pass with more flags, and `fault` is the verdict to explain. So many tries are `cleared`."""
 
     @cache
     def limited(count: int) -> Stage:
@@ -84,9 +85,9 @@ def wrong_rewrite(
     def wrong(count: int) -> bool:
         return examiner.judge(limited(count)).report.verdict == fault
 
-    if wrong(0):
-        return without_patterns(site(), fold=limited(0).name == "canonicalize")
-    count = bisect_left(range(len(attempts) + 1), True, lo=1, key=wrong)
+    if wrong(cleared):
+        return without_patterns(site(), fold=limited(cleared).name == "canonicalize")
+    count = bisect_left(range(len(attempts) + 1), True, lo=cleared + 1, key=wrong)
     if count > len(attempts):
         return None
     earlier = examiner.judge(limited(count - 1)).report.verdict

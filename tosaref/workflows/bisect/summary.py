@@ -13,7 +13,9 @@ from tosaref.workflows.bisect.excerpts import changed
 from tosaref.workflows.bisect.ledger import account, entries_of, unseen
 from tosaref.workflows.bisect.passes import Bisection, last_right, located
 from tosaref.workflows.bisect.patterns import Rewrite
+from tosaref.workflows.bisect.schedules import Step
 from tosaref.workflows.bisect.stages import UNNAMED, Verdict
+from tosaref.workflows.bisect.steps import WrongStep, place_of
 
 _MOST_NAMED = 8
 UNKNOWN = dict.fromkeys(("pass", "pattern"))
@@ -29,7 +31,9 @@ def described(found: Bisection, criteria: Criteria) -> Report:
         *verdict.report.findings,
         *([difference] if difference and difference not in verdict.report.findings else []),
     ]
-    blame = [_blame(verdict, origin, len(found.entries)), _rewrite(rewrite) if rewrite else "", _unit(found)]
+    steps = found.in_schedule
+    blame = [_blame(verdict, origin, len(found.entries)), _steps(steps) if steps else ""]
+    blame += [_rewrite(rewrite) if rewrite else "", _unit(found)]
     entries = found.entries or entries_of(verdict)
     excerpt = ""
     if verdict.after_text:
@@ -39,6 +43,8 @@ def described(found: Bisection, criteria: Criteria) -> Report:
     body = ["\n".join(filter(None, blame)), account(entries), excerpt]
     details = {
         "pass": None if name == UNNAMED else name,
+        "step": steps.step.op.name if steps and steps.step else None,
+        "steps": [_step_json(step) for step in steps.suspects] if steps else [],
         "pattern": found.pattern,
         "position": None if verdict.index is None else _position(verdict, verdict.index, len(found.entries)),
         "within": origin if origin != name else None,
@@ -79,6 +85,18 @@ def _blame(verdict: Verdict, origin: str | None, dumps: int) -> str:
     if verdict.index is not None:
         return f"pass: {names[0]}" + (f", in {origin}" if origin != verdict.stages[verdict.index].name else "")
     return f"pass: one of {', '.join(names)}; the stages between them could not be judged" if names else ""
+
+
+def _step_json(step: Step) -> dict[str, object]:
+    return {"op": step.op.name, "location": place_of(step), "sequences": step.sequences}
+
+
+def _steps(found: WrongStep) -> str:
+    names = [" at ".join(filter(None, (step.op.name, place_of(step)))) for step in found.suspects]
+    if not found.step:
+        return "\n  ".join(["step: one of these; the IR between them could not be judged", *names])
+    route = " from ".join(f"@{name}" for name in reversed(found.step.sequences))
+    return f"step: {names[0]}, in {route}" + "; only together with the sets of patterns before it" * found.needs_others
 
 
 def _rewrite(rewrite: Rewrite) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 from tosaref.files.case_folder import CASE, CASE_FILES, Case
 from tosaref.files.folders import discard, expect_writable, is_vacant, locked, staged, write_json
 from tosaref.ir import UsageError
+from tosaref.workflows.bisect.schedules import INTERPRETER
 from tosaref.workflows.fuzz.causes import Cause
 from tosaref.workflows.fuzz.parcels import Parcel, unpack
 
@@ -84,7 +85,7 @@ class Ledger:
         return _cases_in(self.folder / _UNJUDGED)
 
     def file(self, cause: Cause, parcel: Parcel) -> Path:
-        words = [cause.step, *(name.partition(".")[2] for name in cause.operators[:3])]
+        words = [cause.step.rpartition(".")[2], *(name.partition(".")[2] for name in cause.operators[:3])]
         words += [] if cause.verdict == "mismatch" else [cause.verdict.removeprefix("compiler-")]
         stem = re.sub(r"[\W_]+", "-", "-".join(words)).strip("-")
         folders = (self.folder / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
@@ -108,7 +109,9 @@ class Ledger:
 def recorded_cause(folder: Path, version: str | None) -> Cause | None:
     """Patterns and crash sites hold only for the build in which they were seen."""
     other = Case.read(folder).other
-    return Cause.read(other.get("cause")) if other.get("compiler") == version else None
+    cause = Cause.read(other.get("cause")) if other.get("compiler") == version else None
+    # A cause that names no step would stand for every bug of a schedule.
+    return None if cause and cause.step == INTERPRETER else cause
 
 
 def _cases_in(folder: Path) -> list[Path]:

@@ -29,6 +29,8 @@ class Failure:
     comparison: Comparison
     symptom: Symptom
     suspect: Location | None
+    output: Program | None
+    """None if the compiler failed."""
 
 
 class Bench:
@@ -76,7 +78,8 @@ class Bench:
         if comparison.report.status != WRONG:
             return None
         symptom, suspect = symptom_of(comparison, after, self.trial.criteria)
-        return Failure(draft, comparison, symptom, suspect.location if suspect else None)
+        place = suspect.location if suspect else None
+        return Failure(draft, comparison, symptom, place, output if isinstance(output, Program) else None)
 
     def reread(self) -> None:
         self.rereads = True

@@ -9,8 +9,9 @@ from typing import Literal
 
 from tosaref.dialects.linalg.bodies import has_implied_body
 from tosaref.files.functions import is_function
-from tosaref.ir import Array, Error, Operation, TensorType, Value
-from tosaref.workflows.reduce.drafts import Draft, blocks_of, is_data, is_leaf, substitute
+from tosaref.ir import Array, Error, Operation, TensorType, Type, Value
+from tosaref.workflows.reduce.drafts import Draft, blocks_of, is_data, is_leaf, is_scalar, substitute
+from tosaref.workflows.reduce.splices import spliced
 
 _DEEPEST = 4
 """How many operators deep to cut behind a suspect. A wrong rewrite needs all that it matches."""
@@ -56,6 +57,11 @@ class Cutter:
         if not self.varying.issuperset(outside):
             yield from self._only(kept, "foldable")
 
+    def _constant(self, type_: Type, array: Array) -> Operation | None:
+        if isinstance(type_, TensorType):
+            return self.draft.constant(type_, array) if type_.shape == array.shape else None
+        return self.draft.number(type_, array.item()) if is_scalar(type_) else None
+
     def _only(self, chosen: set[Operation], baking: Baking) -> Iterator[Draft]:
         *operations, last = self.draft.body.operations
         kept, needed = set(chosen), set[Value]()
@@ -74,8 +80,8 @@ class Cutter:
             given |= {v: array for v, array in zip(self.draft.body.arguments, draft.inputs) if v in needed}
         for value, array in given.items():
             baked = baking == "all" or (baking == "foldable" and value not in self.varying)
-            if baked and isinstance(value.type, TensorType) and value.type.shape == array.shape:
-                body.operations.insert(0, self.draft.constant(value.type, array))
+            if baked and (constant := self._constant(value.type, array)):
+                body.operations.insert(0, constant)
                 stand_ins[mapping[value]] = body.operations[0].results[0]
             elif value.owner:
                 body.arguments.append(stand_ins.setdefault(mapping[value], Value(value.type)))
@@ -88,28 +94,25 @@ class Cutter:
 
 def fewer_results(draft: Draft) -> Iterator[Draft]:
     count = len(draft.body.operations[-1].operands) if draft.is_straight else 0
-    for position in range(count if count > 1 else 0):
+    for position in range(count):
         other = draft.copy()
         del other.body.operations[-1].operands[position]
         yield other.tidied()
 
 
 def bypassed(draft: Draft) -> Iterator[Draft]:
-    """An operation at any depth gives way to one of its operands, or goes if it is only there for its effect."""
-    named = (op for op in draft.function.walk() if has_implied_body(op.name))
-    implied = {inner for op in named for inner in op.walk() if inner is not op}
-    for position, op in enumerate(draft.function.walk()):
-        if len(op.results) == 1 and not is_leaf(op) and op not in implied:
-            for index in (n for n, value in enumerate(op.operands) if value.type == op.results[0].type):
-                other = draft.copy()
-                twin = list(other.function.walk())[position]
-                substitute(other.function, {twin.results[0]: twin.operands[index]})
-                yield other.tidied()
-    for position, block in enumerate(blocks_of(draft.function)):
-        for index in (n for n, op in enumerate(block.operations[:-1]) if not op.results):
-            other = draft.copy()
-            del list(blocks_of(other.function))[position].operations[index]
-            yield other.tidied()
+    """An operation at any depth goes if it is only there for its effect, or gives way to one of its operands."""
+    operations = list(draft.function.walk())[1:]
+    implied = {inner for op in operations if has_implied_body(op.name) for inner in op.walk() if inner is not op}
+    used = {value for op in operations for value in op.operands}
+    for op in (op for block in blocks_of(draft.function) for op in block.operations[:-1]):
+        if used.isdisjoint(op.results):
+            yield spliced(draft, op, ([], [])).tidied()
+    for op in operations:
+        if len(wanted := used.intersection(op.results)) == 1 and not is_leaf(op) and op not in implied:
+            [result] = wanted
+            for value in (value for value in dict.fromkeys(op.operands) if value.type == result.type):
+                yield spliced(draft, op, ([], [value] * len(op.results))).tidied()
 
 
 def inlined(draft: Draft) -> Iterator[Draft]:

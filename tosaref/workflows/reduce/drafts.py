@@ -14,23 +14,30 @@ from tosaref.dialects.tosa.operator import Operator
 from tosaref.files import Program
 from tosaref.files.functions import is_function
 from tosaref.ir import (
+    INDEX,
     Array,
+    Attribute,
     Block,
     Dense,
+    FloatType,
     FunctionType,
+    IntegerType,
     MemRefType,
+    Number,
     Operation,
+    Role,
     ShapeType,
     Source,
     Symbol,
     TensorType,
+    Type,
     Value,
     has_values,
 )
+from tosaref.ir.effects import Moves
 from tosaref.runtime import Settings
 from tosaref.text import text_of
 
-CONSTANTS = ("tosa.const", "tosa.const_shape", "arith.constant", "std.constant")
 _BLANKS = ("tensor.empty", "linalg.init_tensor")
 _NAME = "before.mlir"
 _VALUES_SINCE, _ARITH_SINCE = 21, 14
@@ -73,11 +80,17 @@ class Draft:
         return Program(Source(_NAME, self.text), self.settings, self.entry, self.release)
 
     def constant(self, type_: TensorType, array: Array) -> Operation:
-        if any(op.dialect == "tosa" for op in self.steps):
-            name, key = "tosa.const", "values" if self.release >= _VALUES_SINCE else "value"
-        else:
-            name, key = "arith.constant" if self.release >= _ARITH_SINCE else "std.constant", "value"
-        return Operation.build(name, [], [type_], {key: Dense.of(array, type_)})
+        if not any(op.dialect == "tosa" for op in self.steps):
+            return self._arith_constant(type_, Dense.of(array, type_))
+        key = "values" if self.release >= _VALUES_SINCE else "value"
+        return Operation.build("tosa.const", [], [type_], {key: Dense.of(array, type_)})
+
+    def number(self, type_: Type, value: float) -> Operation:
+        return self._arith_constant(type_, Number(float(value) if isinstance(type_, FloatType) else int(value), type_))
+
+    def _arith_constant(self, type_: Type, value: Attribute) -> Operation:
+        name = "arith.constant" if self.release >= _ARITH_SINCE else "std.constant"
+        return Operation.build(name, [], [type_], {"value": value})
 
     def copy(self) -> Draft:
         return replace(self, module=self.module.clone(), inputs=list(self.inputs))
@@ -116,7 +129,7 @@ class Draft:
         for block in blocks_of(self.function):
             alive = []
             for op in block.operations:
-                if op.results and used.isdisjoint(op.results):
+                if op.results and used.isdisjoint(op.results) and not _may_write(op):
                     dropped = True
                 else:
                     alive.append(op)
@@ -151,9 +164,28 @@ def parameters_of(op: Operation, shapes: bool) -> dict[str, int]:
     return {name: n for n, (name, slot, _) in slots if slot.constant and (slot.column == "shape") == shapes}
 
 
+def _may_write(op: Operation) -> bool:
+    """Whether it, or what is nested in it, does more to a memref than to read it or to make a view."""
+    for inner in op.walk():
+        if any(isinstance(value.type, MemRefType) for value in inner.operands):
+            spec = installed().declaration(inner.name)
+            if not (spec and (spec.role is Role.YIELD or (inner.results and isinstance(spec.effect, Moves)))):
+                return True
+    return False
+
+
+def is_constant(op: Operation) -> bool:
+    spec = installed().declaration(op.name)
+    return bool(spec and spec.literal)
+
+
 def is_leaf(op: Operation) -> bool:
     """Whether it only stands for a constant or for a tensor to fill."""
-    return op.name in CONSTANTS or op.name in _BLANKS
+    return is_constant(op) or op.name in _BLANKS
+
+
+def is_scalar(type_: Type) -> bool:
+    return type_ == INDEX or isinstance(type_, IntegerType | FloatType)
 
 
 def is_data(value: Value) -> bool:

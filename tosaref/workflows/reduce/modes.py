@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tosaref.ir import DialectAttribute, Operation, TensorType
-from tosaref.workflows.reduce.drafts import CONSTANTS, Draft, parameters_of, substitute
+from tosaref.workflows.reduce.drafts import Draft, is_constant, parameters_of, substitute
 
 _PLAINEST = {
     "nan_mode": "PROPAGATE",
@@ -25,7 +25,7 @@ def special_modes(op: Operation) -> dict[str, object]:
 def late_parameters(op: Operation) -> list[int]:
     """The positions of the operator's parameters that are known only at run time."""
     positions = parameters_of(op, shapes=False).values()
-    return [n for n in positions if not ((owner := op.operands[n].owner) and owner.name in CONSTANTS)]
+    return [n for n in positions if not ((owner := op.operands[n].owner) and is_constant(owner))]
 
 
 def plainer_modes(draft: Draft) -> Iterator[Draft]:

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from tosaref.ir import Attribute, Block, Dense, DenseArray, Number, Operation, dtype_of, static_shape
-from tosaref.workflows.reduce.drafts import CONSTANTS, parameters_of, value_key
+from tosaref.workflows.reduce.drafts import is_constant, parameters_of, value_key
 
 SIMPLEST = {
     **dict.fromkeys(("pad", "out_pad", "padding", "offset", "border", "start"), 0),
@@ -39,7 +39,7 @@ def holding(attribute: Attribute, values: Sequence[int]) -> Attribute:
 
 def _constant(op: Operation, name: str) -> tuple[int, Operation] | None:
     position = parameters_of(op, shapes=True).get(name)
-    if position is not None and (owner := op.operands[position].owner) and owner.name in CONSTANTS:
+    if position is not None and (owner := op.operands[position].owner) and is_constant(owner):
         return position, owner
     return None
 

@@ -21,12 +21,14 @@ from tosaref.compilers.opt import GENERIC
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
 from tosaref.files.functions import is_function
-from tosaref.ir import Array, Cause, Error, Finding, Source
+from tosaref.ir import Array, Cause, Error, Finding, Operation, Source
 from tosaref.text import parse_parts
 from tosaref.workflows.reduce.bench import Bench, Failure
 from tosaref.workflows.reduce.cuts import Cutter, bypassed, fewer_results, inlined
-from tosaref.workflows.reduce.drafts import CONSTANTS, Draft
+from tosaref.workflows.reduce.drafts import Draft, is_constant
 from tosaref.workflows.reduce.modes import constant_parameters, plainer_modes
+from tosaref.workflows.reduce.scalars import plainer_loops, plainer_scalars
+from tosaref.workflows.reduce.schedule_cuts import embedded, fewer_steps, keeps_promises, plainer_steps
 from tosaref.workflows.reduce.shapes import simpler_parameters, smaller_shapes, static_shapes
 from tosaref.workflows.reduce.simplifications import fewer_passes, plainer_constants
 
@@ -36,14 +38,19 @@ _INPUT_TRIES = 200
 _EDITS = (
     fewer_results,
     bypassed,
+    plainer_loops,
     fewer_passes,
+    plainer_steps,
     static_shapes,
     smaller_shapes,
     simpler_parameters,
     plainer_modes,
     constant_parameters,
     plainer_constants,
+    plainer_scalars,
 )
+_LOCAL = (bypassed, plainer_loops, plainer_scalars, plainer_steps)
+"""These go through the operations one by one, so after a success they go on from there."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +63,13 @@ class Reduced:
 
     @property
     def operations(self) -> int:
-        """How many operations the functions have, other than constants and what is nested."""
-        bodies = (f.op.regions[0] for _, f in self.comparison.before.functions)
-        return sum(op.name not in CONSTANTS for body in bodies for block in body for op in block.operations[:-1])
+        """How many operations the functions have, with those in loops and conditions, other than constants."""
+        return sum(_size(function.op) for _, function in self.comparison.before.functions)
+
+
+def _size(holder: Operation) -> int:
+    inside = (op for region in holder.regions for block in region for op in block.operations[:-1])
+    return sum((not is_constant(op)) + (_size(op) if op.spec and op.spec.in_nest else 0) for op in inside)
 
 
 def reduce(
@@ -144,9 +155,11 @@ class _Reducer:
         if any("pipeline" in step.name for step in self.best.draft.passes):
             with suppress(Error):
                 self.first([self.best.draft.given(passes=self.bench.compiler.expanded(self.best.draft.passes))])
+        self.first(embedded(self.best.draft, self.bench.compiler))
         former = None
         while former is not self.best:
             former = self.best
+            self.exhaust(fewer_steps)
             self.exhaust(lambda draft: Cutter(draft).fewer())
             for edits in _EDITS:
                 self.exhaust(edits)
@@ -184,8 +197,12 @@ class _Reducer:
             yield from Cutter(draft).around(suspect)
 
     def exhaust(self, edits: Callable[[Draft], Iterable[Draft]]) -> None:
-        while self.first(edits(self.best.draft)):
-            pass
+        start = 0
+        while True:
+            drawn: list[Draft] = []
+            if not self.first(_noted(islice(edits(self.best.draft), start, None), drawn)):
+                return
+            start += drawn.index(self.best.draft) if edits in _LOCAL else 0
 
     def first(self, drafts: Iterable[Draft]) -> bool:
         """Take the first of these drafts that fails in the same way."""
@@ -197,7 +214,7 @@ class _Reducer:
                 self.seen.add(_digest(draft))
                 if failure := self._same_failure(draft):
                     self.best = failure
-                    self.symptom = self.symptom if self.symptom.operator else failure.symptom
+                    self.symptom = failure.symptom if failure.symptom.operator else self.symptom
                     self.improved(Reduced(failure.comparison, draft.passes))
                     return True
             if len(batch[0].text) < _BATCH_TEXT and batch[0].passes == self.best.draft.passes:
@@ -206,7 +223,10 @@ class _Reducer:
 
     def _same_failure(self, draft: Draft) -> Failure | None:
         failure = self.bench.failure(draft)
-        return failure if failure and self.symptom.matches(failure.symptom, draft.program.function) else None
+        if not (failure and self.symptom.matches(failure.symptom, draft.program.function)):
+            return None
+        old, new = self.best.output, failure.output
+        return None if old and new and not keeps_promises(draft, new, self.best.draft, old) else failure
 
     def _check_time(self) -> None:
         if time.monotonic() > self.bench.deadline:
@@ -234,6 +254,12 @@ class _Reducer:
             draft.program = Program(Source(source.name, draft.text), draft.settings, draft.entry, draft.release)
             return self._same_failure(draft) or self.best
         return self.best
+
+
+def _noted(drafts: Iterable[Draft], drawn: list[Draft]) -> Iterator[Draft]:
+    for draft in drafts:
+        drawn.append(draft)
+        yield draft
 
 
 def _digest(draft: Draft) -> bytes:

@@ -23,7 +23,7 @@ from tosaref.ir import (
     static_shape,
 )
 from tosaref.workflows.reduce import parameters
-from tosaref.workflows.reduce.drafts import CONSTANTS, Draft, blocks_of, is_leaf, value_key
+from tosaref.workflows.reduce.drafts import Draft, blocks_of, is_constant, is_leaf, value_key
 
 _MOST_PAIRED = 6
 _SIZE_LISTS = ("static_sizes", "static_output_shape", "new_shape", "out_shape", "output_size", "size")
@@ -122,7 +122,7 @@ def _resize(value: Value, shape: Sequence[int | None], from_end: bool = False) -
     if isinstance(element, QuantizedType) and element.axis is not None and (count := shape[element.axis]):
         element = replace(element, scales=element.scales[:count], zero_points=element.zero_points[:count])
     value.type = replace(type_, shape=shape, element=element)
-    if op and op.name in CONSTANTS and isinstance(dense := op.attributes.get(value_key(op)), Dense):
+    if op and is_constant(op) and isinstance(dense := op.attributes.get(value_key(op)), Dense):
         own = replace(dense.type, shape=shape) if isinstance(dense.type, ShapedType) else dense.type
         op.attributes[value_key(op)] = Dense.of(_part(dense.array, shape, from_end), own)
     if op and op.name == "linalg.init_tensor":
@@ -190,7 +190,7 @@ def _renumbered(draft: Draft, size: int, length: int, from_end: bool) -> Draft:
         for value in (*block.arguments, *(value for op in block.operations for value in op.results)):
             _resize(value, swapped(shape_of(value.type) or ()), from_end)
         for op in block.operations:
-            is_shape = op.name in CONSTANTS and isinstance(op.results[0].type, ShapeType)
+            is_shape = is_constant(op) and isinstance(op.results[0].type, ShapeType)
             for name, attribute in op.attributes.items():
                 if attribute == Number(size, INDEX):
                     op.attributes[name] = Number(length, INDEX)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tosaref.ir import Array, Dense, TensorType
-from tosaref.workflows.reduce.drafts import CONSTANTS, Draft, value_key
+from tosaref.workflows.reduce.drafts import Draft, is_constant, value_key
 
 _MOST_PIECES = 8
 
@@ -18,7 +18,7 @@ def plainer_constants(draft: Draft) -> Iterator[Draft]:
     constants = [
         (position, dense)
         for position, op in enumerate(draft.function.walk())
-        if op.name in CONSTANTS and isinstance(op.results[0].type, TensorType)
+        if is_constant(op) and isinstance(op.results[0].type, TensorType)
         if isinstance(dense := op.attributes.get(value_key(op)), Dense) and dense.array.size
     ]
     for edits in (_splats, _zeroed):

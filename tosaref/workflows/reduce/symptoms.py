@@ -29,14 +29,15 @@ class Symptom:
     kind: str
     sign: str
     operator: str | None = None
+    nested: frozenset[str] = frozenset()
+    """The operations inside it. A loop is blamed for their faults, so it may give way to them."""
 
     def matches(self, other: Symptom, function: Function) -> bool:
         """Whether `other`, a symptom of `function`, can be this one."""
         if (self.kind, self.sign) != (other.kind, other.sign):
             return False
-        if self.operator and not other.operator:
-            return any(op.spelled == self.operator for op in function.op.walk())
-        return self.operator in (None, other.operator)
+        blamed = [other.operator] if other.operator else (op.spelled for op in function.op.walk())
+        return not self.operator or not {self.operator, *self.nested}.isdisjoint(blamed)
 
 
 def symptom_of(comparison: Comparison, after: Function | None, criteria: Criteria) -> tuple[Symptom, Operation | None]:
@@ -46,7 +47,8 @@ def symptom_of(comparison: Comparison, after: Function | None, criteria: Criteri
         return Symptom(kind, sign_of(comparison.report)), None
     cause = _cause(comparison, after, finding, criteria)
     if kind == "mismatch":
-        return Symptom(kind, finding.cause or "", cause.spelled if cause else None), cause or finding.source
+        nested = frozenset(op.spelled for op in cause.walk() if op is not cause) if cause else frozenset()
+        return Symptom(kind, finding.cause or "", cause.spelled if cause else None, nested), cause or finding.source
     if finding.error and finding.error.origin:
         return Symptom(kind, f"{finding.cause} {finding.error.origin.spelled}"), cause
     return Symptom(kind, f"{finding.op} {finding.rule}"), cause

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tosaref.dialects.tosa.constants import CONSTANTS
+from tosaref.dialects.tosa.constants import literal_of
 from tosaref.dialects.tosa.history.rewrites import (
     LAST_BEFORE_1_0,
     PLAIN_LISTS,
@@ -61,8 +61,7 @@ def _integers(value: Value, name: str) -> list[int] | None:
     """The elements of a tensor of integers, if a constant defines it."""
     if not isinstance(value.type, TensorType) or dtype_of(value.type).kind != "i":
         raise IllegalError(f"{name} must be a tensor of integers, not {value.type}")
-    owner = value.owner
-    dense = owner.attributes.get(CONSTANTS[owner.name]) if owner and owner.name in CONSTANTS else None
+    dense = literal_of(value)
     if not isinstance(dense, Dense) or storage_of(dense.type) != storage_of(value.type):
         return None
     numbers: list[int] = dense.listed()

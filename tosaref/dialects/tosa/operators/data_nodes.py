@@ -47,6 +47,7 @@ def _shape_rules(*, values: Dense, out: Type, declared: Type) -> Shape | None:
     TYPES | added_in_1_1(MX),
     _constant_rules,
     effect=MOVES,
+    literal="values",
     syntax=syntax.CONST,
     history=history.CONST,
 )
@@ -61,6 +62,7 @@ def const(*, values: Dense) -> Array:
     {"": EITHER},
     _shape_rules,
     effect=MOVES,
+    literal="values",
     history=history.CONST,
     limits=[measures.shape_entries],
 )
