@@ -7,6 +7,10 @@ import re, subprocess, sys
 done = subprocess.run([TOOL, *sys.argv[1:]], stdout=subprocess.PIPE, text=True)
 passes = [name for word in sys.argv if word.startswith("--pass-pipeline") for name in re.findall(r"[\\w-]+", word)]
 print(re.sub(OLD, NEW, done.stdout) if STEP in passes else done.stdout, end="")
+if STEP in passes and "-o" in sys.argv and not done.returncode:
+    with open(sys.argv[sys.argv.index("-o") + 1], "r+") as file:
+        text = re.sub(OLD, NEW, file.read())
+        file.seek(0), file.truncate(), file.write(text)
 sys.exit(done.returncode)
 """
 

@@ -19,7 +19,8 @@ def _names(context: click.Context, option: click.Parameter, given: tuple[str, ..
 @click.option("--opt", metavar="TOOL", required=True, help="The compiler, such as mlir-opt-22.")
 @click.option("--time", "seconds", type=options.SECONDS, metavar="SECONDS", required=True, help="For all of the work.")
 @click.option("-o", "folder", type=options.PATH, required=True, help="A new folder, or that of a campaign to resume.")
-@click.option("--pipeline", help="The passes to run. [drawn from lowerings and optimisations]")
+@click.option("--corpus", type=options.PATH, multiple=True, help="Mutate the lit tests here, and generate nothing.")
+@click.option("--pipeline", help="The passes to run. [drawn from lowerings and optimisations; a test's RUN: lines]")
 @click.option("--ops", multiple=True, callback=_names, help="Generate only these, such as mul,cast,linalg.matmul.")
 @click.option("--types", multiple=True, callback=_names, help="Generate only these, such as i8,f16,quantized.")
 @click.option("--finite", is_flag=True, help="Generate no input with NaN or infinity.")
@@ -33,6 +34,7 @@ def command(
     opt: str,
     seconds: float,
     folder: Path,
+    corpus: tuple[Path, ...],
     pipeline: str | None,
     ops: tuple[str, ...] | None,
     types: tuple[str, ...] | None,
@@ -43,7 +45,9 @@ def command(
     timeout: float,
     seed: int,
 ) -> Report:
-    """Test a compiler on generated programs, and write one case folder for each bug."""
+    """Test a compiler on generated programs or mutated tests, and write one case folder for each bug."""
+    if corpus and (ops or types):
+        raise click.UsageError("--ops and --types choose what is generated, and with --corpus nothing is")
     target = Target(opt, None, timeout, pipeline, ops=ops, types=types, finite=finite)
     with status_line() as show:
-        return fuzz(target, folder, seconds, seed, known, jobs, scheduler, show)
+        return fuzz(target, folder, seconds, seed, known, jobs, scheduler, show, corpus)

@@ -18,7 +18,7 @@ _MODULE_END = re.compile(r"^(\}.*\n)", re.MULTILINE)
 _TAG = re.compile(r"batched(\d+)main")
 _ALIAS = re.compile(r"#(?=(?:map|set)\d*\b(?![.<]))")
 _COMPLAINT = re.compile(r"(?:<stdin>:|split at line #)(\d+)\D.*?error: (.*)")
-_TIMING, _TIMED = "--mlir-timing", "Total Execution Time"
+TIMING, TIMED = "--mlir-timing", "Total Execution Time"
 """A crash loses what is buffered for standard output, but each finished program has its times on standard error."""
 
 Output = str | CompilerError | InconclusiveError
@@ -103,7 +103,7 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     numbers = list(texts)
     parts = [text.replace("@main", f"@batched{number}main").rstrip() + "\n" for number, text in texts.items()]
     try:
-        done = compiler.call([*flags, "--split-input-file", _TIMING], MARKER.join(parts), trace=False)
+        done = compiler.call([*flags, "--split-input-file", TIMING], MARKER.join(parts), trace=False)
     except OutOfTimeError:
         raise
     except InconclusiveError:
@@ -113,7 +113,7 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     complaints: dict[int, str] = {}
     for line, complaint in _COMPLAINT.findall(done.err):
         complaints.setdefault(numbers[bisect_right(markers, int(line))], _TAG.sub("main", complaint))
-    finished = done.err.count(_TIMED)
+    finished = done.err.count(TIMED)
     return _Call(done, outputs, complaints, numbers[finished] if finished < len(numbers) else None)
 
 

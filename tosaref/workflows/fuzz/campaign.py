@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -14,8 +15,10 @@ from tosaref.files.case_folder import Case
 from tosaref.ir import UsageError
 from tosaref.workflows.fuzz.backlog import Backlog, Item
 from tosaref.workflows.fuzz.causes import Cause
+from tosaref.workflows.fuzz.corpus import Corpus
 from tosaref.workflows.fuzz.hunt import Catch, hunt
 from tosaref.workflows.fuzz.ledger import MOST_TRIES, Ledger, recorded_cause
+from tosaref.workflows.fuzz.mutant_hunt import hunt_mutants
 from tosaref.workflows.fuzz.parcels import packed
 from tosaref.workflows.fuzz.targets import Target
 from tosaref.workflows.fuzz.triage import Triaged, triage
@@ -38,7 +41,10 @@ class _Job:
 
 
 class Campaign:
-    def __init__(self, target: Target, ledger: Ledger, seed: int, known: Sequence[Path], deadline: float) -> None:
+    def __init__(
+        self, target: Target, ledger: Ledger, seed: int, known: Sequence[Path], deadline: float, corpus: Corpus | None
+    ) -> None:
+        self.corpus = corpus
         self.target, self.ledger, self.seed, self.deadline = target, ledger, seed, deadline
         self.last_hunt = deadline - min(_CLOSING_SECONDS, _CLOSING_SHARE * (deadline - time.monotonic()))
         self.backlog = Backlog(ledger)
@@ -80,13 +86,15 @@ class Campaign:
         if now >= self.deadline:
             return
         if item := self._next_item(now):
-            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now, bool(item.known))
+            received = bool(item.known) or "origin" in json.loads(item.parcel["case.json"])
+            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now, received)
             self._running[workers.submit(work)] = _Job(now, item)
-        elif now < self.last_hunt:
+        elif now < self.last_hunt and (not self.corpus or self.corpus.has_any(self.ledger.barren)):
             name = self.ledger.start_job(self.seed, {job.hunt for job in self._running.values()})
             seed, number = map(int, name.split())
-            work = partial(hunt, self.target, seed, number, self.last_hunt - now)
-            self._running[workers.submit(work)] = _Job(now, hunt=name)
+            sample = self.corpus and self.corpus.sample(seed, number, self.ledger.barren)
+            job = partial(hunt_mutants, self.target, sample) if sample else partial(hunt, self.target)
+            self._running[workers.submit(partial(job, seed, number, self.last_hunt - now))] = _Job(now, hunt=name)
 
     def _next_item(self, now: float) -> Item | None:
         if self.unexamined:
@@ -132,6 +140,8 @@ class Campaign:
         self.ledger.verdicts += catch.verdicts
         self.ledger.compared += catch.compared
         self.ledger.looks += catch.looks
+        self.ledger.events += catch.events
+        self.ledger.barren |= catch.barren
 
     def _triaged(self, item: Item, triaged: Triaged) -> None:
         cause = triaged.cause

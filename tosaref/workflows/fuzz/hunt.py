@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
 from tosaref.compare.comparison import Comparison, compare
 from tosaref.compare.compilation import explained, read_quickly
+from tosaref.compare.outputs import Criteria
 from tosaref.compare.search import Search
 from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.batches import Output, compile_each, refusals
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
-from tosaref.files import Program
+from tosaref.files import Function, Program
 from tosaref.files.case_folder import Case
 from tosaref.generate.programs import RandomChoices
 from tosaref.ir import Error, InconclusiveError, QuantizedType, Source, element_of
@@ -56,6 +59,44 @@ class Catch:
     suspects: list[Suspect] = field(default_factory=list)
     oddities: dict[str, Parcel] = field(default_factory=dict)
     """A program on which the compiler hangs, and one for each way in which tosaref itself fails."""
+    events: Counter[str] = field(default_factory=Counter)
+    barren: Counter[str] = field(default_factory=Counter)
+    """The functions of a corpus that fail unmutated, or cannot be judged."""
+
+    def guarded(self, judge: Callable[[], str], odd: Callable[[str, str], Parcel]) -> str:
+        """The verdict of `judge`, whatever it raises. `odd` packs its program, given a name and a reason."""
+        try:
+            return judge()
+        except OutOfTimeError:
+            raise
+        except Error as error:
+            return "unsupported" if error.verdict == "usage" else error.verdict
+        except Exception as error:
+            if (name := f"tosaref-{type(error).__name__}") not in self.oddities:
+                self.oddities[name] = odd(name, repr(error))
+            return "inconclusive"
+
+    def enter(
+        self,
+        judged: Comparison,
+        after: Function | None,
+        criteria: Criteria,
+        passes: Iterable[str],
+        parcel: Callable[[], Parcel],
+        about: str = "",
+    ) -> None:
+        """Failures that are `about` different things never look alike."""
+        if judged.report.status <= WRONG:
+            self.compared.update(_coverage(judged.before))
+        if judged.report.status != WRONG:
+            return
+        verdict, (symptom, op) = judged.report.verdict, symptom_of(judged, after, criteria)
+        name = symptom.operator or (op.spelled if op else "")
+        look = " ".join(filter(None, (verdict, symptom.sign, name, *(traits([op], judged) if op else ()), about)))
+        self.looks[look] += 1
+        if self.looks[look] <= _MOST_ALIKE:
+            setting = " ".join(sorted({*passes, *(op.name for op in steps_of(judged.before.function.op))}))
+            self.suspects.append(Suspect(verdict, look, setting, parcel()))
 
 
 def hunt(target: Target, seed: int, number: int, seconds: float) -> Catch:
@@ -95,22 +136,14 @@ def judge_batch(
             return
         runs = _THOROUGH_RUNS if n % _THOROUGH_EVERY == 1 else _RUNS
         trial = replace(how, search=replace(how.search, seed=how.search.seed + n, runs=runs))
-        try:
-            with building():
-                verdict = _judge(compiler, passes, text, output, trial, catch)
-        except OutOfTimeError:
-            raise
-        except Error as error:
-            verdict = "unsupported" if error.verdict == "usage" else error.verdict
-        except Exception as error:
-            verdict = "inconclusive"
-            _keep_oddity(catch, f"tosaref-{type(error).__name__}", repr(error), compiler, passes, text)
-        catch.verdicts[verdict] += 1
+        judge = partial(_judge, compiler, passes, text, output, trial, catch)
+        with building():
+            catch.verdicts[catch.guarded(judge, partial(_odd, compiler, passes, text))] += 1
 
 
 def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output, trial: Trial, catch: Catch) -> str:
     if isinstance(output, InconclusiveError):
-        _keep_oddity(catch, "hang", output.message, compiler, passes, text)
+        catch.oddities.setdefault("hang", _odd(compiler, passes, text, "hang", output.message))
         return "hang"
     if isinstance(output, CompilerError) and output.verdict == "declined":
         return "declined"
@@ -123,19 +156,12 @@ def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output
         failed = compare(before, after, trial)
     except CompilerError as error:
         failed = Comparison(Report.of(explained(error, before, compiler)), before, function, None, error.output)
-    verdict = failed.report.verdict
-    if failed.report.status <= WRONG:
-        catch.compared.update(_coverage(before))
-    if failed.report.status == WRONG:
-        symptom, op = symptom_of(failed, after.function if after else None, trial.criteria)
-        name = symptom.operator or (op.spelled if op else "")
-        look = " ".join(filter(None, (verdict, symptom.sign, name, *(traits([op], failed) if op else ()))))
-        catch.looks[look] += 1
-        if catch.looks[look] <= _MOST_ALIKE:
-            setting = " ".join(sorted({step.name for step in passes} | {op.name for op in steps_of(function.op)}))
-            case = case_of(failed, compiler.spelled(passes), Trial(criteria=trial.criteria))
-            catch.suspects.append(Suspect(verdict, look, setting, _parcel(case, text, failed)))
-    return verdict
+
+    def parcel() -> Parcel:
+        return parcel_of(case_of(failed, compiler.spelled(passes), Trial(criteria=trial.criteria)), text, failed)
+
+    catch.enter(failed, after.function if after else None, trial.criteria, (step.name for step in passes), parcel)
+    return failed.report.verdict
 
 
 def _coverage(program: Program) -> set[str]:
@@ -147,12 +173,12 @@ def _coverage(program: Program) -> set[str]:
     return covered
 
 
-def _keep_oddity(catch: Catch, name: str, why: str, compiler: Compiler, passes: Sequence[Pass], text: str) -> None:
-    if name not in catch.oddities:
-        catch.oddities[name] = _parcel(Case(name, compiler.release, compiler.spelled(passes), why), text)
+def _odd(compiler: Compiler, passes: Sequence[Pass], text: str, name: str, why: str) -> Parcel:
+    return parcel_of(Case(name, compiler.release, compiler.spelled(passes), why), text)
 
 
-def _parcel(case: Case, text: str, failed: Comparison | None = None) -> Parcel:
+def parcel_of(case: Case, text: str, failed: Comparison | None = None, home: Path = Path()) -> Parcel:
+    """The files that the pipeline names are under `home`."""
     with unpacked() as folder:
-        case.fill(folder, text, failed.after if failed else None, (failed and failed.inputs) or [])
+        case.fill(folder, text, failed.after if failed else None, (failed and failed.inputs) or [], home)
         return packed(folder)

@@ -24,7 +24,7 @@ MOST_TRIES = 3
 """A job may itself be what kills its worker."""
 _STATE, _PENDING, _UNJUDGED = "campaign.json", "pending", "unjudged"
 _HELD = replace(CASE, listed=lambda folder: [path.name for files in CASE_FILES for path in folder.glob(files)])
-_COUNTERS = ("jobs", "verdicts", "compared", "looks", "triaged", "causes", "events", "unfinished")
+_COUNTERS = ("jobs", "verdicts", "compared", "looks", "triaged", "causes", "events", "unfinished", "barren")
 
 
 @dataclass
@@ -43,11 +43,13 @@ class Ledger:
     events: Counter[str] = field(default_factory=Counter)
     unfinished: Counter[str] = field(default_factory=Counter)
     """How often each job that has not come back was started. A job is named "seed number"."""
+    barren: Counter[str] = field(default_factory=Counter)
+    """The functions of a corpus that are not mutated."""
 
     def load(self) -> None:
         path = self.folder / _STATE
         try:
-            record = {"unfinished": {}, **json.loads(path.read_bytes())}
+            record = {"unfinished": {}, "barren": {}, **json.loads(path.read_bytes())}
             if record["format"] > FORMAT:
                 raise UsageError(f"{path} has format {record['format']}, which needs a newer tosaref")
             self.seconds = float(record["seconds"])

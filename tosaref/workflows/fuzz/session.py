@@ -13,6 +13,7 @@ from tosaref.compilers import Compiler
 from tosaref.ir import UsageError
 from tosaref.report import Report
 from tosaref.workflows.fuzz.campaign import Campaign
+from tosaref.workflows.fuzz.corpus import Corpus
 from tosaref.workflows.fuzz.ledger import opened
 from tosaref.workflows.fuzz.parcels import portable
 from tosaref.workflows.fuzz.summary import progress_text, summary
@@ -31,17 +32,20 @@ def fuzz(
     jobs: int | None = None,
     scheduler: str | None = None,
     show: Callable[[str], object] = lambda doing: None,
+    tests: Sequence[Path] = (),
 ) -> Report:
-    """The target's `version` and `files` are filled in here."""
+    """The target's `version` and `files` are filled in here. Any `tests` are mutated, and nothing is generated."""
     deadline = time.monotonic() + seconds
     compiler, passes = Compiler(target.tool, target.timeout).asked(target.pipeline)
     target = replace(target, version=compiler.version, tool=shlex.join([compiler.program, *compiler.command[1:]]))
     if target.pipeline is not None or passes != compiler.passes(None):
-        if passes and not any(step.anchors in ((), ("func.func",), ("any",)) for step in passes):
+        if passes and not tests and not any(step.anchors in ((), ("func.func",), ("any",)) for step in passes):
             raise UsageError(f"no pass would run: generated programs have no {passes[0].anchors[0]} to nest under")
         pipeline, files = portable(compiler.spelled(passes))
         target = replace(target, pipeline=pipeline, files=files)
-    supply, on_file = Supply(target, compiler), case_folders(known) if known else []
+    corpus = Corpus(tests, target, compiler, folder) if tests else None
+    ops = None if corpus else [op for ops in Supply(target, compiler).ops.values() for op in ops]
+    on_file = case_folders(known) if known else []
     running = True
 
     def interrupt() -> None:
@@ -52,7 +56,7 @@ def fuzz(
 
     with on_signals(interrupt), closing(_workers(jobs, scheduler)) as workers, opened(folder) as ledger:
         try:
-            campaign = Campaign(target, ledger, seed, on_file, deadline)
+            campaign = Campaign(target, ledger, seed, on_file, deadline, corpus)
             campaign.run(workers, lambda: show(progress_text(ledger)))
             running, notes = False, []
             if left := len(campaign.unexamined):
@@ -61,7 +65,8 @@ def fuzz(
             running, notes = False, ["interrupted; the same command resumes the campaign"]
         except SchedulerLostError:
             running, notes = False, [f"the scheduler at {scheduler} was lost; the same command resumes the campaign"]
-        report = summary(ledger, [op for ops in supply.ops.values() for op in ops], bool(known))
+        report = summary(ledger, ops, bool(known))
+        notes += corpus.notes(ledger.barren) if corpus else []
     report.notes += notes
     return report
 

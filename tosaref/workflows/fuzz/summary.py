@@ -19,8 +19,9 @@ def progress_text(ledger: Ledger) -> str:
     return f"{ledger.verdicts.total():,} programs, {len(ledger.findings)} bugs, {len(ledger.pending)} to reduce"
 
 
-def summary(ledger: Ledger, ops: Sequence[str], has_known: bool) -> Report:
-    """`ops` are the operations that the campaign generates."""
+def summary(ledger: Ledger, generated: Sequence[str] | None, has_known: bool) -> Report:
+    """`generated` are the operations that the campaign generates, if it has no corpus."""
+    ops = generated or list({pair.partition(" ")[0]: None for pair in ledger.compared})
     counts = _counts(ledger.verdicts)
     findings = [_finding(folder) for folder in ledger.findings]
     if has_known and ledger.pending and not findings:
@@ -36,7 +37,8 @@ def summary(ledger: Ledger, ops: Sequence[str], has_known: bool) -> Report:
     types = sum(coverage.values(), Counter[str]())
     lines = [
         table([[f"{number:,}" for number in counts.values()]], list(counts), numbers_from=0),
-        f"compared {len(coverage)} of {len(ops)} operators, in {sum(map(len, coverage.values()))} pairs with a type: "
+        f"compared {len(coverage)}{f' of {len(ops)}' * bool(generated)} operators, "
+        f"in {sum(map(len, coverage.values()))} pairs with a type: "
         + ", ".join(f"{name} {number:,}" for name, number in types.most_common()),
         f"never compared: {', '.join(missed)}" if missed else "",
     ]
@@ -73,6 +75,8 @@ def _finding(folder: Path) -> Finding:
     case = Case.read(folder)
     verdict, cause = _VERDICTS.get(case.kind, case.kind), Cause.read(case.other.get("cause"))
     about = {"pass": cause.step, "pattern": cause.pattern, "needs": ", ".join(cause.traits)} if cause else {}
+    if isinstance(origin := case.other.get("origin"), dict):
+        about |= {"test": origin.get("test", ""), "changes": "; ".join(origin.get("mutations", ())) or "none"}
     evidence = "\n".join(f"  {name:<8}{text}" for name, text in about.items() if text)
     verdict = verdict if STATUS.get(verdict) == WRONG else "mismatch"
     return Finding(

@@ -69,6 +69,7 @@ def _triaged(compiler: Compiler, folder: Path) -> Triaged:
     scheduled = found.in_schedule.suspects[-1].label if found.in_schedule else None
     cause = cause_of(best.comparison, scheduled or step, found.pattern, sign_of(best.comparison.report))
     record = {"culprit": step, "pattern": found.pattern, "compiler": compiler.version, "cause": cause.json()}
+    record |= {key: value for key, value in case.other.items() if key == "origin"}
     with unpacked() as scratch:
         write_case(scratch / "case", best.comparison, compiler, best.passes, trial, record)
         return Triaged(cause, packed(scratch / "case"))

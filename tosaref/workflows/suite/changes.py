@@ -20,7 +20,7 @@ _HEAD = re.compile(r'\bfunc\s+(?:\w+\s+)?@(?:([\w$.-]+)|"([^"\n]*)")|\.func".*?\
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     run: Run
     text: str
     first_line: int
@@ -52,17 +52,17 @@ def changes_of(run: Run, judge: Judge) -> list[Entry | Change] | Unused:
         return Unused(run.file, run.line, error.message)
 
 
-def _parts(run: Run) -> Iterator[_Part]:
+def parts_of(run: Run) -> Iterator[Part]:
     """The tool splits wherever the marker stands, in the middle of a line too."""
     line = run.first_line
     for text in run.text.split(run.marker) if run.marker else [run.text]:
         # Without this, a marker that the run does not ask for would split a batch.
-        yield _Part(run, text.replace("// -----", "// - - -"), line)
+        yield Part(run, text.replace("// -----", "// - - -"), line)
         line += text.count("\n")
 
 
 def _changes(tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
-    parts = [part for part in _parts(tool.run) if _COMMENT.sub("", part.text).strip()]
+    parts = [part for part in parts_of(tool.run) if _COMMENT.sub("", part.text).strip()]
     texts = [part.text for part in parts]
     outputs = tool.outputs(texts)
     sides = list(zip(tool.sources(texts), outputs))
@@ -96,17 +96,14 @@ def _with_results(before: str | Failure, after: str | Failure, judge: Judge) -> 
     return richer.text if richer else None
 
 
-def _compared(entry: Entry, key: Key, before: str, after: str, part: _Part, judge: Judge) -> Entry | Change:
-    if before == after:
-        return entry
-    output = judge.output(after)
-    if key in output.functions and judge.source(before).fingerprint(key) == output.fingerprint(key):
+def _compared(entry: Entry, key: Key, before: str, after: str, part: Part, judge: Judge) -> Entry | Change:
+    if before == after or judge.source(before).is_unchanged(key, judge.output(after)):
         return entry
     run = replace(part.run, text=part.text, first_line=part.first_line)
     return Change(replace(entry, changed=True), key, before, after, run)
 
 
-def _failed(part: _Part, before: str, failure: Failure, tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
+def _failed(part: Part, before: str, failure: Failure, tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
     """Where the tool crashes, hangs or makes invalid IR, each function is compiled without the others."""
     if part.run.may_fail or "expected-error" in part.text:
         yield from part.unjudged(_declined("the test expects an error"))

@@ -48,13 +48,16 @@ class Judge:
 
     def entry(self, change: Change) -> Entry:
         try:
-            comparison = self._comparison(change)
-            function = self.source(change.before).functions[change.key]
-            if comparison.report.status == WRONG and function.get("sym_visibility", "public") != "public":
-                comparison = self._comparison(self._in_public(change))
-            return self._entry(change.entry, comparison, change.run)
+            return self._entry(change.entry, self.comparison(change), change.run)
         except Error as error:
             return without_verdict(change.entry, error)
+
+    def comparison(self, change: Change) -> Comparison:
+        comparison = self._comparison(change)
+        function = self.source(change.before).functions[change.key]
+        if comparison.report.status == WRONG and function.get("sym_visibility", "public") != "public":
+            return self._comparison(self._in_public(change))
+        return comparison
 
     def refused(self, entry: Entry, error: Error, before: str, run: Run) -> Entry:
         """The entry of a function for which the tool gave no good output."""

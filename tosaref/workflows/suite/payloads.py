@@ -38,7 +38,10 @@ class Payload:
             self._symbols[home] = Symbols(home, self.program.registry)
         return list(self._symbols[home].reachable([self.functions[key]]))
 
-    def fingerprint(self, key: Key) -> list[str]:
+    def is_unchanged(self, key: Key, output: Payload) -> bool:
+        return key in output.functions and self._fingerprint(key) == output._fingerprint(key)
+
+    def _fingerprint(self, key: Key) -> list[str]:
         """The same for a function that has not changed, and refers to nothing that has."""
         reach = self.reach(key)
         self._texts |= {op: self._text(op) for op in reach if op not in self._texts}

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from tosaref.compilers import Compiler
 from tosaref.files.sources import read_log
 from tosaref.ir import Error, ToolError, UsageError
 from tosaref.workflows.suite.changes import changes_of
@@ -36,24 +37,24 @@ def judged(
     """`progress` gets how many runs are done, and how many there are."""
     # Asked now, these are known in every worker.
     _ = judge.compiler.release, judge.compiler.flags
-    session = _Session([run for file in files for run in _runs(file, judge)], judge, progress)
+    session = _Session([run for file in files for run in runs_in(file, judge.compiler)], judge, progress)
     work_off(session.jobs, workers, max(MOST_MEMORY, _TENSORS_HELD * judge.settings.limits.tensor_bytes))
     entries = [entry for result in session.results if isinstance(result, list) for entry in result]
     return entries, [result for result in session.results if isinstance(result, Unused)]
 
 
-def _runs(file: Path, judge: Judge) -> Iterator[Run | Unused]:
+def runs_in(file: Path, compiler: Compiler) -> Iterator[Run | Unused]:
     try:
-        for run in runs_of(file, read_log(file).replace("\r\n", "\n"), judge.compiler.name):
-            yield from _usable(run, judge) if isinstance(run, Run) else [run]
+        for run in runs_of(file, read_log(file).replace("\r\n", "\n"), compiler.name):
+            yield from _usable(run, compiler) if isinstance(run, Run) else [run]
     except (UsageError, OSError) as error:
         yield Unused(str(file), 1, str(error))
 
 
-def _usable(run: Run, judge: Judge) -> list[Run | Unused]:
+def _usable(run: Run, compiler: Compiler) -> list[Run | Unused]:
     """A pipe is judged up to the first call whose flags the tool refuses. The rest is listed as unused."""
     for count, flags in enumerate(run.stages[1:], 1):
-        with tool_for(judge.compiler, run) as tool:
+        with tool_for(compiler, run) as tool:
             error = tool.explained(Failure("", flags))
         if isinstance(error, ToolError):
             reason = f"only the calls before this one were judged: {error.message}"

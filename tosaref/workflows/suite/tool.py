@@ -7,9 +7,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
-from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit
+from tosaref.compilers.batches import TIMED, TIMING
+from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit, OutOfTimeError
 from tosaref.ir import Error, InconclusiveError, Source, ToolError
 from tosaref.workflows.suite.runs import MARKER, Run
 from tosaref.workflows.suite.scripts import TEMPORARY
@@ -26,12 +28,18 @@ class Failure:
     text: str
     flags: Sequence[str]
     hang: InconclusiveError | None = None
+    crashed: bool = False
 
 
 @dataclass(frozen=True)
 class Tool:
     compiler: Compiler
     run: Run
+
+    @property
+    def folder(self) -> Path:
+        assert self.compiler.folder
+        return self.compiler.folder
 
     def sources(self, texts: Sequence[str], *more: str) -> list[str | Failure]:
         """Each text in generic form."""
@@ -58,7 +66,7 @@ class Tool:
     def _each(self, texts: Sequence[str], flags: Sequence[str]) -> list[str | Failure]:
         if not texts:
             return []
-        hang, splitting = None, ["--split-input-file"] * (len(texts) > 1)
+        hang, done, splitting = None, None, ["--split-input-file", TIMING] * (len(texts) > 1)
         try:
             done = self._call([*flags, *splitting], f"\n{MARKER}\n".join(texts))
             if not done.out:
@@ -66,24 +74,32 @@ class Tool:
             outputs = _BETWEEN.split(done.out)
             if not done.crashed and len(outputs) == len(texts):
                 return [output if output.strip() else Failure(text, flags) for text, output in zip(texts, outputs)]
+        except OutOfTimeError:
+            raise
         except InconclusiveError as error:
             hang = error
         except ToolError:
             # Unless the tool refuses the flags whatever it is given, the complaint is about one part.
             self.compiler.expect_accepted(self._call(flags, ""))
         if len(texts) == 1:
-            return [Failure(texts[0], flags, hang)]
-        # Halving would wait for a hang again at each step.
-        size = 1 if hang else (len(texts) + 1) // 2
-        return [each for start in range(0, len(texts), size) for each in self._each(texts[start : start + size], flags)]
+            return [Failure(texts[0], flags, hang, bool(done and done.crashed))]
+        cuts = _cuts(len(texts), done, bool(hang))
+        return [each for start, end in pairwise(cuts) for each in self._each(texts[start:end], flags)]
 
     def _call(self, flags: Sequence[str], text: str) -> Exit:
         """Passes print to standard output, so the IR goes to a file. If a part fails, the tool deletes that file,
         and only a handle that is already open can read the other parts."""
-        assert self.compiler.folder
-        with (self.compiler.folder / _OUTPUT).open("w+", encoding="utf-8", errors="replace") as output:
-            done = self.compiler.call([*flags, *_IN_ORDER * (_IN_ORDER[0] not in flags), "-o", _OUTPUT], text)
-            return replace(done, out=output.read())
+        with (self.folder / _OUTPUT).open("w+", encoding="utf-8", errors="replace") as output:
+            flags = [*flags, *_IN_ORDER * (_IN_ORDER[0] not in flags), "-o", _OUTPUT]
+            return replace(self.compiler.call(flags, text, trace=False), out=output.read())
+
+
+def _cuts(count: int, done: Exit | None, hung: bool) -> Sequence[int]:
+    """Where to divide a batch that failed: around the part that seems to have been under way at a crash."""
+    if hung:
+        return range(count + 1)  # Halving would wait for the hang again at each step.
+    finished = done.err.count(TIMED) if done and done.crashed else 0
+    return (0, finished, finished + 1, count) if 0 < finished < count else (0, (count + 1) // 2, count)
 
 
 @contextmanager
