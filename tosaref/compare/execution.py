@@ -135,7 +135,7 @@ class ExecutedPair(Pair):
         old, new = (repr(text.split("\n")[line - 1][:200]) for text in (expected, actual))
         message = f"line {line} of what is printed is {new}, not {old}"
         doubts = {
-            "rounding may explain that": not self._is_exact or self.criteria.tolerant,
+            "rounding may explain that": not self.is_exact or self.criteria.tolerant,
             "a parallel loop may print in any order": not all(o.ordered for o in self.before.machine.observations),
             "the program reads a clock": any(clock in self.callee.members for clock in _CLOCKS),
         }

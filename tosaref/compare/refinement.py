@@ -113,13 +113,13 @@ class Pair:
         )
 
     @cached_property
-    def _is_exact(self) -> bool:
+    def is_exact(self) -> bool:
         """Whether the source fixes every bit of its outputs, so that even the sign of a zero counts."""
         return not self.has_latitude and is_exact(self.before.reach)
 
     @cached_property
     def _behaviour(self) -> Behaviour:
-        return Behaviour(self.correspondence, self.criteria, self._is_exact)
+        return Behaviour(self.correspondence, self.criteria, self.is_exact)
 
     def judge(self, inputs: Sequence[Array]) -> Judgement:
         """What is wrong, or cannot be told, on these inputs. The source's own errors are raised."""
@@ -138,7 +138,7 @@ class Pair:
                 continue
             judgement.notes += self.surroundings.notes
             if any(STATUS[finding.kind] == WRONG for finding in judgement.findings):
-                doubt = self.surroundings.doubt(inputs, self._is_exact) or self.correspondence.doubt()
+                doubt = self.surroundings.doubt(inputs, self.is_exact) or self.correspondence.doubt()
                 return Judgement([Finding.of(doubt)]) if doubt else judgement
             judgements.append(judgement)
         if not judgements:
@@ -195,7 +195,7 @@ class Pair:
             o.actual.shape == o.expected.shape for o in outputs
         ):
             wrongs = self._wrong_bits(inputs, outputs)
-            if self._is_exact or any(wrong.any() for wrong in wrongs):
+            if self.is_exact or any(wrong.any() for wrong in wrongs):
                 return _exactly(outputs, wrongs, named_inputs(self.before, inputs))
         signed = self.has_latitude and not (self.criteria.tolerant or self.criteria.precision)
         if signed and (signs := by_signs(self.before, inputs, outputs)):
@@ -215,7 +215,7 @@ class Pair:
     def _wrong_bits(self, inputs: Sequence[Array], outputs: Sequence[Output]) -> list[Array]:
         """Every difference from an exact source. From another, the zeros that differ in a sign which it fixes."""
         zeros = [opposite_zeros(output.expected, output.actual) for output in outputs]
-        if self._is_exact:
+        if self.is_exact:
             return [output.differs | other for output, other in zip(outputs, zeros)]
         try:
             ranges = self.enclosure.run(inputs) if any(other.any() for other in zeros) else []
@@ -261,7 +261,7 @@ class Pair:
             return replace(finding, kind="inconclusive", detail=detail)
         if error.cause is Cause.RACE and (op := self.before.machine.state.get(UNWATCHED)):
             raise UnpredictableError("its parallel iterations share an element", cause=Cause.RACE).at(op)
-        if isinstance(error, UnpredictableError) and not self._is_exact:
+        if isinstance(error, UnpredictableError) and not self.is_exact:
             try:
                 self.enclosure.run(inputs)
             except MaybeUndefinedError as doubt:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import dropwhile
 from math import inf
 from pathlib import Path
 
@@ -113,6 +114,11 @@ class Compiler:
         other = copy(self)
         other.folder = folder
         return other
+
+    @property
+    def own_flags(self) -> list[str]:
+        """Its arguments, less any script that the command starts with."""
+        return list(dropwhile(lambda word: not flag_name(word), self.command))
 
     @property
     def harmless_flags(self) -> list[str]:

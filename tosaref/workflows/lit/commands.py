@@ -35,7 +35,7 @@ def runner(module: str, entry: str, *flags: str) -> str:
 
 
 def run_lines(commands: Iterable[str]) -> list[str]:
-    return [f"// RUN: {command}" for command in commands]
+    return [f"// RUN: {line}" for command in commands for line in command.splitlines()]
 
 
 def inert(text: str) -> str:

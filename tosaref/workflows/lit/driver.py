@@ -35,6 +35,18 @@ from tosaref.workflows.bounds import Expected
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
 _MOST_SHOWN = 8
+_APART = Placement(())
+
+
+@dataclass(frozen=True)
+class Call:
+    """`printed` is the text that the function must print, in whole lines, or empty if that is not checked."""
+
+    callee: str
+    signature: FunctionType
+    inputs: Sequence[Array]
+    placement: Placement = _APART
+    printed: str = ""
 
 
 @dataclass(frozen=True)
@@ -71,33 +83,34 @@ def _expect_passable(type_: Type) -> None:
 class Driver:
     """Prints, for each output, its dynamic sizes, its first wrong elements and their number."""
 
-    def __init__(
-        self,
-        callee: str,
-        signature: FunctionType,
-        inputs: Sequence[Array],
-        outputs: Sequence[Wanted],
-        placement: Placement | None = None,
-    ) -> None:
+    def __init__(self, call: Call, outputs: Sequence[Wanted]) -> None:
+        signature = call.signature
         for type_ in (*signature.inputs, *signature.results):
             _expect_passable(type_)
-        self.checks: list[str] = []
-        """What FileCheck must find, in this order."""
+        self._call, self._depth, self._values = call, 1, 0
         self._lines: list[str] = []
-        self._depth, self._placement = 1, placement or Placement(())
-        self._numbers: dict[tuple[int, Type], str] = {}
-        self._values = 0
-        arguments = self._arguments(inputs, signature.inputs)
+        self._checks: list[str] = []
+        self._numbers: dict[int, str] = {}
+        arguments = self._arguments(call.inputs, signature.inputs)
         values = [(f"%result{n}", type_) for n, type_ in enumerate(signature.results)]
-        symbol = attribute_text(Symbol(callee)).replace(":", r"\3A")
-        call = f"func.call {symbol}({', '.join(arguments)}) : {signature}"
-        self._add(f"{', '.join(name for name, _ in values)} = {call}" if values else call)
+        symbol = attribute_text(Symbol(call.callee)).replace(":", r"\3A")
+        results = f"{', '.join(name for name, _ in values)} = " * bool(values)
+        self._add(r'vector.print str "called\n"')
+        self._add(f"{results}func.call {symbol}({', '.join(arguments)}) : {signature}")
+        self._add(r'vector.print str "returned\n"')
         values += [pair for pair in zip(arguments, signature.inputs) if isinstance(pair[1], MemRefType)]
         for wanted in outputs:
             self._judge(wanted, *values[wanted.position])
 
+    def checks(self, prefix: str) -> list[str]:
+        """The directives, for `FileCheck --match-full-lines`."""
+        printed = [f"{prefix}-NEXT{{LITERAL}}: {line}" for line in self._call.printed.splitlines()]
+        # What is printed unchecked need not end its line.
+        returned = f"{prefix}-NEXT: returned" if printed else f"{prefix}: {{{{.*}}}}returned"
+        return [f"{prefix}: called", *printed, returned, *(f"{prefix}: {line}" for line in self._checks)]
+
     def text(self, name: str) -> str:
-        numbers = [f"  {value} = arith.constant {n} : {type_}" for (n, type_), value in self._numbers.items()]
+        numbers = [f"  {value} = arith.constant {n} : index" for n, value in self._numbers.items()]
         return "\n".join([f"func.func @{name}() {{", *numbers, *self._lines, "  return", "}", ""])
 
     def _add(self, line: str) -> None:
@@ -108,8 +121,8 @@ class Driver:
         self._add(f"%{self._values} = {operation}")
         return f"%{self._values}"
 
-    def _number(self, number: int, type_: Type = INDEX) -> str:
-        return self._numbers.setdefault((number, type_), f"%c{number}" + f"_{type_}" * (type_ != INDEX))
+    def _number(self, number: int) -> str:
+        return self._numbers.setdefault(number, f"%c{number}")
 
     def _constant(self, array: Array, element: Type) -> tuple[str, Type]:
         type_ = TensorType(array.shape, element)
@@ -139,7 +152,7 @@ class Driver:
         return self._emit(f"{reader} {value}[{', '.join(indices)}] : {type_}") if reader else value
 
     def _arguments(self, inputs: Sequence[Array], types: Sequence[Type]) -> list[str]:
-        placement = self._placement
+        placement = self._call.placement
         views = {n: self._view(n, inputs[n].shape, t) for n, t in enumerate(types) if isinstance(t, MemRefType)}
         starts = {n: shift * dtype_of(types[n]).itemsize for n, shift in zip(placement.positions, placement.shifts)}
         shared = self._bytes(max(start + _bytes_of(views[n]) for n, start in starts.items())) if starts else None
@@ -167,7 +180,7 @@ class Driver:
 
     def _view(self, position: int, shape: tuple[int, ...], type_: MemRefType) -> MemRefType:
         """The type of an argument, with all that it leaves open filled in."""
-        spacing = self._placement.spacing if position in self._placement.positions else DENSE
+        spacing = self._call.placement.spacing if position in self._call.placement.positions else DENSE
         return MemRefType(shape, type_.element, type_.layout and strides_for(shape, type_, spacing))
 
     def _bytes(self, count: int) -> tuple[str, str]:
@@ -188,16 +201,16 @@ class Driver:
         self._add(f'vector.print str "{text}"')
         self._add(f"vector.print {value} : {type_}" + " punctuation <no_punctuation>" * (not ends_line))
 
-    def _check(self, label: str, value: str, type_: Type, wanted: int) -> None:
-        self.checks.append(f"{label} = {wanted}{{{{$}}}}")
-        self._print(f"{label} = ", value, type_)
+    def _check(self, label: str, index: str, wanted: int) -> None:
+        self._checks.append(f"{label} = {wanted}")
+        self._print(f"{label} = ", index, INDEX)
 
     def _judge(self, wanted: Wanted, value: str, type_: Type) -> None:
         shape, element, label = wanted.expected.value.shape, element_of(type_), wanted.label
         for axis in (axis for axis, size in enumerate(shape_of(type_) or ()) if size is None):
             dim = "memref.dim" if isinstance(type_, MemRefType) else "tensor.dim"
             size = self._emit(f"{dim} {value}, {self._number(axis)} : {type_}")
-            self._check(f"{label}, size {axis}", size, INDEX, shape[axis])
+            self._check(f"{label}, size {axis}", size, shape[axis])
         if isinstance(type_, VectorType):
             value, type_ = self._as_tensor(value, type_)
         tables = {name: self._constant(*each) for name, each in _tables(wanted, element).items()}
@@ -213,7 +226,7 @@ class Driver:
                 early = self._emit(f"arith.cmpi ult, {count}, {self._number(_MOST_SHOWN)} : index")
                 with self._region(f"scf.if {early}"):
                     self._show(label, indices, actual, held["expected"], element)
-        self._check(f"{label}, wrong elements", self._emit(f"memref.load {counter}[] : memref<index>"), INDEX, 0)
+        self._check(f"{label}, wrong elements", self._emit(f"memref.load {counter}[] : memref<index>"), 0)
 
     def _as_tensor(self, value: str, type_: VectorType) -> tuple[str, Type]:
         """Element by element, since in memory a vector of narrow integers is packed."""

@@ -21,18 +21,37 @@ from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.files.case_folder import CASE, CASE_FILES, Case
 from tosaref.files.folders import staged, write_numbered
-from tosaref.ir import Array, Error, FloatType, is_float, storage_of
+from tosaref.ir import Array, Error, Finding, FloatType, Role, is_float, storage_of
 from tosaref.report.differences import element_text
 from tosaref.workflows.failures import case_of
-from tosaref.workflows.lit.case_test import case_test
+from tosaref.workflows.lit.case_test import TEST, case_test, in_custom_syntax, source_text, tool_name
 from tosaref.workflows.reduce.drafts import is_leaf
 
-_MOST_ELEMENTS, _MOST_CHARACTERS = 256, 20_000
+_MOST_ELEMENTS, _MOST_CHARACTERS, _MOST_NAMES = 256, 20_000, 4
+_PLACE_IN_OUTPUT = re.compile(r" at <output of [^>]*>:\d+:\d+")
+_DOCS = "https://mlir.llvm.org/docs/Dialects"
+_PAGES = {
+    "affine": "Affine",
+    "arith": "ArithOps",
+    "bufferization": "BufferizationOps",
+    "cf": "ControlFlowDialect",
+    "complex": "ComplexOps",
+    "func": "Func",
+    "index": "IndexOps",
+    "linalg": "Linalg",
+    "math": "MathOps",
+    "memref": "MemRef",
+    "scf": "SCFDialect",
+    "tensor": "TensorOps",
+    "ub": "UBOps",
+    "vector": "Vector",
+}
+"""The page of each dialect in MLIR's documentation."""
 _TITLES = {
-    "mismatch": "Wrong result for",
-    "invalid-ir": "Invalid IR from",
-    "undefined-behavior": "Undefined behaviour in the compilation of",
-    "compiler-crash": "Crash on",
+    "mismatch": "wrong result for",
+    "invalid-ir": "invalid IR from",
+    "undefined-behavior": "undefined behaviour in the compilation of",
+    "compiler-crash": "crash on",
 }
 _RULES = {
     "invalid-ir": "The source is legal, and a pass must turn valid IR into valid IR of the same signature.",
@@ -50,53 +69,77 @@ def write_case(
     trial: Trial,
     more: dict[str, Any] | None = None,
 ) -> None:
-    """Write the case of a wrong comparison, with `expected_N.npy` and `report.md`. `more` goes into `case.json`."""
+    """Write the case of a wrong comparison, with `expected_N.npy`, `test.mlir` and `report.md`.
+
+    `more` goes into `case.json`, and its `culprit`, `step` and `pattern` into the report's title.
+    """
     case = case_of(comparison, compiler.spelled(passes), trial, compiler.harmless_flags)
     case, home = replace(case, other=more or {}), compiler.folder or Path()
     with staged(folder, CASE) as stage:
         case.fill(stage, comparison.before.source.text, comparison.after, comparison.inputs or [], home)
         named = [path for path in sorted(stage.iterdir()) if not any(map(path.match, CASE_FILES))]
         write_numbered(stage, "expected", _expected(comparison))
-        stored, files = Case.read(stage), {path.name: path.read_text("utf-8", "replace") for path in named}
-        test = case_test(comparison, compiler, stored.pipeline or "", comparison.before.source.text, files)
-        (stage / "test.mlir").write_bytes(test.encode())
-        text = report_text(comparison, compiler, stored, named)
-        (stage / "report.md").write_bytes(text.encode())
+        test = case_test(comparison, compiler, passes)
+        (stage / TEST).write_bytes(test.encode())
+        (stage / "report.md").write_bytes(report_text(comparison, compiler, Case.read(stage), test, named).encode())
 
 
-def report_text(comparison: Comparison, compiler: Compiler, case: Case, named: Sequence[Path] = ()) -> str:
-    """A bug report in Markdown. `named` are the files that the case's pipeline names."""
-    report, inputs, pipeline = comparison.report, comparison.inputs or [], case.pipeline or ""
-    tool = [compiler.name, *compiler.command[1:]]
-    again = ["tosaref", "diff", "before.mlir", "--opt", shlex.join(tool), f"--pipeline={pipeline}", *case.flags]
-    again += ["--entry", case.entry] if case.entry and len(comparison.before.public) > 1 else []
-    again += ["--release", str(case.release)] if case.release not in (None, compiler.release) else []
-    again += [word for n in range(len(inputs)) for word in ("-i", f"input_{n}.npy")]
-    operators = _operators(comparison)
-    subject = ", ".join(map(_code, operators[:4])) + " and others" * (len(operators) > 4) or "a function"
+def report_text(comparison: Comparison, compiler: Compiler, case: Case, test: str, named: Sequence[Path] = ()) -> str:
+    """A bug report in Markdown, for a reader without tosaref. `named` are the files that the case's pipeline names."""
+    passes, operators = compiler.passes(case.pipeline or ""), _operators(comparison)
+    command = [tool_name(compiler), *compiler.own_flags, *compiler.arguments(passes), "before.mlir"]
+    after = comparison.after and in_custom_syntax(comparison.after, compiler)
     pieces = [
-        f"# {_TITLES[report.verdict]} {subject}",
+        f"# {_title(comparison.report.verdict, case, passes, operators)}",
         f"Compiler: {_code(compiler.name)}, {_code(compiler.version or 'version unknown')}",
         "## To reproduce",
-        *_file("before.mlir", comparison.before.source.text),
+        *_file("before.mlir", source_text(comparison, compiler)),
         *(piece for path in named for piece in _file(path.name, path.read_text("utf-8", "replace"))),
-        _fenced(shlex.join([*tool, *compiler.arguments(compiler.passes(pipeline)), "before.mlir"]), "sh"),
+        _fenced(shlex.join(command), "sh"),
+        *(_file("after.mlir", after) if after else []),
         "## What goes wrong",
-        _fenced("\n\n".join(map(str, report.findings))),
+        _fenced("\n\n".join(_finding(each, after != comparison.after) for each in comparison.report.findings)),
         *_values(comparison, compiler),
         "## The rule",
         " ".join(_rule(comparison, operators)),
-        *(["## The compiler's output", *_file("after.mlir", comparison.after)] if comparison.after else []),
-        f"Found by tosaref {__version__}, which evaluates the IR before and after the passes. In the case's folder:",
-        _fenced(shlex.join(again), "sh"),
+        "## A test",
+        *_test(test),
+        f"Found by tosaref {__version__}, which evaluates the IR before and after the passes.",
     ]
     return "\n\n".join(pieces) + "\n"
 
 
+def _title(verdict: str, case: Case, passes: Sequence[Pass], operators: Sequence[str]) -> str:
+    culprits = [case.other["culprit"]] if case.other.get("culprit") else [step.name for step in passes]
+    within = ", ".join(_code(case.other[key]) for key in ("step", "pattern") if case.other.get(key))
+    where = f"{_some(list(dict.fromkeys(culprits))) or 'No pass'}{within and f' ({within})'}"
+    return f"{where}: {_TITLES[verdict]} {_some(operators) or 'a function'}"
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(_code, names[:_MOST_NAMES])) + " and others" * (len(names) > _MOST_NAMES)
+
+
+def _finding(finding: Finding, respelled: bool) -> str:
+    """Lines of the generic form mean nothing beside an output in custom syntax."""
+    if not respelled:
+        return str(finding)
+    message = _PLACE_IN_OUTPUT.sub("", finding.message)
+    return f"{finding.kind}: {message}" + f"\n  in {finding.op}" * bool(finding.op)
+
+
+def _test(test: str) -> list[str]:
+    how = f"{_code(TEST)} runs under lit, among MLIR's integration tests. It fails now, and passes with a fix."
+    if len(test) > _MOST_CHARACTERS:
+        return [f"{how} Attach it from the case's folder. It begins:", _fenced(test.partition("// END.")[0], "mlir")]
+    return [how, f"<details><summary>{TEST}</summary>", _fenced(test, "mlir"), "</details>"]
+
+
 def _operators(comparison: Comparison) -> list[str]:
     function = comparison.function
-    operations = function.op.body.operations[:-1] if function and function.op.regions[0] else []
-    return list({op.spelled: None for op in operations if not is_leaf(op)})
+    operations = list(function.op.walk())[1:] if function else []
+    shown = [op for op in operations if not is_leaf(op) and not (op.spec and op.spec.role is Role.YIELD)]
+    return list({op.spelled: None for op in shown})
 
 
 def _expected(comparison: Comparison) -> list[Array]:
@@ -132,7 +175,11 @@ def _rule(comparison: Comparison, operators: Sequence[str]) -> Iterator[str]:
     verdict, function = comparison.report.verdict, comparison.function
     yield _RULES[verdict]
     if others := [name for name in operators if not name.startswith("tosa.")]:
-        yield f"MLIR's dialect documentation defines {', '.join(map(_code, others))}."
+        yield f"MLIR's dialect documentation defines {', '.join(map(_cited, others))}."
+    for finding in comparison.report.findings[:1] if verdict in ("undefined-behavior", "invalid-ir") else ():
+        if finding.op:
+            broken = _code(_PLACE_IN_OUTPUT.sub("", finding.detail))
+            yield f"The output breaks a rule of {_cited(finding.op)}: {broken}."
     if not function or len(others) == len(operators):
         return
     operations = [op for op in function.op.walk() if op.dialect == "tosa" and op.results and not is_leaf(op)]
@@ -145,6 +192,11 @@ def _rule(comparison: Comparison, operators: Sequence[str]) -> Iterator[str]:
         yield 'and, for several operators, under "Operator sequence precision requirement".'
     else:
         yield 'Integer results must be exact: see "Integer Precision Requirements" in version 1.0.'
+
+
+def _cited(operation: str) -> str:
+    page = _PAGES.get(operation.partition(".")[0])
+    return f"[{_code(operation)}]({_DOCS}/{page}/)" if page else _code(operation)
 
 
 def _file(name: str, text: str) -> list[str]:

@@ -12,7 +12,9 @@ from tosaref.workflows.golden.formats.portable import confirm, portable, values_
 from tosaref.workflows.golden.vectors import Suite
 from tosaref.workflows.lit import commands
 from tosaref.workflows.lit.commands import RELEASE
-from tosaref.workflows.lit.driver import Driver, Wanted, expect_computable
+from tosaref.workflows.lit.driver import Call, Driver, Wanted, expect_computable
+
+_FILECHECK = "FileCheck %s --match-full-lines"
 
 
 def write(folder: Path, suite: Suite) -> list[str]:
@@ -26,8 +28,8 @@ def write(folder: Path, suite: Suite) -> list[str]:
     parts = [_run_lines(stem, len(suite.sets)), commands.inert("".join(map(text_of, module.body.operations)))]
     for k, vectors in enumerate(suite.sets):
         outputs = list(map(Wanted, _labels(suite), range(len(vectors.outputs)), vectors.outputs))
-        driver = Driver(entry.get("sym_name"), entry.get("function_type"), vectors.inputs, outputs)
-        parts.append("".join(f"// SET{k}: {line}\n" for line in driver.checks) + driver.text(f"{stem}{k}"))
+        driver = Driver(Call(entry.get("sym_name"), entry.get("function_type"), vectors.inputs), outputs)
+        parts.append("".join(f"// {line}\n" for line in driver.checks(f"SET{k}")) + driver.text(f"{stem}{k}"))
     confirm(module, entry, function, suite.sets, "mlir")
     (folder / "test.mlir").write_bytes("\n".join(parts).encode())
     return [f"run test.mlir with lit, among the integration tests of MLIR {RELEASE} or with their substitutions"]
@@ -38,7 +40,7 @@ def _run_lines(stem: str, count: int) -> str:
     lines = [
         f"mlir-opt %s -o %t.lowered {commands.pipeline_flag(commands.TOSA_LOWERING)}",
         f"mlir-opt %t.lowered -o %t {commands.lowering_to_llvm()}",
-        *(f"{commands.runner('%t', f'{stem}{k}')} | FileCheck %s --check-prefix=SET{k}" for k in range(count)),
+        *(f"{commands.runner('%t', f'{stem}{k}')} | {_FILECHECK} --check-prefix=SET{k}" for k in range(count)),
     ]
     title = "// From `tosaref golden`. The first command is the lowering under test."
     return "\n".join([title, *commands.run_lines(lines), "// END.", ""])
