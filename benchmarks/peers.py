@@ -11,6 +11,7 @@ from tosaref.compilers.pipelines import lowering, pipeline_text
 sys.path.append(str(Path(__file__).resolve().parents[1] / "oracle_tests"))
 
 from arm import Model, RefusedError
+from lit_runs import lit as lit
 from native import NativeError, run_all_natively
 
 RELEASE = 22

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import subprocess
-import sys
 from pathlib import Path
 
+import lit_runs
 import ml_dtypes
 import numpy as np
 import pytest
@@ -194,6 +194,7 @@ def test_arms_checker_takes_either_side_of_an_inexact_tie(tmp_path):
         ("arm", BUFFERS, "only operations of TOSA"),
         ("arm", UNSIGNED_CAST, "its meaning changes"),
         ("mlir", UNSIGNED_CAST, "its meaning changes"),
+        ("npy", identity("tensor<4xi128>"), "cannot hold an output of tensor<4xi128>"),
         ("mlir", identity("tensor<4xf8E5M2>"), "cannot hold f8E5M2"),
         ("mlir", identity("memref<4xi32, 1>"), "cannot pass memref<4xi32, 1>"),
     ],
@@ -205,20 +206,7 @@ def test_what_a_format_cannot_hold_is_refused_with_its_cause(tmp_path, format_, 
 
 
 def lit(folder):
-    """The output of lit on test.mlir, with the substitutions of MLIR's integration tests."""
-    tool("FileCheck-22")
-    tool("mlir-runner-22")
-    root = Path(mlir_opt(22)).resolve().parents[1]
-    libraries = [
-        (f"%{n}", str(next(root.glob(f"lib/lib{n}.so*")))) for n in ("mlir_runner_utils", "mlir_c_runner_utils")
-    ]
-    (folder / "lit.cfg").write_text(
-        "import lit.formats\n"
-        "config.name, config.suffixes, config.test_format = 'golden', ['.mlir'], lit.formats.ShTest()\n"
-        f"config.environment['PATH'] = {str(root / 'bin')!r}\n"
-        f"config.substitutions += {libraries!r}\n"
-    )
-    return call(sys.executable, tool(root / "bin/lit"), "-v", "test.mlir", cwd=folder).stdout
+    return lit_runs.lit((folder / "test.mlir").read_text()).log
 
 
 def replace_in(path, old, new):
@@ -240,7 +228,7 @@ def replace_in(path, old, new):
 def test_the_mlir_test_passes_under_lit_until_the_program_is_changed(tmp_path, program, old, new):
     folder, notes = golden(tmp_path, program, "mlir", "--count", 2)
     assert "MLIR 22" in notes
-    assert "PASS: golden" in (output := lit(folder)), output[:3000]
+    assert "PASS: case" in (output := lit(folder)), output[:3000]
     replace_in(folder / "test.mlir", old, new)
     assert "error: SET" in lit(folder)
 
@@ -248,7 +236,7 @@ def test_the_mlir_test_passes_under_lit_until_the_program_is_changed(tmp_path, p
 @pytest.mark.parametrize("element", [*FLOATS, "f64"])
 def test_the_mlir_test_holds_floats_to_their_bounds(tmp_path, element):
     folder, _ = golden(tmp_path, unary("exp", f"tensor<6x{element}>"), "mlir", inputs=[np.array(SPECIAL)])
-    assert "PASS: golden" in (output := lit(folder)), output[:3000]
+    assert "PASS: case" in (output := lit(folder)), output[:3000]
     # The two agree on NaN and +inf only.
     replace_in(folder / "test.mlir", "tosa.exp", "tosa.log")
     assert "wrong elements = 4" in lit(folder)
@@ -260,7 +248,7 @@ def test_names_in_the_program_are_no_directives_to_lit_or_filecheck(tmp_path):
       return %0 : tensor<2xi8>
     }"""
     folder, _ = golden(tmp_path, program, "mlir")
-    assert "PASS: golden" in (output := lit(folder)), output[:3000]
+    assert "PASS: case" in (output := lit(folder)), output[:3000]
 
 
 JUDGE = r"""#include <stdio.h>

@@ -53,6 +53,11 @@ class Bisection:
         return None if self.verdict.index is None else self.passes[self.verdict.index]
 
     @property
+    def record(self) -> dict[str, str | None]:
+        """What a case folder keeps of it."""
+        return {"culprit": self.culprit.name if self.culprit else None, "pattern": self.pattern}
+
+    @property
     def pattern(self) -> str | None:
         return self.rewrite.pattern if self.rewrite else None
 

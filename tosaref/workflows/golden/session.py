@@ -14,7 +14,8 @@ from tosaref.files import Program
 from tosaref.files.folders import expect_writable, is_vacant, staged
 from tosaref.files.given import given_files, given_inputs
 from tosaref.generate.preconditions import NONE, Preconditions
-from tosaref.ir import Array, Finding, InconclusiveError, UsageError, is_float
+from tosaref.ir import Array, Finding, InconclusiveError, UnsupportedError, UsageError, dtype_of, is_float
+from tosaref.ir.parts import is_wide
 from tosaref.report import Report, table
 from tosaref.report.differences import unequal
 from tosaref.workflows import bounds
@@ -51,6 +52,8 @@ def make(program: Program, folder: Path, order: Order, show: Callable[[str], obj
         return Report.of([Finding.of(error) for error in function.errors], program.notes)
     if not function.output_types:
         raise InconclusiveError(f"@{function.name} has no outputs to expect").at(function.op)
+    if wide := [type_ for type_ in function.output_types if is_wide(dtype_of(type_))]:
+        raise UnsupportedError(f"a golden folder cannot hold an output of {wide[0]}").at(function.op)
     expect_writable(folder)
     if not order.force and not is_vacant(folder):
         raise UsageError(f"{folder} is not empty; choose another folder, or overwrite it with --force")

@@ -12,13 +12,15 @@ from tosaref.workflows.lit.script import DRIVER, OUTPUT, Script
 _ENTRY = "check_outputs"
 _PACKS_FILE = "packs.mlir"
 _LOWERING_PACKS = f"transform-preload-library{{transform-library-paths=%t/{_PACKS_FILE}}},transform-interpreter"
+_SIGNED = r"(\b|x)[su]i\d+\b"
 _EDITS = {
-    r"(\b|x)[su]i\d+\b": r"s/([^A-Za-z_@%%]|[0-9?]x)[su](i[0-9]+)/\1\2/g",
+    _SIGNED: r"s/([^A-Za-z_@%%]|[0-9?]x)[su](i[0-9]+)/\1\2/g",
     r"\btosa\.": r"/^module/s/ attributes \{tosa[.].*/ {/",
     r"bufferization\.to_tensor": r"s/(bufferization.to_tensor [^ ]+) (:|writable)/\1 restrict \2/",
 }
 """For IR that has a match: signless integers, no attributes of TOSA's, and the promise that bufferization demands."""
 _PASSES = {
+    _SIGNED: "reconcile-unrealized-casts",
     r"\btransform\.": "test-transform-dialect-erase-schedule",
     r"\baffine\.(de)?linearize_index": "affine-expand-index-ops",
     r"\barith\.(ceil|floor)div": "arith-expand",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -14,7 +16,9 @@ from tosaref.compilers import Compiler
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
 from tosaref.files.folders import expect_writable
+from tosaref.ir import Error
 from tosaref.report import WRONG, Report
+from tosaref.workflows.bisect import Watch, bisect
 from tosaref.workflows.reduce.bug_report import write_case
 from tosaref.workflows.reduce.reduction import Reduced, reduce
 from tosaref.workflows.signals import on_signals
@@ -31,7 +35,7 @@ def reduce_to_folder(
         failed.report.notes.append("there is no failure to reduce, so nothing was written")
         return failed.report
     best = first = Reduced(failed, passes)
-    running, ending = True, ""
+    running, ending, record = True, "", {}
 
     def interrupt() -> None:
         nonlocal running
@@ -49,6 +53,7 @@ def reduce_to_folder(
     with on_signals(interrupt):
         try:
             best = reduce(failed, compiler, passes, trial, deadline, improved)
+            record = _blame(best, compiler, trial, deadline)
             running = False
             if not best.finished and time.monotonic() > deadline:
                 ending = f"stopped after {seconds:g} s with the best case so far; raise the limit with --time"
@@ -57,7 +62,7 @@ def reduce_to_folder(
         finally:
             running = False
             bar.close()
-            write_case(folder, best.comparison, compiler, best.passes, trial)
+            write_case(folder, best.comparison, compiler, best.passes, trial, record)
     report = best.comparison.pinpointed()
     report.body = "\n\n".join(filter(None, (report.body, f"from {_size(first)}\n  to {_size(best)}")))
     report.notes += filter(None, (ending, f"the case is in {folder}, and the bug report is {folder / 'report.md'}"))
@@ -68,6 +73,15 @@ def reduce_to_folder(
         "finished": best.finished,
     }
     return report
+
+
+def _blame(best: Reduced, compiler: Compiler, trial: Trial, deadline: float) -> dict[str, str | None]:
+    """The pass and pattern for the report's title, if there is time to find them."""
+    failed = best.comparison
+    with suppress(Error):
+        given = replace(trial, inputs=failed.inputs)
+        return bisect(failed.before, compiler, best.passes, given, watch=Watch(deadline)).record
+    return {}
 
 
 def _size(reduced: Reduced) -> str:

@@ -19,6 +19,7 @@ class Evidence:
     before: str
     after: str | None
     inputs: list[Array]
+    test: str | None = None
 
 
 @dataclass(frozen=True)

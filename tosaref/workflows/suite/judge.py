@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tosaref.compare.comparison import Comparison, compare
@@ -14,6 +15,7 @@ from tosaref.ir import Error, Finding, InconclusiveError, UnsupportedError, Usag
 from tosaref.report import WRONG, Report
 from tosaref.runtime import Settings
 from tosaref.workflows.failures import case_of
+from tosaref.workflows.lit.case_test import case_test
 from tosaref.workflows.suite.entries import Entry, Evidence
 from tosaref.workflows.suite.payloads import Key, Payload, payload_of
 from tosaref.workflows.suite.runs import Run
@@ -103,6 +105,10 @@ class Judge:
         )
         text = str(replace(comparison.pinpointed(), notes=[]))
         evidence = Evidence(text, case, comparison.before.source.text, comparison.after, comparison.inputs or [])
+        with suppress(Error):
+            if case.pipeline is not None:
+                compiler = self.compiler.with_received(case.opt_flags, "the test")
+                evidence = replace(evidence, test=case_test(comparison, compiler, compiler.passes(case.pipeline)))
         return replace(entry, verdict=report.verdict, message=first.message, evidence=evidence)
 
     def _pipeline(self, run: Run) -> str | None:

@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from tosaref.files.folders import Owner, staged
 from tosaref.ir import UsageError
 from tosaref.report import STATUS, WRONG
+from tosaref.workflows.lit.case_test import TEST
 from tosaref.workflows.suite.entries import Entry
 
 Known = Counter[tuple[Path, str, str | None]]
@@ -57,6 +58,8 @@ def with_cases(entries: Sequence[Entry], folder: Path) -> list[Entry]:
                 name = f"{stem}-{taken[stem.lower()]}".removesuffix("-1")
                 (stage / name).mkdir()
                 evidence.case.fill(stage / name, evidence.before, evidence.after, evidence.inputs)
+                if evidence.test:
+                    (stage / name / TEST).write_bytes(evidence.test.encode())
                 result[n] = replace(entry, case=str(folder / name))
     return result
 
