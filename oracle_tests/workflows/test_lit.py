@@ -83,7 +83,7 @@ def written_again(name, folder):
     return (folder / "test.mlir").read_text(), (folder / "report.md").read_text()
 
 
-@pytest.mark.parametrize("name", ["reshape-fold-crash", "flatten-broadcast"])
+@pytest.mark.parametrize("name", ["reshape-fold-crash", "transfer-write-mask-order"])
 def test_a_refusal_mends_a_crash_or_invalid_ir(tmp_path, name):
     test, _ = written_again(name, tmp_path / "case")
     assert lit(test).failed_command

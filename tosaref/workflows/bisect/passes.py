@@ -55,7 +55,8 @@ class Bisection:
     @property
     def record(self) -> dict[str, str | None]:
         """What a case folder keeps of it."""
-        return {"culprit": self.culprit.name if self.culprit else None, "pattern": self.pattern}
+        step = {"step": self.in_schedule.suspects[-1].label} if self.in_schedule else {}
+        return {"culprit": self.culprit.name if self.culprit else None, **step, "pattern": self.pattern}
 
     @property
     def pattern(self) -> str | None:

@@ -66,9 +66,8 @@ def _triaged(compiler: Compiler, folder: Path) -> Triaged:
     if simpler := _from_culprit(best, found, compiler, trial) or _as_fold(best, found, compiler, trial):
         best, found = simpler, _bisected(simpler, compiler, trial)
     step = (found.culprit or best.passes[-1]).name
-    scheduled = found.in_schedule.suspects[-1].label if found.in_schedule else None
-    cause = cause_of(best.comparison, scheduled or step, found.pattern, sign_of(best.comparison.report))
-    record = {"culprit": step, "pattern": found.pattern, "compiler": compiler.version, "cause": cause.json()}
+    cause = cause_of(best.comparison, found.record.get("step") or step, found.pattern, sign_of(best.comparison.report))
+    record = {**found.record, "culprit": step, "compiler": compiler.version, "cause": cause.json()}
     record |= {key: value for key, value in case.other.items() if key == "origin"}
     with unpacked() as scratch:
         write_case(scratch / "case", best.comparison, compiler, best.passes, trial, record)
