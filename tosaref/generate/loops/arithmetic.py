@@ -20,7 +20,7 @@ _FLAGS = {
 
 def _flags(scope: Scope, name: str) -> str:
     since, flags = _FLAGS.get(name, (0, ()))
-    return scope.choices.pick(flags) if flags and scope.release >= since and scope.one_in(4) else ""
+    return scope.choices.pick(flags) if flags and scope.release >= since and scope.one_in(scope.flags_in) else ""
 
 
 def _apply(scope: Scope, name: str, a: Value, b: Value) -> None:
@@ -30,6 +30,28 @@ def _apply(scope: Scope, name: str, a: Value, b: Value) -> None:
 
 def _binary(scope: Scope, name: str) -> None:
     _apply(scope, name, *scope.pair())
+
+
+def _with_constants(scope: Scope, name: str) -> None:
+    """Two or three in a row, whose constants a rewrite can merge."""
+    for _ in range(scope.choices.integer(2, 3)):
+        a, b = scope.operand(), scope.constant(scope.element)
+        _apply(scope, name, *((b, a) if scope.one_in(3) else (a, b)))
+        name = scope.choices.pick((name, "arith.addi", "arith.subi", "arith.muli"))
+
+
+def clamp(scope: Scope) -> None:
+    """Gives a value a range that an analysis can know."""
+    sign = scope.choices.pick(("si", "ui"))
+    for name in scope.choices.pick((("max", "min"), ("min",), ("max",))):
+        _apply(scope, f"arith.{name}{sign}", scope.operand(), scope.constant(scope.element))
+
+
+def thresholds(scope: Scope) -> None:
+    """Compares the latest value with several constants. A range that is too tight decides one of them wrongly."""
+    x = scope.values[-1]
+    for _ in range(6 * (x.element in INTEGERS)):
+        scope.define(f"arith.cmpi {scope.choices.pick(_ORDERS)}, {x}, {scope.constant(x.element)} : {x.type}", "i1")
 
 
 def _division(scope: Scope, name: str) -> None:
@@ -107,14 +129,35 @@ def _cast(scope: Scope, name: str) -> None:
     scope.element = scope.element if scope.buffers else target
 
 
+def _widened(scope: Scope, name: str) -> None:
+    """An operation in a wider type, as C's promotions give. It comes back whole, or as its upper half."""
+    narrow, pick = scope.element, scope.choices.pick
+    extensions = ("arith.extf",) if narrow in FLOATS else ("arith.extsi", "arith.extui")
+    first, wide = pick(extensions), pick(_targets(extensions[0], narrow))
+    a, b = (
+        scope.emit(f"{how} {x}{_flags(scope, how)} : {x.type} to $", wide, x.shape)
+        for x, how in zip(scope.pair(), (first, pick((first, *extensions))))
+    )
+    _apply(scope, name, a, scope.constant(wide) if scope.one_in(4) else b)
+    if narrow not in FLOATS and scope.one_in(3):
+        half = scope.constant(wide, (width(narrow),))
+        _apply(scope, pick(("arith.shrui", "arith.shrsi")), scope.values.pop(), half)
+    if not scope.one_in(3):
+        back, x = "arith.truncf" if narrow in FLOATS else "arith.trunci", scope.values.pop()
+        scope.define(f"{back} {x}{_flags(scope, back)} : {x.type} to {scope.type(narrow)}", narrow)
+
+
 def _casts(names: list[str], elements: tuple[str, ...]) -> list[Family]:
     return [Family(_cast, [name], [each for each in elements if _targets(name, each)]) for name in names]
 
 
 FAMILIES = (
     Family(_binary, named("arith", "addi subi muli"), INTEGERS, weight=6),
+    Family(_with_constants, named("arith", "addi subi muli"), INTEGERS, weight=2),
     Family(_binary, named("arith", "andi ori xori maxsi minsi maxui minui"), INTEGERS, weight=5),
     Family(_division, named("arith", "divsi divui remsi remui ceildivsi ceildivui floordivsi"), INTEGERS, weight=4),
+    Family(_widened, named("arith", "addi subi muli andi xori maxsi minui"), ("i32", "i8", "i1", "i16", "i4"), weight=3),
+    Family(_widened, named("arith", "addf mulf maximumf minnumf"), ("f32", "f16", "bf16")),
     Family(_shift, named("arith", "shli shrsi shrui"), INTEGERS, weight=2),
     Family(_extended, named("arith", "addui_extended mulsi_extended mului_extended"), _FIXED),
     Family(_unary, named("math", "absi ctlz cttz ctpop"), _FIXED),

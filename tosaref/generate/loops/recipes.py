@@ -60,10 +60,13 @@ class Loops:
 
     def _scalars(self, scope: Scope, first: Family) -> None:
         """Operations that were not asked for come between, to give ranges to operands and to look at results."""
-        lanes = not first.ops[0].startswith("index.") and scope.one_in(3)
-        scope.shape = (scope.choices.pick((8, 1, 3)),) if lanes else ()
+        lanes = not first.ops[0].startswith("index.") and scope.choices.boolean()
+        scope.shape = (scope.choices.pick((64, 64, 1, 3)),) if lanes else ()
         asked = [x for x in self._families if not (lanes and x.ops[0].startswith("index."))]
-        element = scope.element
+        element, has_ranges = scope.element, scope.element in INTEGERS and scope.one_in(3)
+        for _ in range(2 * has_ranges):
+            scope.new(element)
+            arithmetic.clamp(scope)
         for _ in range(scope.choices.integer(0, 2)):
             _add(scope, arithmetic.FAMILIES)
         scope.element = scope.element if scope.element in first.elements else element
@@ -71,6 +74,8 @@ class Loops:
         for _ in range(scope.choices.integer(0, 4)):
             fitting = [x for x in asked if scope.element in x.elements]
             _add(scope, fitting if fitting and not scope.one_in(3) else arithmetic.FAMILIES)
+        if has_ranges:
+            arithmetic.thresholds(scope)
 
     def _nests(self, scope: Scope, first: Family) -> None:
         index_ops = {name for family in indices.FAMILIES for name in family.ops}

@@ -13,6 +13,7 @@ from tosaref.generate.programs.choices import Choices
 INTEGERS = ("i32", "i8", "i64", "index", "i1", "i16", "i4", "i3")
 """In the narrowest types, most values are at an edge."""
 FLOATS = ("f32", "f16", "f64", "bf16")
+_MOST_LITERALS = 8
 _FLOAT_BITS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}
 _PLAIN_FLOATS = ("0.0", "1.0", "-0.0", "-1.0", "2.0", "0.5", "-0.5", "2.5", "-3.5", "3.0", "127.0", "-128.0", "255.5")
 
@@ -68,6 +69,8 @@ class Scope:
         self.opened: list[Scope] = []
         """Every block of the function so far."""
         self.may_store = True
+        self.flags_in = choices.pick((8, 4, 1))
+        """One operation in this many has flags, since a rewrite keeps only those that all of its operations have."""
         self.statement: Callable[[Scope], None] = lambda scope: None
         """Adds some operation to a block."""
 
@@ -121,7 +124,7 @@ class Scope:
 
     def constant(self, element: str, numbers: Sequence[int] = ()) -> Value:
         """One of `numbers`, or else a value at some edge of the type."""
-        lanes = self.shape[0] if self.shape and self.one_in(3) else 1
+        lanes = self.shape[0] if self.shape and self.shape[0] <= _MOST_LITERALS and self.one_in(3) else 1
         literals = [self._literal(element, numbers) for _ in range(lanes)]
         if self.shape:
             text = f"dense<{literals[0] if lanes == 1 else f'[{listed(literals)}]'}> : $"
@@ -150,8 +153,7 @@ class Scope:
         elif self.one_in(4):
             value = self.constant(element)
         else:
-            value = self.argument(element, "vector" if self.shape else "", self.shape)
-            self.values.insert(0, value)
+            value = self.new(element)
         self.used.add(value)
         return value
 
@@ -161,11 +163,11 @@ class Scope:
         found = [x for x in self.values if x.element == element]
         if self.one_in(3):
             return self.constant(element)
-        return self.choices.pick(found) if len(found) > 1 and not self.one_in(4) else self._new(element)
+        return self.choices.pick(found) if len(found) > 1 and not self.one_in(4) else self.new(element)
 
-    def _new(self, element: str) -> Value:
-        self.values.insert(0, self.argument(element, "vector" if self.shape else "", self.shape))
-        return self.values[0]
+    def new(self, element: str) -> Value:
+        self.values.append(self.argument(element, "vector" if self.shape else "", self.shape))
+        return self.values[-1]
 
     def pair(self, element: str = "") -> tuple[Value, Value]:
         a, b = self.operand(element), self.other(element)
