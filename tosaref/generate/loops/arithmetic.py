@@ -156,7 +156,9 @@ FAMILIES = (
     Family(_with_constants, named("arith", "addi subi muli"), INTEGERS, weight=2),
     Family(_binary, named("arith", "andi ori xori maxsi minsi maxui minui"), INTEGERS, weight=5),
     Family(_division, named("arith", "divsi divui remsi remui ceildivsi ceildivui floordivsi"), INTEGERS, weight=4),
-    Family(_widened, named("arith", "addi subi muli andi xori maxsi minui"), ("i32", "i8", "i1", "i16", "i4"), weight=3),
+    Family(
+        _widened, named("arith", "addi subi muli andi xori maxsi minui"), ("i32", "i8", "i1", "i16", "i4"), weight=3
+    ),
     Family(_widened, named("arith", "addf mulf maximumf minnumf"), ("f32", "f16", "bf16")),
     Family(_shift, named("arith", "shli shrsi shrui"), INTEGERS, weight=2),
     Family(_extended, named("arith", "addui_extended mulsi_extended mului_extended"), _FIXED),
