@@ -31,9 +31,13 @@ from tosaref.ir import (
     storage_of,
 )
 
-ANY_RANK = range(5)
-WITH_AXES = range(1, 5)
+USUAL_RANK, HIGHEST_RANK = 4, 6
+"""Before TOSA 1.0 most operators stopped at the first. The second is the limit of level 8K."""
+ANY_RANK = range(HIGHEST_RANK + 1)
+WITH_AXES = range(1, HIGHEST_RANK + 1)
 _SIZES = (1, 2, 3, 4)
+_SIZES_AT_HIGH_RANKS = (1, 2, 2, 3)
+_FIRST_WITH_LONG_INDICES = 22
 _MOST_ELEMENTS = 1024
 """Of a value that a later operation takes, so that a chain of tiles and pads stays small."""
 _SHORTEST_TABLE = 256
@@ -59,6 +63,8 @@ class Builder:
         """Whether to use legal forms that lowerings mostly refuse, such as zero points that come at run time."""
         self.splats = False
         """Whether every constant of data is a splat, which is all that most folders take."""
+        self.highest_rank = USUAL_RANK
+        """Of the operators that take any rank."""
         self.wanted: Tensor | None = None
         """The subject of the next operation, if that can take it."""
         self.graph = Graph()
@@ -71,11 +77,17 @@ class Builder:
         return self.choices.pick(_SIZES)
 
     def shape(self, ranks: Sequence[int] = ANY_RANK, sizes: Sizes = _SIZES) -> Sizes:
-        shape = [self.choices.pick(sizes) for _ in range(ranks[0])]
+        high = self.highest_rank > USUAL_RANK and len(ranks) > 1
+        sizes = _SIZES_AT_HIGH_RANKS if high else sizes
+        shape = [self.choices.pick(sizes) for _ in range(USUAL_RANK if high else ranks[0])]
         # A choice to go on for each axis lets a shrinker delete any one of them.
-        while len(shape) < ranks[-1] and self.choices.integer(0, 3):
+        while len(shape) < min(ranks[-1], self.highest_rank) and self.choices.integer(0, 3):
             shape.append(self.choices.pick(sizes))
         return tuple(shape)
+
+    def index_type(self) -> Type:
+        """Of indices that an operator takes or gives. Programs from PyTorch have i64."""
+        return I64 if not self.strict and self.release >= _FIRST_WITH_LONG_INDICES and self.one_in(5) else I32
 
     def broadcastable(self, shape: Sizes) -> Sizes:
         """A shape that TOSA can broadcast with this one."""
@@ -115,6 +127,7 @@ class Builder:
             for value in self.offered
             if value.element in elements
             and len(value.shape) in ranks
+            and len(value.shape) <= max(self.highest_rank, ranks[0])
             and prod(value.shape) <= _MOST_ELEMENTS
             and (sizes is None or set(value.shape) <= set(sizes))
         ]

@@ -16,13 +16,14 @@ ceil floor pow bitwise_and bitwise_not logical_not logical_or arithmetic_right_s
 _WINDOWED = "conv2d depthwise_conv2d max_pool2d avg_pool2d"
 _CONSUMERS = {
     "pad": f"{_WINDOWED} {_WINDOWED} slice",
-    "concat": "slice",
-    "tile": "slice reshape",
+    "concat": "slice slice concat",
+    "tile": "slice reshape add sub mul maximum greater pow logical_and logical_left_shift select",
     "slice": "concat pad",
     "transpose": "reshape matmul reduce_sum reduce_max add mul",
     "reshape": "transpose add mul",
     "const": "transpose reshape cast reciprocal reduce_sum slice tile",
     "clamp": "maximum minimum cast",
+    "cast": "cast",
     "rescale": "clamp table",
     "reciprocal": "mul",
     **dict.fromkeys(("maximum", "minimum"), "clamp maximum minimum"),

@@ -18,6 +18,7 @@ from tosaref.ir import (
     I16,
     I32,
     I48,
+    I64,
     DialectAttribute,
     Domain,
     QuantizedType,
@@ -33,7 +34,14 @@ _CASTS: dict[Type, tuple[Type, ...]] = {
     **dict.fromkeys((F16, BF16), (*INTEGERS, F32, *FP8)),
     **dict.fromkeys(FP8, FLOATS),
 }
-_LOOSE_CASTS: dict[Type, tuple[Type, ...]] = {I1: (F32,), F32: (I1,), U8: (I32, F32)}
+_LOOSE_CASTS: dict[Type, tuple[Type, ...]] = {
+    I1: (F32, I64),
+    I32: (I64,),
+    I64: (I32, I1, I8, F32),
+    F32: (I1, I64),
+    U8: (I32, F32),
+}
+_FIRST_TO_LOWER_LATE_SCALES = 22
 _INTERPOLATED: dict[Type, Type] = {I8: I32, I16: I48}
 
 
@@ -88,9 +96,14 @@ def rescale_to(b: Builder, x: Tensor, target: Type) -> None:
         multiplier, shift = splat_of(2 ** (usual - 1), factor, channels), splat_of(usual - 1, I8, channels)
     input_zp = _rescale_zero_point(b, x.element, unsigned == "input")
     output_zp = _rescale_zero_point(b, target, unsigned == "output")
+    parameters = [b.parameter(multiplier), b.parameter(shift), input_zp, output_zp]
+    if b.release >= _FIRST_TO_LOWER_LATE_SCALES and not (b.baked or b.quantized) and b.one_in(5):
+        # Run-time scales take another way through the lowering, as in dynamic quantization.
+        late = [True, True, *(zp.element == I8 and b.choices.boolean() for zp in (input_zp, output_zp))]
+        parameters = [Tensor(p.shape, p.element) if is_late else p for p, is_late in zip(parameters, late)]
     b.emit(
         "tosa.rescale",
-        (x, b.parameter(multiplier), b.parameter(shift), input_zp, output_zp),
+        (x, *parameters),
         target,
         x.shape,
         scale32=scale32,
@@ -132,7 +145,7 @@ def _resize(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 FAMILIES = {
-    "tosa.cast": Family(_cast, tuple(_CASTS), loose=(U8,)),
+    "tosa.cast": Family(_cast, tuple(_CASTS), loose=(U8, I64)),
     "tosa.rescale": Family(_rescale, (*INTEGERS, I48), loose=(U8, *QUANTIZED)),
     # The resize of earlier releases is another operator: it takes fixed-point strides, not a ratio.
     "tosa.resize": Family(_resize, (I8, I16, *FLOATS), since=16, loose=QUANTIZED_I8),

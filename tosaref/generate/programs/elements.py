@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tosaref.ir import BF16, F16, F32, I1, I8, I16, I32, FloatType, IntegerType, QuantizedType, Type
+from tosaref.ir import BF16, F16, F32, I1, I8, I16, I32, I64, FloatType, IntegerType, QuantizedType, Type
 
 OLDEST = 13
 VERSION_1 = 21
@@ -24,7 +24,7 @@ QUANTIZED_I8 = (
 )
 QUANTIZED = (*QUANTIZED_I8, QuantizedType(I16, F32, (0.25,), (0,)))
 PER_AXIS = QuantizedType(I8, F32, (0.5, 0.25), (0, 0), axis=0)
-_FIRST_RELEASE_WITH: dict[Type, int] = {U8: 14, BF16: 16, I4: 19, **dict.fromkeys(FP8, 19)}
+_FIRST_RELEASE_WITH: dict[Type, int] = {U8: 14, BF16: 16, I64: 22, **dict.fromkeys((I4, *FP8), 19)}
 _LATE_ROWS: dict[tuple[str, Type], int] = {
     **{("tosa.avg_pool2d", element): 19 for element in (F16, BF16)},
     **{("tosa.avg_pool2d", element): VERSION_1 for element in FP8},

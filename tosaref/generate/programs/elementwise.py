@@ -9,10 +9,11 @@ import numpy as np
 from tosaref.generate.programs.builder import Builder, Family, broadcast, limits_of, splat_of
 from tosaref.generate.programs.elements import FLOATS, INTEGERS, QUANTIZED, QUANTIZED_I8, U8
 from tosaref.generate.programs.graphs import Setting, Tensor
-from tosaref.ir import I1, I8, I16, I32, Domain, Number, Type, dtype_of, storage_of
+from tosaref.ir import I1, I8, I16, I32, I64, Domain, Number, Type, dtype_of, storage_of
 
 _FIRST_WITH_SHIFT_OPERAND = 20
 _NUMBERS = (I32, *FLOATS)
+_LONG = (I64,)
 _GENTLE_SLOPES = Domain(-(2**14), 2**14 - 1)
 
 
@@ -125,27 +126,28 @@ def _table(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 FAMILIES = {
-    "tosa.select": Family(_select, (*INTEGERS, I1, *FLOATS), loose=QUANTIZED),
-    "tosa.mul": Family(_mul, (I32, I8, I16, *FLOATS)),
+    "tosa.select": Family(_select, (*INTEGERS, I1, *FLOATS), loose=(I64, *QUANTIZED)),
+    "tosa.mul": Family(_mul, (I32, I8, I16, *FLOATS), loose=_LONG),
     "tosa.table": Family(_table, (I8, I16), loose=QUANTIZED),
-    **dict.fromkeys(("tosa.add", "tosa.sub"), Family(_binary, _NUMBERS)),
-    **{f"tosa.bitwise_{name}": Family(_binary, INTEGERS) for name in ("and", "or", "xor")},
+    **dict.fromkeys(("tosa.add", "tosa.sub"), Family(_binary, _NUMBERS, loose=_LONG)),
+    **{f"tosa.bitwise_{name}": Family(_binary, INTEGERS, loose=_LONG) for name in ("and", "or", "xor")},
     **{f"tosa.logical_{name}": Family(_binary, (I1,)) for name in ("and", "or", "xor")},
     **{
-        f"tosa.{name}_shift": Family(_shift, INTEGERS) for name in ("logical_left", "logical_right", "arithmetic_right")
+        f"tosa.{name}_shift": Family(_shift, INTEGERS, loose=_LONG)
+        for name in ("logical_left", "logical_right", "arithmetic_right")
     },
-    **dict.fromkeys(("tosa.maximum", "tosa.minimum"), Family(_extremum, _NUMBERS)),
-    **dict.fromkeys(("tosa.equal", "tosa.greater", "tosa.greater_equal"), Family(_comparison, _NUMBERS)),
-    "tosa.intdiv": Family(_intdiv, (I32,)),
+    **dict.fromkeys(("tosa.maximum", "tosa.minimum"), Family(_extremum, _NUMBERS, loose=_LONG)),
+    **dict.fromkeys(("tosa.equal", "tosa.greater", "tosa.greater_equal"), Family(_comparison, _NUMBERS, loose=_LONG)),
+    "tosa.intdiv": Family(_intdiv, (I32,), loose=_LONG),
     "tosa.pow": Family(_pow, FLOATS),
-    "tosa.abs": Family(_unary, _NUMBERS),
-    "tosa.bitwise_not": Family(_unary, INTEGERS),
+    "tosa.abs": Family(_unary, _NUMBERS, loose=_LONG),
+    "tosa.bitwise_not": Family(_unary, INTEGERS, loose=_LONG),
     "tosa.logical_not": Family(_unary, (I1,)),
-    "tosa.clz": Family(_unary, (I32,)),
-    "tosa.negate": Family(_negate, (*INTEGERS, *FLOATS), loose=QUANTIZED_I8),
+    "tosa.clz": Family(_unary, (I32,), loose=_LONG),
+    "tosa.negate": Family(_negate, (*INTEGERS, *FLOATS), loose=(I64, *QUANTIZED_I8)),
     **{f"tosa.{name}": Family(_unary, FLOATS) for name in ("ceil", "floor", "exp", "log", "reciprocal", "rsqrt")},
     **dict.fromkeys(("tosa.sin", "tosa.cos"), Family(_unary, FLOATS, since=19)),
     **dict.fromkeys(("tosa.sigmoid", "tosa.tanh"), Family(_unary, FLOATS)),
     "tosa.erf": Family(_unary, FLOATS, since=17),
-    "tosa.clamp": Family(_clamp, (I8, I16, *FLOATS), loose=(I32, U8, *QUANTIZED)),
+    "tosa.clamp": Family(_clamp, (I8, I16, *FLOATS), loose=(I32, I64, U8, *QUANTIZED)),
 }

@@ -26,9 +26,10 @@ from tosaref.generate.programs.elements import (
     VERSION_1,
 )
 from tosaref.generate.programs.graphs import Sizes
-from tosaref.ir import I1, I8, I32, I48, DenseArray, Domain, Type, storage_of
+from tosaref.ir import I1, I8, I32, I48, I64, DenseArray, Domain, Type, storage_of
 
 _FIRST_WITH_PAD_VALUE = 14
+_LOOSE = (I64, *QUANTIZED)
 _IDENTITY = 8
 """One in this many operations is given parameters with which it does nothing."""
 
@@ -74,7 +75,7 @@ def _reshape(b: Builder, name: str, elements: Sequence[Type]) -> None:
     shape = x.shape if b.one_in(_IDENTITY) else kept + _factors(b, prod(x.shape[len(kept) :]))
     if not kept and b.one_in(4):
         sizes = [size for size in x.shape if size > 1]
-        for _ in range(b.choices.integer(0, max(4 - len(sizes), 0))):
+        for _ in range(b.choices.integer(0, max(b.highest_rank - len(sizes), 0))):
             sizes.insert(b.choices.integer(0, len(sizes)), 1)
         shape = tuple(sizes)
     inferred = shape and not b.strict and b.one_in(8)
@@ -84,9 +85,9 @@ def _reshape(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 def _factors(b: Builder, count: int) -> Sizes:
-    """Up to three sizes with this product."""
+    """A few sizes with this product."""
     sizes = []
-    for _ in range(b.choices.integer(0, 2)):
+    for _ in range(b.choices.integer(0, b.highest_rank - 2)):
         sizes.append(b.choices.pick([size for size in range(1, count + 1) if count % size == 0]))
         count //= sizes[-1]
     return (*sizes, count) if count > 1 or b.choices.boolean() else tuple(sizes)
@@ -124,7 +125,7 @@ def _transpose(b: Builder, name: str, elements: Sequence[Type]) -> None:
 def _gather(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, (3,))
     batch, rows, channels = x.shape
-    indices = b.leaf(I32, (batch, b.size()), Domain(0, rows - 1))
+    indices = b.leaf(b.index_type(), (batch, b.size()), Domain(0, rows - 1))
     b.emit(name, (x, indices), x.element, (*indices.shape, channels))
 
 
@@ -139,7 +140,7 @@ def _row_gather(b: Builder, name: str, elements: Sequence[Type]) -> None:
 def _scatter(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, (3,))
     batch, rows, channels = x.shape
-    indices = b.leaf(I32, (batch, b.choices.integer(1, rows)), Domain(0, rows - 1, distinct=True))
+    indices = b.leaf(b.index_type(), (batch, b.choices.integer(1, rows)), Domain(0, rows - 1, distinct=True))
     b.emit(name, (x, indices, b.operand(x.element, (*indices.shape, channels))), x.element, x.shape)
 
 
@@ -154,20 +155,20 @@ def _const(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 FAMILIES = {
-    "tosa.reshape": Family(_reshape, MOVABLE, loose=(*QUANTIZED, PER_AXIS)),
-    "tosa.concat": Family(_concat, MOVABLE, loose=QUANTIZED),
-    "tosa.pad": Family(_pad, MOVABLE, loose=QUANTIZED),
-    "tosa.reverse": Family(_reverse, MOVABLE, loose=QUANTIZED),
-    "tosa.slice": Family(_slice, MOVABLE, loose=QUANTIZED),
-    "tosa.tile": Family(_tile, MOVABLE, loose=QUANTIZED),
-    "tosa.transpose": Family(_transpose, MOVABLE, loose=QUANTIZED),
-    "tosa.gather": Family(_gather, (*INTEGERS, *FLOATS, *FP8), loose=QUANTIZED),
-    "tosa.scatter": Family(_scatter, (*INTEGERS, *FLOATS, *FP8)),
+    "tosa.reshape": Family(_reshape, MOVABLE, loose=(*_LOOSE, PER_AXIS)),
+    "tosa.concat": Family(_concat, MOVABLE, loose=_LOOSE),
+    "tosa.pad": Family(_pad, MOVABLE, loose=_LOOSE),
+    "tosa.reverse": Family(_reverse, MOVABLE, loose=_LOOSE),
+    "tosa.slice": Family(_slice, MOVABLE, loose=_LOOSE),
+    "tosa.tile": Family(_tile, MOVABLE, loose=_LOOSE),
+    "tosa.transpose": Family(_transpose, MOVABLE, loose=_LOOSE),
+    "tosa.gather": Family(_gather, (*INTEGERS, *FLOATS, *FP8), loose=_LOOSE),
+    "tosa.scatter": Family(_scatter, (*INTEGERS, *FLOATS, *FP8), loose=(I64,)),
     "tosa.row_gather": Family(_row_gather, MOVABLE, since=DRAFT_1_1),
     **dict.fromkeys(("tosa.reduce_all", "tosa.reduce_any"), Family(_reduce, (I1,))),
-    **dict.fromkeys(("tosa.reduce_max", "tosa.reduce_min"), Family(_reduce, (*INTEGERS, *FLOATS), loose=QUANTIZED)),
+    **dict.fromkeys(("tosa.reduce_max", "tosa.reduce_min"), Family(_reduce, (*INTEGERS, *FLOATS), loose=_LOOSE)),
     "tosa.reduce_product": Family(_reduce, FLOATS),
-    "tosa.reduce_sum": Family(_reduce, (I32, *FLOATS)),
-    "tosa.identity": Family(_identity, (*MOVABLE, I4, I48), loose=QUANTIZED),
-    "tosa.const": Family(_const, (*MOVABLE, I4, I48), loose=QUANTIZED),
+    "tosa.reduce_sum": Family(_reduce, (I32, *FLOATS), loose=(I64,)),
+    "tosa.identity": Family(_identity, (*MOVABLE, I4, I48), loose=_LOOSE),
+    "tosa.const": Family(_const, (*MOVABLE, I4, I48), loose=_LOOSE),
 }

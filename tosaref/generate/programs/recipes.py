@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from tosaref.generate.programs.builder import Builder
+from tosaref.generate.programs.builder import HIGHEST_RANK, Builder
 from tosaref.generate.programs.chains import continuations
 from tosaref.generate.programs.choices import Choices
 from tosaref.generate.programs.dynamic import with_dynamic_arguments, with_dynamic_results
-from tosaref.generate.programs.elements import OLDEST, exists
+from tosaref.generate.programs.elements import OLDEST, VERSION_1, exists
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.generate.programs.graphs import Graph
 from tosaref.generate.programs.refusals import is_lowered, is_lowered_with_dynamic_sizes
@@ -66,6 +66,8 @@ class Recipe:
         b.baked = b.one_in(6)
         b.splats = b.choices.boolean() and b.baked
         b.daring = self.strict or b.one_in(10)
+        if self.release >= VERSION_1 and b.one_in(10):
+            b.highest_rank = HIGHEST_RANK
         dynamic = choices.pick(_DYNAMIC)
         names = [*rows, *[name for name in rows if name in _FAVOURED] * 2]
         count = 0

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from tosaref.generate.programs.builder import WITH_AXES, Builder, Family, listed, with_size
 from tosaref.generate.programs.elements import DRAFT_1_1, FLOATS, FP8, I4, QUANTIZED, QUANTIZED_I8, VERSION_1, exists
 from tosaref.generate.programs.graphs import Node, Setting, Sizes, Tensor
-from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, DenseArray, Domain, QuantizedType, Type, storage_of
+from tosaref.ir import BF16, F16, F32, I8, I16, I32, I48, I64, DenseArray, Domain, QuantizedType, Type, storage_of
 
 _ELEMENTS = (I8, I16, *FLOATS, *FP8)
 _ACCUMULATORS: dict[Type, tuple[Type, ...]] = {
@@ -163,7 +163,7 @@ def _matmul_t(b: Builder, name: str, elements: Sequence[Type]) -> None:
 def _argmax(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements, WITH_AXES)
     axis, attributes = b.axis(x)
-    b.emit(name, (x,), I32, x.shape[:axis] + x.shape[axis + 1 :], **attributes, **b.nan_mode())
+    b.emit(name, (x,), b.index_type(), x.shape[:axis] + x.shape[axis + 1 :], **attributes, **b.nan_mode())
 
 
 def _fft(b: Builder, name: str, elements: Sequence[Type]) -> None:
@@ -178,7 +178,7 @@ def _fft(b: Builder, name: str, elements: Sequence[Type]) -> None:
 
 
 FAMILIES = {
-    "tosa.argmax": Family(_argmax, _ELEMENTS, loose=QUANTIZED),
+    "tosa.argmax": Family(_argmax, _ELEMENTS, loose=(I32, I64, *QUANTIZED)),
     "tosa.matmul": Family(_matmul, _ELEMENTS, loose=QUANTIZED_I8),
     "tosa.fully_connected": Family(_fully_connected, (I8, I16, F32), until=VERSION_1, loose=QUANTIZED_I8),
     **dict.fromkeys(("tosa.max_pool2d", "tosa.avg_pool2d"), Family(_pool, _ELEMENTS, loose=QUANTIZED_I8)),
