@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tosaref.compilers.opt import Compiler
-from tosaref.compilers.pipelines import Pass
+from tosaref.compilers.pipelines import Pass, lowering
 from tosaref.generate.programs.choices import Choices
 from tosaref.ir import NEWEST
 from tosaref.workflows.fuzz import schedules
@@ -24,7 +24,14 @@ _INTERPRETER = (
 # A pass is listed with at most one option, and more than once to be drawn more often. The `test-` passes are the
 # only way to reach some of the patterns that MLIR offers to other compilers.
 _TOSA = """canonicalize canonicalize tosa-layerwise-constant-fold tosa-optional-decompositions tosa-reduce-transposes
-    tosa-layerwise-constant-fold{aggressive-reduce-constant=true} tosa-make-broadcastable"""
+    tosa-layerwise-constant-fold{aggressive-reduce-constant=true} tosa-make-broadcastable tosa-to-tensor
+    iree-tosa-to-linalg-ext"""
+_LOWERING_OPTIONS = {
+    "tosa-to-arith": "use-32-bit=true",
+    "tosa-to-linalg": "allow-non-finites=true",
+    "tosa-to-linalg-named": "prefer-conv2d-kernel-layout-hwcf=true",
+}
+"""Each chooses other code for the same result."""
 _LINALG = """canonicalize linalg-fuse-elementwise-ops linalg-fuse-elementwise-ops linalg-fuse-elementwise-ops
     linalg-specialize-generic-ops linalg-specialize-generic-ops linalg-specialize-generic-ops
     linalg-generalize-named-ops linalg-fold-unit-extent-dims linalg-fold-unit-extent-dims{use-rank-reducing-slices=true}
@@ -47,6 +54,9 @@ _PRODUCTS = r"^linalg\.(?!quantized).*(matmul|matvec|vecmat|dot|contract)"
 _SUBJECTS = {
     "tosa-reduce-transposes": r"^tosa\.transpose$",
     "tosa-optional-decompositions": r"conv2d",
+    "tosa-to-tensor": r"^tosa\.(reshape|slice|pad|concat)$",
+    "iree-tosa-to-linalg-ext": r"scatter",
+    "tosa-to-linalg": r"^tosa\.(?!.*(conv|pool|matmul|transpose|scatter|cond_if|while_loop|variable))",
     "tosa-layerwise-constant-fold": r"transpose$|reciprocal|reduce_",
     "linalg-specialize-generic-ops": r"^linalg\.generic",
     "linalg-fuse-elementwise-ops": r"^linalg\.generic",
@@ -76,8 +86,8 @@ class Plan:
     schedule: str | None = None
 
     def subjects(self, ops: Sequence[str]) -> list[str]:
-        """Those of `ops` without which the first pass has nothing to do, unless it is part of the lowering."""
-        pattern = _SUBJECTS.get(self.passes[0].name) if len(self.passes) < 4 else None
+        """Those of `ops` without which the first pass has nothing to do."""
+        pattern = _SUBJECTS.get(self.passes[0].name)
         return [op for op in ops if pattern and re.search(pattern, op)]
 
 
@@ -113,15 +123,28 @@ def scheduled(release: int, parts: Sequence[str], before: Sequence[Pass] = (), a
     return Plan((*before, *_INTERPRETER, *after), schedules.script(parts, release))
 
 
+def _with_option(choices: Choices, compiler: Compiler, step: Pass) -> Pass:
+    option = _LOWERING_OPTIONS.get(step.name, "")
+    if option.partition("=")[0] not in compiler.flags[step.name] or choices.integer(0, 3) < 3:
+        return step
+    return replace(step, options=f"{{{step.options[1:-1]} {option}}}".replace("{ ", "{"))
+
+
+def _lowering(choices: Choices, compiler: Compiler) -> tuple[Pass, ...]:
+    """The tool's own, or what it has of MLIR's. IREE's own refuses all that is outside TOSA 1.0, such as i64."""
+    upstream = [step for step in lowering(compiler.release or NEWEST) if step.name in compiler.flags]
+    steps = choices.pick((compiler.passes(None), compiler.passes(None), upstream))
+    return tuple(_with_option(choices, compiler, step) for step in steps)
+
+
 def _tosa(choices: Choices, compiler: Compiler) -> Plan:
-    lowering = tuple(compiler.passes(None))
-    form = choices.integer(0, 9)
+    lowered, form = _lowering(choices, compiler), choices.integer(0, 9)
     if form < 3:
-        return Plan(lowering)
+        return Plan(lowered)
     if form < 8:
-        return Plan((_one(choices, compiler, _TOSA), *(lowering if form == 7 else ())))
+        return Plan((_one(choices, compiler, _TOSA), *(lowered if form == 7 else ())))
     rest = _linalg(choices, compiler)
-    return Plan((*lowering, *rest.passes), rest.schedule)
+    return Plan((*lowered, *rest.passes), rest.schedule)
 
 
 def _linalg(choices: Choices, compiler: Compiler) -> Plan:
