@@ -25,7 +25,7 @@ _INTERPRETER = (
 # only way to reach some of the patterns that MLIR offers to other compilers.
 _TOSA = """canonicalize canonicalize tosa-layerwise-constant-fold tosa-optional-decompositions tosa-reduce-transposes
     tosa-layerwise-constant-fold{aggressive-reduce-constant=true} tosa-make-broadcastable tosa-to-tensor
-    iree-tosa-to-linalg-ext"""
+    tosa-infer-shapes iree-tosa-to-linalg-ext"""
 _LOWERING_OPTIONS = {
     "tosa-to-arith": "use-32-bit=true",
     "tosa-to-linalg": "allow-non-finites=true",
