@@ -110,11 +110,17 @@ def widens_only_products_of_an_argument(program):
     return all(any(x in function.body.arguments for x in op.operands[:2]) for op in widening)
 
 
+def folds_without_fault_on_release_22(program):
+    """It crashes on folding a reshape of a constant that has a size of -1."""
+    inferred = re.search(r"const_shape.*-1", program.source.text) and '"tosa.const"' in program.source.text
+    return widens_only_products_of_an_argument(program) and not inferred
+
+
 def avoids_the_faults_of_release_22(program):
     """Each has an expected failure below. The lowering folds too, so it also turns float x * 0 into 0."""
     text = program.source.text
     by_zero = "tosa.mul" in text and FLOAT_ZERO.search(text)
-    return shifts_only_rank_1_at_run_time(program) and widens_only_products_of_an_argument(program) and not by_zero
+    return shifts_only_rank_1_at_run_time(program) and folds_without_fault_on_release_22(program) and not by_zero
 
 
 @pytest.mark.parametrize("ops", [["select"], ["mul"], ["table"], ["reshape"], FOUNDING], ids=str)
@@ -124,7 +130,7 @@ def test_release_22_lowers_to_the_same_results(ops):
 
 
 def test_release_22_folds_integers_to_the_same_results():
-    check(22, FOLD, examples=70, ops=FOUNDING, types=[*INTEGERS, "quantized"], only=widens_only_products_of_an_argument)
+    check(22, FOLD, examples=70, ops=FOUNDING, types=[*INTEGERS, "quantized"], only=folds_without_fault_on_release_22)
 
 
 def test_release_22_vectorizes_to_the_same_results(vectorize):
@@ -263,8 +269,8 @@ def is_mostly_defined(graph):
     return 2 * sum(defined) > len(defined)
 
 
-@pytest.mark.parametrize("mark", [r"%arg\d+: tensor<[\dx]*\?", r"!quant", r"@main\(\)"])
-def test_dynamic_quantized_and_constant_programs_are_generated_and_mostly_defined(mark):
+@pytest.mark.parametrize("mark", [r"%arg\d+: tensor<[\dx]*\?", r"!quant", r"@main\(\)", r"xi64>", r"<(\d+x){6}"])
+def test_dynamic_quantized_constant_i64_and_rank_6_programs_are_generated_and_mostly_defined(mark):
     graphs = [graph for graph in sample() if re.search(mark, spelled(graph, 22))][:40]
     assert len(graphs) >= 10
     assert sum(map(is_mostly_defined, graphs)) >= 0.8 * len(graphs)
@@ -290,6 +296,20 @@ def test_an_operator_comes_between_a_transpose_and_its_inverse():
 def test_a_pad_with_the_zero_point_comes_before_a_convolution():
     pairs = [pair for graph in sample(("pad", "conv2d")) for pair in pairwise(graph.nodes)]
     assert any(a.name == "tosa.pad" and b.name == "tosa.conv2d" and b.operands[3] is a.operands[2] for a, b in pairs)
+
+
+def test_a_slice_to_the_end_may_have_a_size_of_minus_1():
+    nodes = [node for graph in sample(("slice",), count=200) for node in graph.nodes if -1 in node.operands[2]]
+    assert len(nodes) >= 10
+    for node in nodes:
+        x, start, sizes = node.operands
+        rest = tuple(whole - first if size == -1 else size for whole, first, size in zip(x.shape, start, sizes))
+        assert node.results[0].shape == rest
+
+
+def test_a_dynamic_size_is_broadcast_with_a_static_one():
+    pairs = [node.operands for graph in sample(("add",)) for node in graph.nodes]
+    assert any(y.shape[axis] > 1 for x, y in pairs for axis in x.dynamic - y.dynamic if x.shape[axis] == 1)
 
 
 def test_a_clamp_can_span_its_whole_type():

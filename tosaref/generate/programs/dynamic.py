@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias, cast
@@ -29,10 +29,20 @@ def with_dynamic_arguments(graph: Graph, choices: Choices) -> Graph:
 
 
 def with_dynamic_results(graph: Graph, choices: Choices) -> Graph:
-    """Hide a size of each of the function's results, as a front end does before shapes are inferred."""
+    """Hide a size of each of the function's results, as a front end does before shapes are inferred.
+
+    So is that of an argument which is broadcast to it, so that only the run tells whether it stretches.
+    """
     made = {node.results[0] for node in graph.nodes if _labels(node) and node.name != "tosa.reshape"}
     results = [x for x in graph.results if x in made and x.shape and not _per_axis(x)]
-    return _hiding(graph, {(x, choices.integer(0, len(x.shape) - 1)) for x in results})
+    hidden = {x: choices.integer(0, len(x.shape) - 1) for x in results}
+    uses = Counter(x for node in graph.nodes for x in _tensors(node))
+    lone = {x for x in graph.arguments if uses[x] == 1}
+    for node in graph.nodes:
+        if node.name.removeprefix("tosa.") in _BINARY.split() and (result := node.results[0]) in hidden:
+            free = (x for x in _tensors(node)[:2] if x in lone and len(x.shape) == len(result.shape))
+            hidden |= {x: hidden[result] for x in free if choices.boolean()}
+    return _hiding(graph, set(hidden.items()))
 
 
 class _Sizes:

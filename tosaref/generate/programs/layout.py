@@ -106,7 +106,11 @@ def _slice(b: Builder, name: str, elements: Sequence[Type]) -> None:
         cut = b.choices.integer(0, len(shape))
         start = tuple(first if axis == cut else 0 for axis, first in enumerate(start))
         shape = tuple(shape[axis] if axis == cut else size for axis, size in enumerate(x.shape))
-    b.emit(name, (x, start, shape), x.element, shape)
+    sizes = shape
+    if not b.strict and b.release >= VERSION_1 and b.one_in(6):
+        # In MLIR, -1 is all that is left of the axis.
+        sizes = tuple(-1 if first + size == whole else size for first, size, whole in zip(start, shape, x.shape))
+    b.emit(name, (x, start, sizes), x.element, shape)
 
 
 def _tile(b: Builder, name: str, elements: Sequence[Type]) -> None:

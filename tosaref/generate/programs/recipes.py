@@ -18,7 +18,7 @@ _FAVOURED = {
     f"tosa.{name}" for name in ("transpose", "reshape", "pad", "slice", "concat", "cast", "clamp", "rescale", "mul")
 }
 """These have the most rewrites or the most modes, so they are drawn three times as often."""
-_DYNAMIC = (*[None] * 24, *[with_dynamic_arguments] * 7, with_dynamic_results)
+_DYNAMIC = (*[None] * 24, *[with_dynamic_arguments] * 6, *[with_dynamic_results] * 2)
 _Rows = Mapping[str, Sequence[Type]]
 
 
