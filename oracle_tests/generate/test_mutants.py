@@ -64,6 +64,16 @@ def test_the_body_of_a_named_operation_keeps_to_its_name():
         assert mutant.text.count('"arith.mul') == mutant.text.count('"arith.add') == 1
 
 
+def test_a_mutant_has_no_maps_that_were_cached_for_other_strides():
+    pooling = """func.func @f(%x: tensor<1x9x1xi8>, %w: tensor<2xi8>, %o: tensor<1x2x1xi8>) {
+      %r = linalg.pooling_nwc_sum {strides = dense<2> : tensor<1xi64>}
+        ins(%x, %w : tensor<1x9x1xi8>, tensor<2xi8>) outs(%o : tensor<1x2x1xi8>) -> tensor<1x2x1xi8>
+      return
+    }"""
+    assert "memoized" in text_of(module_of(pooling))
+    assert {"memoized" in mutant.text for mutant in mutants(module_of(pooling), 10)} == {False}
+
+
 def test_only_options_that_tune_a_pass_change():
     choices, pipeline = RandomChoices(0), "--a='tile-sizes=4,8 check-validity=1 index-bitwidth=32'"
     others = {other_options(pipeline, choices) for _ in range(30)}

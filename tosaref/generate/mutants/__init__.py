@@ -51,7 +51,7 @@ class Mutant:
 
 def runnable(module: Operation, entry: str) -> tuple[Operation, tuple[str, ...]]:
     """A form that is quick to run and shows what it writes, and the steps to it. Most tests were never meant to run."""
-    specimen, steps = Specimen(module.clone(), entry, RandomChoices(0)), []
+    specimen, steps = Specimen.of(module, entry, RandomChoices(0)), []
     for mutation in (types.small_sizes, dataflow.buffers_as_arguments):
         with suppress(NoSiteError):
             steps.append(mutation(specimen))
@@ -60,7 +60,7 @@ def runnable(module: Operation, entry: str) -> tuple[Operation, tuple[str, ...]]
 
 def mutant_of(module: Operation, entry: str, choices: Choices) -> Mutant | None:
     """`module` is as written, and has the function `entry`, what that needs, and any schedule."""
-    specimen, wanted, steps = Specimen(module.clone(), entry, choices), choices.pick(_STEPS), list[str]()
+    specimen, wanted, steps = Specimen.of(module, entry, choices), choices.pick(_STEPS), list[str]()
     try:
         for _ in range(_TRIES):
             try:

@@ -109,7 +109,7 @@ def other_number(specimen: Specimen) -> str:
 
 
 def _renumbered(specimen: Specimen, ops: Iterable[Operation]) -> str:
-    op, name = specimen.site(ops, _is_integer)
+    op, name = specimen.site(ops, lambda attribute: _is_integer(attribute) and attribute.value >= 0)
     old = op.attributes[name]
     new = specimen.other(range(16), old.value) if name == "predicate" else _count_near(specimen.choices, old.value)
     op.attributes[name] = replace(old, value=new)

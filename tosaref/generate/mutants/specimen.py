@@ -11,7 +11,8 @@ from tosaref.generate.programs import Choices
 from tosaref.ir import Attribute, Block, FunctionType, Operation, Value
 
 _T = TypeVar("_T")
-_STRUCTURAL = ("operandSegmentSizes", "resultSegmentSizes")
+_STRUCTURAL = ("operandSegmentSizes", "resultSegmentSizes", "static_output_shape")
+"""These only repeat what the operands and types say."""
 _WITH_OWN_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
 
 
@@ -33,6 +34,14 @@ class Specimen:
     module: Operation
     entry: str
     choices: Choices
+
+    @staticmethod
+    def of(module: Operation, entry: str, choices: Choices) -> Specimen:
+        """A copy, less what the compiler has cached in it, which would be stale after a change."""
+        copy = module.clone()
+        for op in copy.walk():
+            op.attributes.pop("linalg.memoized_indexing_maps", None)
+        return Specimen(copy, entry, choices)
 
     @property
     def function(self) -> Operation:

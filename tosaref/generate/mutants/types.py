@@ -10,8 +10,9 @@ import numpy as np
 
 from tosaref.generate.mutants.kin import as_integer
 from tosaref.generate.mutants.numbers import is_plain
-from tosaref.generate.mutants.specimen import Specimen
+from tosaref.generate.mutants.specimen import NoSiteError, Specimen
 from tosaref.ir import (
+    DYNAMIC,
     I1,
     INDEX,
     AffineMap,
@@ -123,8 +124,12 @@ def _resize(specimen: Specimen, sizes: dict[int, int]) -> None:
 def other_size(specimen: Specimen) -> str:
     old = specimen.pick(sizes := _sizes(specimen))
     new = specimen.other((1, 1, 2, 3, 5, old + 1, max(old - 1, 1), 2 * old, specimen.pick(sizes)), old)
-    # A 0 or a 1 among the constants is seldom a size.
-    _reshape(specimen, {old: new}, {old: new} if old > 1 else {})
+    if old <= 1:
+        _reshape(specimen, {old: new}, {})  # A 0 or a 1 among the constants is seldom a size.
+    else:
+        # A multiple may be the size of a reshaped value.
+        changed = [size for size in sizes if size % old == 0] if specimen.choices.boolean() else [old]
+        _resize(specimen, {size: size // old * new for size in changed})
     return f"size {old} to {new}"
 
 
@@ -143,6 +148,10 @@ def dynamic_size(specimen: Specimen) -> str:
 
 
 def static_sizes(specimen: Specimen) -> str:
+    """Unless operands give some of them."""
+    lists = (each for op in specimen.payload for name, each in op.attributes.items() if _holds_sizes(name))
+    if any(isinstance(each, DenseArray) and DYNAMIC in each.values for each in lists):
+        raise NoSiteError
     specimen.pick(v for v in _values(specimen) if isinstance(v.type, ShapedType) and None in (v.type.shape or ()))
     _reshape(specimen, {None: (new := specimen.pick((1, 2, 3, 4, 7)))}, {})
     return f"dynamic sizes to {new}"
@@ -163,7 +172,9 @@ def _halved(size: int) -> int:
 def other_element(specimen: Specimen) -> str:
     """Floats may become integers, which every pass must get exactly right."""
     found = {element_of(value.type): None for value in _values(specimen)}
-    old = specimen.pick(element for element in found if element in (*_INTEGERS, *_FLOATS) and element != I1)
+    old = specimen.pick(
+        element for element in found if element in (*_INTEGERS, *_FLOATS) and element not in (I1, INDEX)
+    )
     is_float = isinstance(old, FloatType)
     new = specimen.other((*_FLOATS, *_INTEGERS[:5]) if is_float else _INTEGERS, old)
     if is_float and not isinstance(new, FloatType):
