@@ -10,17 +10,22 @@ compiler's own word. Exits 1 on a contradiction.
 import argparse
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from peers import FAILURES, has_tosa, lit, optimized, run_in_arms_model
 
+from tosaref import parse
 from tosaref.compare.device_outputs import check_outputs
 from tosaref.compilers import Compiler
 from tosaref.files.case_folder import Case
 from tosaref.ir import Error
 from tosaref.report import WRONG
 from tosaref.runtime import Settings
+from tosaref.text import text_of
+from tosaref.workflows.golden.formats.portable import portable
 from tosaref.workflows.lit.case_test import TEST, case_test, control_test
+from tosaref.workflows.lit.driver import signless
 from tosaref.workflows.replay import Replay, case_folders, confined, judged_case
 
 CONFIRMED, CONTRADICTED, UNKNOWN = "confirmed", "contradicted", "cannot run"
@@ -30,19 +35,29 @@ IREE_RELEASE = 24
 def arms_verdict(comparison, text):
     """Whether Arm's model gives for this text what the source permits. None if it cannot run it."""
     function = comparison.function
-    try:
+    with suppress(*FAILURES, Error):
         if has_tosa(text):
             inputs = function.inputs(comparison.inputs or [])
-            outputs = run_in_arms_model(optimized(text), inputs, function.run(inputs))
-            return check_outputs(function, inputs, outputs).verdict == "ok"
-    except (*FAILURES, Error):
-        pass
+            like = function.run(inputs)
+            outputs = run_in_arms_model(optimized(text), list(map(signless, inputs)), list(map(signless, like)))
+            return check_outputs(function, inputs, [a.view(b.dtype) for a, b in zip(outputs, like)]).verdict == "ok"
     return None
+
+
+def for_arm(comparison):
+    """The source in release 22's spelling with signless integers, if it gives the same bits so."""
+    function = comparison.function
+    with suppress(Error):
+        text, inputs = text_of(portable(function)[0]), function.inputs(comparison.inputs or [])
+        outputs = parse(text, entry=function.name).run(*map(signless, inputs))
+        if all(a.tobytes() == b.tobytes() for a, b in zip(outputs, function.run(inputs))):
+            return text
+    return comparison.before.source.text
 
 
 def of_source(comparison, compiler):
     """The lowering folds, and lowers TOSA, so it may have the fault too. Only Arm's model can contradict."""
-    if (right := arms_verdict(comparison, comparison.before.source.text)) is not None:
+    if (right := arms_verdict(comparison, for_arm(comparison))) is not None:
         return (CONFIRMED, "Arm agrees") if right else (CONTRADICTED, "Arm disagrees")
     control = lit(control_test(comparison, compiler))
     return (CONFIRMED, "the runner agrees") if control.passed else (UNKNOWN, f"the runner fails: {control.complaint}")

@@ -27,7 +27,11 @@ class Outcome:
     @property
     def complaint(self):
         """What the driver, a check at run time or a tool said was wrong."""
-        patterns = (r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+", r"\^ \w.*", r"error: (?!command failed|no match).*")
+        patterns = (
+            r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+",
+            r"\^ \w.*",
+            r"error: (?!command failed|no match|CHECK).*",
+        )
         return next((found[0].strip() for pattern in patterns if (found := re.search(pattern, self.log))), "")
 
 
