@@ -14,7 +14,7 @@ from tosaref.files import parse
 from tosaref.generate.kernels import OPS, Kernels
 from tosaref.generate.programs import RandomChoices
 from tosaref.ir import Source, UsageError
-from tosaref.workflows.fuzz import pipelines, schedules
+from tosaref.workflows.fuzz import bufferization, pipelines, schedules
 
 RELEASES = (13, 14, 15, 16, 19, 22)
 MATMUL = """func.func @main(%a: tensor<3x5xi32>, %b: tensor<5x2xi32>, %c: tensor<3x2xi32>) -> tensor<3x2xi32> {
@@ -63,6 +63,29 @@ def test_kernels_are_defined_on_their_inputs(release):
         program = parse(Kernels(release).function(RandomChoices(seed)), release=release)
         report = tosaref.diff(program, program, runs=2)
         assert report.verdict == "ok", f"{report}\n{program.source.text}"
+
+
+@pytest.mark.parametrize("form", [r"tensor<[\dx]*\?", r"outs\([^)]*memref<", r"strided<", r"xbf16>", r"scf\.for"])
+def test_each_form_of_kernel_is_generated_and_defined(form):
+    texts = [text for text in functions(Kernels(22), 500) if re.search(form, text)]
+    assert len(texts) >= 3
+    for text in texts[:3]:
+        assert tosaref.diff(parse(text), parse(text), runs=2).verdict == "ok", text
+
+
+def test_a_dynamic_size_survives_canonicalization():
+    text = "".join(functions(Kernels(22, ["linalg.transpose"]), 30))
+    assert re.search(r"linalg\.transpose ins\([^)]*\?", Compiler(mlir_opt(22)).call(["--canonicalize"], text).out)
+
+
+@pytest.mark.parametrize("release", (19, 22))
+def test_bufferization_keeps_the_results_of_updates(release):
+    compiler, kernels = Compiler(mlir_opt(release)), Kernels(release, ["tensor.insert"], ["i32"])
+    for seed in range(5):
+        text, passes = kernels.function(RandomChoices(seed)), bufferization.drawn(RandomChoices(seed), compiler)
+        output = compiler.compile(Source("before.mlir", text), passes)
+        assert "memref" in output
+        assert tosaref.diff(parse(text), parse(output, release=release), runs=3).verdict == "ok", passes
 
 
 def test_every_operation_is_offered_on_some_release():
@@ -124,6 +147,7 @@ def test_mlir_reads_every_schedule(release):
         ("vectorize", "vector.multi_reduction"),
         ("masked", "vector.mask"),
         ("interchange", "generic"),
+        ("split", "tensor.insert_slice"),
     ],
 )
 def test_a_schedule_transforms_a_matmul_and_keeps_its_results(step, sign, tmp_path):

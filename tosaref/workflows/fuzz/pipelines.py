@@ -10,7 +10,7 @@ from tosaref.compilers.opt import Compiler
 from tosaref.compilers.pipelines import Pass, lowering
 from tosaref.generate.programs.choices import Choices
 from tosaref.ir import NEWEST
-from tosaref.workflows.fuzz import schedules
+from tosaref.workflows.fuzz import bufferization, schedules
 
 SCHEDULE = "schedule.mlir"
 
@@ -41,6 +41,15 @@ _LINALG = """canonicalize linalg-fuse-elementwise-ops linalg-fuse-elementwise-op
     test-linalg-rank-reduce-contraction-ops test-linalg-pad-fusion test-linalg-data-layout-propagation
     test-linalg-elementwise-fusion-patterns{fuse-with-reshape-by-collapsing=true}
     test-linalg-transform-patterns{test-linalg-to-vector-patterns=true}"""
+_IREE_LINALG = """iree-global-opt-detach-elementwise-from-named-ops iree-global-opt-raise-special-ops
+    iree-global-opt-propagate-linalg-transpose iree-global-opt-decompose-concat iree-global-opt-convert-conv-to-im2col
+    iree-global-opt-quantized-conv-to-conv iree-global-opt-quantized-matmul-to-matmul
+    iree-global-opt-data-layout-propagation iree-dispatch-creation-elementwise-op-fusion
+    iree-dispatch-creation-fusion-preprocessing iree-dispatch-creation-bubble-up-expand-shapes
+    iree-dispatch-creation-sink-reshapes iree-dispatch-creation-fold-unit-extent-dims-for-func
+    iree-preprocessing-convert-conv-to-channels-last iree-codegen-optimize-tensor-insert-extract-slices
+    iree-codegen-vectorize-tensor-pad iree-codegen-decompose-pack-unpack-ops"""
+"""IREE's own passes that need no target and write upstream dialects alone."""
 _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vector-multi-reduction
     lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
     fold-tensor-subset-ops convert-vector-to-scf convert-vector-to-scf{full-unroll=true}
@@ -51,6 +60,7 @@ _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vect
     test-scalar-vector-transfer-lowering test-vector-break-down-reduction-patterns"""
 
 _PRODUCTS = r"^linalg\.(?!quantized).*(matmul|matvec|vecmat|dot|contract)"
+_UPDATES = r"^bufferization\.|^tensor\.(insert|generate)"
 _SUBJECTS = {
     "tosa-reduce-transposes": r"^tosa\.transpose$",
     "tosa-optional-decompositions": r"conv2d",
@@ -67,6 +77,20 @@ _SUBJECTS = {
     "test-linalg-rank-reduce-contraction-ops": _PRODUCTS,
     "test-linalg-pad-fusion": r"^tensor\.pad",
     "test-linalg-data-layout-propagation": r"pack$",
+    "iree-global-opt-detach-elementwise-from-named-ops": r"matmul|conv|pooling",
+    "iree-global-opt-propagate-linalg-transpose": r"^linalg\.transpose",
+    "iree-global-opt-decompose-concat": r"^tensor\.concat",
+    "iree-global-opt-convert-conv-to-im2col": r"conv_2d_(nhwc_hwcf?|nchw_fchw)$",
+    "iree-global-opt-quantized-conv-to-conv": r"conv_2d_nhwc_hwcf?_q$",
+    "iree-global-opt-quantized-matmul-to-matmul": r"^linalg\.quantized",
+    "iree-global-opt-data-layout-propagation": r"pack$",
+    "iree-dispatch-creation-bubble-up-expand-shapes": r"_shape$",
+    "iree-dispatch-creation-sink-reshapes": r"_shape$",
+    "iree-preprocessing-convert-conv-to-channels-last": r"conv",
+    "iree-codegen-vectorize-tensor-pad": r"^tensor\.pad",
+    "iree-codegen-decompose-pack-unpack-ops": r"pack$",
+    "one-shot-bufferize": _UPDATES,
+    "eliminate-empty-tensors": _UPDATES,
     "fold-tensor-subset-ops": r"_slice$|transfer_",
     "convert-vector-to-scf": r"transfer_",
     "test-vector-transfer-unrolling-patterns": r"transfer_",
@@ -149,6 +173,10 @@ def _tosa(choices: Choices, compiler: Compiler) -> Plan:
 
 def _linalg(choices: Choices, compiler: Compiler) -> Plan:
     release = compiler.release or NEWEST
+    if bufferization.is_possible(compiler) and choices.integer(0, 7) == 7:
+        return Plan(bufferization.drawn(choices, compiler))
+    if _IREE_LINALG.split()[0] in compiler.flags and choices.integer(0, 3) == 3:
+        return Plan((_one(choices, compiler, _IREE_LINALG),))
     form = choices.integer(0, 15 if _has_schedules(compiler) else 6)
     first = [_one(choices, compiler, _LINALG)] if choices.integer(0, 3) == 3 else []
     last = [_CANONICALIZE] if choices.integer(0, 3) == 3 else []

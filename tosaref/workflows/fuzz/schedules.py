@@ -72,6 +72,16 @@ def _interchange(choices: Choices, rank: int, release: int) -> str:
     )
 
 
+def _split(choices: Choices, rank: int, release: int) -> str:
+    loop, point = choices.integer(0, rank - 1), choices.pick((1, 1, 2))
+    results = "%t" if release >= 20 else "%t:2"
+    return f"{results} = transform.structured.split %op after {point} {{dimension = {loop}}} : {_OP}"
+
+
+def _tile_forall(choices: Choices, rank: int, release: int) -> str:
+    return f"%t:2 = transform.structured.tile_using_forall %op tile_sizes {_sizes(choices, rank)} : {_signature(2)}"
+
+
 def _simply(name: str, results: int = 1) -> Step:
     return lambda choices, rank, release: f"%t:{results} = transform.structured.{name} %op : {_signature(results)}"
 
@@ -82,6 +92,9 @@ STEPS: dict[str, Step] = {
     "tile": _tile,
     "fuse": _fuse,
     "interchange": _interchange,
+    "forall": _tile_forall,
+    "split": _split,
+    "scalarize": _simply("scalarize"),
     "decompose": _simply("decompose"),
     "specialize": _simply("specialize"),
     "flatten": _simply("flatten_elementwise"),
@@ -89,7 +102,7 @@ STEPS: dict[str, Step] = {
     "transpose_conv2d": _simply("transpose_conv2d"),
     "img2col": _simply("convert_conv2d_to_img2col", 2),
 }
-_BY_RANK = ("masked", "tile", "fuse", "interchange")
+_BY_RANK = ("masked", "tile", "fuse", "interchange", "forall", "split")
 
 TENSOR_PATTERNS = {
     "linalg.erase_unnecessary_inputs": 19,
@@ -98,6 +111,10 @@ TENSOR_PATTERNS = {
     "linalg.tiling_canonicalization": 19,
     "linalg.fold_add_into_dest": 20,
     "linalg.decompose_pad": 20,
+    "linalg.decompose_pack_unpack": 21,
+    "linalg.fold_pack_unpack_into_empty": 21,
+    "memref.resolve_ranked_shaped_type_result_dims": 19,
+    "tensor.rewrite_as_constant": 19,
     "linalg.pad_vectorization": 20,
     "tensor.bubble_up_extract_slice": 21,
     "tensor.decompose_concat": 19,
@@ -164,8 +181,8 @@ def on_each(name: str, step: str) -> str:
 
 def on_operations(name: str, choices: Choices, release: int) -> str:
     """One of `STEPS` on every linalg operation."""
-    # Fusing along a reduction would run the accumulator's producer again in each tile.
-    matcher = "parallel" if name == "fuse" else "loops"
+    # Fusing along a reduction would run the accumulator's producer again in each tile, and threads would race on it.
+    matcher = "parallel" if name in ("fuse", "forall") else "loops"
     matches = {rank: f"transform.collect_matching @{matcher}_{rank}" for rank in _RANKS}
     if name not in _BY_RANK:
         matches = {0: "transform.structured.match interface{LinalgOp}"}
