@@ -18,6 +18,7 @@ from tosaref.compare.behaviour import Behaviour
 from tosaref.compare.dead_values import DEAD_RESULTS
 from tosaref.compare.index_overflow import is_assumed_away
 from tosaref.compare.inquiry import Inquiry
+from tosaref.compare.nan_bits import doubt_of_nan
 from tosaref.compare.observed import where_defined
 from tosaref.compare.outputs import (
     Criteria,
@@ -139,6 +140,7 @@ class Pair:
             judgement.notes += self.surroundings.notes
             if any(STATUS[finding.kind] == WRONG for finding in judgement.findings):
                 doubt = self.surroundings.doubt(inputs, self.is_exact) or self.correspondence.doubt()
+                doubt = doubt or doubt_of_nan(self.before, inputs)
                 return Judgement([Finding.of(doubt)]) if doubt else judgement
             judgements.append(judgement)
         if not judgements:

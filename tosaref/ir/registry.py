@@ -52,6 +52,7 @@ class Traits(Spelling):
     in_nest: NotRequired[Callable[[Operation, Machine], Any] | None]
     ufunc: NotRequired[np.ufunc | None]
     made_up: NotRequired[bool]
+    shows_bits: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]
     any_elements: NotRequired[bool]
     vector_elements: NotRequired[bool]

@@ -131,6 +131,8 @@ class OpSpec:
     """What it does to integers of NumPy's widths when it has no flags, if that is associative and commutative."""
     made_up: bool = False
     """Its result is one of many, which the world of a comparison chooses."""
+    shows_bits: bool = False
+    """Its results can tell one NaN from another."""
     slack: Callable[[Operation], int] | None = None
     """Gives 1 if any greater result is right too, -1 if any smaller one is, or else 0."""
     any_elements: bool = False

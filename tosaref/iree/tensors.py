@@ -136,7 +136,12 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
 
 
 @DIALECT.operation(
-    "flow.tensor.bitcast", "iree_tensor_ext.bitcast", effect=OPAQUE, syntax=syntax.RESHAPE, verify=_verify_bitcast
+    "flow.tensor.bitcast",
+    "iree_tensor_ext.bitcast",
+    effect=OPAQUE,
+    shows_bits=True,
+    syntax=syntax.RESHAPE,
+    verify=_verify_bitcast,
 )
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     old, new = (TensorType(None, element_of(type_)) for type_ in _ends(op))

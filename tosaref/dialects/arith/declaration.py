@@ -26,6 +26,7 @@ def declare(
     on_terms: Prepare | None = None,
     ufunc: np.ufunc | None = None,
     literal: str | None = None,
+    shows_bits: bool = False,
 ) -> None:
     dialect.operation(
         name,
@@ -36,6 +37,7 @@ def declare(
         syntax=syntax,
         history=history,
         on_terms=on_terms,
+        shows_bits=shows_bits,
         lanewise=True,
         ufunc=ufunc,
         constant=True,

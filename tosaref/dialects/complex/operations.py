@@ -158,7 +158,7 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
     expect(numbers and bit_width(types[0]) == bit_width(types[1]), f"cannot cast {types[0]} to {types[1]}")
 
 
-@_declare("complex.bitcast", effect=OPAQUE, verify=_verify_bitcast, syntax=CAST)
+@_declare("complex.bitcast", effect=OPAQUE, shows_bits=True, verify=_verify_bitcast, syntax=CAST)
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     dtype = dtype_of(op.results[0].type)
     return elementwise(op, machine, lambda x: np.asarray(x).view(dtype)[()])

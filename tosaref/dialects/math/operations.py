@@ -185,7 +185,7 @@ _declare(
     Former("math.abs", 15),
     on_terms=exactly(floats.magnitude),
 )
-_declare("math.copysign", native(np.copysign), CHOOSES, uniform(FLOAT, 2), FastMath, std("copysign"))
+_declare("math.copysign", native(np.copysign), CHOOSES, uniform(FLOAT, 2), FastMath, std("copysign"), shows_bits=True)
 _declare("math.fma", native(fused_multiply_add), _FUSED, rounding_to_nearest(uniform(FLOAT, 3)), Rounded, std("fmaf"))
 _declare("math.clampf", _clampf, CHOOSES, uniform(FLOAT, 3), FastMath, syntax=CLAMP)
 _declare("math.isfinite", native(np.isfinite), EXACT, _TEST, FastMath, syntax=TEST)

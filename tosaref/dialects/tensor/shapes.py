@@ -65,7 +65,12 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
 
 
 @DIALECT.operation(
-    "tensor.bitcast", stacked=by_elements, effect=OPAQUE, syntax=common_syntax.CAST, verify=_verify_bitcast
+    "tensor.bitcast",
+    stacked=by_elements,
+    effect=OPAQUE,
+    shows_bits=True,
+    syntax=common_syntax.CAST,
+    verify=_verify_bitcast,
 )
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     type_ = op.results[0].type

@@ -115,7 +115,7 @@ def _verify_bitcast(op: Operation, machine: Machine) -> None:
     expect(had == has, f"{cannot}: a row of {had} bits would become one of {has}")
 
 
-@DIALECT.operation("vector.bitcast", effect=OPAQUE, verify=_verify_bitcast, syntax=syntax.CONVERSION)
+@DIALECT.operation("vector.bitcast", effect=OPAQUE, shows_bits=True, verify=_verify_bitcast, syntax=syntax.CONVERSION)
 def _bitcast(op: Operation, machine: Machine) -> Kernel:
     """Little-endian: the first element has the lowest bits."""
     source, result = op.operands[0].type, op.results[0].type
