@@ -64,6 +64,14 @@ def test_the_body_of_a_named_operation_keeps_to_its_name():
         assert mutant.text.count('"arith.mul') == mutant.text.count('"arith.add') == 1
 
 
+def test_no_two_parallel_iterations_of_a_mutant_write_one_element():
+    outputs = set()
+    for mutant in mutants(module_of(MATMUL), 150):
+        module = parse_parts(Source("", mutant.text), 50, installed())[0]
+        outputs |= {str(op.get("indexing_maps")[2]) for op in module.walk() if op.name == "linalg.matmul"}
+    assert outputs == {f"affine_map<(d0, d1, d2) -> ({dims})>" for dims in ("d0, d1", "d1, d0")}
+
+
 def test_a_mutant_has_no_maps_that_were_cached_for_other_strides():
     pooling = """func.func @f(%x: tensor<1x9x1xi8>, %w: tensor<2xi8>, %o: tensor<1x2x1xi8>) {
       %r = linalg.pooling_nwc_sum {strides = dense<2> : tensor<1xi64>}

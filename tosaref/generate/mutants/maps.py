@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import combinations
 
 from tosaref.generate.mutants.numbers import nearby
 from tosaref.generate.mutants.specimen import Specimen
@@ -22,20 +23,28 @@ def other_map(specimen: Specimen) -> str:
     old = op.attributes[name]
     if isinstance(old, tuple):
         chosen = specimen.pick(range(len(old)))
-        op.attributes[name] = tuple(_map(specimen, each) if n == chosen else each for n, each in enumerate(old))
+        # Parallel iterations must not meet in one element of an output, and a pass may take it to be written whole.
+        is_output = chosen >= len(old) - op.get("operandSegmentSizes", (1,))[-1]
+        new = _permuted(specimen, old[chosen]) if is_output else _map(specimen, old[chosen])
+        op.attributes[name] = (*old[:chosen], new, *old[chosen + 1 :])
     else:
         op.attributes[name] = _map(specimen, old) if isinstance(old, AffineMap) else _set(specimen, old)
     return f"{name} of {op.name}"
 
 
-def _map(specimen: Specimen, old: AffineMap) -> AffineMap:
+def _permuted(specimen: Specimen, old: AffineMap) -> AffineMap:
     results = list(old.results)
-    first = specimen.pick(range(len(results)))
-    if len(set(results)) > 1 and specimen.choices.integer(0, 2) == 0:
-        second = specimen.other(range(len(results)), first)
-        results[first], results[second] = results[second], results[first]
-    else:
-        results[first] = _expression(specimen, results[first], old)
+    m, n = specimen.pick((m, n) for m, n in combinations(range(len(results)), 2) if results[m] != results[n])
+    results[m], results[n] = results[n], results[m]
+    return replace(old, results=tuple(results))
+
+
+def _map(specimen: Specimen, old: AffineMap) -> AffineMap:
+    if len(set(old.results)) > 1 and specimen.choices.integer(0, 2) == 0:
+        return _permuted(specimen, old)
+    results = list(old.results)
+    chosen = specimen.pick(range(len(results)))
+    results[chosen] = _expression(specimen, results[chosen], old)
     return replace(old, results=tuple(results))
 
 

@@ -39,7 +39,7 @@ _BATCHES, _EACH, _FEWEST = 2, 12, 32
 """A batch has so many mutants of each function, and no fewer than this in all."""
 _MOST_CRASHES = 2
 """In a job, so many are repeated for their stack."""
-_UNCHANGED, _INVALID = "unchanged", "invalid"
+_UNCHANGED, _INVALID, _SPARED = "unchanged", "invalid", "spared"
 _EVENTS = {
     _UNCHANGED: "programs that the passes left as they were",
     _INVALID: "programs that are not valid",
@@ -99,7 +99,7 @@ class _Bench:
 
     def parents(self) -> list[tuple[_Candidate, Operation]]:
         """What is worth mutating. A function that fails as it is would fail in every mutant."""
-        originals, parents, judged = self.sample.originals, [], []
+        judged = []
         with suppress(ToolError):
             richer, plain = self._originals()
             judged = list(zip(richer, self.verdicts(richer)))
@@ -107,14 +107,10 @@ class _Bench:
             again = [plain[each.original] for each, verdict in judged if verdict == "declined" and not each.steps]
             again = [each for each in again if each not in richer]
             judged += zip(again, self.verdicts(again))
-        failing = {each.original for each, verdict in judged if not each.steps and _is_fault(verdict)}
-        for each, verdict in judged:
-            if verdict in ("ok", _UNCHANGED) and each.original not in failing:
-                parents.append((each, self.judge.source(each.text).module))
         # The last form of a function is the cheapest to run, or shows the most.
-        fruitful = {each.original: (each, module) for each, module in parents}
-        self.catch.barren.update(original.key for original in originals if original not in fruitful)
-        return list(fruitful.values())
+        fruitful = {each.original: each for each, verdict in judged if verdict in ("ok", _UNCHANGED)}
+        self.catch.barren.update(original.key for original in self.sample.originals if original not in fruitful)
+        return [(each, self.judge.source(each.text).module) for each in fruitful.values()]
 
     def _originals(self) -> tuple[list[_Candidate], dict[Original, _Candidate]]:
         """Each function alone: with its dead values as results, and then in a form that can be run; and as it is."""
@@ -139,13 +135,18 @@ class _Bench:
 
     def verdicts(self, candidates: Sequence[_Candidate]) -> list[str]:
         with tool_for(self.compiler, self.run) as tool:
-            verdicts = []
+            verdicts, failing = [], set()
             for candidate, output in zip(candidates, self._outputs(tool, [each.text for each in candidates])):
                 if time.monotonic() > self.compiler.deadline:
                     raise OutOfTimeError("the time ran out")
+                if candidate.original in failing:
+                    verdicts.append(_SPARED)
+                    continue
                 judge = partial(self._verdict, candidate, output, tool)
                 verdicts.append(verdict := self.catch.guarded(judge, partial(self._odd, candidate, tool)))
                 (self.catch.events if verdict in _EVENTS else self.catch.verdicts)[_EVENTS.get(verdict, verdict)] += 1
+                if not candidate.steps and (verdict == "hang" or STATUS.get(verdict) == WRONG):
+                    failing.add(candidate.original)
         return verdicts
 
     def _outputs(self, tool: Tool, texts: Sequence[str]) -> list[str | Failure | _Refusal]:
@@ -212,7 +213,3 @@ class _Bench:
 
 def _words(pipeline: str) -> list[str]:
     return words_of(pipeline) if pipeline.lstrip("'").startswith("-") else [f"--pass-pipeline={pipeline}"]
-
-
-def _is_fault(verdict: str) -> bool:
-    return verdict == "hang" or STATUS.get(verdict) == WRONG
