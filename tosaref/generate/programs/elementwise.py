@@ -31,7 +31,7 @@ def _clamp(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements)
     storage = storage_of(x.element)
     drawn = [np.asarray(b.constant(storage, ()).contents).item() for _ in range(2)]
-    if b.one_in(3):
+    if b.one_in(2):
         least, most = (-np.inf, np.inf) if storage in FLOATS and b.choices.boolean() else limits_of(storage)
         drawn = b.choices.pick(([least, most], [least, most], [0, most], [0, 6], [least, drawn[0]], [drawn[0], most]))
     low, high = (Number(limit, storage) for limit in sorted(0.0 if np.isnan(limit) else limit for limit in drawn))

@@ -11,7 +11,6 @@ from tosaref.ir import BF16, F16, I8, I16, Type
 _LAST_TO_REFUSE: dict[tuple[str, Type | None], float] = {
     **dict.fromkeys((("clz", None), ("slice", None)), 13),
     **{(name, element): 13 for name in ("avg_pool2d", "depthwise_conv2d") for element in (I8, I16)},
-    ("clamp", F16): 14,
     **dict.fromkeys((("conv3d", None), ("transpose_conv2d", None)), 15),
     **dict.fromkeys((("scatter", None), ("rfft2d", None), ("clamp", U8)), 16),
     **{(name, element): 16 for name in ("cast", "max_pool2d") for element in (F16, BF16)},

@@ -55,7 +55,10 @@ def _placed(b: Builder, x: Tensor, pool: bool) -> list[_Window]:
     if b.one_in(5):
         whole = b.one_in(3)
         # One element, as in a matmul; or the whole axis, as in a global pool.
-        return [_Window(size, 1, 1, 0, 0, 1) if whole else _Window(1, 1, 1, 0, 0, size) for size in x.shape[1:-1]]
+        if whole:
+            return [_Window(size, 1, 1, 0, 0, 1) for size in x.shape[1:-1]]
+        pad = 0 if pool else b.choices.pick((0, 0, 1))
+        return [_Window(1, 1, 1, pad, 0, size + pad) for size in x.shape[1:-1]]
     plain = not b.choices.boolean()
     options = (_windows(size, pool) for size in x.shape[1:-1])
     return [
