@@ -26,6 +26,9 @@ from tosaref.generate.programs.choices import Choices
 
 MOST_ELEMENTS = 96
 """A larger result is not used again, so that a chain cannot keep growing."""
+_SIZES = (1, 2, 3, 4, 2, 3)
+_MANY_UNITS = (1, 1, 1, 2, 3, 4)
+"""Many patterns match only sizes of 1."""
 
 
 def since(first: int = 0, last: int = 10_000) -> range:
@@ -52,6 +55,7 @@ class Builder(Block):
     def __init__(self, choices: Choices, release: int, storage: str = "tensor", dynamic: bool = False) -> None:
         super().__init__(choices, release, count())
         self.storage, self.dynamic = storage, dynamic
+        self._sizes = choices.pick((_SIZES, _SIZES, _SIZES, _MANY_UNITS))
         self._secret_zero = self._obscured_zero() if dynamic else None
         self.arguments: list[Value] = [Value("%n", "index")] * dynamic
         self.made: list[Value] = []
@@ -89,7 +93,7 @@ class Builder(Block):
         self.lines = outer
 
     def size(self) -> int:
-        return self.maybe_dynamic(self.choices.pick((1, 2, 3, 4, 2, 3)))
+        return self.maybe_dynamic(self.choices.pick(self._sizes))
 
     def shape(self, least: int = 0, most: int = 3) -> Shape:
         ranks = [rank for rank in (0, 1, 1, 2, 2, 2, 3, 3, 4) if least <= rank <= most]

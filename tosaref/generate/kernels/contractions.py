@@ -79,7 +79,10 @@ def _nest(
         [sliding[letter] if not n and letter in sliding else row.loops.index(letter) for letter in subscript]
         for n, subscript in enumerate(subscripts)
     ]
-    first = first or b.operand(b.choices.pick(elements), b.storage, tuple(reach[letter] for letter in subscripts[0]))
+    # Narrow integers are where extensions and the arithmetic of i1 come in.
+    narrow = [element for element in elements if element in ("i1", "i8", "i16")]
+    element = b.choices.pick([*elements, *narrow, *narrow])
+    first = first or b.operand(element, b.storage, tuple(reach[letter] for letter in subscripts[0]))
     total = "i32" if len(subscripts) > 3 else _wider(b, first.element, integers)
     if row is NAMED["linalg.batch_reduce_matmul"] and b.release < 20:
         total = first.element  # Its definition did not cast the first operand.
@@ -110,7 +113,7 @@ def _named(b: Builder, name: str, elements: Sequence[str]) -> None:
     if steps:
         type_ = f"tensor<{len(row.windows)}xi64>"
         head += f" {{dilations = dense<{nest.dilations}> : {type_}, strides = dense<{nest.strides}> : {type_}}}"
-    if row.casts and b.release >= (15 if name == "linalg.matmul" else 21) and b.rarely():
+    if row.casts and b.release >= (15 if name == "linalg.matmul" else 21) and b.choices.boolean():
         head += f" {_UNSIGNED}"
     b.structured(head, nest.operands[:-1], nest.operands[-1])
 
@@ -124,7 +127,7 @@ def _contract(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 def _generic(b: Builder, name: str, elements: Sequence[str]) -> None:
     """What a named operation stands for, or nearly: a matcher must tell the two apart."""
-    model = b.choices.pick(b.choices.pick((_PRODUCTS[:2], _PRODUCTS, _ONE_WINDOW, _WINDOWS)))
+    model = b.choices.pick(b.choices.pick((_PRODUCTS[:2], _PRODUCTS[:2], _PRODUCTS, _ONE_WINDOW, _WINDOWS)))
     row, subscripts = NAMED[model], NAMED[model].operands
     if b.choices.integer(0, 3) > (2 if row.windows else 1):
         subscripts = [_permuted(b, subscript) for subscript in subscripts]

@@ -60,7 +60,7 @@ def _loop_index(block: Block, loops: int) -> Value:
 def _position(block: Block, sizes: Shape, size: int, data: Sequence[Value]) -> Value:
     """An index below `size`, from a constant, from loops or from data."""
     choices = block.choices
-    form = choices.integer(0, 5) if sizes else 0
+    form = choices.pick((0, 1, 2, 3, 4, 4, 5)) if sizes else 0
     if form == 0:
         return block.index(choices.integer(0, size - 1))
     if form == 5 and (integers := [x for x in data if x.element[0] == "i" and x.element != "i1"]):
@@ -119,7 +119,7 @@ def _gather(b: Builder, name: str, elements: Sequence[str]) -> None:
     """A generic that reads a tensor through `tensor.extract`."""
     element = b.choices.pick(elements)
     table = b.earlier(lambda x: x.kind == b.storage and x.element in elements and min(x.shape, default=2) > 1)
-    table = table or b.source(element, b.storage, tuple(b.choices.integer(2, 6) for _ in b.shape(0, 3)))
+    table = table or b.source(element, b.storage, tuple(b.choices.integer(2, 8) for _ in b.shape(0, 3)))
     sizes = b.shape(1, 3)
     inputs = [partner(b, b.choices.pick(("i32", table.element)), sizes) for _ in range(b.choices.integer(0, 1))]
 

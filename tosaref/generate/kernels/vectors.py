@@ -30,8 +30,11 @@ def _kind(shape: Shape) -> str:
 
 
 def _subject(b: Builder, elements: Sequence[str], most: int = 3) -> Value:
-    """Now and then it goes through arithmetic, which patterns move across the operations around it."""
+    """Now and then it goes through arithmetic or a broadcast, which patterns move across the operations around it."""
     x = b.subject("vector", elements, 1, most)
+    if 1 in x.shape and b.rarely():
+        shape = tuple(b.choices.integer(2, 4) if size == 1 else size for size in x.shape)
+        return b.emit(f"vector.broadcast {x} : {x.type} to $", x.element, "vector", shape)
     if not b.rarely():
         return x
     if b.rarely():
@@ -92,9 +95,14 @@ def _extract(b: Builder, name: str, elements: Sequence[str]) -> None:
 
 
 def _insert(b: Builder, name: str, elements: Sequence[str]) -> None:
-    whole = _subject(b, elements)
-    position = _position(b, whole.shape)
-    part = b.operand(whole.element, _kind(whole.shape[len(position) :]), whole.shape[len(position) :])
+    if b.choices.boolean():
+        part = _subject(b, elements)
+        whole = b.operand(part.element, "vector", (b.size(), *part.shape))
+        position = _position(b, whole.shape[:1])
+    else:
+        whole = _subject(b, elements)
+        position = _position(b, whole.shape)
+        part = b.operand(whole.element, _kind(whole.shape[len(position) :]), whole.shape[len(position) :])
     _result(b, f"{name} {part}, {whole}{position} : {part.type} into $", whole.element, whole.shape)
 
 

@@ -44,7 +44,7 @@ class Cause:
         if self.step != other.step or _family(self.verdict) != _family(other.verdict):
             return False
         if self.pattern and other.pattern:
-            place = self.pattern == other.pattern
+            place = _template(self.pattern) == _template(other.pattern)
         else:
             more = set(other.operators) - set(self.operators)
             place = set(self.operators) <= set(other.operators) and not more & set(_TELLING)
@@ -70,6 +70,11 @@ class Cause:
         for worded, bare in _WORDED_SIGNS.items():
             values["sign"] = re.sub(worded, bare, str(values["sign"]))
         return Cause(**values)
+
+
+def _template(pattern: str) -> str:
+    """A template has one text for all the named operations of linalg that it is given."""
+    return re.sub(r"<mlir::linalg::.*", "", pattern)
 
 
 def _family(verdict: str) -> str:

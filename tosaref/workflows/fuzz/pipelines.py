@@ -21,9 +21,10 @@ _INTERPRETER = (
     Pass("transform-interpreter"),
 )
 
-# A pass is listed with at most one option, and more than once to be drawn more often. The `test-` passes are the
+# A pass is listed with its options joined by `+`, and more than once to be drawn more often. The `test-` passes are the
 # only way to reach some of the patterns that MLIR offers to other compilers.
-_TOSA = """canonicalize canonicalize tosa-layerwise-constant-fold tosa-optional-decompositions tosa-reduce-transposes
+_TOSA = """canonicalize canonicalize canonicalize canonicalize canonicalize tosa-reduce-transposes
+    tosa-layerwise-constant-fold tosa-optional-decompositions tosa-reduce-transposes
     tosa-layerwise-constant-fold{aggressive-reduce-constant=true} tosa-make-broadcastable tosa-to-tensor
     tosa-infer-shapes iree-tosa-to-linalg-ext"""
 _LOWERING_OPTIONS = {
@@ -52,7 +53,8 @@ _IREE_LINALG = """iree-global-opt-detach-elementwise-from-named-ops iree-global-
 """IREE's own passes that need no target and write upstream dialects alone."""
 _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vector-multi-reduction
     lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
-    fold-tensor-subset-ops convert-vector-to-scf convert-vector-to-scf{full-unroll=true}
+    fold-tensor-subset-ops convert-vector-to-scf{lower-tensors=true}
+    convert-vector-to-scf{lower-tensors=true+full-unroll=true} convert-vector-to-scf{lower-tensors=true+full-unroll=true}
     test-vector-contraction-lowering test-vector-multi-reduction-lowering-patterns test-vector-transpose-lowering
     test-vector-reduction-to-contract-patterns test-vector-unrolling-patterns test-vector-transfer-unrolling-patterns
     test-vector-transferop-opt test-vector-extract-strided-slice-lowering
@@ -92,11 +94,16 @@ _SUBJECTS = {
     "one-shot-bufferize": _UPDATES,
     "eliminate-empty-tensors": _UPDATES,
     "fold-tensor-subset-ops": r"_slice$|transfer_",
-    "convert-vector-to-scf": r"transfer_",
+    "convert-vector-to-scf": r"transfer_|^vector\.insert$",
     "test-vector-transfer-unrolling-patterns": r"transfer_",
     "test-vector-transferop-opt": r"transfer_",
 }
 """Passes that leave most programs alone, and the operations that they look for."""
+_SCHEDULE_SUBJECTS = {
+    "create_named_contraction": r"^linalg\.(batch_)?matmul$|^linalg\.contract",
+    "vectorize_nd_extract": r"^tensor\.extract$|^linalg\.generic",
+}
+"""The same for options in a schedule."""
 
 _VECTORIZING = ("vectorize", "masked")
 _RESTRUCTURING = ["tile", "fuse", *(step for step in schedules.STEPS if step not in _VECTORIZING)]
@@ -112,6 +119,7 @@ class Plan:
     def subjects(self, ops: Sequence[str]) -> list[str]:
         """Those of `ops` without which the first pass has nothing to do."""
         pattern = _SUBJECTS.get(self.passes[0].name)
+        pattern = pattern or "|".join(row for word, row in _SCHEDULE_SUBJECTS.items() if word in (self.schedule or ""))
         return [op for op in ops if pattern and re.search(pattern, op)]
 
 
@@ -139,7 +147,7 @@ def _one(choices: Choices, compiler: Compiler, table: str) -> Pass:
     for entry in table.split():
         name, brace, option = entry.partition("{")
         if name in compiler.flags and (not option or option.partition("=")[0] in compiler.flags[name]):
-            present.append(Pass(name, brace + option, _FUNCTION))
+            present.append(Pass(name, brace + option.replace("+", " "), _FUNCTION))
     return choices.pick(present or [_CANONICALIZE])
 
 

@@ -50,7 +50,8 @@ def _fuse(choices: Choices, rank: int, release: int) -> str:
 
 def _vectorized(handle: str, sizes: Sequence[int], choices: Choices, release: int) -> str:
     lanes = f" vector_sizes {sizes}" if sizes else ""
-    options = f" {_flag('vectorize_nd_extract', release)}" if choices.integer(0, 3) else ""
+    option = choices.pick((None, "vectorize_nd_extract", "create_named_contraction" if release >= 22 else None))
+    options = f" {_flag(option, release)}" if option else ""
     return f"transform.structured.vectorize {handle}{lanes}{options} : {_OP}"
 
 

@@ -15,7 +15,7 @@ from tosaref.ir import NEWEST, UsageError
 from tosaref.workflows.fuzz import loop_pipelines, pipelines
 from tosaref.workflows.fuzz.parcels import Parcel
 
-_SHARES = {"tosa": 12, "linalg": 6, "vector": 2, "arith": 1, "affine": 1, "scf": 1}
+_SHARES = {"tosa": 12, "linalg": 9, "vector": 3, "arith": 1, "affine": 1, "scf": 1}
 _MOST_FAVOURITES = 3
 
 
