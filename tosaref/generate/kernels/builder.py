@@ -164,9 +164,18 @@ class Builder(Block):
             return self._dynamic_tensor(element, shape, origin)
         if kind == "memref" or (origin == 8 and kind == "tensor"):
             return self.filled(element, shape)
+        if origin in (5, 6, 7) and kind == "vector" and shape and element != "i1":
+            return self._loaded(element, shape)
         if origin == 8 and kind == "vector":
             return self.emit(f"vector.broadcast {self.argument(element)} : {element} to $", element, kind, shape)
         return self.constant(element, kind, shape) if origin == 9 else self.argument(element, kind, shape)
+
+    def _loaded(self, element: str, shape: Shape) -> Value:
+        """A vector that is read from a tensor, as the vectorizer leaves it."""
+        tensor, padding = self.argument(element, "tensor", shape), self.constant(element)
+        place, inside = listed([self.index(0)] * len(shape)), listed(["true"] * len(shape))
+        text = f"vector.transfer_read {tensor}[{place}], {padding} {{in_bounds = [{inside}]}} : {tensor.type}, $"
+        return self.emit(text, element, "vector", shape)
 
     def _dynamic_tensor(self, element: str, shape: Shape, origin: int) -> Value:
         """A slice, whose sizes stay unknown, or a cast, which canonicalization looks through."""
