@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from tools import mlir_opt, tool
 
 _LIBRARIES = ("mlir_runner_utils", "mlir_c_runner_utils")
+_COMPLAINTS = (r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+", r"\^ \w.*", r"error: (?!command failed|no match|CHECK).*")
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,7 @@ class Outcome:
     @property
     def complaint(self):
         """What the driver, a check at run time or a tool said was wrong."""
-        patterns = (
-            r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+",
-            r"\^ \w.*",
-            r"error: (?!command failed|no match|CHECK).*",
-        )
-        return next((found[0].strip() for pattern in patterns if (found := re.search(pattern, self.log))), "")
+        return next((found[0].strip() for pattern in _COMPLAINTS if (found := re.search(pattern, self.log))), "")
 
 
 def lit(text, first=()):
