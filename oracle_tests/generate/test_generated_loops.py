@@ -82,3 +82,9 @@ def test_a_campaign_on_one_loop_generates_it():
     compiler = Compiler(mlir_opt(22))
     batch = Supply(Target(compiler.tool, compiler.version, 10, ops=("scf.while",)), compiler).batch(RandomChoices(0), 5)
     assert all("scf.while" in text for text in batch.texts)
+
+
+def test_an_unsigned_loop_can_be_compared_with_its_while_form():
+    text = SUM.replace("scf.for", "scf.for unsigned")
+    output = Compiler(mlir_opt(22)).call(["--scf-for-to-while"], text).out
+    assert "unsignedCmp" in output and tosaref.diff(parse(text), parse(output), runs=2).verdict == "ok"

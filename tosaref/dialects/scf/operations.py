@@ -194,7 +194,15 @@ def _verify_while(op: Operation, machine: Machine) -> None:
     expect_region(op.regions[1], results, "scf.yield", initial, "the after region")
 
 
-@DIALECT.operation("scf.while", verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE, in_nest=while_loop)
+class While(Attributes):
+    """`scf-for-to-while` copies the attributes of the `for`, whose comparison it has written out."""
+
+    without_effect = ("unsignedCmp", *Counted.without_effect)
+
+
+@DIALECT.operation(
+    "scf.while", attributes=While, verify=_verify_while, effect=CONTROLS, syntax=syntax.WHILE, in_nest=while_loop
+)
 @with_lanes
 def _while(op: Operation, machine: Machine) -> Kernel:
     before, after = arms(op, machine)
