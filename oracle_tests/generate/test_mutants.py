@@ -62,6 +62,7 @@ def test_a_test_that_shows_nothing_gets_small_buffers_from_its_caller():
 def test_the_body_of_a_named_operation_keeps_to_its_name():
     for mutant in mutants(module_of(MATMUL), 100):
         assert mutant.text.count('"arith.mul') == mutant.text.count('"arith.add') == 1
+        assert "xi1>" not in mutant.text  # On i1, a matmul is made of `andi` and `ori`.
 
 
 def test_no_two_parallel_iterations_of_a_mutant_write_one_element():

@@ -89,9 +89,13 @@ class Specimen:
                 function.attributes[name] += ({},) * (count - len(function.attributes[name]))
 
 
+def has_fixed_body(op: Operation) -> bool:
+    """The generic form spells out the body of a named operation. No verifier holds it to the name, but passes do."""
+    return op.dialect == "linalg" and bool(op.regions) and op.name not in _WITH_OWN_BODY
+
+
 def _statements(op: Operation, outer: tuple[Value, ...]) -> Iterator[Statement]:
-    # The generic form spells out the body of a named operation. No verifier holds it to the name, but passes do.
-    if op.dialect == "linalg" and op.name not in _WITH_OWN_BODY:
+    if has_fixed_body(op):
         return
     for block in (block for region in op.regions for block in region):
         visible = (*outer, *block.arguments)

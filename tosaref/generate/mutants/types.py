@@ -10,7 +10,7 @@ import numpy as np
 
 from tosaref.generate.mutants.kin import as_integer
 from tosaref.generate.mutants.numbers import is_plain
-from tosaref.generate.mutants.specimen import NoSiteError, Specimen
+from tosaref.generate.mutants.specimen import NoSiteError, Specimen, has_fixed_body
 from tosaref.ir import (
     DYNAMIC,
     I1,
@@ -176,7 +176,12 @@ def other_element(specimen: Specimen) -> str:
         element for element in found if element in (*_INTEGERS, *_FLOATS) and element not in (I1, INDEX)
     )
     is_float = isinstance(old, FloatType)
-    new = specimen.other((*_FLOATS, *_INTEGERS[:5]) if is_float else _INTEGERS, old)
+    options: list[Type] = [*_FLOATS, *_INTEGERS[:5]] if is_float else [*_INTEGERS]
+    # The body that a name stands for has other operations for i1, and for unsigned numbers.
+    if named := list(filter(has_fixed_body, specimen.payload)):
+        is_unsigned = is_float and any("unsigned" in op.name for op in named)
+        options = [each for each in options if each != I1 and not (is_unsigned and each in _INTEGERS)]
+    new = specimen.other(options, old)
     if is_float and not isinstance(new, FloatType):
         for op in specimen.payload:
             if any(element_of(value.type) == old for value in op.operands):
