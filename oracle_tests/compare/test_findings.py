@@ -80,3 +80,12 @@ def test_a_cause_that_the_first_release_stored_is_recognised(stored, error):
     record = {"verdict": error.verdict, "step": "cse", "pattern": "", "operators": ["tosa.add"], "traits": []}
     sign = sign_of(copy.deepcopy(Report.of([Finding.of(error)])))
     assert Cause.read(record | {"sign": stored}) == Cause(error.verdict, "cse", "", sign, ("tosa.add",), ())
+
+
+def test_the_instances_of_a_linalg_pattern_template_are_one_cause():
+    def cause(pattern):
+        return Cause("mismatch", "rank-reduce", pattern, "", ("arith.extui", "linalg.matmul"), ("unsigned",))
+
+    first = cause("RankReduceMatmul<mlir::linalg::MatmulOp, mlir::linalg::VecmatOp>")
+    assert first.explains(cause("RankReduceMatmul<mlir::linalg::MatmulOp, mlir::linalg::MatvecOp>"))
+    assert not first.explains(cause("Other<mlir::linalg::MatmulOp, mlir::linalg::VecmatOp>"))

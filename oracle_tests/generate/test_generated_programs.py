@@ -11,7 +11,7 @@ import pytest
 from agreement import Disagreement, assert_agreement
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
-from tools import mlir_opt
+from tools import mlir_opt, tool
 
 import tosaref
 from tosaref.compilers import Compiler, CompilerError
@@ -20,6 +20,7 @@ from tosaref.generate.programs import RandomChoices, Recipe, spelled
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.ir import Error, Source, UsageError, shape_of
 from tosaref.strategies import inputs, programs
+from tosaref.workflows.fuzz import pipelines
 
 LOWER = None
 FOLD = "func.func(canonicalize)"
@@ -310,6 +311,14 @@ def test_a_slice_to_the_end_may_have_a_size_of_minus_1():
 def test_a_dynamic_size_is_broadcast_with_a_static_one():
     pairs = [node.operands for graph in sample(("add",)) for node in graph.nodes]
     assert any(y.shape[axis] > 1 for x, y in pairs for axis in x.dynamic - y.dynamic if x.shape[axis] == 1)
+
+
+def test_iree_gets_its_own_lowering_of_tosa_and_the_passes_that_it_has_of_mlir():
+    iree = Compiler(tool("iree-opt"))
+    plans = [pipelines.drawn(RandomChoices(seed), iree, "tosa") for seed in range(100)]
+    names = {step.name for plan in plans for step in plan.passes}
+    assert names >= {"iree-tosa-input-transformation-pipeline", "tosa-to-linalg", "transform-interpreter"}
+    assert names <= set(iree.flags)
 
 
 def test_a_clamp_can_span_its_whole_type():

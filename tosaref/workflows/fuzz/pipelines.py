@@ -53,8 +53,8 @@ _IREE_LINALG = """iree-global-opt-detach-elementwise-from-named-ops iree-global-
 """IREE's own passes that need no target and write upstream dialects alone."""
 _VECTOR = """canonicalize canonicalize canonicalize lower-vector-mask lower-vector-multi-reduction
     lower-vector-multi-reduction{lowering-strategy=inner-reduction} test-vector-to-vector-lowering
-    fold-tensor-subset-ops convert-vector-to-scf{lower-tensors=true}
-    convert-vector-to-scf{lower-tensors=true+full-unroll=true} convert-vector-to-scf{lower-tensors=true+full-unroll=true}
+    convert-vector-to-scf{lower-tensors=true} convert-vector-to-scf{lower-tensors=true+full-unroll=true}
+    fold-tensor-subset-ops convert-vector-to-scf{lower-tensors=true+full-unroll=true}
     test-vector-contraction-lowering test-vector-multi-reduction-lowering-patterns test-vector-transpose-lowering
     test-vector-reduction-to-contract-patterns test-vector-unrolling-patterns test-vector-transfer-unrolling-patterns
     test-vector-transferop-opt test-vector-extract-strided-slice-lowering
