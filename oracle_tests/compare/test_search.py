@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from itertools import count, islice
+from itertools import count, islice, product
 
 import numpy as np
 import pytest
@@ -102,6 +102,17 @@ def test_a_saved_case_keeps_its_tolerance(tmp_path):
 def test_a_small_domain_is_tried_whole(type_, runs, total):
     report = compared(unary("identity", type_), unary("identity", type_), runs=runs)
     assert f"all {total} possible input sets" in str(report)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_domain_that_is_cut_short_begins_with_its_edges(seed):
+    stream = Inputs(tosaref.parse(unary("identity", "tensor<1xi8>")).function, seed)
+    assert {a.item() for (a,) in islice(stream, 6)} >= {-128, 127, 0, -1, 1}
+
+
+def test_a_small_domain_that_is_cut_short_varies_every_argument():
+    stream = Inputs(tosaref.parse(binary("bitwise_and", "tensor<1xi8>")).function, 0, runs=2**16)
+    assert {(a.item(), b.item()) for a, b in islice(stream, 16)} >= set(product([-128, 127, 0], repeat=2))
 
 
 def test_enough_runs_cover_every_pair_of_bytes():

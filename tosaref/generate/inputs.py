@@ -234,7 +234,9 @@ class Inputs:
             self.function.machine.reserve(shape, source.dtype)
             chosen = product(_every(source, self.seed), repeat=prod(shape))
             choices.append([np.array(elements, source.dtype).reshape(shape) for elements in chosen])
-        return map(list, product(*choices))
+        # A budget may end the stream early, so every argument varies from the start.
+        ranks = sorted(product(*(range(len(arrays)) for arrays in choices)), key=lambda ranks: max(ranks, default=0))
+        return ([arrays[rank] for arrays, rank in zip(choices, chosen)] for chosen in ranks)
 
 
 @lru_cache(1024)
@@ -249,11 +251,11 @@ def _of_parts(type_: Type) -> Type:
 
 
 def _every(source: Source, seed: int) -> Array:
-    """Each value of a small domain, once."""
+    """Each value of a small domain, once: one that the seed chooses, the edges, then the others."""
     with np.errstate(all="ignore"):
         swept = values.sweep(source, 1 + seed % source.size, source.size)
         assert swept is not None
-        fitted = source.fitted(swept)
+        fitted = source.fitted(np.concatenate([swept[:1], source.edges, swept]))
     _, firsts = np.unique(fitted.view(f"u{fitted.itemsize}"), return_index=True)
     return fitted[np.sort(firsts)]
 
