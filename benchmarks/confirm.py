@@ -72,7 +72,7 @@ def of_output(comparison, test):
         # Output that is still TOSA goes through a lowering, which must not take the blame.
         if (right := arms_verdict(comparison, comparison.after)) is not None:
             return (CONTRADICTED, "Arm gives the right value") if right else (CONFIRMED, "Arm gives a wrong value")
-        shown = executes and tool in ("FileCheck", "mlir-runner", "env")
+        shown = executes and tool in ("FileCheck", "mlir-runner", "env") and "error: " not in outcome.complaint
     else:
         shown = tool != "not"
     if shown:

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from tools import mlir_opt, tool
 
 _LIBRARIES = ("mlir_runner_utils", "mlir_c_runner_utils")
-_COMPLAINTS = (r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+", r"\^ \w.*", r"error: (?!command failed|no match|CHECK).*")
+_COMPLAINTS = (r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+", r"\^ \w.*", r"error: (?!command|no match|CHECK|'<).*")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,11 @@ OVERLAPPING = """func.func @main(%a: memref<2xi16, strided<[2], offset: ?>>, %b:
   return
 }"""
 SWAP = r"( *memref.store.*\n)( *%0 = memref.load.*\n)", r"\2\1"
-LOAD = """func.func @main(%a: memref<?xi32>) {
+LOAD = """func.func @unreached(%x: i32) {
+  "test.sink"(%x) : (i32) -> ()
+  return
+}
+func.func @main(%a: memref<?xi32>) {
   %c1 = arith.constant 1 : index
   %0 = memref.load %a[%c1] : memref<?xi32>
   memref.store %0, %a[%c1] : memref<?xi32>

@@ -55,13 +55,15 @@ def add_run(script: Script, driver: Driver, seen: str, tosa_lowering: str, undef
     `tosa_lowering` is a command. With `undefined`, the run tries to make undefined behaviour show.
     """
     script.files[DRIVER] = driver.text(_ENTRY)
-    first = _matching(_PASSES, seen)
+    # Functions that the driver does not reach may hold anything.
+    first = [*_matching(_PASSES, seen), f"symbol-privatize{{exclude={_ENTRY}}},symbol-dce"]
     if any(_PACKS_FILE in passes for passes in first):
         script.files[_PACKS_FILE] = _PACKS
     edits = "".join(f" -e '{edit}'" for edit in _matching(_EDITS, seen))
     stages = [*[tosa_lowering] * bool(re.search(r"\btosa\.", seen)), f"sed -E{edits} -e '/^module/r %t/{DRIVER}'"]
     stages[0] += f" {OUTPUT}"
-    stages.append(f"mlir-opt {lowering_to_llvm(first, undefined).replace('%%t', '%t')} -o %t/llvm.mlir")
+    lowering = lowering_to_llvm(first, undefined).replace("%%t", "%t")
+    stages.append(f"mlir-opt --allow-unregistered-dialect {lowering} -o %t/llvm.mlir")
     script.commands.append(" \\\n  | ".join(stages))
     script.commands += [f"{run} | FileCheck %s --match-full-lines" for run in _runs(undefined)]
     script.checks += driver.checks("CHECK")
