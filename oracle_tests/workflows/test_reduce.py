@@ -104,6 +104,14 @@ def test_the_body_of_a_named_operation_is_left_as_its_name_says():
     assert {("linalg.mul" in other.text, "arith.muli" in other.text) for other in bypassed(draft)} == {(False, False)}
 
 
+def test_a_loop_keeps_a_trip_since_hoisting_out_of_an_idle_one_is_another_bug(tmp_path):
+    case = FIXTURES / "bugs" / "affine-hoist-aliased-load"
+    assert reported("reduce", case, "--opt", mlir_opt(22), "-o", tmp_path / "case")[0] == 1
+    text = (tmp_path / "case" / "before.mlir").read_text()
+    assert "affine.load" in text
+    assert "0 to 0" not in text
+
+
 def test_loops_and_conditions_around_a_fault_go(tmp_path):
     [source] = written(
         tmp_path,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -13,12 +14,14 @@ from tosaref.ir import (
     AffineSet,
     Block,
     DialectAttribute,
+    Error,
     Number,
     Operation,
     Type,
     Value,
 )
 from tosaref.ir.affine import AffineExpr, Binary
+from tosaref.ir.spec import Kernel
 from tosaref.workflows.reduce import parameters
 from tosaref.workflows.reduce.drafts import Draft, is_constant, is_leaf, is_scalar, substitute
 from tosaref.workflows.reduce.splices import Replacement, spliced, unwrapped, with_attribute
@@ -35,7 +38,32 @@ def plainer_loops(draft: Draft) -> Iterator[Draft]:
 
 
 def plainer_scalars(draft: Draft) -> Iterator[Draft]:
-    yield from _each(draft, _known, _smaller_number, _plainer_affine, _fewer_flags)
+    """No loop loses its last trip: passes often go wrong on such loops, which would be another bug."""
+    idle = _idle_blocks(draft)
+    others = _each(draft, _known, _smaller_number, _plainer_affine, _fewer_flags)
+    yield from (other for other in others if _idle_blocks(other) <= idle)
+
+
+def _idle_blocks(draft: Draft) -> int:
+    """How many blocks of loops and conditions do not run on the draft's inputs."""
+    if not any(op.regions for op in draft.steps):
+        return 0
+    ran: set[Operation] = set()
+
+    def noting(op: Operation, kernel: Kernel) -> Kernel:
+        def run(*values: object) -> object:
+            ran.add(op)
+            return kernel(*values)
+
+        return run
+
+    with suppress(Error):
+        function = draft.program.function
+        function.evaluate(draft.inputs, function.watched(noting))
+        holders = (op for op in function.op.walk() if op.spec and op.spec.in_nest)
+        bodies = (block.operations[:-1] for op in holders for region in op.regions for block in region)
+        return sum(bool(body) and ran.isdisjoint(body) for body in bodies)
+    return 0
 
 
 def _each(draft: Draft, *edits: _Edit) -> Iterator[Draft]:
