@@ -10,6 +10,7 @@ from tosaref.generate.loops import DIALECTS, OPS, Loops
 from tosaref.generate.programs import RandomChoices
 from tosaref.ir import UsageError
 from tosaref.workflows.fuzz import loop_pipelines, schedules
+from tosaref.workflows.fuzz.causes import steps_of
 from tosaref.workflows.fuzz.targets import Supply, Target
 
 SUM = """func.func @main(%x: index) -> index {
@@ -88,3 +89,8 @@ def test_an_unsigned_loop_can_be_compared_with_its_while_form():
     text = SUM.replace("scf.for", "scf.for unsigned")
     output = Compiler(mlir_opt(22)).call(["--scf-for-to-while"], text).out
     assert "unsignedCmp" in output and tosaref.diff(parse(text), parse(output), runs=2).verdict == "ok"
+
+
+def test_a_loop_without_results_is_among_the_operators_of_a_cause():
+    text = "func.func @main(%n: index) {\n  affine.for %i = 0 to %n {}\n  return\n}"
+    assert [op.name for op in steps_of(parse(text).function.op)] == ["affine.for"]

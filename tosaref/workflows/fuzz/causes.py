@@ -95,7 +95,7 @@ def steps_of(function: Operation, nested: bool = False) -> Iterator[Operation]:
     """The operations that compute something. Of those in a body, only the telling ones, unless `nested`."""
     for op in function.body.operations[:-1]:
         for inner in op.walk():
-            computes = (inner.results and not is_leaf(inner)) or inner.name == "tosa.variable_write"
+            computes = (inner.results and not is_leaf(inner)) or inner.regions or inner.name == "tosa.variable_write"
             if computes and (inner is op or nested or inner.name in _TELLING):
                 yield inner
 
