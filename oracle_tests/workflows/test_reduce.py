@@ -15,6 +15,8 @@ from tools import mlir_opt
 
 import tosaref
 from tosaref.compilers import Compiler
+from tosaref.compilers.opt import Exit
+from tosaref.text import text_of
 from tosaref.workflows.reduce.cuts import bypassed
 from tosaref.workflows.reduce.drafts import Draft
 
@@ -112,7 +114,7 @@ def test_a_loop_keeps_a_trip_since_hoisting_out_of_an_idle_one_is_another_bug(tm
     assert "0 to 0" not in text
 
 
-def test_loops_and_conditions_around_a_fault_go(tmp_path):
+def test_loops_and_conditions_around_a_fault_go(tmp_path, monkeypatch):
     [source] = written(
         tmp_path,
         before="""func.func @main(%m: memref<4xi32>, %a: i32) -> i32 {
@@ -131,7 +133,13 @@ def test_loops_and_conditions_around_a_fault_go(tmp_path):
           return %r : i32
         }""",
     )
-    tool = faulty_compiler(tmp_path, mlir_opt(22), "cse", "arith.ori", "arith.xori")
-    assert reported("reduce", source, "--opt", tool, "--pipeline", "cse", "-o", tmp_path / "case")[0] == 1
+
+    def faulty(self, flags, text, trace=True):
+        """It only prints its input, so that the many calls cost nothing."""
+        printed = text_of(tosaref.parse(text).parts[0]) if text else ""
+        return Exit(0, printed.replace("arith.ori", "arith.xori") if "cse" in str(flags) else printed, "")
+
+    monkeypatch.setattr(Compiler, "call", faulty)
+    assert reported("reduce", source, "--opt", sys.executable, "--pipeline", "cse", "-o", tmp_path / "case")[0] == 1
     left = set(re.findall(r"\b(?:arith|affine)\.\w+", (tmp_path / "case" / "before.mlir").read_text()))
     assert left - {"arith.constant", "affine.store"} == {"arith.ori"}

@@ -6,14 +6,19 @@ import re
 import numpy as np
 import pytest
 from command import FIXTURES, reported, written
-from planted import moody_compiler
 from tools import mlir_opt
 
+import tosaref
 from tosaref.compilers import Compiler
+from tosaref.compilers.opt import GENERIC
+from tosaref.compilers.pipelines import Pass
+from tosaref.ir import Source
 from tosaref.workflows.fuzz.ledger import recorded_cause
 from tosaref.workflows.fuzz.parcels import packed
 from tosaref.workflows.fuzz.targets import Target
 from tosaref.workflows.fuzz.triage import triage
+from tosaref.workflows.reduce.drafts import Draft
+from tosaref.workflows.reduce.schedule_cuts import keeps_promises
 
 OP = "!transform.any_op"
 PRELOADING = "transform-preload-library{transform-library-paths=steps.mlir},transform-interpreter"
@@ -105,8 +110,8 @@ def test_bisect_names_the_set_of_patterns_and_the_pattern(folder):
 
 
 def test_triage_leaves_one_file_with_the_needed_steps_and_blames_the_step(folder):
-    written(folder, before=payload(6, "arith.divui"), steps=NESTED)
-    (folder / "a.npy").rename("input_0.npy")
+    written(folder, before=payload(1, "arith.divui"), steps=NESTED)
+    np.save("input_0.npy", np.ones(1, np.int32))
     case = {"release": 22, "kind": "undefined-behavior", "pipeline": PRELOADING}
     (folder / "case.json").write_text(json.dumps(case))
     triaged = triage(Target(mlir_opt(22), Compiler(mlir_opt(22)).version, 60), packed(folder), 300)
@@ -116,14 +121,14 @@ def test_triage_leaves_one_file_with_the_needed_steps_and_blames_the_step(folder
     assert left == ["structured.match", "structured.vectorize"]
 
 
-def test_reduce_keeps_the_tiling_that_makes_vector_sizes_right(folder):
-    """Without it, the vectors would not cover the tensor, and a wrong result would be the schedule's own fault."""
-    steps = main(match("%op", "linalg.map"), TILE, VECTORIZE)
-    written(folder, before=payload("?", "arith.divui") + library(steps))
-    # Static sizes would let the compiler check the vectors itself.
-    tool = moody_compiler(folder, mlir_opt(22), "if 'func' in text and '?' not in text: sys.exit(1)\n")
-    reported("reduce", "before.mlir", "--opt", tool, "--pipeline", "transform-interpreter", "-i", "a.npy", "-o", "bug")
-    assert "tile_using_for" in (folder / "bug" / "before.mlir").read_text()
+@pytest.mark.parametrize(("size", "may_go"), [("?", False), (3, True)])
+def test_tiling_goes_only_where_the_compiler_checks_that_the_vectors_cover_the_loop(size, may_go):
+    compiler, passes, both = Compiler(mlir_opt(22)), [Pass("transform-interpreter")], []
+    for steps in ([match("%t", "linalg.map"), VECTORIZE], [match("%op", "linalg.map"), TILE, VECTORIZE]):
+        source = Source("before.mlir", payload(size, "arith.divui") + library(main(*steps)))
+        before, after = (tosaref.parse(compiler.compile(source, run, [GENERIC])) for run in ([], passes))
+        both += [Draft(before.parts[0], "main", [], passes, before.settings, 22), after]
+    assert keeps_promises(*both) == may_go
 
 
 def test_a_recorded_cause_that_names_no_step_is_found_again(tmp_path):
