@@ -35,7 +35,8 @@ from tosaref.workflows.bounds import Expected
 from tosaref.workflows.lit.driver import Call, Driver, Wanted, expect_computable
 
 _LOWERED = re.compile(
-    r"(affine|arith|bufferization|builtin|cf|complex|func|index|linalg|llvm|math|memref|scf|tensor|tosa|ub|vector)\."
+    r"(affine|arith|bufferization|builtin|cf|complex|func|index|linalg|llvm|math|memref|ml_program|scf|tensor|tosa|ub"
+    r"|vector)\."
 )
 _SCALABLE = re.compile(r"vscale|\[\d+\]x")
 _UNSTEADY = re.compile(rf"{re.escape(UNDEFINED)}|nan|base@|\n\s*\n|^\s*\n|CHECK|[^\n]\Z")
