@@ -25,7 +25,8 @@ _PASSES = {
         affine-super-vectorize{virtual-vector-size=2|4 vectorize-reductions=false|true}
         affine-data-copy-generate{generate-dma=false fast-mem-space=0}, affine-raise-from-memref
         affine-expand-index-ops, affine-expand-index-ops-as-affine, affine-simplify-min-max, affine-simplify-with-bounds
-        loop-invariant-code-motion, int-range-optimizations, test-affine-loop-unswitch""",
+        loop-invariant-code-motion, int-range-optimizations, test-affine-loop-unswitch
+        affine-loop-normalize{use-expensive-math=true}""",
     "scf": f"""canonicalize, canonicalize, canonicalize, cse, sccp, control-flow-sink, mem2reg, {_RANGES}
         loop-invariant-code-motion, convert-scf-to-cf, scf-for-to-while, scf-for-loop-canonicalization
         scf-for-loop-peeling{{peel-front=false|true}}, scf-for-loop-range-folding, scf-for-loop-specialization
