@@ -69,17 +69,42 @@ def _bug_cases() -> dict[str, Any]:
     return {path.parent.name: json.loads(path.read_bytes()) for path in paths}
 
 
+def _counted_bugs() -> dict[tuple[str, str], dict[str, Any]]:
+    """The cases that count, by project and area. LLVM comes first."""
+    groups: dict[tuple[str, str], dict[str, Any]] = {}
+    for name, case in _bug_cases().items():
+        if "cause" in case.get("record", ()):
+            project = "IREE" if name.startswith("iree-") else "LLVM"
+            groups.setdefault((project, case["record"].get("area", "Other")), {})[name] = case
+    return {key: groups[key] for key in sorted(groups, key=lambda key: (key[0] != "LLVM", key))}
+
+
 def _bug_row(name: str, case: Any) -> list[str]:
     record = case["record"]
     place = "<br>".join(f"`{part}`" for part in (case["culprit"], case.get("pattern")) if part)
-    what = f"{case['summary']} {record['cause']}"
-    return [f"[{name}](../fixtures/bugs/{name})", place, what, record["confirmed"], record["newest"], record["tracker"]]
+    return [
+        f"[{name}](../fixtures/bugs/{name})<br>{place}",
+        f"{case['summary']}<br>{record['cause']}",
+        record["confirmed"].removeprefix("`mlir-runner-22`: "),
+        record["newest"],
+        record["tracker"],
+    ]
 
 
 def bugs() -> str:
-    rows = [_bug_row(name, case) for name, case in _bug_cases().items() if "cause" in case.get("record", ())]
-    headers = ["", "case", "pass, pattern", "symptom and root cause", "confirmed by", "newest LLVM", "tracker"]
-    return markdown(headers, ([number, *row] for number, row in enumerate(rows, 1)))
+    headers = ["case, pass, pattern", "symptom, root cause", "confirmation", "newest LLVM", "tracker"]
+    return "\n".join(
+        f"### {project}: {area}\n\n{markdown(headers, (_bug_row(*each) for each in cases.items()))}"
+        for (project, area), cases in _counted_bugs().items()
+    )
+
+
+def bug_counts() -> str:
+    cases = [(project, case) for (project, _), group in _counted_bugs().items() for case in group.values()]
+    newest = {name: [case["record"]["newest"] for project, case in cases if project == name] for name, _ in cases}
+    newest["all"] = [case["record"]["newest"] for _, case in cases]
+    rows = ([name, len(releases), releases.count(24), releases.count(22)] for name, releases in newest.items())
+    return markdown(["project", "miscompiles", "seen in LLVM 24", "checked in 22 only"], rows)
 
 
 def uncounted() -> str:
@@ -92,7 +117,7 @@ def uncounted() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    table.__name__: table for table in (operators, levels, dialects, bugs, uncounted)
+    table.__name__: table for table in (operators, levels, dialects, bugs, bug_counts, uncounted)
 }
 
 

@@ -1,4 +1,4 @@
-"""The bugs that the fuzzer found stay found."""
+"""The bugs on file stay found, and each that counts has its evidence."""
 
 import json
 
@@ -21,6 +21,12 @@ def test_a_bug_that_counts_has_its_evidence(folder):
     assert record["newest"] >= case["release"]
     assert record["queries"]
     assert record["tracker"].startswith("No report")
+
+
+@pytest.mark.parametrize("folder", COUNTED, ids=lambda folder: folder.name)
+def test_a_bug_that_counts_has_a_test_that_executes_it(folder):
+    commands = [line for line in (folder / "test.mlir").read_text().splitlines() if line.startswith("// RUN:")]
+    assert any("mlir-runner" in command for command in commands)
 
 
 def test_each_recorded_output_is_judged_wrong():
