@@ -40,6 +40,11 @@ COPY = """func.func @copy(%x: tensor<4096xi8>, %y: tensor<4096xi8>) {
 """
 
 
+@pytest.fixture(autouse=True)
+def one_batch(monkeypatch):
+    monkeypatch.setattr("tosaref.workflows.fuzz.mutant_hunt._BATCHES", 1)
+
+
 def job(tool, folder, text):
     """The target, and a sample as it reaches a worker."""
     (test := folder / "test.mlir").write_text(text)
@@ -87,13 +92,13 @@ def test_a_worker_needs_no_file_of_the_corpus_and_a_right_compiler_passes(tmp_pa
 
 
 def test_a_crash_on_one_mutant_costs_no_other_its_verdict(tmp_path):
-    mood = "if '--pass-pipeline' in str(sys.argv) and 'i16' in text: os.abort()\n"
+    mood = "if '--pass-pipeline' in str(sys.argv) and 'constant' in text: os.abort()\n"
     target, sample = job(moody_compiler(tmp_path, mlir_opt(22), mood), tmp_path, RUN + TWICE)
     catch = hunt_mutants(target, sample, 0, 0, 100)
     assert catch.verdicts["ok"] > 10 and catch.suspects
     for suspect in catch.suspects:
         with unpacked(suspect.parcel) as folder:
-            assert Case.read(folder).kind == "crash" and "i16" in (folder / "before.mlir").read_text()
+            assert Case.read(folder).kind == "crash" and "constant" in (folder / "before.mlir").read_text()
 
 
 @pytest.mark.parametrize(
