@@ -109,3 +109,32 @@ def test_a_statement_that_cannot_hold_is_a_usage_error(options):
 
 def test_statements_are_recorded_as_flags():
     assert Trial.of(shape={"x": (2, None)}, range={1: (-1, 0.5)}).flags == ["--shape=x=2x?", "--range=1=-1:0.5"]
+
+
+def counting(type_, low, narrow=None):
+    """Counts from 0 to the lesser of %n and 8, or from %n to 8. The bounds may be truncated first."""
+    cast = "arith.index_cast" if type_ == "index" else "arith.trunci"
+    bounds = f"%a = {cast} {low} : {type_} to {narrow}\n%b = {cast} %end : {type_} to {narrow}" if narrow else ""
+    first, last = ("%a", "%b") if narrow else (low, "%end")
+    return tosaref.parse(f"""func.func @f(%n: {type_}) -> i8 {{
+      %zero = arith.constant 0 : {type_}
+      %eight = arith.constant 8 : {type_}
+      %step = arith.constant 1 : {narrow or type_}
+      %one = arith.constant 1 : i8
+      %end = {"arith.minsi %n, %eight" if low == "%zero" else "arith.maxsi %zero, %eight"} : {type_}
+      {bounds}
+      %r = scf.for %i = {first} to {last} step %step iter_args(%sum = %one) -> i8 : {narrow or type_} {{
+        %next = arith.addi %sum, %one : i8
+        scf.yield %next : i8
+      }}
+      return %r : i8
+    }}""")
+
+
+@pytest.mark.parametrize(("type_", "narrow"), [("i64", "i32"), ("index", "i32"), ("i32", "i16")])
+@pytest.mark.parametrize("low", ["%zero", "%n"])
+def test_an_empty_loop_gets_a_bound_that_is_small_once_it_is_truncated(type_, narrow, low):
+    before, after = (counting(type_, low, each).function for each in (None, narrow))
+    span = 2 ** int(narrow[1:])
+    bounds = [int(n) for (n,) in islice(Inputs(before, 0, after=after), 24)]
+    assert any((n < 0) == (low == "%zero") and abs(n) > span // 2 and 1 < n % span < 8 for n in bounds)

@@ -17,8 +17,10 @@ from tosaref.ir import (
     shape_of,
 )
 from tosaref.ir.affine import AffineMap, leaves
+from tosaref.ir.types import bit_width
 
 _LARGEST_STEP = 4096
+_WIDEST_WRAP = 32
 
 
 def _is_index(value: Value) -> bool:
@@ -74,6 +76,14 @@ def steering(module: Operation, function: Operation) -> list[int]:
             reached.add(value)
             pending += _origins(value, passed)
     return [n for n, value in enumerate(function.body.arguments) if value in reached and _is_counter(value)]
+
+
+def wraps(module: Operation) -> set[int]:
+    """The powers of two, up to 2^32, at which an operation wraps an integer that it narrows."""
+    casts = (op for op in module.walk() if len(op.operands) == len(op.results) == 1)
+    pairs = ((op.operands[0], op.results[0]) for op in casts)
+    widths = ((bit_width(old.type), bit_width(new.type)) for old, new in pairs if _is_counter(old) and _is_counter(new))
+    return {2**new for old, new in widths if new < old and new <= _WIDEST_WRAP}
 
 
 def _steps_of(op: Operation) -> Iterator[int]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain, count, islice, product
 from math import prod
 
 import numpy as np
 
 from tosaref.files import Function
 from tosaref.generate import domains
-from tosaref.generate.extents import steering, steps
+from tosaref.generate.extents import steering, steps, wraps
 from tosaref.generate.fitting import Fitter, Point, Unknown
 from tosaref.generate.preconditions import Sizes
 from tosaref.generate.values import Source, one_of
@@ -28,6 +28,7 @@ _LATER_WORK = 2_000
 """What is left of the opening work once a start has fitted."""
 _WORK_PER_SET = 20
 _MOST_STARTS = 2
+_BEFORE_WRAPPED = 6
 
 Change = tuple[Sequence[int], int]
 
@@ -53,6 +54,8 @@ class SizeChooser:
         self._point: Point | None = None
         self._fitted: list[Point] = []
         self._fresh = self._points()
+        self._due: Point | None = None
+        """The latest wrapped point. Indices that were drawn do not take its place."""
         self._guesses = self._bad_guesses = self._wild = self._bad_wild = 0
 
     def refused(self) -> None:
@@ -72,7 +75,8 @@ class SizeChooser:
         """The arrays, with indices that fit. Some sets keep those that were drawn, if a trial shows that they do."""
         if not self.steering:
             return arrays
-        if self._fitted[1:] and self._bad_wild < 3 + self._wild // 2 and rng.random() < 0.4:
+        free = self._fitted[1:] and self._point != self._due
+        if free and self._bad_wild < 3 + self._wild // 2 and rng.random() < 0.4:
             attempt = self._fitter.run(arrays)
             self._wild += 1
             if attempt.fits and not attempt.cut:
@@ -172,8 +176,8 @@ class SizeChooser:
                 break
         self._fitter.allowance = min(self._fitter.allowance, self._fitter.work + _LATER_WORK)
         base = max(bases, key=lambda point: (0 not in point, len(set(point))))
-        for places, value in self._directed(base):
-            yield self._changed(base, places, value)
+        directed = (self._changed(base, places, value) for places, value in self._directed(base))
+        yield from chain(islice(directed, _BEFORE_WRAPPED), self._wrapped(base), directed)
         sizes = [*_COMMON_SIZES, 0, 6, 7, -1, *(size for around in self._around() for size in around)]
         for number in count():
             old = self._fitted[self._rng.integers(len(self._fitted))] if number % 2 else base
@@ -220,6 +224,20 @@ class SizeChooser:
             yield from ((group, value) for group in groups)
         for place in range(len(base)):
             yield from (([place], value) for value in (1, 2, base[place] + 1))
+
+    def _wrapped(self, base: Point) -> Iterator[Point | None]:
+        """Bounds that are far away, but small once they are narrowed, so that both programs still finish.
+
+        One alone may leave a loop empty. Moved together, they keep its length.
+        """
+        fitter = self._fitter
+        places = [place for place, each in enumerate(fitter.unknowns) if each.axis is None]
+        groups = [[place] for place in places] + [places, places[:2]] * (len(places) > 1)
+        spans = wraps(self.after.reach) | wraps(self.function.reach) if self.after else set()
+        for span, group, sign in product(sorted(spans, reverse=True), groups, (-1, 1)):
+            point = self._within([value + sign * span * (place in group) for place, value in enumerate(base)])
+            attempt, self._due = fitter.attempt(point), point
+            yield point if attempt.fits and not attempt.cut else None
 
     def _changed(self, old: Point, places: Sequence[int], value: int) -> Point | None:
         """A point that fits with this change, unless it is far more work than the old one."""
