@@ -147,6 +147,22 @@ def test_a_crash_of_the_tool_costs_its_function_alone(tmp_path):
     assert [each["verdict"] for each in report["functions"]] == ["ok", "compiler-crash"]
 
 
+def test_output_that_the_tool_cannot_read_is_invalid_and_costs_its_function_alone(tmp_path):
+    """Release 22 folds the comparison to a constant of dynamic shape."""
+    (tmp_path / "test.mlir").write_text("""// RUN: mlir-opt %s -canonicalize
+func.func @fine(%x: i8) -> i1 {
+  %same = arith.cmpi sle, %x, %x : i8
+  return %same : i1
+}
+func.func @dynamic(%x: tensor<2x?xi8>) -> tensor<2x?xi1> {
+  %same = arith.cmpi sle, %x, %x : tensor<2x?xi8>
+  return %same : tensor<2x?xi1>
+}""")
+    status, report = reported("suite", tmp_path / "test.mlir", "--opt", mlir_opt(22), "--jobs", 1, "-o", tmp_path / "o")
+    assert (status, [each["verdict"] for each in report["functions"]]) == (1, ["ok", "invalid-ir"])
+    assert said("replay", tmp_path / "o", "--opt", mlir_opt(22))[0] == 0
+
+
 def test_a_case_keeps_the_flags_of_its_line_and_can_be_reduced(tmp_path):
     script = TEST.split("func.func")[0].replace("-sccp", "-allow-unregistered-dialect")
     (tmp_path / "test.mlir").write_text(

@@ -74,7 +74,7 @@ def _changes(tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
         try:
             if isinstance(before, Failure):
                 yield from part.unjudged(_declined("the tool does not accept the source"))
-            elif isinstance(after, Failure):
+            elif isinstance(after := _readable(after, tool, judge), Failure):
                 yield from list(_failed(part, before, after, tool, judge))
             else:
                 entries = part.entries(list(judge.source(before).functions))
@@ -82,6 +82,16 @@ def _changes(tool: Tool, judge: Judge) -> Iterator[Entry | Change]:
         except (UsageError, UnsupportedError) as error:
             unread = part.unjudged(UnsupportedError(f"tosaref cannot read the part: {error.message}"))
             yield from part.entries().values() if before == after else (replace(e, changed=True) for e in unread)
+
+
+def _readable(output: str | Failure, tool: Tool, judge: Judge) -> str | Failure:
+    """An output that tosaref cannot read is a failure if the tool cannot read it either."""
+    if isinstance(output, str):
+        try:
+            judge.output(output)
+        except UsageError:
+            return tool.reread(output)
+    return output
 
 
 def _with_results(before: str | Failure, after: str | Failure, judge: Judge) -> str | None:
@@ -114,7 +124,7 @@ def _failed(part: Part, before: str, failure: Failure, tool: Tool, judge: Judge)
         yield from (judge.refused(entry, error, before, part.run) for entry in entries.values())
         return
     texts = [source.text_without_others(key) for key in entries]
-    outputs = tool.outputs(texts)
+    outputs = [_readable(output, tool, judge) for output in tool.outputs(texts)]
     errors = [tool.explained(output) if isinstance(output, Failure) else None for output in outputs]
     # A fault that takes several functions must not get lost.
     lost = STATUS[error.verdict] == WRONG and not any(own and own.verdict == error.verdict for own in errors)

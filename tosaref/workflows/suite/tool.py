@@ -29,6 +29,8 @@ class Failure:
     flags: Sequence[str]
     hang: InconclusiveError | None = None
     crashed: bool = False
+    is_output: bool = False
+    """Whether `text` is the run's own output, which the tool only had to read."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,20 @@ class Tool:
             results = [next(made) if isinstance(text, str) else text for text in results]
         return results
 
+    def reread(self, output: str) -> str | Failure:
+        """The output as it is, if the tool can read it."""
+        (read,) = self._each([output], [*self.compiler.sorted_out(self.run.stages[-1]).settings, GENERIC])
+        return replace(read, is_output=True) if isinstance(read, Failure) else output
+
     def explained(self, failure: Failure) -> Error:
         """Whether the tool refused, crashed, hung or made invalid IR."""
         try:
             if failure.hang:
                 return failure.hang
             self.compiler.compile(Source("<part>", failure.text), [], failure.flags)
-        except (CompilerError, InconclusiveError, ToolError) as error:
+        except CompilerError as error:
+            return self.compiler.unreadable(failure.text, error) if failure.is_output else error
+        except (InconclusiveError, ToolError) as error:
             return error
         return InconclusiveError(f"{self.compiler.name} prints no IR")
 
