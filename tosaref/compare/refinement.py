@@ -16,6 +16,7 @@ from tosaref.accuracy.witnesses import Recorder, Witness
 from tosaref.accuracy.zero_signs import opposite_zeros
 from tosaref.compare.behaviour import Behaviour
 from tosaref.compare.dead_values import DEAD_RESULTS
+from tosaref.compare.disputes import doubt_of_disputes
 from tosaref.compare.index_overflow import is_assumed_away
 from tosaref.compare.inquiry import Inquiry
 from tosaref.compare.nan_bits import doubt_of_nan
@@ -130,6 +131,8 @@ class Pair:
             if judgements and tried * self.before.machine.budget.spent > _STEPS_FOR_WORLDS:
                 break
             self.before.world = self.after.world = world
+            self.before.machine.disputes.met.clear()
+            self.after.machine.disputes.met.clear()
             try:
                 judgement = self._in_world(inputs)
             except (IllegalError, UnpredictableError, InconclusiveError) as error:
@@ -139,13 +142,21 @@ class Pair:
                 continue
             judgement.notes += self.surroundings.notes
             if any(STATUS[finding.kind] == WRONG for finding in judgement.findings):
-                doubt = self.surroundings.doubt(inputs, self.is_exact) or self.correspondence.doubt()
-                doubt = doubt or doubt_of_nan(self.before, inputs)
+                doubt = self._doubt(inputs, judgement.findings)
                 return Judgement([Finding.of(doubt)]) if doubt else judgement
             judgements.append(judgement)
         if not judgements:
             raise refusals[0]
         return min(judgements, key=lambda judgement: len(judgement.findings))
+
+    def _doubt(self, inputs: Sequence[Array], findings: Sequence[Finding]) -> Error | None:
+        """Why what looks like a fault may be none."""
+        return (
+            self.surroundings.doubt(inputs, self.is_exact)
+            or self.correspondence.doubt()
+            or doubt_of_disputes(self.before, self.after, inputs, findings, lambda: self._in_world(inputs).findings)
+            or doubt_of_nan(self.before, inputs)
+        )
 
     def source_outputs(self, inputs: Sequence[Array]) -> list[Any]:
         """The source's outputs, with any undefined elements. It is an error if it shows nothing else."""

@@ -141,6 +141,11 @@ def is_wrong(findings: list[Finding]) -> bool:
     return any(STATUS[finding.kind] == WRONG for finding in findings)
 
 
+def _is_disputed(findings: list[Finding]) -> bool:
+    """Such a difference is known to exist, so no number of other inputs makes an `ok`."""
+    return any(finding.cause is Cause.DISPUTED for finding in findings)
+
+
 def search(function: Function, judge: Judge, options: Search, pair: Pair | None = None) -> Outcome:
     """Judge inputs on which `function` is defined, until some are wrong. With the `pair`, its coverage leads."""
     searcher = _Searcher(function, judge, options, pair)
@@ -250,7 +255,8 @@ class _Searcher:
         self.effort.unfinished()
         if judgement:
             outcome.undecided += 1
-            outcome.findings = outcome.findings or judgement.findings
+            if not outcome.findings or (_is_disputed(judgement.findings) and not _is_disputed(outcome.findings)):
+                outcome.findings = judgement.findings
         else:
             outcome.skipped += 1
 
@@ -270,7 +276,7 @@ class _Searcher:
     def _doubts(self) -> list[Finding]:
         """Why a search that found no fault is still no `ok`."""
         outcome, function = self.outcome, self.function
-        if not outcome.convincing:
+        if not outcome.convincing or _is_disputed(outcome.findings):
             return outcome.findings or [Finding.of(_never_defined(function, outcome.tried, self.refusals))]
         if not outcome.exhaustive and (why := self.extent.hollowness(bool(outcome.skipped))):
             return [Finding.of(InconclusiveError(f"{why}; give inputs with -i, --shape or --range").at(function.op))]

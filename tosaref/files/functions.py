@@ -125,6 +125,7 @@ class Function:
         """A machine for `evaluate` that shows each operation to `observer`."""
         machine = Machine(self.module, self.machine.registry, self.settings, observer, self.machine.symbols)
         machine.notes, machine.coverage = self.machine.notes, self.machine.coverage
+        machine.disputes = self.machine.disputes
         return machine
 
     def evaluate(

@@ -30,6 +30,8 @@ class Cause(StrEnum):
     """Two iterations of a parallel loop touch one element, and one changes it."""
     UNREADABLE = auto()
     """A compiler cannot read its own output."""
+    DISPUTED = auto()
+    """The programs differ only by one reading of what MLIR leaves open."""
 
 
 class Misfit(NamedTuple):

@@ -41,9 +41,9 @@ class Constants:
         inputs = inputs_of(op)
         if not all(value in known for value in inputs) or work_of_one(op) > MOST_WORK:
             return False
-        given = {value: known[value] for value in inputs}
+        given, meetings = {value: known[value] for value in inputs}, machine.disputes.meetings
         outcome = machine.quietly(lambda: kernel(*(known[value] for value in op.operands)), given, MOST_WORK)
-        if outcome is None:
+        if outcome is None or machine.disputes.meetings > meetings:
             return False
         results = [outcome] if len(op.results) == 1 else outcome
         sources = list(_arrays(list(given.values())))

@@ -35,6 +35,7 @@ from tosaref.runtime.budget import Budget, steps_of
 from tosaref.runtime.collector import building
 from tosaref.runtime.constants import Constants
 from tosaref.runtime.coverage import Coverage, is_comparison
+from tosaref.runtime.disputes import Disputes
 from tosaref.runtime.kernels import Jump
 from tosaref.runtime.observations import Observation, snapshot
 from tosaref.runtime.races import UNWATCHED
@@ -90,6 +91,7 @@ class Machine:
         self.budget.weight = self.weight
         self.coverage = Coverage()
         self.causes = Causes()
+        self.disputes = Disputes()
         self.constants = Constants()
         self._functions: dict[Operation, Kernel] = {}
         self.scopes = 0

@@ -28,6 +28,7 @@ from tosaref.ir import (
 )
 from tosaref.ir.formulas import Formula
 from tosaref.runtime import Kernel, Machine, Shadowed, data_of, expect, expect_counts, shadowed
+from tosaref.runtime.disputes import Dispute
 
 
 class Applied(Attributes):
@@ -204,8 +205,15 @@ def _linear_map(op: Operation, count: int) -> AffineMap:
 def _linearize(op: Operation, machine: Machine) -> Kernel:
     count = len(op.segments(2)[0])
     linear, basis = _computing(_linear_map(op, count), np.maximum, op, machine), _sizes(op, count, np.int64)
+
+    def unpromised(*operands: Any) -> Any:
+        """The outer bound changes no result, but canonicalization may take it as a bound of the first index."""
+        if np.any(_past_outer_bound(operands[0], basis(operands[count:])[0])):
+            machine.disputes.meet(Dispute.OUTER_BOUND, op)
+        return linear(*operands)
+
     if not Linearized.of(op).disjoint:
-        return linear
+        return unpromised if len(Basis.of(op).static_basis) == count else linear
 
     def run(*operands: Any) -> Any:
         outer, *inner = basis(operands[count:])

@@ -35,6 +35,7 @@ from tosaref.ir import (
     unequal,
 )
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
+from tosaref.runtime.disputes import Dispute
 from tosaref.text.parser import Parser
 
 
@@ -202,6 +203,7 @@ def _output(op: Operation, machine: Machine) -> Kernel:
     transform, scalar = _products(op, machine, scheme.output), dtype_of(op.results[0].type).type
 
     def run(value: Any, output: Any) -> Any:
+        machine.disputes.meet(Dispute.OTHER_ROUNDING, op)
         *sizes, rows, columns, batch, features = value.shape
         height, width = (1 if size == 1 else m for size in sizes)
         _expect_shape(output.shape, (batch, rows * height, columns * width, features))

@@ -31,6 +31,7 @@ from tosaref.ir import (
     element_of,
 )
 from tosaref.runtime import Kernel, Machine, MemRef, expect
+from tosaref.runtime.disputes import Dispute
 from tosaref.terms import NotModelledError
 from tosaref.terms.machine import is_symbolic
 from tosaref.terms.operands import demanded, modelled
@@ -62,7 +63,9 @@ def _lanes(op: Operation) -> Sizes:
     return sizes_of(op.operands[-1])
 
 
-def _positions(machine: Machine, verb: str, base: Any, indices: Sequence[Any], offsets: Any, mask: Array) -> Array:
+def _positions(
+    op: Operation, machine: Machine, verb: str, base: Any, indices: Sequence[Any], offsets: Any, mask: Array
+) -> Array:
     """The row-major position in the base of each lane that is on, checked to be in bounds."""
     shape, starts = base.shape, starts_of(machine, indices)
     offsets = machine.defined(chosen(mask, offsets, np.int64(0)), "the vector of offsets")[mask].astype(np.int64)
@@ -71,9 +74,9 @@ def _positions(machine: Machine, verb: str, base: Any, indices: Sequence[Any], o
     for offset in least, most:
         if not 0 <= origin + offset < prod(shape):
             raise out_of_bounds(verb, [*starts[:-1], sum(starts[-1:]) + offset], shape)
-    if type(base) is MemRef and len(shape) > 1 and not base.data.flags.c_contiguous:
-        in_row = starts[-1] + least >= 0 and starts[-1] + most < shape[-1]
-        if not in_row:
+    if len(shape) > 1 and not 0 <= starts[-1] + least <= starts[-1] + most < shape[-1]:
+        machine.disputes.meet(Dispute.LEAVES_ROW, op)
+        if type(base) is MemRef and not base.data.flags.c_contiguous:
             raise InconclusiveError(
                 f"an offset leaves its row of a memref with shape {list(shape)} and strides {list(base.strides)}; "
                 "MLIR's lowerings disagree on which element that is"
@@ -122,7 +125,7 @@ def _gather(op: Operation, machine: Machine) -> Kernel:
         mask = active_lanes(machine, outer, own).reshape(shape)
         if not mask.any():
             return passthru
-        positions = _positions(machine, "reads", base, indices, offsets, mask)
+        positions = _positions(op, machine, "reads", base, indices, offsets, mask)
         return with_part(passthru, mask, fetched(base, _index(positions, base.shape)))
 
     return gather
@@ -140,7 +143,7 @@ def _scatter(op: Operation, machine: Machine) -> Kernel:
         mask = active_lanes(machine, outer, own).reshape(shape)
         if not mask.any():
             return base
-        positions = _positions(machine, "writes", base, indices, offsets, mask)
+        positions = _positions(op, machine, "writes", base, indices, offsets, mask)
         if np.unique(positions).size < positions.size:
             raise UnpredictableError("two lanes that are on have the same offset")
         return with_part(base, _index(positions, base.shape), part_of(value, mask))

@@ -26,7 +26,8 @@ from tosaref.ir import (
     element_of,
     shape_of,
 )
-from tosaref.runtime import Kernel, Machine, Shadowed, expect, rearranged
+from tosaref.runtime import Kernel, Machine, MemRef, Shadowed, expect, rearranged
+from tosaref.runtime.disputes import Dispute
 
 
 def _verify_access(op: Operation, base: Value, indices: list[Value], moved: Value) -> None:
@@ -46,6 +47,26 @@ def _trailing(base: Value, moved: Value, lenient: bool = False) -> tuple[Window,
     rank, shape = len(shape_of(base.type) or ()), sizes_of(moved)
     lengths = dict(zip(reversed(range(rank)), reversed(shape)))
     return Window(rank, lengths, lengths if lenient else ()), shape
+
+
+def _placed(
+    op: Operation, machine: Machine, window: Window, base: MemRef, indices: Sequence[Any]
+) -> tuple[MemRef, list[int]]:
+    """The base and the starts of an access. MLIR folds `collapse_shape` and gathers into accesses that run past their
+    row, so as lowered, a row goes on through those that follow it without a gap."""
+    starts, shape = starts_of(machine, indices), base.shape
+    if len(shape) < 2 or (ends := window.ends(starts))[-1] <= shape[-1] or base.strides[-1] != 1:
+        return base, starts
+    room = block = shape[-1]
+    for size, stride, end in zip(shape[-2::-1], base.strides[-2::-1], ends[-2::-1]):
+        if size > 1 and stride != block:
+            break
+        room, block = room + max(size - end, 0) * block, block * size
+    if room > shape[-1]:
+        machine.disputes.meet(Dispute.PAST_ROW, op)
+        if machine.disputes.as_lowered:
+            base = base.viewed(base.offset, (*shape[:-1], room), base.strides)
+    return base, starts
 
 
 def _reshaped(value: Any, shape: Sizes) -> Any:
@@ -75,8 +96,10 @@ def _load(op: Operation, machine: Machine) -> Kernel:
     beyond = poison(machine, op, "poison (a lane out of bounds)", ())
 
     def load(base: Any, *indices: Any) -> Any:
-        starts = starts_of(machine, indices)
-        window.expect_reachable(base.shape, starts)
+        base, starts = _placed(op, machine, window, base, indices)
+        if not window.fits(base.shape, starts):
+            window.expect_reachable(base.shape, starts)
+            machine.disputes.meet(Dispute.LOADS_BEYOND, op)
         return _reshaped(window.read(base, starts, None, beyond), shape)
 
     return load
@@ -95,7 +118,9 @@ def _store(op: Operation, machine: Machine) -> Kernel:
     if isinstance(element_of(op.operands[1].type), VectorType):
         return lambda value, base, *indices: base.write(value, checked(indices, base.shape, machine))
     window, _ = _trailing(op.operands[1], op.operands[0])
-    return lambda value, base, *at: window.write(base, starts_of(machine, at), None, _reshaped(value, window.shape))
+    return lambda value, base, *at: window.write(
+        *_placed(op, machine, window, base, at), None, _reshaped(value, window.shape)
+    )
 
 
 def _verify_masked_access(op: Operation, machine: Machine, results: int, packed: bool) -> None:
@@ -131,7 +156,7 @@ def _masked_load(op: Operation, machine: Machine, packed: bool) -> Kernel:
         if _is_idle(mask, rest[:-2]):
             return passthru
         on = (_packed(mask) if packed else mask).reshape(window.shape)
-        lanes = window.read(base, starts_of(machine, rest[:-2]), on, _reshaped(passthru, window.shape))
+        lanes = window.read(*_placed(op, machine, window, base, rest[:-2]), on, _reshaped(passthru, window.shape))
         lanes = _reshaped(lanes, shape)
         return rearranged(lambda x, y: _unpacked(mask, x, y), lanes, passthru) if packed else lanes
 
@@ -149,7 +174,8 @@ def _masked_store(op: Operation, machine: Machine, packed: bool) -> Kernel:
         if packed:
             order = np.argsort(~mask, kind="stable")
             mask, value = _packed(mask), rearranged(lambda x: x[order], value)
-        window.write(base, starts_of(machine, rest[:-2]), mask.reshape(window.shape), _reshaped(value, window.shape))
+        base, starts = _placed(op, machine, window, base, rest[:-2])
+        window.write(base, starts, mask.reshape(window.shape), _reshaped(value, window.shape))
 
     return store
 

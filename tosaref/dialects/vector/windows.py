@@ -61,6 +61,13 @@ class Window:
         index, lanes = overlap
         return with_part(base, index, rearranged(lambda x: x.reshape(self._box)[lanes], value))
 
+    def fits(self, shape: Sequence[int], starts: Sequence[int]) -> bool:
+        return self._whole(shape, starts) is not None
+
+    def ends(self, starts: Sequence[int]) -> list[int]:
+        """Along each dimension, the index after its last lane."""
+        return [start + length for start, length in zip(starts, self._box)]
+
     def expect_reachable(self, shape: Sequence[int], starts: Sequence[int]) -> None:
         """For an access that is made even if all its lanes lie past the end of a lenient dimension."""
         for dim, (start, size) in enumerate(zip(starts, shape)):
