@@ -161,3 +161,15 @@ def test_a_function_that_shows_nothing_still_runs(diff):
     assert diff(make + store + free, make + free + store)[0] == 1
     status, text = diff(make + store + free, "")
     assert status == 0 and "shows nothing" in text
+
+
+def long_nest(trips, call):
+    loops = f"affine.for %i = 0 to {trips} {{ affine.for %j = 0 to 20 {{ {call} }} }}"
+    return program(loops, top="func.func private @ask(index) -> i32")
+
+
+@pytest.mark.parametrize("call", ['"test.ask"(%j) : (index) -> i32', "func.call @ask(%j) : (index) -> i32"])
+@pytest.mark.parametrize(("trips", "words"), [(7, "ok"), (9, "stopped a loop that needs more than")])
+def test_a_loop_whose_calls_would_pass_the_budget_is_stopped_early(diff, call, trips, words):
+    text = long_nest(trips, f"%x = {call}")
+    assert words in diff(text, text.replace("%x", "%y"), "--max-steps", 10_000)[1]

@@ -73,6 +73,8 @@ class Budget:
         """How many times the work of a plain run this machine takes."""
         self.least_steps: dict[Block, int] = {}
         """What one pass through each loop's body costs at least. Each loop of a nest asks about all that it holds."""
+        self.own_steps: dict[Operation, int] = {}
+        """What the kernels of these operations spend at least, beyond their part in `steps_of`."""
         self._bar: Any = None
 
     def __enter__(self) -> None:

@@ -53,6 +53,7 @@ Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
 
 STEPS_PER_OBSERVATION, SHOWN_ELEMENTS_PER_STEP = 20, 4
+_WORK_PER_OBSERVATION, _WORK_PER_SHOWN_VALUE = 8, 3
 """An observation is kept and compared, so the budget bounds the memory that they take too."""
 
 
@@ -107,6 +108,7 @@ class Machine:
         """Record that `op` shows these values, which are its operands, to the outside."""
         shown, types = tuple(map(snapshot, values)), [operand.type for operand in op.operands]
         self.budget.spend(STEPS_PER_OBSERVATION + sum(prod(x.shape) for x in shown) // SHOWN_ELEMENTS_PER_STEP)
+        self.budget.charge(_WORK_PER_OBSERVATION + _WORK_PER_SHOWN_VALUE * len(shown))
         self.observations.append(Observation(op, label, shown, types, not self.parallel))
 
     def defer(self, error: Error) -> None:

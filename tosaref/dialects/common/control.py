@@ -9,7 +9,7 @@ from typing import Any
 from tosaref.dialects.common.in_place import Loop, updated_in_place
 from tosaref.ir import Block, IllegalError, Operation, Region, Type, UnpredictableError, Value
 from tosaref.runtime import Kernel, Machine, MemRef, expect
-from tosaref.runtime.budget import steps_of
+from tosaref.runtime.budget import Budget, steps_of
 
 
 def types_of(values: Iterable[Value]) -> list[Type]:
@@ -69,19 +69,20 @@ def as_results(op: Operation, kernel: Kernel) -> Kernel:
     return (lambda *operands: kernel(*operands)[0]) if len(op.results) == 1 else kernel
 
 
-def _least_steps(body: Block, known: dict[Block, int]) -> int:
-    """What one pass through a body costs, with the loops in it that have fixed bounds."""
-    if body not in known:
+def _least_steps(body: Block, budget: Budget) -> int:
+    """What one pass through a prepared body costs, with the loops in it that have fixed bounds."""
+    if body not in budget.least_steps:
         loops = ((op, op.effect.fixed_trips(op)) for op in body.operations if isinstance(op.effect, Loop))
-        known[body] = steps_of(body) + sum(trips * _least_steps(op.body, known) for op, trips in loops if trips)
-    return known[body]
+        inner = sum(trips * _least_steps(op.body, budget) for op, trips in loops if trips)
+        budget.least_steps[body] = steps_of(body) + inner + sum(budget.own_steps.get(op, 0) for op in body.operations)
+    return budget.least_steps[body]
 
 
 def sequential(op: Operation, machine: Machine) -> Kernel:
     """Prepare a `for` loop: a function from its range, the type of its variable and its initial values to results."""
     turns = machine.loop(op.body, steps_of(op.body))
     single, in_place = len(op.results) == 1, updated_in_place(op)
-    least = _least_steps(op.body, machine.budget.least_steps)
+    least = _least_steps(op.body, machine.budget)
     short = machine.budget.limit // least
 
     def loop(span: range, held: Callable[[int], Any], carried: Sequence[Any]) -> Any:

@@ -28,6 +28,7 @@ from tosaref.ir import (
 from tosaref.ir.sinks import SINK
 from tosaref.runtime import Kernel, Machine, MemRef, Shadowed, Symbols
 from tosaref.runtime.budget import ELEMENTS_PER_STEP
+from tosaref.runtime.machine import STEPS_PER_OBSERVATION
 from tosaref.runtime.observations import snapshot
 from tosaref.runtime.shadows import UNDEFINED
 from tosaref.runtime.values import data_of
@@ -70,6 +71,8 @@ def _marked_pure(op: Operation) -> bool:
 def outside_call(op: Operation, machine: Machine, label: str) -> Kernel:
     """A sink's regions run once each, on made-up arguments, which is one thing that unknown code may do."""
     bodies = [(machine.region(region), region[0].arguments) for region in op.regions if region]
+    shows = op.name == SINK or not is_pure(op, machine.symbols)
+    machine.budget.own_steps[op] = STEPS_PER_OBSERVATION * shows + STEPS_PER_ANSWER * len(op.results)
 
     def call(*arguments: Any) -> list[Any]:
         world = machine.world

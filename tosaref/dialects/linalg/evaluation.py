@@ -11,13 +11,16 @@ import numpy as np
 
 from tosaref.dialects.linalg.indexing import grid, locator, points
 from tosaref.dialects.linalg.nest import Nest
-from tosaref.runtime import Machine, MemRef, rearranged
+from tosaref.runtime import Machine, MemRef, Shadowed, rearranged
 from tosaref.runtime.budget import steps_of, steps_over_lanes
 
 INDICES = "linalg.index"
 """The key in `Machine.state` of the indices of the innermost running nest."""
 STEPS_PER_OPERAND = 2
 """What it costs to find and fetch an element."""
+_WORK_PER_ACCESS = 4
+_WORK_PER_SHADOWED_ELEMENT = 12
+"""An operation that meets a shadow takes NumPy's slow way, even on scalars."""
 
 
 class Evaluation:
@@ -41,6 +44,8 @@ class Evaluation:
         for _, indices in self.steps(sizes, lanes):
             places = [locate(indices) for locate in locators]
             elements = [_load(*access) if read else None for access, read in zip(zip(buffers, places), self.reads)]
+            shadows = sum(type(element) is Shadowed for element in elements)
+            self.machine.budget.charge(_WORK_PER_ACCESS * len(places) + _WORK_PER_SHADOWED_ELEMENT * shadows)
             for buffer, place, value in zip(buffers[inputs:], places[inputs:], self.body(*elements)):
                 _store(buffer, place, value, shape)
         return [old if old is new else new.read() for old, new in zip(operands[inputs:], buffers[inputs:])]
