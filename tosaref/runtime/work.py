@@ -100,7 +100,16 @@ def measured(op: Operation, kernel: Kernel, spend: Kernel) -> Kernel:
 
 def _only_directs(op: Operation) -> bool:
     """Whether its work is that of the blocks that it runs, which pay for themselves."""
-    return not op.spec or isinstance(op.effect, Controls) or (bool(op.regions) and op.dialect in ("scf", "affine"))
+    if not op.spec or (op.regions and op.dialect in ("scf", "affine")):
+        return True
+    return isinstance(op.effect, Controls) and not _maps_elements(op)
+
+
+def _maps_elements(op: Operation) -> bool:
+    """Whether its body takes the elements of its arrays. One pass through that body may serve them all."""
+    inner = op.body.arguments if op.regions and op.regions[0] else ()
+    shaped = [any(isinstance(value.type, ShapedType) for value in values) for values in (op.operands, inner)]
+    return bool(inner) and shaped == [True, False]
 
 
 def _size(value: Any) -> int:

@@ -1,0 +1,31 @@
+"""Counted work follows what a run really has to do."""
+
+import numpy as np
+import pytest
+
+import tosaref
+from tosaref.runtime.work import ELEMENTS_PER_UNIT, METER
+
+
+def work_of_run(text, *inputs):
+    function = tosaref.parse(text).function.verified()
+    before = METER.done
+    function.evaluate(inputs)
+    return METER.done - before
+
+
+@pytest.mark.parametrize("size", ["100000", "?"])
+def test_a_linalg_operation_without_a_reduction_pays_for_its_elements(size):
+    type_ = f"memref<{size}xf32>"
+    text = f"func.func @f(%a: {type_}, %b: {type_}) {{ linalg.exp ins(%a : {type_}) outs(%b : {type_})\nreturn }}"
+    assert work_of_run(text, *np.zeros((2, 100_000), np.float32)) >= 100_000 // ELEMENTS_PER_UNIT
+
+
+def test_a_point_of_a_nest_costs_more_on_undefined_elements():
+    text = """func.func @f(%x: memref<8x8xf32>) {{
+      %m = memref.alloc() : memref<8x8xf32>
+      linalg.matmul ins({0}, {0} : memref<8x8xf32>, memref<8x8xf32>) outs({0} : memref<8x8xf32>)
+      return
+    }}"""
+    defined, undefined = (work_of_run(text.format(name), np.zeros((8, 8), np.float32)) for name in ("%x", "%m"))
+    assert undefined > 1.5 * defined
