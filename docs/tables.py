@@ -75,7 +75,7 @@ def _counted_bugs() -> dict[tuple[str, str], dict[str, Any]]:
     for name, case in _bug_cases().items():
         if "cause" in case.get("record", ()):
             project = "IREE" if name.startswith("iree-") else "LLVM"
-            groups.setdefault((project, case["record"].get("area", "Other")), {})[name] = case
+            groups.setdefault((project, case["record"]["area"]), {})[name] = case
     return {key: groups[key] for key in sorted(groups, key=lambda key: (key[0] != "LLVM", key))}
 
 

@@ -19,6 +19,7 @@ def test_a_bug_that_counts_has_its_evidence(folder):
     cells = [case["summary"], case["culprit"], *(record[key] for key in ("cause", "rule", "confirmed", "tracker"))]
     assert all(cell and not set(cell) & set("|\n") for cell in cells)
     assert record["newest"] >= case["release"]
+    assert record["area"]
     assert record["queries"]
     assert record["tracker"].startswith("No report")
 
