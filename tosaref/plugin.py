@@ -66,6 +66,7 @@ from tosaref.ir import (
 from tosaref.ir.types import OpaqueType, bit_width
 from tosaref.ir.units import Evaluate
 from tosaref.runtime import expect, expect_counts
+from tosaref.runtime.disputes import Dispute
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.values import Lens, MemRef, data_of, rearranged
 from tosaref.text.operands import mixed_list, set_segments
@@ -96,6 +97,7 @@ __all__ = [
     "DenseArray",
     "Dialect",
     "DialectAttribute",
+    "Dispute",
     "Domain",
     "Error",
     "Evaluate",

@@ -93,6 +93,28 @@ def test_a_pass_may_assume_the_outer_bound_of_a_linearized_index(basis, expected
     assert tosaref.diff(before, after).verdict == expected
 
 
+@pytest.mark.parametrize("basis", ["4, 256", "256, 4"])
+def test_a_disjoint_bound_may_be_assumed_in_other_uses_of_the_index(basis):
+    before = indexing(f"%r = affine.linearize_index disjoint [%i, %i] by ({basis}) : index\nreturn %i : index")
+    after = indexing("%r = affine.apply affine_map<(d0) -> (d0 mod 4)>(%i)\nreturn %r : index")
+    assert tosaref.diff(before, after).verdict == "ok"
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(1, "inconclusive"), (2, "ok")])
+def test_the_accumulator_of_a_scan_of_one_step_is_open(steps, expected):
+    row, one = f"tensor<{steps}xi32>", "tensor<i32>"
+    scan = f"""%o, %r = iree_linalg_ext.scan dimension(0) inclusive(true) ins(%x : {row}) outs(%x, %a : {row}, {one}) {{
+    ^bb0(%p: i32, %q: i32):
+      iree_linalg_ext.yield %q : i32
+    }} -> {row}, {one}"""
+    last = f"%r = tensor.extract_slice %x[{steps - 1}] [1] [1] : {row} to {one}"
+    before, after = (
+        parse(f"func.func @main(%x: {row}, %a: {one}) -> {one} {{\n{body}\nreturn %r : {one}\n}}")
+        for body in (scan, last)
+    )
+    assert tosaref.diff(before, after, runs=8).verdict == expected
+
+
 def test_a_constant_past_its_outer_bound_is_seen_in_every_run():
     before = indexing("""%c = arith.constant 9 : index
   %r = affine.linearize_index [%c, %c] by (4, 16) : index

@@ -25,10 +25,11 @@ def doubt_of_disputes(
     """Why the `findings` of the latest runs do not count. `again` repeats them. Inputs that break a promise raise."""
     source, compiled = before.machine.disputes.met, after.machine.disputes.met
     faults = _faults(findings)
-    if op := source.get(Dispute.OUTER_BOUND):
-        raise UnpredictableError(Dispute.OUTER_BOUND.value).at(op)
-    if op := source.get(Dispute.LEAVES_ROW):
-        return _doubt("source", Dispute.LEAVES_ROW, op)
+    if op := source.get(Dispute.ASSUMED_BOUND):
+        raise UnpredictableError(Dispute.ASSUMED_BOUND.value).at(op)
+    for dispute in Dispute.LEAVES_ROW, Dispute.ONE_STEP:
+        if op := source.get(dispute):
+            return _doubt("source", dispute, op)
     if (op := source.get(Dispute.LOADS_BEYOND)) and all(isinstance(x.error, UnpredictableError) for x in faults):
         return _doubt("source", Dispute.LOADS_BEYOND, op)
     if (op := compiled.get(Dispute.PAST_ROW)) and not _faults(_as_lowered(after, again)):

@@ -25,6 +25,7 @@ from tosaref.plugin import (
     CONTROLS,
     I1,
     Attributes,
+    Dispute,
     InconclusiveError,
     Kernel,
     Machine,
@@ -81,6 +82,8 @@ def _scan(op: Operation, machine: Machine) -> Kernel:
 
     def update(source: Any, output: MemRef, accumulator: MemRef) -> None:
         steps = _steps(op, [source, output], [accumulator])
+        if inclusive and len(steps) == 1:
+            machine.disputes.meet(Dispute.ONE_STEP, op)
         for first in steps[:1]:
             output.write(at(source, first) if inclusive else accumulator.read(...), first)
         for last, step in pairwise(steps):

@@ -10,8 +10,9 @@ from tosaref.ir import Operation
 class Dispute(Enum):
     """Each value says what an operation has done."""
 
-    OUTER_BOUND = "has an index past its outer bound, which passes may assume that it has not"
+    ASSUMED_BOUND = "has an index outside a bound that passes may assume"
     LEAVES_ROW = "has an offset that leaves its row, which MLIR's documentation forbids and its vectorizer relies on"
+    ONE_STEP = "has only one step, and IREE's lowerings disagree on what its accumulator then holds"
     LOADS_BEYOND = "has lanes out of bounds, which a target need not support"
     PAST_ROW = "runs on into the next row, which is right once it is lowered and may be out of bounds until then"
     OTHER_ROUNDING = "belongs to another algorithm, for whose rounding MLIR states no bound"

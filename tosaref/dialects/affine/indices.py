@@ -206,20 +206,18 @@ def _linearize(op: Operation, machine: Machine) -> Kernel:
     count = len(op.segments(2)[0])
     linear, basis = _computing(_linear_map(op, count), np.maximum, op, machine), _sizes(op, count, np.int64)
 
-    def unpromised(*operands: Any) -> Any:
-        """The outer bound changes no result, but canonicalization may take it as a bound of the first index."""
-        if np.any(_past_outer_bound(operands[0], basis(operands[count:])[0])):
-            machine.disputes.meet(Dispute.OUTER_BOUND, op)
-        return linear(*operands)
-
-    if not Linearized.of(op).disjoint:
-        return unpromised if len(Basis.of(op).static_basis) == count else linear
+    disjoint = Linearized.of(op).disjoint
+    if not disjoint and len(Basis.of(op).static_basis) < count:
+        return linear
 
     def run(*operands: Any) -> Any:
+        """Canonicalization takes the outer bound, and with `disjoint` each, as one of the index in all its uses."""
         outer, *inner = basis(operands[count:])
         broken = _past_outer_bound(operands[0], outer)
-        for index, size in zip(map(data_of, operands[1:]), map(data_of, inner)):
+        for index, size in zip(map(data_of, operands[1:]), map(data_of, inner if disjoint else ())):
             broken = broken | (index < 0) | (index >= size)
-        return _poisoned(linear(*operands), broken, op, machine, "a disjoint index outside its basis")
+        if np.any(broken):
+            machine.disputes.meet(Dispute.ASSUMED_BOUND, op)
+        return _poisoned(linear(*operands), disjoint and broken, op, machine, "a disjoint index outside its basis")
 
     return run
