@@ -29,3 +29,15 @@ def test_a_point_of_a_nest_costs_more_on_undefined_elements():
     }}"""
     defined, undefined = (work_of_run(text.format(name), np.zeros((8, 8), np.float32)) for name in ("%x", "%m"))
     assert undefined > 1.5 * defined
+
+
+def test_runs_that_were_cut_off_at_first_do_not_hide_why_the_others_gave_nothing(monkeypatch):
+    monkeypatch.setattr("tosaref.compare.effort._SHARE", 0)
+    program = tosaref.parse("""func.func @f(%n: i8) -> memref<6x6xf32> {
+      %m = memref.alloc() : memref<6x6xf32>
+      linalg.matmul ins(%m, %m : memref<6x6xf32>, memref<6x6xf32>) outs(%m : memref<6x6xf32>)
+      return %m : memref<6x6xf32>
+    }""")
+    report = str(tosaref.diff(program, program, runs=40))
+    assert "too large or long to run" in report
+    assert "uninitialised data" in report

@@ -277,7 +277,10 @@ class _Searcher:
         """Why a search that found no fault is still no `ok`."""
         outcome, function = self.outcome, self.function
         if not outcome.convincing or _is_disputed(outcome.findings):
-            return outcome.findings or [Finding.of(_never_defined(function, outcome.tried, self.refusals))]
+            # A few runs that were cut off before their share had grown are not what stands in the way.
+            few = 2 * outcome.oversized < outcome.skipped
+            refusals = sorted(self.refusals, key=lambda error: few and isinstance(error, ShareError))
+            return outcome.findings or [Finding.of(_never_defined(function, outcome.tried, refusals))]
         if not outcome.exhaustive and (why := self.extent.hollowness(bool(outcome.skipped))):
             return [Finding.of(InconclusiveError(f"{why}; give inputs with -i, --shape or --range").at(function.op))]
         return []
