@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from math import inf
 from pathlib import Path
 
 import click
@@ -59,7 +60,8 @@ def command(
         expect_writable(folder)
     if junit and (junit.is_dir() or not junit.parent.is_dir() or junit.resolve() in map(Path.resolve, files)):
         raise click.UsageError(f"cannot write {junit}: it is a test or a folder, or its folder does not exist")
-    trial = trial.searching(scale=_SCALE, longest_run=_LONGEST_RUN, shrinking_work=_SCALE * trial.search.shrinking_work)
+    longest = inf if trial.search.runs or trial.search.seconds else _LONGEST_RUN
+    trial = trial.searching(scale=_SCALE, longest_run=longest, shrinking_work=_SCALE * trial.search.shrinking_work)
     trial = replace(trial, criteria=replace(trial.criteria, any_signature=True, any_contents=True))
     judge = Judge(Compiler(opt, timeout), trial, Settings(limits=limits, spec=spec))
     with progress_bar("RUN lines") as show:

@@ -72,7 +72,7 @@ class Search:
     scale: float = 1
     """Multiplies the default budget of work."""
     longest_run: float = inf
-    """The most work for one run of a function, unless `runs` or `seconds` are given."""
+    """The most work for one run of a function."""
     shrinking_work: float = _SHRINKING_WORK
     prove: bool = False
     """Whether an `ok` needs a proof, which may then take long."""
@@ -160,8 +160,7 @@ class _Searcher:
         self.function, self.judge, self.options, self.pair = function, judge, options, pair
         after = pair.after if pair else None
         self.stream = Inputs(function, options.seed, options.finite, options.runs, after, options.stated)
-        longest = inf if options.runs or options.seconds else options.longest_run
-        self.steering, self.effort = Steering(self.stream.sources), Effort(function, after, longest)
+        self.steering, self.effort = Steering(self.stream.sources), Effort(function, after, options.longest_run)
         self.coverage = after.machine.coverage if after else Coverage()
         self.extent = Extent(function, after)
         self.outcome = Outcome(extent=self.extent)

@@ -25,6 +25,7 @@ from tosaref.generate.programs import RandomChoices
 from tosaref.ir import Error, InconclusiveError, QuantizedType, Source, element_of
 from tosaref.report import WRONG, Report
 from tosaref.runtime import Limits, Settings, building
+from tosaref.runtime.work import SECOND
 from tosaref.workflows.failures import case_of
 from tosaref.workflows.fuzz.causes import steps_of, traits
 from tosaref.workflows.fuzz.parcels import Parcel, packed, rooted, unpacked
@@ -36,6 +37,8 @@ SETTINGS = Settings(limits=Limits(tensor_bytes=2**26, loop_steps=1_000_000))
 """Generated programs are small, so that only a wrong compilation comes near these limits."""
 _RUNS, _THOROUGH_RUNS, _THOROUGH_EVERY = 5, 40, 24
 """Another program finds more than another input set, but a few get the later styles of input too."""
+_LONGEST_RUN = 0.05 * SECOND
+"""A program that takes longer is not worth the many that could be judged meanwhile."""
 _MOST_ALIKE = 2
 
 
@@ -112,6 +115,7 @@ def hunt(target: Target, seed: int, number: int, seconds: float) -> Catch:
                 choices.integer(0, 2**31),
                 finite=target.finite or choices.integer(0, 2) == 0,
                 shrink=False,
+                longest_run=_LONGEST_RUN,
                 proving=False,
             )
             with unpacked(batch.files) as folder:
