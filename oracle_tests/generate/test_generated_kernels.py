@@ -9,7 +9,7 @@ from tools import mlir_opt
 
 import tosaref
 from tosaref import strategies
-from tosaref.compilers.opt import Compiler
+from tosaref.compilers.opt import Compiler, CompilerError
 from tosaref.files import parse
 from tosaref.generate.kernels import OPS, Kernels
 from tosaref.generate.programs import RandomChoices
@@ -81,11 +81,19 @@ def test_a_dynamic_size_survives_canonicalization():
 @pytest.mark.parametrize("release", (19, 22))
 def test_bufferization_keeps_the_results_of_updates(release):
     compiler, kernels = Compiler(mlir_opt(release)), Kernels(release, ["tensor.insert"], ["i32"])
-    for seed in range(5):
+    compared = 0
+    for seed in range(7):
         text, passes = kernels.function(RandomChoices(seed)), bufferization.drawn(RandomChoices(seed), compiler)
-        output = compiler.compile(Source("before.mlir", text), passes)
+        try:
+            output = compiler.compile(Source("before.mlir", text), passes)
+        except CompilerError as error:
+            # The programs are made to conflict, and MLIR may refuse one that it cannot resolve.
+            assert error.verdict == "declined" and "cannot avoid RaW conflict" in error.message
+            continue
         assert "memref" in output
         assert tosaref.diff(parse(text), parse(output, release=release), runs=3).verdict == "ok", passes
+        compared += 1
+    assert compared >= 5
 
 
 def test_every_operation_is_offered_on_some_release():

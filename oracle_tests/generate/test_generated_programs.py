@@ -201,7 +201,10 @@ def broadcast_to_the_last_operand(source, output):
 def test_a_broadcast_to_the_wrong_vector_shape_is_found(vectorize):
     failure = smallest_failure(22, vectorize, ops=["linalg.generic"], mutate=broadcast_to_the_last_operand)
     assert failure.kind == "invalid-ir" and "vector.broadcast" in failure.detail, failure
-    assert_small(failure, "linalg.generic", 4)
+    # The broadcast and its use may stand in one operation or in two, and shrinking cannot merge two.
+    body = [op for op in failure.before.function.op.body.operations[:-1] if op.name != "tensor.empty"]
+    assert [op.name for op in body] in (["linalg.generic"], ["linalg.generic"] * 2), failure
+    assert all(prod(shape_of(op.results[0].type)) <= 4 for op in body), failure
 
 
 @pytest.mark.xfail(raises=Disagreement, reason="release 22 folds float x * 0 to 0, also for NaN and infinity")

@@ -191,3 +191,23 @@ def test_a_map_that_one_program_has_read_still_meets_the_next_ones_limit_on_nest
     assert tosaref.parse(text).run() == [1]
     with pytest.raises(tosaref.Error, match="nests deeper"):
         tosaref.parse(text, limits=tosaref.Limits(nesting=6))
+
+
+def test_a_quantized_constant_of_vast_storage_is_no_internal_error():
+    type_ = "tensor<1x!quant.uniform<i99:f32, 1.0>>"
+    text = f'func.func @main() -> {type_} {{\n%0 = "tosa.const"() <{{values = dense<3> : {type_}}}> : () -> {type_}\n'
+    assert [error.verdict for error in tosaref.parse(f"{text}return %0 : {type_}\n}}").verify()] == ["unsupported"]
+
+
+def test_mlir_reads_a_printed_parallel_reduction_with_symbols_and_extremes():
+    text = """func.func @main(%n: index, %m: index, %x: i32) -> i32 {
+      %r = affine.parallel (%i, %j) = (max(%m, 1), 0) to (symbol(%n) * 2, min(%m + 3, symbol(%n))) step (2, 1)
+          reduce ("addi") -> i32 {
+        affine.yield %x : i32
+      }
+      return %r : i32
+    }"""
+    printed, original = (
+        subprocess.check_output([mlir_opt(22)], input=each, text=True) for each in (str(tosaref.parse(text)), text)
+    )
+    assert printed == original

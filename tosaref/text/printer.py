@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import count
+from textwrap import dedent
 
 from tosaref.ir import Attribute, Block, FunctionType, Operation, Region, Registry, Value
 from tosaref.ir.sinks import SINK
@@ -73,7 +74,8 @@ class Printer:
         syntax = self.registry.syntax(op.name) if self.registry else None
         write = syntax.write if syntax else None
         results = self._results(op)
-        text = op.unread or (write and write(self, op)) or self._generic(op)
+        first, newline, rest = (op.unread or "").partition("\n")
+        text = first + newline + dedent(rest) or (write and write(self, op)) or self._generic(op)
         return results + text + (f" loc({op.origin})" if op.origin else "")
 
     def _results(self, op: Operation) -> str:

@@ -214,10 +214,10 @@ class TypeReader(Scanner, ABC):
         return self.type_aliases.get(name) or self.fail(f"the type alias {name} is not defined", start)
 
     def _quantized(self) -> QuantizedType | None:
-        """None for the forms that tosaref has no values for: float storage, and scales for each block."""
+        """None for the forms that tosaref has no values for: float or vast storage, and scales for each block."""
         self.expect("<")
         stored = _INTEGER_TYPE.fullmatch(self.word())
-        if not stored:
+        if not stored or int(stored[3]) > 64:
             return None
         storage = IntegerType(int(stored[3]), "u" if "u" in stored[0] else "")
         limits = None

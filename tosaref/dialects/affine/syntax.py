@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -27,6 +29,7 @@ from tosaref.ir import (
 )
 from tosaref.text.operands import mixed_entries, segment_sizes
 from tosaref.text.parser import Parser
+from tosaref.text.printer import Printer
 
 
 def _applied(p: Parser, op: Operation, name: str) -> list[Value]:
@@ -170,6 +173,33 @@ def _parallel(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
+def _bounds_text(out: Printer, op: Operation, side: str, keyword: str, operands: Iterator[Value]) -> str | None:
+    layout, groups = op.attributes.get(f"{side}BoundsMap"), op.attributes.get(f"{side}BoundsGroups")
+    if not isinstance(layout, AffineMap) or not isinstance(groups, Dense):
+        return None
+    names = {f"d{n}": out.value(value) for n, value in zip(range(layout.dims), operands)}
+    names |= {f"s{n}": f"symbol({out.value(value)})" for n, value in zip(range(layout.symbols), operands)}
+    results = (re.sub(r"\b[ds]\d+\b", lambda name: names.get(name[0], name[0]), str(each)) for each in layout.results)
+    texts = [(size, ", ".join(islice(results, size))) for size in groups.array.tolist()]
+    return ", ".join(text if size == 1 else f"{keyword}({text})" for size, text in texts)
+
+
+def _write_parallel(out: Printer, op: Operation) -> str | None:
+    """Kinds that are still names have no generic form, since their numbers depend on the release."""
+    kinds, steps, operands = op.attributes.get("reductions"), op.get("steps", None), iter(op.operands)
+    if not isinstance(kinds, tuple) or not kinds or not all(type(kind) is str for kind in kinds):
+        return None
+    lower, upper = _bounds_text(out, op, "lower", "max", operands), _bounds_text(out, op, "upper", "min", operands)
+    if lower is None or upper is None or not isinstance(steps, tuple) or list(map(len, op.regions)) != [1]:
+        return None
+    bounds = [f"{side}Bounds{part}" for side in ("lower", "upper") for part in ("Map", "Groups")]
+    return (
+        f"{op.name} ({out.values(op.body.arguments)}) = ({lower}) to ({upper}) step ({', '.join(map(str, steps))}) "
+        f"reduce ({', '.join(map(out.attribute, kinds))}) -> ({', '.join(str(each.type) for each in op.results)}) "
+        f"{out.region(op.regions[0], False)}{out.attribute_dict(op.attributes, [*bounds, 'steps', 'reductions'])}"
+    )
+
+
 def _basis(p: Parser, op: Operation) -> list[Value]:
     """`(4, %n) {attributes} :`. Gives the dynamic sizes."""
     op.attributes["static_basis"], dynamic = mixed_entries(p, "()")
@@ -206,6 +236,6 @@ DMA_START = _transfer("src_map", "dst_map", "tag_map")
 DMA_WAIT = _transfer("tag_map")
 FOR = Syntax(_for)
 IF = Syntax(_if)
-PARALLEL = Syntax(_parallel)
+PARALLEL = Syntax(_parallel, _write_parallel)
 DELINEARIZE = Syntax(_delinearize)
 LINEARIZE = Syntax(_linearize)

@@ -22,6 +22,7 @@ from tosaref.ir import (
 )
 from tosaref.text.operands import mixed_list, set_segments
 from tosaref.text.parser import Parser
+from tosaref.text.printer import Printer
 from tosaref.text.properties import read_attributes
 
 
@@ -146,6 +147,16 @@ def _atomic(p: Parser, op: Operation) -> Sequence[Type]:
     return signature.results
 
 
+def _write_atomic(out: Printer, op: Operation) -> str | None:
+    """A kind that is still a name has no generic form, since its number depends on the release."""
+    kind = op.attributes.get("kind")
+    if not isinstance(kind, str) or not kind.isidentifier() or len(op.operands) < 2 or len(op.results) != 1:
+        return None
+    value, buffer, *indices = op.operands
+    place = f"{out.value(buffer)}[{out.values(indices)}]{out.attribute_dict(op.attributes, ['kind'])}"
+    return f"{op.name} {kind} {out.value(value)}, {place} : ({value.type}, {buffer.type}) -> {op.results[0].type}"
+
+
 def _generic_atomic(p: Parser, op: Operation) -> Sequence[Type]:
     type_ = closing_type(p, op, _place(p, op))
     op.regions = [p.region()]
@@ -208,7 +219,7 @@ def _distinct_objects(p: Parser, op: Operation) -> Sequence[Type]:
     return types
 
 
-ATOMIC = Syntax(_atomic)
+ATOMIC = Syntax(_atomic, _write_atomic)
 GENERIC_ATOMIC = Syntax(_generic_atomic)
 REALLOC = Syntax(_realloc)
 DMA = Syntax(lambda p, op: read_transfer(p, op, lambda: p.listed(p.operand, "[]")))

@@ -24,6 +24,7 @@ from tosaref.ir import (
 )
 from tosaref.text.operands import segment_sizes
 from tosaref.text.parser import Parser
+from tosaref.text.printer import Printer
 from tosaref.text.properties import read_attributes
 
 Head = Callable[[Parser, Operation], None]
@@ -68,6 +69,17 @@ def _traits_first(p: Parser, op: Operation) -> None:
     trait = p.attribute()
     op.attributes.update(trait if isinstance(trait, dict) else p.fail("expected the contraction's attributes"))
     _operands(p, op)
+
+
+def _write_contract(out: Printer, op: Operation) -> str | None:
+    """Iterators are strings in this syntax, which the generic form of later releases refuses."""
+    kinds = op.attributes.get("iterator_types")
+    if not isinstance(kinds, tuple) or not all(type(kind) is str for kind in kinds):
+        return None
+    if len(op.operands) != 3 or [result.type for result in op.results] != [op.operands[2].type]:
+        return None
+    left, right, total = (operand.type for operand in op.operands)
+    return f"{op.name}{out.attribute_dict(op.attributes)} {out.values(op.operands)} : {left}, {right} into {total}"
 
 
 def _conversion(p: Parser, op: Operation, head: Head = _operands, results: int = 1) -> Sequence[Type]:
@@ -235,7 +247,7 @@ TRANSPOSE = Syntax(partial(_conversion, head=partial(_operands, listed="permutat
 DEINTERLEAVE = Syntax(partial(_conversion, results=2))
 REDUCTION = Syntax(partial(_conversion, head=_kind_first))
 MULTI_REDUCTION = Syntax(partial(_conversion, head=partial(_kind_first, listed="reduction_dims")))
-CONTRACT = Syntax(partial(_conversion, head=_traits_first))
+CONTRACT = Syntax(partial(_conversion, head=_traits_first), _write_contract)
 RESULT_ONLY = Syntax(_result_only)
 CONSTANT_MASK = Syntax(partial(_result_only, listed="mask_dim_sizes"))
 TO_ELEMENTS = Syntax(_to_elements)
