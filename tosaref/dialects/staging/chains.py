@@ -92,7 +92,7 @@ def _staged(chain: Chain, machine: Machine, operands: Sequence[Any]) -> Planned:
     tape, passed = recorded(inputs, outputs, stager.scalars.checks), stager.passed
 
     def run(arrays: Sequence[Any]) -> Sequence[Any]:
-        results: Sequence[Any] = tape(*arrays)
+        results = tape(arrays)
         machine.coverage.passes.update(passed)
         return results
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
-from operator import itemgetter, methodcaller
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from tosaref.dialects.linalg.indexing import cut, tiles
 from tosaref.ir import Array, Kernel
+from tosaref.runtime import Planned
 from tosaref.runtime.constants import frozen
+from tosaref.runtime.registers import Registers
 
 TILE = 2**15
 """Lanes whose intermediate values stay in the cache."""
@@ -55,7 +57,7 @@ def lanewise(function: Kernel, operands: Sequence[Any], dtype: Any, bounds: tupl
     return Node(function, operands, shape, np.dtype(dtype), bounds, [0] * len(operands))
 
 
-def recorded(inputs: Sequence[Node], outputs: Sequence[Any], checks: Sequence[Node]) -> Kernel:
+def recorded(inputs: Sequence[Node], outputs: Sequence[Any], checks: Sequence[Node]) -> Planned:
     """A function from the inputs to a list of the outputs. It also makes the `checks` that no output needs."""
     order = _ordered([*outputs, *checks], inputs)
     users: dict[Node, list[Node]] = {node: [] for node in order}
@@ -72,7 +74,7 @@ def recorded(inputs: Sequence[Node], outputs: Sequence[Any], checks: Sequence[No
     groups: dict[Node, list[Node]] = {node: [] for node in order if heads[node] is node}
     for node in order:
         groups[heads[node]].append(node)
-    return _performer(inputs, list(map(_step, groups.values())), outputs)
+    return _program(inputs, list(map(_step, groups.values())), outputs)
 
 
 def _step(group: Sequence[Node]) -> tuple[Node, Any, Sequence[Any]]:
@@ -115,54 +117,28 @@ def _tiled(group: Sequence[Node]) -> tuple[Kernel, list[Any]]:
         return outside.setdefault((id(operand), lead), (operand, Node(None, (), (), operand.dtype)))[1]
 
     steps = [(node, node.function, list(map(local, node.operands, node.leads or ()))) for node in group]
-    on_tile = _performer([stand_in for _, stand_in in outside.values()], steps, [head])
+    on_tile = _program([stand_in for _, stand_in in outside.values()], steps, [head])
     before = [None if lead is None else (slice(None),) * lead for _, lead in outside]
 
     def run(*arrays: Array) -> Array:
         whole = np.empty(head.shape, head.dtype)
         for tile in tiles(head.shape, TILE):
-            whole[tile] = on_tile(*(x if skip is None else cut(x, skip + tile) for x, skip in zip(arrays, before)))[0]
+            whole[tile] = on_tile([x if skip is None else cut(x, skip + tile) for x, skip in zip(arrays, before)])[0]
         return whole
 
     return run, [operand for operand, _ in outside.values()]
 
 
-def _performer(
+def _program(
     inputs: Sequence[Node], steps: Sequence[tuple[Node, Any, Sequence[Any]]], outputs: Sequence[Any]
-) -> Kernel:
-    """Each value has a slot in a list, which is emptied after its last use."""
-    places = {node: n for n, node in enumerate([*inputs, *(node for node, _, _ in steps)])}
-    blank: list[Any] = [None] * len(places)
+) -> Planned:
+    registers = Registers()
+    places = {node: registers.register() for node in inputs}
 
     def place(operand: Any) -> int:
-        if type(operand) is Node:
-            return places[operand]
-        blank.append(frozen(operand))  # A kernel may give an operand as its result.
-        return len(blank) - 1
+        # A constant is frozen, since a kernel may give an operand as its result.
+        return places[operand] if type(operand) is Node else registers.register(frozen(operand))
 
-    results = list(map(place, outputs))
-    needed, rows = set(results), []
-    for node, function, operands in reversed(steps):
-        sources = list(map(place, operands))
-        dead = tuple(n for n in {*sources, places[node]} - needed if n < len(places))
-        needed.update(sources)
-        rows.append((places[node], function, _fetcher(sources), dead))
-    rows.reverse()
-    count = len(inputs)
-
-    def run(*arrays: Array) -> list[Any]:
-        slots = blank.copy()
-        slots[:count] = arrays
-        for target, function, fetch, dead in rows:
-            slots[target] = function(*fetch(slots))
-            for n in dead:
-                slots[n] = None
-        return [slots[n] for n in results]
-
-    return run
-
-
-def _fetcher(sources: Sequence[int]) -> Callable[[list[Any]], Any]:
-    if len(sources) > 1:
-        return itemgetter(*sources)
-    return itemgetter(slice(sources[0], sources[0] + 1) if sources else slice(0))
+    for node, function, operands in steps:
+        places[node] = registers.step(function, *map(place, operands))
+    return registers.program(list(map(place, inputs)), list(map(place, outputs)))

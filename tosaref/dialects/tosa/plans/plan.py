@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
@@ -15,6 +15,7 @@ from tosaref.dialects.tosa.attributes import keywords_of
 from tosaref.dialects.tosa.shortcut import is_within
 from tosaref.ir import Array, IntegerType, Kernel, Type, dtype_of, integer_range
 from tosaref.runtime import DeclinedError
+from tosaref.runtime.registers import Registers
 
 KEPT_BYTES = 3 * 2**17
 """For the widened weights of one plan. Those that find no room are widened in each run."""
@@ -87,20 +88,10 @@ Planner: TypeAlias = Callable[..., Tensor | None]
 at compile time are constant. Its keywords are as for a shortcut. It gives the result, or None if it does not apply."""
 
 
-class Plan:
+class Plan(Registers):
     def __init__(self) -> None:
-        self._steps: list[tuple[Kernel, Sequence[int], int]] = []
-        self._start: list[Any] = []
+        super().__init__()
         self._room = KEPT_BYTES
-
-    def register(self, value: Any = None) -> int:
-        self._start.append(value)
-        return len(self._start) - 1
-
-    def step(self, function: Kernel, *operands: int) -> int:
-        """The register for the result of a function of other registers. The function must not change them."""
-        self._steps.append((function, operands, result := self.register()))
-        return result
 
     def attempt(self, planner: Planner, keywords: Mapping[str, Any], *tensors: Tensor) -> Tensor | None:
         return planner(self, *tensors, **{name: keywords[name] for name, _, _ in keywords_of(planner)})
@@ -128,27 +119,6 @@ class Plan:
         fits = size <= self._room
         self._room -= size * fits
         return fits
-
-    def program(self, inputs: Sequence[int], outputs: Sequence[int]) -> Callable[[Sequence[Any]], list[Any]]:
-        """A function from the values of some registers to those of others. Each is dropped after its last use."""
-        needed, steps, start = set(outputs), [], self._start
-        for function, operands, result in reversed(self._steps):
-            steps.append((function, operands, result, [n for n in {*operands, result} if n not in needed]))
-            needed.update(operands)
-        steps.reverse()
-
-        def run(values: Sequence[Any]) -> list[Any]:
-            registers = start.copy()
-            fetch = registers.__getitem__
-            for n, value in zip(inputs, values):
-                registers[n] = value
-            for function, operands, result, unused in steps:
-                registers[result] = function(*map(fetch, operands))
-                for n in unused:
-                    registers[n] = None
-            return [registers[n] for n in outputs]
-
-        return run
 
 
 def _conversion(tensor: Tensor, old: Held, new: Held) -> Kernel:
