@@ -6,10 +6,11 @@ from collections.abc import Callable, Container, Sequence
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from tosaref.ir import Block, Error, Kernel, Operation, Role, Value, dtype_of
+from tosaref.ir import Block, Kernel, Operation, Role, Value, dtype_of
 from tosaref.ir.formulas import is_plain
 from tosaref.runtime.fusion import Chains, Fusion
 from tosaref.runtime.hot_blocks import Compiled, CompiledLoop, compiled, compiled_loop
+from tosaref.runtime.kernels import attributed
 from tosaref.runtime.purity import inputs_of
 from tosaref.runtime.steps import Plan, Step, Values, fetcher, last_uses, performer
 from tosaref.runtime.warm_up import WarmUp
@@ -117,22 +118,11 @@ def _finishing(plan: Plan) -> Kernel:
     return finish
 
 
-def _attributed(op: Operation, kernel: Kernel) -> Kernel:
-    def run(*operands: Any) -> Any:
-        try:
-            return kernel(*operands)
-        except Error as error:
-            error.at(op)
-            raise
-
-    return run
-
-
 def _planned(block: Block, shared: Container[Value], machine: Machine) -> Plan:
     operations = list(block.operations)
     role = machine.registry[operations[-1].name].role if operations else Role.PLAIN
     last = operations.pop() if role is not Role.PLAIN else None
-    branch = _attributed(last, machine.kernel(last)) if last and role is Role.BRANCH else None
+    branch = attributed(last, machine.kernel(last)) if last and role is Role.BRANCH else None
     steps, constants = _unfolded(operations, machine)
     if machine.observer is None:
         steps = _fused(steps, Chains([step.op for step in steps], last, shared), machine)

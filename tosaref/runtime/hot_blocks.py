@@ -17,6 +17,7 @@ from tosaref.ir import I1, Error, Kernel, MemRefType, TensorType, Value, dtype_o
 from tosaref.ir.formulas import FLOATS, WIDTHS, Formula, is_plain
 from tosaref.runtime.cells import Cells
 from tosaref.runtime.coverage import is_comparison
+from tosaref.runtime.kernels import attributed
 from tosaref.runtime.purity import captured_by
 from tosaref.runtime.values import MemRef
 
@@ -246,17 +247,11 @@ def _bare(value: Any, scalar: type, number: int, results: Iterable[tuple[Value, 
 
 def _by_kernel(step: Step, number: int) -> Kernel:
     """What stands in for a formula whose guard fails."""
-    scalar = dtype_of(step.results[0].type).type if step.results else None
-
-    def run(*operands: Any) -> Any:
-        try:
-            result = step.kernel(*operands)
-        except Error as error:
-            error.at(step.op)
-            raise
-        return scalar and _bare(result, scalar, number + 1, [(step.results[0], result)])
-
-    return run
+    kernel = attributed(step.op, step.kernel)
+    if not step.results:
+        return kernel
+    value, scalar = step.results[0], dtype_of(step.results[0].type).type
+    return lambda *operands: _bare(result := kernel(*operands), scalar, number + 1, [(value, result)])
 
 
 def _handing_back(plan: Plan, made: dict[Value, tuple[str, Kernel]]) -> Kernel:

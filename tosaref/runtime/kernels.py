@@ -5,12 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tosaref.ir import Block, IllegalError, Operation
+from tosaref.ir import Block, Error, IllegalError, Kernel, Operation
 
 
 class Jump(NamedTuple):
     block: Block
     arguments: Sequence[Any]
+
+
+def attributed(op: Operation, kernel: Kernel) -> Kernel:
+    """For a kernel that the loop over steps does not call: its faults are those of `op`."""
+
+    def run(*operands: Any) -> Any:
+        try:
+            return kernel(*operands)
+        except Error as error:
+            error.at(op)
+            raise
+
+    return run
 
 
 def expect(condition: object, message: str) -> None:

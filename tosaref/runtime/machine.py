@@ -53,8 +53,8 @@ Observer: TypeAlias = Callable[[Operation, Kernel], Kernel]
 """Given an operation and its kernel, gives the kernel to run instead: the same, or one that also looks at values."""
 
 STEPS_PER_OBSERVATION, SHOWN_ELEMENTS_PER_STEP = 20, 4
-_WORK_PER_OBSERVATION, _WORK_PER_SHOWN_VALUE = 8, 3
 """An observation is kept and compared, so the budget bounds the memory that they take too."""
+_WORK_PER_OBSERVATION, _WORK_PER_SHOWN_VALUE = 8, 3
 
 
 class Machine:
@@ -186,8 +186,7 @@ class Machine:
         if len(region) == 1 and not (region[0].operations and region[0].operations[-1].successors):
             return self.block(region[0])
         shared = {value for block in region for value in _used_from_outside(block)}
-        # Most blocks of loops over scalars never run, since their nest runs over lanes.
-        eager = (block for block in region if self.observer or block is region[0] or not _is_in_nests(block))
+        eager = (block for block in region if self.observer or block is region[0] or not _can_wait(block))
         blocks = {block: self.block(block, shared) for block in eager}
         costs = cache(steps_of)
 
@@ -298,8 +297,12 @@ class Machine:
         raise UnpredictableError(message, cause=Cause.POISON, origin=op)
 
 
-def _is_in_nests(block: Block) -> bool:
-    """Whether it only computes scalars, loads, stores and branches."""
+def _can_wait(block: Block) -> bool:
+    """Whether it only computes scalars, loads, stores and branches, and so is prepared when it first runs.
+
+    Most such blocks never do, since their nest runs over lanes. Any other may hold an array beyond the limits, or
+    regions that coverage must know of, and that should not depend on the inputs.
+    """
     plain = all(op.spec and (op.spec.lanewise or op.spec.in_nest) and not op.regions for op in block.operations)
     return plain and not any(isinstance(value.type, ShapedType) for op in block.operations for value in op.results)
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tosaref.ir import Array, Error, InconclusiveError, Kernel, MemRefType, Operation, Role, Value, static_shape
+from tosaref.ir import Array, Error, InconclusiveError, Kernel, MemRefType, Operation, Role, static_shape
 from tosaref.runtime.machine import Machine
 from tosaref.runtime.purity import inputs_of, is_pure
 from tosaref.runtime.stacking import Stacks, by_lanes, repeated, set_by_set
+from tosaref.runtime.steps import Step, last_uses, performer
 from tosaref.runtime.work import ELEMENTS_PER_UNIT, work_of
 
 FEWEST_SETS = 12
@@ -75,12 +76,9 @@ class StackedMachine(Machine):
         self.is_whole = True
         """Whether no operation goes set by set."""
         self._work = work_of(function.body)
-        *steps, last = function.body.operations
-        self._steps = [(op, self._stacked(op)) for op in steps]
-        last_uses = {value: op for op in (*steps, last) for value in (*inputs_of(op), *op.results)}
-        self._dead: dict[Operation, list[Value]] = {}
-        for value, user in last_uses.items():
-            self._dead.setdefault(user, []).append(value)
+        *operations, last = function.body.operations
+        steps = [Step(op, self._stacked(op), op.operands, op.results, work=0) for op in operations]
+        self._perform = performer(steps, last_uses(steps, set(last.operands).__contains__))
         self.notes.clear()
 
     def _stacked(self, op: Operation) -> Kernel:
@@ -110,11 +108,7 @@ class StackedMachine(Machine):
         self.budget.charge(self._work)
         values = self.values = dict(zip(function.body.arguments, arguments))
         try:
-            for op, kernel in self._steps:
-                result = kernel(*[values[value] for value in op.operands])
-                values.update(zip(op.results, [result] if len(op.results) == 1 else result))
-                for value in self._dead.get(op, ()):
-                    del values[value]
+            self._perform(values, 0)
             return [repeated(values[x], self._stacks.shape(x)) for x in function.body.operations[-1].operands]
         finally:
             values.clear()

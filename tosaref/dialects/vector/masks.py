@@ -28,7 +28,6 @@ from tosaref.ir import (
     Array,
     Attributes,
     DenseArray,
-    Error,
     IllegalError,
     Operation,
     Prepare,
@@ -37,6 +36,7 @@ from tosaref.ir import (
 from tosaref.ir.scaling import is_scalable
 from tosaref.ir.spec import Scaling
 from tosaref.runtime import Kernel, Machine, expect, expect_counts, rearranged
+from tosaref.runtime.kernels import attributed
 
 
 @dataclass(frozen=True)
@@ -171,15 +171,11 @@ def _mask(op: Operation, machine: Machine) -> Kernel:
     if inner.name == "vector.yield":
         return _empty_mask(inner, machine)
     declared = _maskable(inner, machine)
-    kernel, shape, spread = declared.prepare(inner, machine), declared.lanes(inner), declared.spread
+    kernel, shape, spread = attributed(inner, declared.prepare(inner, machine)), declared.lanes(inner), declared.spread
 
     def masked(mask: Any, passthru: Any = None) -> Any:
         mask, values = machine.defined(mask, "the mask").reshape(shape), machine.values
-        try:
-            result = kernel(mask, *[values[operand] for operand in inner.operands])
-        except Error as error:
-            error.at(inner)
-            raise
+        result = kernel(mask, *[values[operand] for operand in inner.operands])
         return chosen(spread(inner, mask), result, passthru) if spread and passthru is not None else result
 
     return masked
