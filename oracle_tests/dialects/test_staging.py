@@ -264,6 +264,24 @@ def test_a_staged_chain_gives_the_results_faults_and_work_of_its_operations(kind
     assert sum(count > 0 for count in replays) >= 8
 
 
+@pytest.mark.parametrize("least", [0, -5])
+@pytest.mark.parametrize("name", ["maxui", "minui", "shrui", "extui", "index_castui"])
+def test_an_unsigned_operation_is_staged_as_its_signed_twin_only_where_they_agree(name, least):
+    chain = Chain(np.random.default_rng(0), (3, 2), 32)
+    wide, back = ("i64", "") if name == "extui" else ("index", "index_cast")
+
+    def body(a):
+        a = chain.emit(f"arith.maxsi {a}, {chain.scalar(least, 32)} : i32")
+        if name in ("extui", "index_castui"):
+            a = chain.emit(f"arith.{name} {a} : i32 to {wide}")
+            return chain.emit(f"arith.{back} {a} : {wide} to i64") if back else a
+        return chain.resized(chain.emit(f"arith.{name} {a}, {chain.scalar(3, 32)} : i32"), 32, 64)
+
+    chain.generic([], 64, body)
+    x = np.array([[-(2**31), -1], [0, 2], [4, 2**31 - 1]], np.int32)
+    assert compare(chain.program(), [x, x, x]) == 2
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_staged_rescale_rounds_every_value_as_its_operations_do(seed):
     rng = np.random.default_rng(seed)

@@ -51,6 +51,7 @@ class Traits(Spelling):
     formula: NotRequired[Callable[[Operation], Formula | None] | None]
     in_nest: NotRequired[Callable[[Operation, Machine], Any] | None]
     ufunc: NotRequired[np.ufunc | None]
+    unsigned: NotRequired[bool]
     made_up: NotRequired[bool]
     shows_bits: NotRequired[bool]
     slack: NotRequired[Callable[[Operation], int]]

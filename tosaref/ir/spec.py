@@ -8,13 +8,13 @@ from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from tosaref.ir.binding import Attributes
 from tosaref.ir.effects import Effect
 from tosaref.ir.uses import Use
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from tosaref.ir.formulas import Formula
     from tosaref.ir.operations import Operation
     from tosaref.ir.types import Type
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 NEWEST = 24
 """The newest MLIR release that tosaref knows."""
+_IN_ANY_ORDER = (np.add, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.maximum, np.minimum)
 
 Kernel: TypeAlias = Callable[..., Any]
 """Takes the operands' values. Gives the result, a sequence of several results, or anything if there are none."""
@@ -128,7 +129,9 @@ class OpSpec:
     in_nest: Callable[[Operation, Machine], Any] | None = None
     """Says what a loop, a condition, a branch, a load or a store is in a nest, in the terms of `dialects/nests`."""
     ufunc: np.ufunc | None = None
-    """What it does to integers of NumPy's widths when it has no flags, if that is associative and commutative."""
+    """What it does to signed integers when it has no flags, before the result wraps. A resize is `np.positive`."""
+    unsigned: bool = False
+    """It reads its operands as unsigned, so `ufunc` holds only where they are not negative."""
     made_up: bool = False
     """Its result is one of many, which the world of a comparison chooses."""
     shows_bits: bool = False
@@ -147,6 +150,11 @@ class OpSpec:
     def __post_init__(self) -> None:
         if not isinstance(self.effect, Effect):
             raise TypeError(f"{self.name} must declare its effect, not {self.effect!r}")
+
+    @property
+    def combiner(self) -> np.ufunc | None:
+        """Its `ufunc`, if that may combine terms in any order."""
+        return self.ufunc if self.ufunc in _IN_ANY_ORDER and not self.unsigned else None
 
     @cached_property
     def formers(self) -> dict[str, Former]:

@@ -147,7 +147,7 @@ _TO_FLOAT, _TO_INTEGER = _conversion(FIXED, FLOAT), _conversion(FLOAT, FIXED)
 
 
 def _resizing(name: str, signed: bool, *traits: Any) -> None:
-    _cast(name, partial(_resize, signed), *traits, on_terms=_RESIZES[signed])
+    _cast(name, partial(_resize, signed), *traits, on_terms=_RESIZES[signed], ufunc=np.positive, unsigned=not signed)
 
 
 def _floating(name: str, signed: bool, effect: Effect, attributes: type[Attributes], former: Former) -> None:
@@ -174,6 +174,7 @@ _cast(
     Overflow,
     std("trunci"),
     on_terms=_RESIZES[SIGNED],
+    ufunc=np.positive,
 )
 _resizing("arith.index_cast", SIGNED, EXACT, _INDEXES, Exactness, std("index_cast"))
 _resizing("arith.index_castui", UNSIGNED, EXACT, _INDEXES, UnsignedIndexCast)

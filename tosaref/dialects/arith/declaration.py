@@ -25,6 +25,7 @@ def declare(
     dialect: Dialect = DIALECT,
     on_terms: Prepare | None = None,
     ufunc: np.ufunc | None = None,
+    unsigned: bool = False,
     literal: str | None = None,
     shows_bits: bool = False,
 ) -> None:
@@ -40,6 +41,7 @@ def declare(
         shows_bits=shows_bits,
         lanewise=True,
         ufunc=ufunc,
+        unsigned=unsigned,
         constant=True,
         literal=literal,
         formula=FORMULAS.get(name),

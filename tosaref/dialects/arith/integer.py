@@ -102,19 +102,23 @@ def overflow_flags(op: Operation) -> Iterator[tuple[str, bool]]:
         yield f"{'signed' if OVERFLOWS[flag] else 'unsigned'} overflow despite {flag}", OVERFLOWS[flag]
 
 
-_IN_ANY_ORDER: dict[str, np.ufunc] = {
-    "arith.addi": np.add,
-    "arith.muli": np.multiply,
-    "arith.andi": np.bitwise_and,
-    "arith.ori": np.bitwise_or,
-    "arith.xori": np.bitwise_xor,
-    "arith.maxsi": np.maximum,
-    "arith.minsi": np.minimum,
+_UFUNCS: dict[Kernel, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    _greater: np.maximum,
+    _lesser: np.minimum,
 }
 
 
-def _declare(name: str, prepare: Prepare, effect: Effect, *spelling: Any, on_terms: Prepare) -> None:
-    declare(name, prepare, effect, _BINARY, *spelling, on_terms=on_terms, ufunc=_IN_ANY_ORDER.get(name))
+def _declare(name: str, binary: Binary, prepare: Prepare, effect: Effect, *spelling: Any, **traits: Any) -> None:
+    ufunc = _UFUNCS[binary.function]
+    declare(name, prepare, effect, _BINARY, *spelling, ufunc=ufunc, unsigned=not binary.signed, **traits)
 
 
 def _bitwise(function: Kernel) -> Prepare:
@@ -127,14 +131,16 @@ def _bitwise(function: Kernel) -> Prepare:
 
 def _logical(name: str, function: Kernel, former: Former, absorbing: int | None = None) -> None:
     prepare = _bitwise(function) if absorbing is None else masking(_bitwise(function), absorbing)
-    _declare(name, prepare, EXACT, Attributes, former, on_terms=integer_terms.bitwise(function))
+    _declare(
+        name, Binary(function, SIGNED), prepare, EXACT, Attributes, former, on_terms=integer_terms.bitwise(function)
+    )
 
 
 def _extreme(name: str, binary: Binary, effect: Effect, rule: integer_terms.Function) -> None:
     def prepare(op: Operation, machine: Machine) -> Kernel:
         return elementwise(op, machine, binary.wrapping(_bits(op)))
 
-    _declare(name, prepare, effect, on_terms=integer_terms.reading(lambda _, a, b: rule(a, b), binary.signed))
+    _declare(name, binary, prepare, effect, on_terms=integer_terms.reading(lambda _, a, b: rule(a, b), binary.signed))
 
 
 def _wrapping(name: str, function: Kernel, former: Former) -> None:
@@ -143,7 +149,9 @@ def _wrapping(name: str, function: Kernel, former: Former) -> None:
         poisons = [Condition(what, _has_wrapped(function, bits, signed)) for what, signed in overflow_flags(op)]
         return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits), poisons)
 
-    _declare(name, prepare, EXACT, Overflow, former, on_terms=integer_terms.wrapping(function))
+    _declare(
+        name, Binary(function, SIGNED), prepare, EXACT, Overflow, former, on_terms=integer_terms.wrapping(function)
+    )
 
 
 def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:
@@ -172,7 +180,7 @@ def _shift(name: str, binary: Binary, attributes: type[Attributes], former: Form
         return elementwise(op, machine, binary.wrapping(bits), poisons)
 
     rule = integer_terms.shift(*binary)
-    declare(name, moving(prepare), EXACT, _BINARY, attributes, former, operands={1: SHIFT}, on_terms=rule)
+    _declare(name, binary, moving(prepare), EXACT, attributes, former, operands={1: SHIFT}, on_terms=rule)
 
 
 def _not_undone(inverse: Kernel, bits: Bits, signed: bool) -> Kernel:

@@ -85,7 +85,7 @@ def _at_once(op: Operation) -> np.ufunc | None:
     whole = type_ == INDEX or (isinstance(type_, IntegerType) and type_.width in (8, 16, 32, 64))
     if not op.spec or not whole or (op.spec.attributes is Overflow and Overflow.of(op).overflowFlags):
         return None
-    return op.spec.ufunc
+    return op.spec.combiner
 
 
 def folds_of(root: CountedLoop) -> dict[Value, Fold]:

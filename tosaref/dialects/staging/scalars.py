@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tosaref.dialects.arith.accuracy import Variation
 from tosaref.dialects.arith.flags import Exactness, IntegerComparison, Overflow, Sign
 from tosaref.dialects.arith.select import MANY_LANES
 from tosaref.dialects.linalg.indexing import spread
@@ -31,18 +32,17 @@ from tosaref.dialects.staging.forms import (
 )
 from tosaref.dialects.staging.tape import Node, lanewise, range_of
 from tosaref.dialects.staging.views import whole_rows
-from tosaref.ir import I1, INDEX, Array, Error, IntegerType, Kernel, Operation, ShapedType, Type, dtype_of
+from tosaref.ir import I1, INDEX, Array, Error, Exact, IntegerType, Kernel, Operation, ShapedType, Type, dtype_of
 from tosaref.runtime import DeclinedError, Machine, Shadowed
 
-_ARITHMETIC: dict[str, tuple[np.ufunc, Callable[[Any, Any], Ramp | None]]] = {
-    "arith.addi": (np.add, ramps.added),
-    "arith.subi": (np.subtract, ramps.subtracted),
-    "arith.muli": (np.multiply, ramps.multiplied),
-    "arith.maxsi": (np.maximum, partial(ramps.clamped, max)),
-    "arith.minsi": (np.minimum, partial(ramps.clamped, min)),
-    "arith.shli": (np.left_shift, ramps.shifted_left),
-    "arith.shrsi": (np.right_shift, ramps.shifted_right),
-    "arith.shrui": (np.right_shift, ramps.shifted_right),
+_ON_RAMPS: dict[np.ufunc, Callable[[Any, Any], Ramp | None]] = {
+    np.add: ramps.added,
+    np.subtract: ramps.subtracted,
+    np.multiply: ramps.multiplied,
+    np.maximum: partial(ramps.clamped, max),
+    np.minimum: partial(ramps.clamped, min),
+    np.left_shift: ramps.shifted_left,
+    np.right_shift: ramps.shifted_right,
 }
 _PREDICATES: dict[str, np.ufunc] = {
     "eq": np.equal,
@@ -53,9 +53,6 @@ _PREDICATES: dict[str, np.ufunc] = {
     "sge": np.greater_equal,
 }
 _SHIFTS = (np.left_shift, np.right_shift)
-_RESIZES = {f"arith.{name}" for name in ("extsi", "extui", "trunci", "index_cast")}
-_UNSIGNED = {"arith.shrui", "arith.extui"}
-"""These are their signed twins where the first operand is not negative."""
 
 
 class Scalars:
@@ -71,11 +68,11 @@ class Scalars:
             if type(value := self.machine.kernel(op)(*operands)) is Shadowed:
                 raise DeclinedError
             return compact(value)
-        ruled = _has_rule(op, operands)
+        function = _function(op, operands)
         return (
-            (ruled and _closed(op, operands))
+            (function and _closed(op, function, operands))
             or self._tabulated(op, operands)
-            or (ruled and self._direct(op, operands))
+            or (function and self._direct(op, function, operands))
             or (op.name == "tensor.extract" and whole_rows(operands[0], operands[1:]))
             or self._by_kernel(op, operands)
         )
@@ -100,23 +97,22 @@ class Scalars:
         low, high = (base := bases.pop()).range
         return None if type(entries) is Shadowed else Table(base, spread(entries, (high - low + 1,)))
 
-    def _direct(self, op: Operation, operands: Sequence[Any]) -> Node | None:
+    def _direct(self, op: Operation, function: Any, operands: Sequence[Any]) -> Node | None:
         dtype, room = dtype_of(op.results[0].type), _room(op.results[0].type)
         native = room == range_of(dtype) and dtype.kind == "i"
-        if op.name in _RESIZES:
+        if function is np.positive:
             if dtype.kind == "b":
                 return computed(np.bitwise_and, operands[0], ONE, room)
             return wrapped(node_of(operands[0]), dtype) if native else None
-        if op.name == "arith.cmpi":
-            function = _PREDICATES.get(IntegerComparison.of(op).predicate)
-            return function and applied(function, list(operands), dtype_of(op.operands[0].type), bool)
-        if op.name == "arith.select":
+        if function in _PREDICATES.values():
+            return applied(function, list(operands), dtype_of(op.operands[0].type), bool)
+        if function is np.where:
             spans = [bounds(arm) for arm in operands[1:]]
             span = min(spans)[0], max(high for _, high in spans)
             if prod(np.broadcast_shapes(*(x.shape for x in operands))) >= MANY_LANES:
                 return self._by_kernel(op, operands, span)
             return lanewise(np.where, [stored(x, value.type) for x, value in zip(operands, op.operands)], dtype, span)
-        function, (a, b) = _ARITHMETIC[op.name][0], operands
+        a, b = operands
         if function in _SHIFTS and not fits(bounds(b), _shifts(op)):
             if not varies(b):
                 return None
@@ -181,37 +177,41 @@ def _is_number(type_: Type) -> bool:
     return type_ == INDEX or (isinstance(type_, IntegerType) and type_.width <= 64 and dtype_of(type_).kind == "i")
 
 
-def _has_rule(op: Operation, operands: Sequence[Any]) -> bool:
-    """Whether it is plain arithmetic on signed numbers, with no promise that could make poison."""
-    if op.name == "arith.select":
-        return _is_number(op.results[0].type) or op.results[0].type == I1
-    if op.name not in _ARITHMETIC and op.name not in _RESIZES and op.name != "arith.cmpi":
-        return False
+def _function(op: Operation, operands: Sequence[Any]) -> Any:
+    """NumPy's function for it, if it is plain arithmetic on signed numbers, with no promise that could make poison."""
+    spec, source, result = op.spec, op.operands[0].type, op.results[0].type
+    if not spec or not (result == I1 or _is_number(result)):
+        return None
+    if isinstance(op.effect, Exact) and isinstance(op.effect.form, Variation) and op.effect.form.selects:
+        return np.where
+    if spec.attributes is IntegerComparison:
+        return _PREDICATES.get(IntegerComparison.of(op).predicate) if _is_number(source) else None
+    if spec.ufunc not in (*_ON_RAMPS, np.positive):
+        return None
     if op.older or Overflow.of(op).overflowFlags or Exactness.of(op).isExact or Sign.of(op).nonNeg:
-        return False
-    source = op.operands[0].type
-    if not (_is_number(source) or (op.name == "arith.extui" and dtype_of(source).kind == "b")):
-        return False
-    if op.name in _UNSIGNED and bounds(operands[0])[0] < 0:
-        return False
-    return op.results[0].type == I1 or _is_number(op.results[0].type)
+        return None
+    if source == I1:
+        return spec.ufunc if spec.unsigned and spec.ufunc is np.positive else None
+    # A shift by a negative amount is poison either way, which `_direct` checks in each run.
+    read = operands[:1] if spec.ufunc in _SHIFTS else operands
+    return None if not _is_number(source) or (spec.unsigned and any(bounds(x)[0] < 0 for x in read)) else spec.ufunc
 
 
-def _closed(op: Operation, operands: Sequence[Any]) -> Any:
+def _closed(op: Operation, function: Any, operands: Sequence[Any]) -> Any:
     """The result, if it takes no new node."""
     ramp: Ramp | None
     room = _room(op.results[0].type)
-    if op.name in _RESIZES:
-        return operands[0] if op.name in ("arith.extsi", "arith.extui") or fits(bounds(operands[0]), room) else None
-    if op.name == "arith.cmpi":
-        function = _PREDICATES.get(IntegerComparison.of(op).predicate)
-        return function and ramps.compared(function, *operands)
-    if op.name == "arith.select":
+    if function is np.positive:
+        return operands[0] if fits(_room(op.operands[0].type), room) or fits(bounds(operands[0]), room) else None
+    if function in _PREDICATES.values():
+        return ramps.compared(function, *operands)
+    if function is np.where:
         condition, a, b = operands
         if not varies(condition) and not condition.shape and varies(arm := a if condition else b):
             return arm
         ramp = ramps.selected(condition, a, b)
+    elif function in _SHIFTS and not fits(bounds(operands[1]), _shifts(op)):
+        return None
     else:
-        function, rule = _ARITHMETIC[op.name]
-        ramp = None if function in _SHIFTS and not fits(bounds(operands[1]), _shifts(op)) else rule(*operands)
+        ramp = _ON_RAMPS[function](*operands)
     return ramp if ramp and ((ramp.is_line and ramp.magnitude <= room[1]) or fits(ramp.range, room)) else None

@@ -128,7 +128,7 @@ def summands(nest: Nest) -> Summands | None:
     out, last = block.arguments[-1], block.operations[-1].operands[0].owner
     if last not in block.operations or last is None or last.spec is None or out not in last.operands:
         return None
-    if not (combine := last.spec.ufunc or _FLOAT_COMBINERS.get(last.name)):
+    if not (combine := last.spec.combiner or _FLOAT_COMBINERS.get(last.name)):
         return None
     dtype = dtype_of(out.type)
     if dtype not in _PLAIN or (dtype.kind == "b" and combine not in _BITWISE):
