@@ -46,5 +46,11 @@ def test_what_mlir_rejects_is_illegal(source, operation, right, wrong):
     assert faults(source, operation.replace("@", wrong)) == [IllegalError]
 
 
+@pytest.mark.parametrize(("release", "expected"), [(19, []), (22, [IllegalError]), (None, [IllegalError])])
+def test_a_view_out_of_bounds_is_legal_only_if_a_release_that_accepts_it_is_named(release, expected):
+    beyond = "memref.subview %m[0] [5] [1] : $ to memref<5xf32, strided<[1]>>"
+    assert faults("memref<4xf32>", beyond, release) == expected
+
+
 def test_a_loosely_typed_view_is_taken_for_an_older_release_unless_one_is_named():
     assert faults("memref<4xf32>", SUBVIEW.replace("@", "?"), release=None) == []

@@ -131,9 +131,8 @@ def _bitwise(function: Kernel) -> Prepare:
 
 def _logical(name: str, function: Kernel, former: Former, absorbing: int | None = None) -> None:
     prepare = _bitwise(function) if absorbing is None else masking(_bitwise(function), absorbing)
-    _declare(
-        name, Binary(function, SIGNED), prepare, EXACT, Attributes, former, on_terms=integer_terms.bitwise(function)
-    )
+    rule = integer_terms.bitwise(function)
+    _declare(name, Binary(function, SIGNED), prepare, EXACT, Attributes, former, on_terms=rule)
 
 
 def _extreme(name: str, binary: Binary, effect: Effect, rule: integer_terms.Function) -> None:
@@ -149,9 +148,8 @@ def _wrapping(name: str, function: Kernel, former: Former) -> None:
         poisons = [Condition(what, _has_wrapped(function, bits, signed)) for what, signed in overflow_flags(op)]
         return elementwise(op, machine, Binary(function, SIGNED).wrapping(bits), poisons)
 
-    _declare(
-        name, Binary(function, SIGNED), prepare, EXACT, Overflow, former, on_terms=integer_terms.wrapping(function)
-    )
+    rule = integer_terms.wrapping(function)
+    _declare(name, Binary(function, SIGNED), prepare, EXACT, Overflow, former, on_terms=rule)
 
 
 def _has_wrapped(function: Kernel, bits: Bits, signed: bool) -> Kernel:

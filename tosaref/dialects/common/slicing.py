@@ -32,7 +32,10 @@ class Sliced(Attributes):
 
 
 def _unchecked_bounds(op: Operation, release: int) -> None:
-    """Before release 21, a slice that the types show to be out of bounds was legal until it ran."""
+    """Before release 21, a slice that the types show to be out of bounds was legal until it ran.
+
+    Unlike what `tightening` covers, it is no evidence of an older release: no release gives it a meaning.
+    """
     if release < 21:
         op.older |= {_UNCHECKED}
 

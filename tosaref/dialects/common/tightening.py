@@ -9,6 +9,11 @@ from tosaref.ir import Error, Evidence, IllegalError, Operation, Upgrade
 Rule = Callable[[Operation], None]
 
 
+def legal_until(last: int, test: Callable[[Operation], bool], complaint: str) -> tuple[Evidence, Upgrade]:
+    """What `test` finds is evidence of an older release, and illegal in a newer one."""
+    return _until(last, lambda op: IllegalError(f"{complaint} after release {last}") if test(op) else None)
+
+
 def tightened(last: int, sound: Rule, rule: Rule) -> tuple[Evidence, Upgrade]:
     """The history of an operation that could break `rule` up to release `last`. The rule may assume `sound`."""
 
@@ -23,6 +28,10 @@ def tightened(last: int, sound: Rule, rule: Rule) -> tuple[Evidence, Upgrade]:
             return error
         return None
 
+    return _until(last, fault)
+
+
+def _until(last: int, fault: Callable[[Operation], IllegalError | None]) -> tuple[Evidence, Upgrade]:
     def refuse(op: Operation, release: int) -> None:
         if release > last and (error := fault(op)):
             raise error

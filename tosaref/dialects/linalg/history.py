@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
+from tosaref.dialects.common.tightening import legal_until
 from tosaref.ir import (
     I32,
     AffineMap,
@@ -61,16 +60,6 @@ def output_argument(op: Operation, release: int) -> None:
     """Before release 22 the body had no argument for the output."""
     if len(op.body.arguments) == len(op.operands) - 1:
         op.body.arguments.append(Value(element_of(op.operands[-1].type)))
-
-
-def legal_until(last: int, test: Callable[[Operation], bool], complaint: str) -> History:
-    """What `test` finds is evidence of an older release, and illegal in a newer one."""
-
-    def reject(op: Operation, release: int) -> None:
-        if release > last and test(op):
-            raise IllegalError(f"{complaint} after release {last}")
-
-    return Evidence(lambda op: last if test(op) else None), Upgrade(reject)
 
 
 def _elements(op: Operation) -> list[Type]:
