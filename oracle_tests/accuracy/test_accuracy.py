@@ -142,3 +142,25 @@ def test_an_fft_must_give_nan_for_a_nan_and_for_opposite_infinities(x, actual, e
       return %re : tensor<1x1x2xf32>
     }"""
     assert verdict(text, [np.float32([[x]])], np.float32([[actual]])) == expected
+
+
+@pytest.mark.parametrize("spec", ["1.0", "1.1"])
+@pytest.mark.parametrize(("element", "earliest"), [("bf16", 511), ("f16", 513), ("f32", 513)])
+def test_a_nearest_pixel_may_be_the_pseudocodes_or_the_references(element, earliest, spec):
+    """In f64, 513/1025 is the first distance of a half or more. In bf16, 511 is 512 and 1025 is 1024."""
+    given, result = f"tensor<1x2x1x1x{element}>", f"tensor<1x1026x1x1x{element}>"
+    text = f"""func.func @main(%x: {given}) -> {result} {{
+  %s = tosa.const_shape {{values = dense<[1025, 1, 1, 1]> : tensor<4xindex>}} : () -> !tosa.shape<4>
+  %z = tosa.const_shape {{values = dense<0> : tensor<2xindex>}} : () -> !tosa.shape<2>
+  %0 = tosa.resize %x, %s, %z, %z {{mode = NEAREST_NEIGHBOR}}
+    : ({given}, !tosa.shape<4>, !tosa.shape<2>, !tosa.shape<2>) -> {result}
+  return %0 : {result}
+}}"""
+    x = np.float32([0, 1]).reshape(1, 2, 1, 1)
+    (reference,) = tosaref.parse(text).run(x)
+
+    def switching_at(first):
+        actual = (np.arange(1026) >= first).astype(reference.dtype).reshape(reference.shape)
+        return verdict(text, [x], actual, spec=spec)
+
+    assert [switching_at(n) for n in (earliest - 1, earliest, 513, 514)] == ["mismatch", "ok", "ok", "mismatch"]

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from tosaref.dialects.tosa import measures
-from tosaref.dialects.tosa.accuracy import Sample, for_floats
+from tosaref.dialects.tosa.accuracy import Accuracy, Sample, for_floats
 from tosaref.dialects.tosa.attributes import Older
 from tosaref.dialects.tosa.context import error_if, is_1_1, lenient, require, reserve
 from tosaref.dialects.tosa.dot_products import may_overflow
+from tosaref.dialects.tosa.formats import Interval
 from tosaref.dialects.tosa.forms import Form
 from tosaref.dialects.tosa.history import tensor_operators as history
 from tosaref.dialects.tosa.numerics import fits, holding, is_float, peak, width_of
@@ -27,6 +29,7 @@ from tosaref.ir import (
     Shape,
     Type,
     UnsupportedError,
+    dtype_of,
 )
 
 Mode: TypeAlias = Literal["NEAREST_NEIGHBOR", "BILINEAR"]
@@ -118,6 +121,28 @@ def _float_samples(count: int, stride: Array, offset: Array) -> Samples:
     return Samples(np.clip(before, -2, SIZE_LIMIT).astype(np.int64), position - before, 1)
 
 
+def _axes(
+    shape: tuple[int, ...],
+    scale: Array,
+    offset: Array,
+    border: Array,
+    output_size: tuple[int, ...],
+    float_grid: Dense | None = None,
+) -> dict[int, Samples]:
+    """Whichever axis shrinks most comes first, so that no working array is larger than both input and output."""
+    scale, offset, border = (operand.astype(np.int64) for operand in (scale, offset, border))
+    axes = {}
+    for axis, (numerator, denominator), start, end in zip((1, 2), scale.reshape(2, 2).tolist(), offset, border):
+        size = shape[axis]
+        count = output_size[axis - 1] if output_size else ((size - 1) * numerator - start + end) // denominator + 1
+        axes[axis] = (
+            _float_samples(count, *float_grid.array[axis - 1])
+            if float_grid
+            else _samples(count, numerator, denominator, start)
+        )
+    return dict(sorted(axes.items(), key=lambda item: (len(item[1].before) / shape[item[0]], -item[0])))
+
+
 def _nearest(x: Array, axis: int, samples: Samples) -> Array:
     return x.take(samples.before + (2 * samples.fraction >= samples.unit), axis, mode="clip")
 
@@ -140,12 +165,34 @@ def _resize_error(sample: Sample) -> Array:
     return np.maximum(sample.format.error(largest, 20), 0.006 * largest)
 
 
+def _rounded(samples: Samples) -> Samples:
+    """As the pseudocode has them for bf16, in which it divides."""
+    fraction, unit = (np.asarray(each).astype(bfloat16) for each in (samples.fraction, samples.unit))
+    return Samples(samples.before, (fraction / unit).astype(np.float64), 1)
+
+
+def _resize_permitted(sample: Sample) -> Interval | None:
+    """In bf16 a distance below one half can round to it, so the pseudocode picks another pixel than its reference.
+
+    No ratio of integers up to `MAX_NUMERATOR` does so in f16.
+    """
+    interval, keywords = for_floats(_resize_error).permitted(sample), sample.keywords
+    nearest = keywords["mode"] == "NEAREST_NEIGHBOR" and not keywords.get("float_grid")
+    if not (interval and nearest and dtype_of(keywords["out"]) == bfloat16):
+        return interval
+    other, scale, offset, border = sample.operands
+    for axis, samples in _axes(other.shape, scale, offset, border, keywords.get("output_size", ())).items():
+        other = _nearest(other, axis, _rounded(samples))
+    free = np.isnan(other) != np.isnan(sample.reference)
+    return np.where(free, -np.inf, np.fmin(interval[0], other)), np.where(free, np.inf, np.fmax(interval[1], other))
+
+
 @operator(
     "tosa.resize",
     "in shape! shape! shape! -> out",
     TYPES,
     _resize_rules,
-    effect=Approximate(for_floats(_resize_error), Form.RISING),
+    effect=Approximate(Accuracy(_resize_permitted), Form.RISING),
     floats=Floats.NATIVE,
     history=history.RESIZE,
     limits=[measures.scale],
@@ -167,30 +214,20 @@ def resize(
     `output_size` takes the place of `border`. `float_grid`, an f32 stride and offset for each axis, takes that of
     `scale` and `offset`.
     """
-    scale, offset, border = (operand.astype(np.int64) for operand in (scale, offset, border))
-    axes = {}
-    for axis, (numerator, denominator), start, end in zip((1, 2), scale.reshape(2, 2).tolist(), offset, border):
-        size = x.shape[axis]
-        count = output_size[axis - 1] if output_size else ((size - 1) * numerator - start + end) // denominator + 1
-        axes[axis] = samples = (
-            _float_samples(count, *float_grid.array[axis - 1])
-            if float_grid
-            else _samples(count, numerator, denominator, start)
-        )
-        near = (samples.before >= -1) & (samples.before < size)
+    axes = _axes(x.shape, scale, offset, border, output_size, float_grid)
+    for axis, samples in axes.items():
+        near = (samples.before >= -1) & (samples.before < x.shape[axis])
         require(near, f"every sample along axis {axis} must be within a pixel of the input", pixel=samples.before)
 
-    # Whichever axis shrinks most goes first, so that no working array is larger than both input and output.
-    order = sorted(axes, key=lambda axis: (len(axes[axis].before) / x.shape[axis], -axis))
     if mode == "NEAREST_NEIGHBOR":
-        for axis in order:
+        for axis in axes:
             x = _nearest(x, axis, axes[axis])
         return x
     bound = 0 if is_float(x) else peak(x) * axes[1].unit * axes[2].unit
     if bound >= 2**63:
         raise UnsupportedError("tosaref cannot check an interpolation that may need more than 64 bits")
     x = x.astype(np.float64 if is_float(x) else np.int16 if bound < 2**15 else holding(bound), copy=False)
-    for axis in order:
+    for axis in axes:
         x = _interpolated(x, axis, axes[axis])
     if bound and may_overflow(bound, out):
         require(fits(x, out), f"the interpolated value must fit {out}", value=x)
