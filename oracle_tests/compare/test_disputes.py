@@ -144,3 +144,42 @@ def test_winograds_rounding_is_no_fault_but_a_gross_error_is():
     compiled = subprocess.run(command, input=CONVOLUTION, capture_output=True, text=True, check=True).stdout
     wrong = re.sub(r"return (%\w+) : (.*)", r"%n = arith.negf \1 : \2\nreturn %n : \2", compiled)
     assert tosaref.diff(parse(CONVOLUTION), parse(wrong)).verdict == "mismatch"
+
+
+def scattering(index, size, operation="addi"):
+    """Adds a 2x2 argument into a vector."""
+    maps = f"[affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> ({index})>]"
+    return parse(f"""func.func @main(%a: tensor<2x2xi32>, %init: tensor<{size}xi32>) -> tensor<{size}xi32> {{
+  %0 = linalg.generic {{indexing_maps = {maps}, iterator_types = ["reduction", "reduction"]}}
+      ins(%a : tensor<2x2xi32>) outs(%init : tensor<{size}xi32>) {{
+  ^bb0(%in: i32, %out: i32):
+    %s = arith.{operation} %out, %in : i32
+    linalg.yield %s : i32
+  }} -> tensor<{size}xi32>
+  return %0 : tensor<{size}xi32>
+}}""")
+
+
+@pytest.mark.parametrize(
+    ("index", "size", "expected"),
+    [
+        ("i + j", "3", "mismatch"),
+        ("i * 2 + j", "4", "mismatch"),
+        ("0", "1", "mismatch"),
+        ("(i + j) floordiv 2", "2", "mismatch"),
+        ("i + j", "4", "inconclusive"),
+        ("i * 2", "3", "inconclusive"),
+        ("1", "2", "inconclusive"),
+        ("i, i", "2x2", "inconclusive"),
+    ],
+)
+def test_a_generic_accuses_a_compiler_only_if_it_writes_its_whole_output(index, size, expected):
+    source = scattering(index, size)
+    assert tosaref.diff(source, scattering(index, size, "subi"), runs=4).verdict == expected
+    assert tosaref.diff(source, source, runs=4).verdict == "ok"
+
+
+def test_a_pass_may_take_a_diagonal_for_the_whole_output():
+    text = scattering("i, i", "2x2").source.text.replace("reduction", "parallel").replace("(i, j)>, a", "(j, i)>, a")
+    report = tosaref.diff(parse(text), opt=mlir_opt(22), pipeline="linalg-fold-unit-extent-dims", runs=4)
+    assert (report.verdict, report.findings[0].cause) == ("inconclusive", "disputed")

@@ -27,7 +27,7 @@ def doubt_of_disputes(
     faults = _faults(findings)
     if op := source.get(Dispute.ASSUMED_BOUND):
         raise UnpredictableError(Dispute.ASSUMED_BOUND.value).at(op)
-    for dispute in Dispute.LEAVES_ROW, Dispute.ONE_STEP:
+    for dispute in Dispute.LEAVES_ROW, Dispute.PARTLY_WRITTEN, Dispute.ONE_STEP:
         if op := source.get(dispute):
             return _doubt("source", dispute, op)
     if (op := source.get(Dispute.LOADS_BEYOND)) and all(isinstance(x.error, UnpredictableError) for x in faults):

@@ -12,6 +12,7 @@ class Dispute(Enum):
 
     ASSUMED_BOUND = "has an index outside a bound that passes may assume"
     LEAVES_ROW = "has an offset that leaves its row, which MLIR's documentation forbids and its vectorizer relies on"
+    PARTLY_WRITTEN = "writes only a part of an output, and MLIR's documentation and passes assume that it writes all"
     ONE_STEP = "has only one step, and IREE's lowerings disagree on what its accumulator then holds"
     LOADS_BEYOND = "has lanes out of bounds, which a target need not support"
     PAST_ROW = "runs on into the next row, which is right once it is lowered and may be out of bounds until then"

@@ -27,6 +27,8 @@ from tosaref.ir import (
 )
 from tosaref.runtime import Machine
 
+_POINTS_AT_ONCE = 2**20
+
 
 class Linear(NamedTuple):
     """`offset` plus each loop's index times its factor."""
@@ -118,6 +120,20 @@ def locator(map_: AffineMap, shape: Sequence[int]) -> Callable[[Sequence[Any]], 
         return index
 
     return locate
+
+
+def covers(map_: AffineMap, sizes: Sequence[int], shape: tuple[int, ...]) -> bool:
+    """Whether loops of these sizes reach every element."""
+    loops = sorted(loops_of(map_))
+    if len(loops) == len(shape) and all(isinstance(expr, Dim) for expr in map_.results):
+        return True
+    extents = tuple(sizes[loop] for loop in loops)
+    if prod(extents) < prod(shape):
+        return False
+    reached, locate, indices = np.zeros(shape, bool), locator(map_, shape), grid(sizes, loops)
+    for tile in tiles(extents, _POINTS_AT_ONCE):
+        reached[locate([cut(index, tile) for index in indices])] = True
+    return bool(reached.all())
 
 
 def viewer(map_: AffineMap, sizes: Sequence[int], order: Sequence[int], machine: Machine) -> Callable[[Array], Array]:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, Unpack
 
 from tosaref.dialects.linalg import DIALECT
 from tosaref.dialects.linalg.evaluation import INDICES, Evaluation
-from tosaref.dialects.linalg.indexing import loop_sizes
+from tosaref.dialects.linalg.indexing import covers, loop_sizes
 from tosaref.dialects.linalg.nest import NESTS, Nest, rank_of, verify_nest
 from tosaref.dialects.linalg.shortcuts.lanes import Lanes
 from tosaref.dialects.linalg.shortcuts.planning import planned
@@ -18,6 +18,7 @@ from tosaref.dialects.staging.chains import fusions
 from tosaref.ir import CONTROLS, Block, Operation, Reduces, UnpredictableError, Value
 from tosaref.ir.registry import Spelling
 from tosaref.runtime import Kernel, Machine, MemRef, expect
+from tosaref.runtime.disputes import Dispute
 
 Describe: TypeAlias = Callable[[Operation], Nest]
 
@@ -70,14 +71,23 @@ def _kernel(nest: Nest, machine: Machine) -> Kernel:
     lanes = Lanes(plain)
     plan_for = lru_cache(PLANS_KEPT)(lambda shapes: planned(nest, shapes, machine))
 
+    @lru_cache(PLANS_KEPT)
+    def writes_all(shapes: tuple[tuple[int, ...], ...]) -> bool:
+        """Linalg's documentation asks for it, as "Property 6". Loops without a point leave the outputs alone."""
+        sizes, outputs = plan_for(shapes).sizes, list(zip(nest.maps, shapes))[nest.inputs :]
+        return 0 in sizes or all(covers(map_, sizes, shape) for map_, shape in outputs)
+
     def run(*operands: Any) -> Any:
-        plan, outer = plan_for(tuple(value.shape for value in operands)), machine.state.get(INDICES)
+        shapes = tuple(value.shape for value in operands)
+        plan, outer = plan_for(shapes), machine.state.get(INDICES)
         machine.parallel += 1
         outputs = operands[nest.inputs :] if 0 in plan.sizes else lanes.outputs(plan, operands)
         if outputs is None:
             outputs = plain.outputs(plan.sizes, operands)
         machine.parallel -= 1
         machine.state[INDICES] = outer
+        if plan.placements is None and not writes_all(shapes):
+            machine.disputes.meet(Dispute.PARTLY_WRITTEN, nest.op)
         results = [output for output in outputs if type(output) is not MemRef]
         return results[0] if len(results) == 1 else results
 
