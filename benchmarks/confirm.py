@@ -30,6 +30,7 @@ from tosaref.workflows.replay import Replay, case_folders, confined, judged_case
 
 CONFIRMED, CONTRADICTED, UNKNOWN = "confirmed", "contradicted", "cannot run"
 IREE_RELEASE = 24
+RUNNERS = ("mlir-runner", "mlir-cpu-runner", "iree-run-module")
 
 
 def arms_verdict(comparison, text):
@@ -67,12 +68,12 @@ def of_output(comparison, test):
     outcome = lit(test)
     if outcome.passed:
         return CONTRADICTED, "the test passes"
-    tool, executes = outcome.failed_command[0], "mlir-runner" in test
+    tool, executes = outcome.failed_command[0], any(name in test for name in RUNNERS)
     if comparison.report.verdict in ("mismatch", "undefined-behavior"):
         # Output that is still TOSA goes through a lowering, which must not take the blame.
         if (right := arms_verdict(comparison, comparison.after)) is not None:
             return (CONTRADICTED, "Arm gives the right value") if right else (CONFIRMED, "Arm gives a wrong value")
-        shown = executes and tool in ("FileCheck", "mlir-runner", "env") and "error: " not in outcome.complaint
+        shown = executes and tool in ("FileCheck", "env", *RUNNERS) and "error: " not in outcome.complaint
     else:
         shown = tool != "not"
     if shown:

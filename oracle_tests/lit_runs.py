@@ -11,7 +11,13 @@ from tempfile import TemporaryDirectory
 from tools import mlir_opt, tool
 
 _LIBRARIES = ("mlir_runner_utils", "mlir_c_runner_utils")
-_COMPLAINTS = (r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+", r"\^ \w.*", r"error: (?!command|no match|CHECK|'<).*")
+_COMPLAINTS = (
+    r"output \d+(?:\[[\d, ]*\])? is \S+, not \S+",
+    r"element at index \d+ \(\S+\) does not match the expected \(\S+\)",
+    r"out-of-bounds access detected|(?<=\| )result\[\d+\]: \w+=\S+",
+    r"\^ \w.*",
+    r"error: (?!command|no match|CHECK|'<).*",
+)
 
 
 @dataclass(frozen=True)

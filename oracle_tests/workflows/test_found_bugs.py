@@ -27,7 +27,7 @@ def test_a_bug_that_counts_has_its_evidence(folder):
 @pytest.mark.parametrize("folder", COUNTED, ids=lambda folder: folder.name)
 def test_a_bug_that_counts_has_a_test_that_executes_it(folder):
     commands = [line for line in (folder / "test.mlir").read_text().splitlines() if line.startswith("// RUN:")]
-    assert any("mlir-runner" in command for command in commands)
+    assert any("mlir-runner" in command or "iree-run-module" in command for command in commands)
 
 
 def test_each_recorded_output_is_judged_wrong():

@@ -1,5 +1,6 @@
 """A case's `test.mlir` under real lit: it fails on the faulty compiler, and passes on a right one."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from command import FIXTURES, said, written
 from lit_runs import lit
 from planted import faulty_compiler
-from tools import mlir_opt
+from tools import mlir_opt, tool
 
 import tosaref
 from tosaref.compare.comparison import Compilation, compare
@@ -65,26 +66,63 @@ PAIR = [np.array([1, 2], np.int16)] * 2
     ids=["bufferized", "overlapping", "out-of-bounds", "cannot-be-executed"],
 )
 def test_it_fails_on_the_faulty_compiler_and_passes_on_a_right_one(tmp_path, program, pipeline, fault, options, sign):
-    tool = faulty_compiler(tmp_path, mlir_opt(22), "cse", *fault)
-    compiler = Compiler(str(tool))
+    faulty = faulty_compiler(tmp_path, mlir_opt(22), "cse", *fault)
+    compiler = Compiler(str(faulty))
     passes = compiler.passes(pipeline)
     comparison = compare(tosaref.parse(program), Compilation(compiler, passes), Trial.of(**options))
     test = case_test(comparison, compiler, passes)
     outcome = lit(test, [tmp_path])
     assert not outcome.passed and sign in outcome.log, outcome.log
-    tool.unlink()
-    tool.symlink_to(mlir_opt(22))
+    faulty.unlink()
+    faulty.symlink_to(mlir_opt(22))
     outcome = lit(test, [tmp_path])
     assert outcome.passed, outcome.log
 
 
-def written_again(name, folder):
+def written_again(name, folder, opt="mlir-opt-22"):
     """The test and the report of a fixture."""
-    home, compiler = FIXTURES / "bugs" / name, Compiler(mlir_opt(22))
+    home, compiler = FIXTURES / "bugs" / name, Compiler(tool(opt))
     case = Case.read(home)
     comparison = judged_case(home, case, Replay(Settings(), compiler), None)
     write_case(folder, comparison, compiler.within(home), compiler.passes(case.pipeline), Trial(), case.other)
     return (folder / "test.mlir").read_text(), (folder / "report.md").read_text()
+
+
+def without_passes(test):
+    return re.sub(r"(-opt %s) --pass-pipeline=.* >", r"\1 >", test)
+
+
+def iree_test(name):
+    tool("iree-run-module")
+    home, compiler = FIXTURES / "bugs" / name, Compiler(tool("iree-opt"))
+    case = Case.read(home)
+    comparison = judged_case(home, case, Replay(Settings(), compiler), None)
+    return case_test(comparison, compiler, compiler.passes(case.pipeline))
+
+
+def test_irees_own_tools_show_a_fault_in_a_pass_that_iree_compile_runs_too():
+    test = iree_test("iree-softmax-transposed")
+    assert "mlir-opt" not in test and "mlir-runner" not in test
+    assert lit(test).complaint == "element at index 1 (0.5) does not match the expected (0.119203)"
+    assert lit(without_passes(test)).passed
+
+
+def test_a_scalar_from_iree_is_checked_as_printed():
+    test = iree_test("iree-narrow-loop-bound")
+    assert "CHECK{LITERAL}: result[0]: i64=-4294967291" in test and "--expected_output" not in test
+
+
+def test_what_iree_cannot_run_goes_to_the_tools_of_mlir():
+    test = iree_test("iree-normalize-forall-step")
+    assert test.startswith("// IREE's own tools do not serve") and "// RUN: mlir-runner" in test
+
+
+def test_release_19_executes_it_with_its_own_tools(tmp_path):
+    test, _ = written_again("unroll-jam-initial-value", tmp_path, "mlir-opt-19")
+    tools = [Path(tool("mlir-cpu-runner-19")).resolve().parent]
+    assert "mlir-runner" not in test
+    assert lit(test, tools).complaint == "output 0 is 210, not 110"
+    assert lit(without_passes(test), tools).passed
 
 
 @pytest.mark.parametrize("name", ["reshape-fold-crash", "transfer-write-mask-order"])

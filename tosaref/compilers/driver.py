@@ -1,6 +1,7 @@
 """Text in the LLVM dialect that calls a function on input sets. `payloads` has the bytes that it reads and writes.
 
-Each call has a process of its own, so it starts from fresh globals, and a crash is laid to its inputs.
+Each call has a process of its own, so it starts from fresh globals, and a crash is laid to its inputs. Unlike the
+driver of a test for lit, this one holds no data and is never lowered, so it can call code that is already in LLVM.
 """
 
 from __future__ import annotations

@@ -1,1 +1,1 @@
-"""Tests for lit that need the tools of MLIR alone."""
+"""Tests for lit that need the compiler's own tools alone."""

@@ -7,8 +7,9 @@ inputs into the function, or a schedule might match the driver's loops.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from tosaref.compare.compilation import readable_source
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files.case_folder import named_files
-from tosaref.ir import Cause, Error, Source, UnsupportedError
-from tosaref.workflows.lit.commands import RELEASE, TOSA_LOWERING, inert, pipeline_flag, word
+from tosaref.ir import Cause, Error, Source
+from tosaref.workflows.lit.commands import RELEASE, inert, tosa_lowering, word
+from tosaref.workflows.lit.driver import Driver
 from tosaref.workflows.lit.execution import Execution
+from tosaref.workflows.lit.iree_run import add_iree_run
 from tosaref.workflows.lit.native_run import add_run
 from tosaref.workflows.lit.script import OUTPUT, Script
 
@@ -46,8 +49,9 @@ def case_test(comparison: Comparison, compiler: Compiler, passes: Sequence[Pass]
         _expect_no_failure(script, compiling, failure)
     else:
         script.commands.append(f"{compiling} > {OUTPUT}")
-        if not _executed(script, comparison, compiler):
-            _expect_other_output(script, _printed_output(comparison, compiler, passes))
+        wrong = cache(lambda: _printed_output(comparison, compiler, passes))
+        if not _executed(script, comparison, compiler, source, wrong):
+            _expect_other_output(script, wrong())
     return script.text(source)
 
 
@@ -55,8 +59,7 @@ def control_test(comparison: Comparison, compiler: Compiler) -> str:
     """The same driver on the source, without the passes. If it passes, it confirms the expected values."""
     script = Script(commands=[f"{_command(compiler, [], ['%s'])} > {OUTPUT}"])
     source = source_text(comparison, compiler)
-    undefined = comparison.report.verdict == "undefined-behavior"
-    add_run(script, Execution(comparison).of_source(), source, _tosa_lowering(compiler), undefined)
+    _add_run(script, Execution(comparison, _release(compiler)).of_source(), source, comparison, compiler)
     return script.text(source)
 
 
@@ -90,7 +93,7 @@ def _tosa_lowering(compiler: Compiler) -> str:
     """IREE has a lowering of its own, and few of the upstream passes."""
     if tool_name(compiler) == "iree-opt":
         return _command(compiler, compiler.passes(None))
-    return f"mlir-opt {pipeline_flag(TOSA_LOWERING)}"
+    return f"mlir-opt {tosa_lowering(_release(compiler))}"
 
 
 def _expect_no_failure(script: Script, compiling: str, failure: CompilerError) -> None:
@@ -102,20 +105,45 @@ def _expect_no_failure(script: Script, compiling: str, failure: CompilerError) -
     script.checks += [never, "CHECK: error:", never]
 
 
-def _executed(script: Script, comparison: Comparison, compiler: Compiler) -> bool:
+def _executed(
+    script: Script, comparison: Comparison, compiler: Compiler, source: str, wrong: Callable[[], str]
+) -> bool:
     """Adds a run if one can be made, and says whether that is sure to show the fault."""
     try:
-        if (compiler.release or RELEASE) < RELEASE:
-            raise UnsupportedError(f"the lowering to LLVM is written for release {RELEASE} and later")
-        execution = Execution(comparison)
+        execution = Execution(comparison, _release(compiler))
+        if tool_name(compiler) == "iree-opt" and _executed_by_iree(script, execution, compiler, source, wrong()):
+            return execution.shows_fault()
         driver, shows = execution.of_output(), execution.shows_fault()
     except Error as error:
-        script.remarks.append(f"The output is not executed: {' '.join(error.message.replace(':', ',').split())}.")
+        script.remarks.append(f"The output is not executed: {_reason(error)}.")
         return False
     script.remarks.append("The passes get the program alone. Then the driver, from the comments below, calls it.")
     seen = inert(f"{comparison.before.source.text}\n{comparison.after}")
-    add_run(script, driver, seen, _tosa_lowering(compiler), comparison.report.verdict == "undefined-behavior")
+    _add_run(script, driver, seen, comparison, compiler)
     return shows
+
+
+def _add_run(script: Script, driver: Driver, seen: str, comparison: Comparison, compiler: Compiler) -> None:
+    undefined = comparison.report.verdict == "undefined-behavior"
+    add_run(script, driver, seen, _tosa_lowering(compiler), undefined, _release(compiler))
+
+
+def _release(compiler: Compiler) -> int:
+    return min(compiler.release or RELEASE, RELEASE)
+
+
+def _executed_by_iree(script: Script, execution: Execution, compiler: Compiler, source: str, wrong: str) -> bool:
+    try:
+        add_iree_run(script, *execution.of_both(), compiler, source, wrong)
+    except Error as error:
+        script.remarks.append(f"IREE's own tools do not serve: {_reason(error)}.")
+        return False
+    return True
+
+
+def _reason(error: Error) -> str:
+    """On one line, and with nothing that lit or FileCheck would take for a directive."""
+    return " ".join(error.message.replace(":", ",").split())
 
 
 def _printed_output(comparison: Comparison, compiler: Compiler, passes: Sequence[Pass]) -> str:

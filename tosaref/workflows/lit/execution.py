@@ -32,6 +32,7 @@ from tosaref.runtime import Shadowed
 from tosaref.runtime.values import data_of
 from tosaref.workflows import bounds
 from tosaref.workflows.bounds import Expected
+from tosaref.workflows.lit.commands import OLDEST
 from tosaref.workflows.lit.driver import Call, Driver, Wanted, expect_computable
 
 _LOWERED = re.compile(
@@ -44,9 +45,11 @@ _UNSTEADY = re.compile(rf"{re.escape(UNDEFINED)}|nan|base@|\n\s*\n|^\s*\n|CHECK|
 
 
 class Execution:
-    """Raises an `Error` that says why, if `mlir-runner` cannot make the call."""
+    """It and its methods raise an `Error` that says why, if the call cannot be made."""
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Comparison, release: int) -> None:
+        if release < OLDEST:
+            raise UnsupportedError(f"the lowering to LLVM is written for release {OLDEST} and later")
         self._pair = pair = _runnable(comparison)
         self._inputs = pair.before.inputs(comparison.inputs or [])
         self._outputs = pair.source_outputs(self._inputs)
@@ -78,14 +81,21 @@ class Execution:
         arguments = correspondence.arguments(self._inputs, self._outputs, after.machine)
         return self._driver(after, [np.asarray(data_of(x)) for x in arguments], correspondence.positions)
 
+    def of_both(self) -> tuple[Call, list[Wanted]]:
+        """One call that suits the program before and after the passes."""
+        before, after = self._pair.before, self._pair.after
+        if _signature(before) != _signature(after):
+            raise UnsupportedError("the passes change the signature")
+        return Call(before.name, _signature(before), self._inputs), self._wanted
+
     def _driver(self, function: Function, inputs: Sequence[Array], positions: Sequence[int]) -> Driver:
+        for each in (self._pair.before, self._pair.after):
+            _expect_lowerable(each)
         outputs = [
             replace(each, position=position, expected=_held_as(each.expected, function.output_types[position]))
             for each, position in zip(self._wanted, positions)
         ]
-        types = function.signature
-        signature = FunctionType(tuple(map(_signless, types.inputs)), tuple(map(_signless, types.results)))
-        return Driver(Call(function.name, signature, inputs, function.placement, self._printed), outputs)
+        return Driver(Call(function.name, _signature(function), inputs, function.placement, self._printed), outputs)
 
     def shows_fault(self) -> bool:
         """Whether the driver rejects what the faulty output gives."""
@@ -112,8 +122,6 @@ def _runnable(comparison: Comparison) -> Pair:
         raise UnsupportedError("it has several parts")
     if program.is_scalable(comparison.function or pair.before) or _SCALABLE.search(comparison.after or ""):
         raise UnsupportedError("it has scalable vectors")
-    for function in (pair.before, pair.after):
-        _expect_lowerable(function)
     return pair
 
 
@@ -125,6 +133,11 @@ def _expect_lowerable(function: Function) -> None:
             raise UnsupportedError(f"the test has no lowering of {op.spelled}")
         for value in op.results:
             expect_computable(element_of(value.type))
+
+
+def _signature(function: Function) -> FunctionType:
+    types = function.signature
+    return FunctionType(tuple(map(_signless, types.inputs)), tuple(map(_signless, types.results)))
 
 
 def _signless(type_: Type) -> Type:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from tosaref.workflows.lit.commands import lowering_to_llvm, runner
 from tosaref.workflows.lit.driver import Driver
@@ -49,7 +50,7 @@ _PACKS = """module attributes {transform.with_named_sequence} {
 }"""
 
 
-def add_run(script: Script, driver: Driver, seen: str, tosa_lowering: str, undefined: bool) -> None:
+def add_run(script: Script, driver: Driver, seen: str, tosa_lowering: str, undefined: bool, release: int) -> None:
     """`seen` is the source and the wrong output, whose operations a right output may hold too.
 
     `tosa_lowering` is a command. With `undefined`, the run tries to make undefined behaviour show.
@@ -62,10 +63,10 @@ def add_run(script: Script, driver: Driver, seen: str, tosa_lowering: str, undef
     edits = "".join(f" -e '{edit}'" for edit in _matching(_EDITS, seen))
     stages = [*[tosa_lowering] * bool(re.search(r"\btosa\.", seen)), f"sed -E{edits} -e '/^module/r %t/{DRIVER}'"]
     stages[0] += f" {OUTPUT}"
-    lowering = lowering_to_llvm(first, undefined).replace("%%t", "%t")
+    lowering = lowering_to_llvm(first, undefined, release).replace("%%t", "%t")
     stages.append(f"mlir-opt --allow-unregistered-dialect {lowering} -o %t/llvm.mlir")
     script.commands.append(" \\\n  | ".join(stages))
-    script.commands += [f"{run} | FileCheck %s --match-full-lines" for run in _runs(undefined)]
+    script.commands += [f"{run} | FileCheck %s --match-full-lines" for run in _runs(undefined, release)]
     script.checks += driver.checks("CHECK")
 
 
@@ -73,9 +74,10 @@ def _matching(table: dict[str, str], text: str) -> list[str]:
     return [entry for pattern, entry in table.items() if re.search(pattern, text)]
 
 
-def _runs(undefined: bool) -> Sequence[str]:
+def _runs(undefined: bool, release: int) -> Sequence[str]:
     """Undefined behaviour shows as a failed check, as stale memory, or in what the optimizer makes of it."""
+    run = partial(runner, "%t/llvm.mlir", _ENTRY, release=release)
     if not undefined:
-        return [runner("%t/llvm.mlir", _ENTRY)]
+        return [run()]
     # A failed check aborts, which would lose its message in a buffer.
-    return [f"env MALLOC_PERTURB_=85 stdbuf -o0 {runner('%t/llvm.mlir', _ENTRY, level)}" for level in ("-O0", "-O3")]
+    return [f"env MALLOC_PERTURB_=85 stdbuf -o0 {run(level)}" for level in ("-O0", "-O3")]

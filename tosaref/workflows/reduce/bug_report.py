@@ -129,7 +129,7 @@ def _finding(finding: Finding, respelled: bool) -> str:
 
 
 def _test(test: str) -> list[str]:
-    how = f"{_code(TEST)} runs under lit, among MLIR's integration tests. It fails now, and passes with a fix."
+    how = f"{_code(TEST)} runs under lit, among the compiler's integration tests. It fails now, and passes with a fix."
     if len(test) > _MOST_CHARACTERS:
         return [f"{how} Attach it from the case's folder. It begins:", _fenced(test.partition("// END.")[0], "mlir")]
     return [how, f"<details><summary>{TEST}</summary>", _fenced(test, "mlir"), "</details>"]

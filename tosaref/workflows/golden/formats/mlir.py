@@ -38,7 +38,7 @@ def write(folder: Path, suite: Suite) -> list[str]:
 def _run_lines(stem: str, count: int) -> str:
     """Each set has a process of its own, so that variables start afresh."""
     lines = [
-        f"mlir-opt %s -o %t.lowered {commands.pipeline_flag(commands.TOSA_LOWERING)}",
+        f"mlir-opt %s -o %t.lowered {commands.tosa_lowering()}",
         f"mlir-opt %t.lowered -o %t {commands.lowering_to_llvm()}",
         *(f"{commands.runner('%t', f'{stem}{k}')} | {_FILECHECK} --check-prefix=SET{k}" for k in range(count)),
     ]

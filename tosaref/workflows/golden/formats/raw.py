@@ -10,17 +10,13 @@ import numpy as np
 
 from tosaref.files import Function
 from tosaref.ir import Array, IntegerType, TensorType, Type, storage_of
-from tosaref.workflows.bounds import Expected
 from tosaref.workflows.golden.formats.notes import by_set
 from tosaref.workflows.golden.vectors import Suite, VectorSet
+from tosaref.workflows.iree_tolerances import Tolerances, tolerances_for
 
 _FLAGS = "iree.flags"
-_WITH_THRESHOLD = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}
 _NOT_IN_NPY = ("bfloat16", "float8")
 """The dtypes of which `iree-run-module` writes no `.npy` file."""
-_RELATIVE = (0.0, *(2.0**-n for n in range(52, 0, -1)))
-_MARGIN = 1 + 2.0**-20
-"""IREE reads its tolerances as f32, and computes with them in f32."""
 
 
 def write(folder: Path, suite: Suite) -> list[str]:
@@ -81,55 +77,18 @@ def _flags(function: Function, vectors: VectorSet) -> tuple[list[str], list[str]
             f"{', '.join(saved)}; judge those with `tosaref check --golden`, or give --rtol and --atol"
         ]
     flags += files("expected_output", "expected", [output.value for output in vectors.outputs], function.output_types)
-    tolerances, remarks = _tolerances(vectors.outputs)
-    return flags + tolerances, remarks
+    tolerances = tolerances_for(vectors.outputs)
+    return flags + tolerances.flags, list(_remarks(tolerances))
 
 
-def _tolerances(outputs: Sequence[Expected]) -> tuple[list[str], list[str]]:
-    """IREE takes `|actual - expected| <= atol + rtol * |expected|`, with one rtol, and an atol for each float type.
-
-    Of the tolerances that hold every finite range, these are the narrowest in the geometric mean.
-    """
-    rows: dict[str, list[Array]] = {}
-    stricter = False
-    for output in outputs:
-        if not (bounds := output.bounds):
-            continue
-        with np.errstate(all="ignore"):
-            value = output.value.astype(np.float64)
-            reach = np.maximum(value - bounds.low, bounds.high - value)
-            single = np.where(np.isnan(value), np.isnan(bounds.low), (bounds.low == bounds.high) & ~bounds.nan)
-        name = _WITH_THRESHOLD.get(output.value.dtype.name)
-        held = np.isfinite(reach) & (name is not None)
-        stricter |= (~single & (~held | bounds.nan)).any()
-        if name:
-            rows.setdefault(name, []).append(np.stack([np.abs(value[held]), reach[held]]))
-    columns = {name: np.concatenate(parts, axis=1) for name, parts in rows.items()}
-
-    def absolute(rtol: float) -> dict[str, float]:
-        return {name: float(np.max(reach - rtol * size, initial=0)) for name, (size, reach) in columns.items()}
-
-    def width(rtol: float) -> float:
-        tiny = np.finfo(np.float64).tiny
-        return sum(np.log(atol + rtol * columns[name][0] + tiny).sum() for name, atol in absolute(rtol).items())
-
-    flags, remarks = [], []
-    if columns:
-        rtol = min(_RELATIVE, key=width)
-        flags = [f"expected_{name}_threshold={_above(atol)}" for name, atol in absolute(rtol).items()]
-        flags.append(f"expected_rtol={_above(rtol)}")
-        if any((atol + rtol * columns[n][0] > 2 * columns[n][1]).any() for n, atol in absolute(rtol).items()):
-            remarks.append(
-                "IREE's one tolerance is over twice as wide as the bounds of some elements, "
-                "so it can pass a wrong result that `tosaref check --golden` finds"
-            )
-    if stricter:
-        remarks.append(
+def _remarks(tolerances: Tolerances) -> Iterator[str]:
+    if tolerances.looser:
+        yield (
+            "IREE's one tolerance is over twice as wide as the bounds of some elements, "
+            "so it can pass a wrong result that `tosaref check --golden` finds"
+        )
+    if tolerances.stricter:
+        yield (
             "some elements have permitted values that IREE's tolerance cannot express, so it can fail a right "
             "result; confirm a failure with `tosaref check --golden`"
         )
-    return flags, remarks
-
-
-def _above(tolerance: float) -> str:
-    return f"{max(tolerance * _MARGIN, float(np.finfo(np.float32).smallest_subnormal)) if tolerance else 0:.9g}"
