@@ -14,11 +14,14 @@ from planted import faulty_compiler, moody_compiler
 from tools import mlir_opt
 
 import tosaref
+from tosaref.compare.comparison import Compilation, compare
+from tosaref.compare.trial import Trial
 from tosaref.compilers import Compiler
 from tosaref.compilers.opt import Exit
 from tosaref.text import text_of
 from tosaref.workflows.reduce.cuts import bypassed
 from tosaref.workflows.reduce.drafts import Draft
+from tosaref.workflows.reduce.reduction import reduce
 
 HAYSTACK = FIXTURES / "haystacks" / "resize" / "before.mlir"
 PERSON_DETECT = FIXTURES.parent.parent / "shared" / "cases" / "models" / "person_detect_int8"
@@ -55,6 +58,31 @@ def test_the_failure_stays_the_same_when_a_simpler_one_is_in_reach(tmp_path):
     tool = faulty_compiler(tmp_path, mlir_opt(22), "tosa-to-linalg", "arith.(andi|ori)", "arith.xori")
     assert reported("reduce", source, "--opt", tool, "-o", tmp_path / "case")[0] == 1
     assert operators(tmp_path / "case") == ["tosa.bitwise_or"]
+
+
+CHAIN = """func.func @main(%a: i32, %b: i32) -> (i32, i32) {
+  %0 = arith.addi %a, %b : i32
+  %1 = arith.muli %0, %b : i32
+  %2 = arith.xori %1, %a : i32
+  %3 = arith.andi %2, %0 : i32
+  return %3, %1 : i32, i32
+}"""
+CRASHING = """
+parts = text.split('// -----')
+for part in parts if 'cse' in str(sys.argv) else ():
+    if 'muli' in part or (FICKLE and len(parts) > 1): os.abort()
+    print('Total Execution Time', file=sys.stderr, flush=True)
+"""
+
+
+@pytest.mark.parametrize("fickle", [False, True], ids=["as-alone", "in-every-batch"])
+def test_a_crash_is_reduced_to_what_crashes_alone(tmp_path, fickle):
+    compiler = Compiler(str(moody_compiler(tmp_path, mlir_opt(22), CRASHING.replace("FICKLE", str(fickle)))))
+    passes = compiler.passes("cse")
+    failed = compare(tosaref.parse(CHAIN), Compilation(compiler, passes), Trial())
+    reduced = reduce(failed, compiler, passes, Trial())
+    assert reduced.comparison.report.verdict == "compiler-crash"
+    assert re.findall(r"arith\.(?!constant)(\w+)", reduced.comparison.before.source.text) == ["muli"]
 
 
 def test_a_right_compilation_writes_nothing(tmp_path):

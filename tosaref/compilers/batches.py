@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from tosaref.compilers.opt import GENERIC, Compiler, CompilerError, Exit, OutOfTimeError
@@ -16,6 +16,7 @@ MARKER = "// -----\n"
 _MODULE_END = re.compile(r"^(\}.*\n)", re.MULTILINE)
 """Old releases print no marker between outputs, but only a top module closes in the first column."""
 _TAG = re.compile(r"batched(\d+)main")
+_INNER_MODULE = re.compile(r"^  module @batched(\d+)main (.*?\n)  \}$", re.MULTILINE | re.DOTALL)
 _ALIAS = re.compile(r"#(?=(?:map|set)\d*\b(?![.<]))")
 _COMPLAINT = re.compile(r"(?:<stdin>:|split at line #)(\d+)\D.*?error: (.*)")
 TIMING, TIMED = "--mlir-timing", "Total Execution Time"
@@ -23,6 +24,8 @@ TIMING, TIMED = "--mlir-timing", "Total Execution Time"
 
 Output = str | CompilerError | InconclusiveError
 """The last is a compiler that hangs."""
+Sketch = str | CompilerError | None
+"""None is an output that a later crash took along. A refusal passes for `invalid-ir`, and that has no output."""
 
 
 def modules_in(output: str) -> list[str]:
@@ -38,10 +41,42 @@ class _Call:
     under_way: int | None
 
 
-def compile_each(compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass]) -> list[Output]:
-    """What the passes make of each text, which has a function `@main`. One program's failure does not touch another."""
-    outputs = _compiled(compiler, dict(enumerate(texts)), passes)
+def compile_each(
+    compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass], nested: Sequence[Pass] = ()
+) -> list[Output]:
+    """What the passes make of each text, which has a function `@main`. One program's failure does not touch another.
+
+    `nested` are passes that do the same to modules within a module. That takes a quarter of the time, since the
+    programs share a context.
+    """
+    outputs: dict[int, Output] = {**_nested(compiler, dict(enumerate(texts)), nested)} if nested else {}
+    outputs |= _compiled(compiler, {n: text for n, text in enumerate(texts) if n not in outputs}, passes)
     return [outputs[number] for number in range(len(texts))]
+
+
+def sketches(
+    compiler: Compiler, texts: Sequence[str], passes: Sequence[Pass], flags: Sequence[str] = ()
+) -> list[Sketch]:
+    """What one call shows of each text, up to the first that crashes. It is empty if whose is whose is not clear."""
+    if not texts:
+        return []
+    done = compiler.call([*compiler.arguments(passes), *flags, "--split-input-file", TIMING], _parts(texts), False)
+    *finished, last = done.err.split(TIMED)
+    refused = {n: Exit(1, "", err) for n, err in enumerate(finished) if "error: " in err}
+    outputs = modules_in(done.out)
+    if done.crashed and len(finished) < len(texts):
+        return [*[None] * len(finished), compiler.crash(replace(done, err=last))]
+    if not len(finished) == len(texts) == len(refused) + len(outputs):
+        return []
+    written = iter(outputs)
+    return [
+        compiler.invalid(refused[n].first_error, refused[n].err) if n in refused else next(written)
+        for n in range(len(texts))
+    ]
+
+
+def _parts(texts: Iterable[str]) -> str:
+    return MARKER.join(text.rstrip() + "\n" for text in texts)
 
 
 def refusals(compiler: Compiler, texts: Mapping[int, str]) -> dict[int, CompilerError]:
@@ -58,6 +93,30 @@ def refusals(compiler: Compiler, texts: Mapping[int, str]) -> dict[int, Compiler
     except InconclusiveError:
         pass
     return {n: output for n, output in _compiled(compiler, texts, []).items() if isinstance(output, CompilerError)}
+
+
+def _nested(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pass], again: bool = True) -> dict[int, str]:
+    """Any failure loses every output, so a second call leaves out the texts that the first complained of."""
+    parts = [f"module @batched{number}main {{\n{text}}}\n" for number, text in texts.items()]
+    try:
+        done = compiler.call([*compiler.arguments(passes), "--mlir-print-local-scope"], "".join(parts), trace=False)
+    except OutOfTimeError:
+        raise
+    except InconclusiveError:
+        return {}
+    if done.status == 0:
+        return {int(number): f"module {body}}}\n" for number, body in _INNER_MODULE.findall(done.out)}
+    blamed = _complaints(done, list(texts), [part.count("\n") for part in parts])
+    rest = {number: text for number, text in texts.items() if number not in blamed}
+    return _nested(compiler, rest, passes, False) if again and blamed and len(rest) > 1 and not done.crashed else {}
+
+
+def _complaints(done: Exit, numbers: Sequence[int], lengths: Sequence[int]) -> dict[int, str]:
+    """The first error in each part of the input, from how many lines each has."""
+    ends, complaints = list(accumulate(lengths))[:-1], dict[int, str]()
+    for line, complaint in _COMPLAINT.findall(done.err):
+        complaints.setdefault(numbers[bisect_right(ends, int(line))], _TAG.sub("main", complaint))
+    return complaints
 
 
 def _compiled(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pass]) -> dict[int, Output]:
@@ -93,8 +152,7 @@ def _apart(
 def _failure(compiler: Compiler, number: int, first: _Call, second: _Call) -> CompilerError:
     complaint = first.complaints.get(number, "")
     if number in second.outputs or complaint[:40] != second.complaints.get(number, "")[:40]:
-        message = f"the output of {compiler.name} fails its own verifier: {complaint}"
-        return CompilerError("invalid-ir", message, complaint, second.outputs.get(number), complaint=complaint)
+        return compiler.invalid(complaint, complaint, second.outputs.get(number))
     return CompilerError("declined", f"{compiler.name} refuses the input: {complaint}", complaint)
 
 
@@ -109,17 +167,14 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     except InconclusiveError:
         return None
     outputs = {int(tag[1]): _TAG.sub("main", text) for text in modules_in(done.out) if (tag := _TAG.search(text))}
-    markers = list(accumulate(part.count("\n") + 1 for part in parts))[:-1]
-    complaints: dict[int, str] = {}
-    for line, complaint in _COMPLAINT.findall(done.err):
-        complaints.setdefault(numbers[bisect_right(markers, int(line))], _TAG.sub("main", complaint))
+    complaints = _complaints(done, numbers, [part.count("\n") + 1 for part in parts])
     finished = done.err.count(TIMED)
     return _Call(done, outputs, complaints, numbers[finished] if finished < len(numbers) else None)
 
 
 def _alone(compiler: Compiler, text: str, passes: Sequence[Pass]) -> Output:
     try:
-        return compiler.compile(Source("before.mlir", text), passes)
+        return compiler.compile(Source("before.mlir", text), passes, trace=False)
     except OutOfTimeError:
         raise
     except (CompilerError, InconclusiveError) as error:

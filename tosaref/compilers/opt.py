@@ -97,6 +97,8 @@ class Compiler:
     def __init__(self, tool: str, timeout: float = DEFAULT_TIMEOUT) -> None:
         self.tool, self.timeout, self.deadline = tool, timeout, inf
         self.folder: Path | None = None
+        self._exits: dict[tuple[object, ...], Exit] | None = None
+        self._dumps: dict[tuple[object, ...], str] = {}
         self.command = [tool] if shutil.which(tool) else words_of(tool)
         found = shutil.which(self.command[0]) if self.command else None
         if not found:
@@ -141,6 +143,12 @@ class Compiler:
         """The same compiler, whose calls end by this time on the clock of `time.monotonic`."""
         other = copy(self)
         other.deadline = deadline
+        return other
+
+    def remembering(self) -> Compiler:
+        """The same compiler, which makes no call twice. It is for small texts, and files that do not change."""
+        other = copy(self)
+        other._exits = {}
         return other
 
     @cached_property
@@ -221,12 +229,20 @@ class Compiler:
 
     def expanded(self, passes: Sequence[Pass]) -> list[Pass]:
         """The passes that really run, with every option spelled out. Before release 16, a tool does not tell."""
-        dump = self.call([*self.arguments(passes), "--dump-pass-pipeline"], "")
-        found = _DUMPED_PIPELINE.search(dump.err)
+        if (key := (*self.command, *passes)) not in self._dumps:
+            self._dumps[key] = self.call([*self.arguments(passes), "--dump-pass-pipeline"], "").err
+        found = _DUMPED_PIPELINE.search(self._dumps[key])
         return parse_pipeline(found[1]) if found else list(passes)
 
     def call(self, flags: Sequence[str], text: str, trace: bool = True) -> Exit:
         """Run the tool with `text` as its standard input. `trace` says whether the stack of a crash will be read."""
+        if self._exits is None:
+            return self._call(flags, text, trace)
+        if (key := (self.folder, *self.command, *flags, text.rstrip(), trace)) not in self._exits:
+            self._exits[key] = self._call(flags, text, trace)
+        return self._exits[key]
+
+    def _call(self, flags: Sequence[str], text: str, trace: bool) -> Exit:
         if (left := self.deadline - time.monotonic()) <= 0:
             raise OutOfTimeError("the time ran out")
         # Old releases refuse a flag that is given twice.
@@ -250,27 +266,31 @@ class Compiler:
         if complaint := done.complaint_about_flags:
             raise ToolError(f"{self.name} cannot run this pipeline: {complaint}")
 
-    def compile(self, source: Source, passes: Sequence[Pass], flags: Sequence[str] = ()) -> str:
+    def compile(self, source: Source, passes: Sequence[Pass], flags: Sequence[str] = (), trace: bool = True) -> str:
         """The output of these passes. Raises `CompilerError` for a crash, a refusal or invalid output."""
         flags = [*self.arguments(passes), *flags]
         if "// -----" in source.text:
             flags.append("--split-input-file")
-        first = self.call(flags, source.text)
+        first = self.call(flags, source.text, trace)
         if first.status == 0:
             return first.out
         diagnostics = first.err.replace("<stdin>", source.name)
         self.expect_accepted(first)
         if first.crashed:
-            how = str(signal.strsignal(killer)) if (killer := process.fatal_signal(first.status)) else ""
-            message = f"{self.name} crashed{how and f' ({how})'}"
-            raise CompilerError("compiler-crash", message, diagnostics, complaint=how)
+            raise self.crash(replace(first, err=diagnostics))
         # A refusal and a failure of the verifier both exit 1, but only the second goes away with the verifier.
-        second = self.call([*flags, "--verify-each=false", GENERIC], source.text)
+        second = self.call([*flags, "--verify-each=false", GENERIC], source.text, trace=False)
         if second.status == 0 or second.crashed or not self._same_complaint(first, second):
-            message = f"the output of {self.name} fails its own verifier: {first.first_error}"
-            output = second.out if second.status == 0 else None
-            raise CompilerError("invalid-ir", message, diagnostics, output, complaint=first.first_error)
+            raise self.invalid(first.first_error, diagnostics, second.out if second.status == 0 else None)
         raise CompilerError("declined", f"{self.name} refuses the input: {first.first_error}", diagnostics)
+
+    def crash(self, done: Exit) -> CompilerError:
+        how = str(signal.strsignal(killer)) if (killer := process.fatal_signal(done.status)) else ""
+        return CompilerError("compiler-crash", f"{self.name} crashed{how and f' ({how})'}", done.err, complaint=how)
+
+    def invalid(self, complaint: str, diagnostics: str, output: str | None = None) -> CompilerError:
+        message = f"the output of {self.name} fails its own verifier: {complaint}"
+        return CompilerError("invalid-ir", message, diagnostics, output, complaint=complaint)
 
     @staticmethod
     def _same_complaint(first: Exit, second: Exit) -> bool:

@@ -11,7 +11,7 @@ from tosaref.ir import UsageError
 
 _MODULE = ("builtin.module", "module")
 _FUNCTION = ("func.func", "builtin.func", "func")
-_FUNCTION_IN = {13: "func", 14: "builtin.func"}
+_OLDER_ANCHORS = {("func.func", 13): "func", ("func.func", 14): "builtin.func", ("builtin.module", 13): "module"}
 _FIRST_ANCHORED = 16
 _NAME = re.compile(r"\s*([^\s,(){}]*)\s*")
 _OPTION_PIECE = re.compile(r""""[^"]*"|'[^']*'|[{}]""")
@@ -114,7 +114,7 @@ def pipeline_text(passes: Sequence[Pass], release: int) -> str:
     def nested(group: Sequence[Pass], depth: int) -> Iterator[str]:
         for anchor, members in groupby(group, lambda step: step.anchors[depth : depth + 1]):
             if anchor:
-                name = _FUNCTION_IN.get(release, anchor[0]) if anchor[0] == "func.func" else anchor[0]
+                name = _OLDER_ANCHORS.get((anchor[0], release), anchor[0])
                 yield f"{name}({','.join(nested(list(members), depth + 1))})"
             else:
                 yield from (step.name + step.options for step in members)

@@ -32,10 +32,13 @@ from tosaref.workflows.reduce.schedule_cuts import embedded, fewer_steps, keeps_
 from tosaref.workflows.reduce.shapes import simpler_parameters, smaller_shapes, static_shapes
 from tosaref.workflows.reduce.simplifications import fewer_passes, plainer_constants
 
-_BATCH, _BATCH_TEXT = 8, 10_000
-"""So many drafts are compiled at once, if they are shorter than this. Otherwise starting up is not what costs."""
+_FIRST_BATCH, _LARGEST_BATCH = 4, 16
+"""Drafts that are compiled at once. Making one takes a tenth as long as starting the compiler."""
 _INPUT_TRIES = 200
-_EDITS = (
+_Edits = Callable[[Draft], Iterable[Draft]]
+_EDITS: tuple[_Edits, ...] = (
+    fewer_steps,
+    lambda draft: Cutter(draft).fewer(),
     fewer_results,
     bypassed,
     plainer_loops,
@@ -78,7 +81,7 @@ def reduce(
     passes: Sequence[Pass],
     trial: Trial,
     deadline: float = inf,
-    improved: Callable[[Reduced], object] = lambda reduced: None,
+    improved: Callable[[Reduced], object] | None = None,
 ) -> Reduced:
     """The smallest form found of `failed`, a wrong result of `compare` with the same arguments.
 
@@ -89,11 +92,12 @@ def reduce(
     if start is None:
         notes = [*failed.report.notes, "not reduced: the failure did not show again in generic form on defined inputs"]
         return Reduced(replace(failed, report=replace(failed.report, notes=notes)), passes)
-    reducer, finished = _Reducer(start, bench, improved), False
-    with suppress(_OutOfTimeError):
-        reducer.run()
-        finished = True
-    return Reduced(reducer.readable().comparison, reducer.best.draft.passes, finished)
+    reduced = _Reducer(start, bench, improved).outcome()
+    if reduced is None:
+        bench.sketching = False
+        reduced = _Reducer(start, bench, improved).outcome()
+    assert reduced
+    return reduced
 
 
 def _start(failed: Comparison, passes: Sequence[Pass], bench: Bench) -> Failure | None:
@@ -107,8 +111,7 @@ def _start(failed: Comparison, passes: Sequence[Pass], bench: Bench) -> Failure 
         parts = parse_parts(Source(before.source.name, text), before.settings.limits.nesting, before.registry)
     except Error:
         parts = before.parts
-    if failed.report.findings[-1].cause is Cause.UNREADABLE:
-        bench.reread()
+    bench.rereads = failed.report.findings[-1].cause is Cause.UNREADABLE
     # A compiler that fails does not tell on which function.
     for _, function in sorted(before.functions, key=lambda pair: pair[1] is not failed.function):
         given = failed.inputs if function is failed.function else None
@@ -145,9 +148,20 @@ class _OutOfTimeError(Exception):
 
 
 class _Reducer:
-    def __init__(self, start: Failure, bench: Bench, improved: Callable[[Reduced], object]) -> None:
+    """It goes by sketches, but what it shows to anyone has failed alone."""
+
+    def __init__(self, start: Failure, bench: Bench, improved: Callable[[Reduced], object] | None) -> None:
         self.best, self.symptom, self.bench, self.improved = start, start.symptom, bench, improved
         self.seen = {_digest(start.draft)}
+
+    def outcome(self) -> Reduced | None:
+        """None if sketches have led to a case that does not fail alone."""
+        finished = False
+        with suppress(_OutOfTimeError):
+            self.run()
+            finished = True
+        best = self._readable() or self._confirmed(self.best)
+        return Reduced(best.comparison, best.draft.passes, finished) if best else None
 
     def run(self) -> None:
         self.exhaust(inlined)
@@ -159,10 +173,7 @@ class _Reducer:
         former = None
         while former is not self.best:
             former = self.best
-            self.exhaust(fewer_steps)
-            self.exhaust(lambda draft: Cutter(draft).fewer())
-            for edits in _EDITS:
-                self.exhaust(edits)
+            self.exhaust(*_EDITS)
             self._shrink_inputs(self.best.draft)
             if former is self.best:
                 self._blame_earlier()
@@ -176,8 +187,8 @@ class _Reducer:
                 self._check_time()
                 failure = self.bench.failure(other)
                 if failure and (failure.symptom.kind, failure.symptom.sign) == (self.symptom.kind, self.symptom.sign):
-                    self.best, self.symptom = failure, failure.symptom
-                    self.improved(Reduced(failure.comparison, other.passes))
+                    self.symptom = failure.symptom
+                    self._take(failure)
                     return
 
     def _shrink_inputs(self, draft: Draft) -> None:
@@ -196,37 +207,47 @@ class _Reducer:
         if earlier and (suspect := draft.body.operations[earlier[-1]]) in draft.steps:
             yield from Cutter(draft).around(suspect)
 
-    def exhaust(self, edits: Callable[[Draft], Iterable[Draft]]) -> None:
-        start = 0
+    def exhaust(self, *kinds: _Edits) -> None:
+        """Each kind of edit in turn, until it gives nothing more. One batch may hold drafts of several kinds."""
+        kind = start = 0
         while True:
-            drawn: list[Draft] = []
-            if not self.first(_noted(islice(edits(self.best.draft), start, None), drawn)):
+            places: dict[Draft, tuple[int, int]] = {}
+            if not self.first(_edited(self.best.draft, kinds, kind, start, places)):
                 return
-            start += drawn.index(self.best.draft) if edits in _LOCAL else 0
+            kind, start = places[self.best.draft]
+            start *= kinds[kind] in _LOCAL
 
     def first(self, drafts: Iterable[Draft]) -> bool:
         """Take the first of these drafts that fails in the same way."""
-        fresh, size = filter(self._is_worth_trying, drafts), 1
-        while batch := list(islice(fresh, size)):
-            self.bench.precompile(batch, self.best.draft)
-            for draft in batch:
+        fresh, size = filter(self._is_worth_trying, drafts), _FIRST_BATCH
+        while batch := list(islice(fresh, size if self.bench.can_sketch(self.best.draft) else 1)):
+            for position, draft in enumerate(batch):
                 self._check_time()
                 self.seen.add(_digest(draft))
-                if failure := self._same_failure(draft):
-                    self.best = failure
-                    self.symptom = failure.symptom if failure.symptom.operator else self.symptom
-                    self.improved(Reduced(failure.comparison, draft.passes))
+                self.bench.sketch(batch[position:], self.best)
+                failure = self._if_same(self.bench.likely_failure(draft))
+                if failure and self.improved:
+                    failure = self._confirmed(failure)
+                if failure:
+                    self._take(failure)
                     return True
-            if len(batch[0].text) < _BATCH_TEXT and batch[0].passes == self.best.draft.passes:
-                size = min(4 * size, _BATCH)
+            size = min(3 * size, _LARGEST_BATCH)
         return False
 
-    def _same_failure(self, draft: Draft) -> Failure | None:
-        failure = self.bench.failure(draft)
-        if not (failure and self.symptom.matches(failure.symptom, draft.program.function)):
+    def _take(self, failure: Failure) -> None:
+        self.best = failure
+        self.symptom = failure.symptom if failure.symptom.operator else self.symptom
+        if self.improved:
+            self.improved(Reduced(failure.comparison, failure.draft.passes))
+
+    def _confirmed(self, failure: Failure) -> Failure | None:
+        return self._if_same(self.bench.failure(failure.draft)) if failure.is_sketch else failure
+
+    def _if_same(self, failure: Failure | None) -> Failure | None:
+        if not (failure and self.symptom.matches(failure.symptom, failure.draft.program.function)):
             return None
         old, new = self.best.output, failure.output
-        return None if old and new and not keeps_promises(draft, new, self.best.draft, old) else failure
+        return None if old and new and not keeps_promises(failure.draft, new, self.best.draft, old) else failure
 
     def _check_time(self) -> None:
         if time.monotonic() > self.bench.deadline:
@@ -245,21 +266,25 @@ class _Reducer:
         self.seen.add(digest)
         return False
 
-    def readable(self) -> Failure:
+    def _readable(self) -> Failure | None:
         """The best case in the compiler's own syntax, if it fails so too."""
         draft = self.best.draft.given()
         with suppress(Error):
             source = draft.program.source
             draft.text = self.bench.compiler.compile(source, []).rstrip() + "\n"
             draft.program = Program(Source(source.name, draft.text), draft.settings, draft.entry, draft.release)
-            return self._same_failure(draft) or self.best
-        return self.best
+            return self._if_same(self.bench.failure(draft))
+        return None
 
 
-def _noted(drafts: Iterable[Draft], drawn: list[Draft]) -> Iterator[Draft]:
-    for draft in drafts:
-        drawn.append(draft)
-        yield draft
+def _edited(
+    draft: Draft, kinds: Sequence[_Edits], first: int, start: int, places: dict[Draft, tuple[int, int]]
+) -> Iterator[Draft]:
+    """The edits from number `start` of kind `first` onwards. `places` gets those two numbers for each."""
+    for kind in range(first, len(kinds)):
+        for number, other in islice(enumerate(kinds[kind](draft)), start if kind == first else 0, None):
+            places[other] = kind, number
+            yield other
 
 
 def _digest(draft: Draft) -> bytes:

@@ -16,7 +16,7 @@ from tosaref.report import Report
 
 _LAST_WORDS = re.compile(r"(?:LLVM ERROR:|UNREACHABLE executed|Assertion ).*")
 # Libraries load at whole pages, so the last three digits of an address are the same in every run.
-_FRAME = re.compile(r"^\s*#?\d+ .*?0x[0-9a-f]+([0-9a-f]{3})\b", re.MULTILINE)
+_FRAME = re.compile(r"^(?:\s*#?\d+ .*?|\{\{\{bt:\d+:)0x[0-9a-f]+([0-9a-f]{3})\b", re.MULTILINE)
 _FRAMES = 6
 """Four are the signal handler's. Deeper ones depend on the route to the fault, and on the thread."""
 _PARTICULARS = re.compile(r"<\S*>|\[[^\]]*\]|\([^)]*\)|%[\w#]+|\S+:\d+:\d+|-?\b\d[\w.+-]*")
