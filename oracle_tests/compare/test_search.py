@@ -261,3 +261,10 @@ def test_the_again_line_shows_the_same_failure_without_a_clock(tmp_path):
     assert not {"--time", "-o"} & set(again)
     assert status == 1
     assert second.partition("again:")[0].strip() == first.partition("note: the failure is saved")[0].strip()
+
+
+def test_five_brief_sets_often_have_a_row_of_minus_infinity_and_always_the_largest_values():
+    function, largest = tosaref.parse(unary("abs", "tensor<4x2xf16>")).function, 65504
+    streams = [[x for (x,) in islice(Inputs(function, seed, brief=True), 5)] for seed in range(30)]
+    assert sum(any((x == -np.inf).all(1).any() for x in sets) for sets in streams) >= 10
+    assert all(any((np.abs(x) == largest).all() for x in sets) for sets in streams)

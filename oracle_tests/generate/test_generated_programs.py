@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
 from itertools import islice, pairwise
 from math import prod
@@ -16,7 +17,7 @@ from tools import mlir_opt, tool
 import tosaref
 from tosaref.compilers import Compiler, CompilerError
 from tosaref.generate.inputs import Inputs
-from tosaref.generate.programs import RandomChoices, Recipe, spelled
+from tosaref.generate.programs import EvenChoices, RandomChoices, Recipe, spelled
 from tosaref.generate.programs.families import FAMILIES
 from tosaref.ir import Error, Source, UsageError, shape_of
 from tosaref.strategies import inputs, programs
@@ -246,6 +247,7 @@ def test_release_22_folds_a_widening_product_of_constants():
 def test_seeded_programs_are_legal_to_the_release_and_to_tosaref(release):
     recipe = Recipe(release, FAMILIES)
     graphs = [recipe.graph(RandomChoices(seed)) for seed in range(200)]
+    graphs += [recipe.motif(RandomChoices(seed)) for seed in range(100)]
     # What a release cannot lower is too rare to come by chance.
     narrowed = [Recipe(release, [name]) for name, _ in recipe.rows] * 2
     graphs += [one.graph(RandomChoices(seed), 2) for seed, one in enumerate(narrowed)]
@@ -295,6 +297,20 @@ def test_an_operator_comes_between_a_transpose_and_its_inverse():
         return chained and there != back and [there[axis] for axis in back] == sorted(there)
 
     assert any(is_sandwich(*graph.nodes[:3]) for graph in sample(("transpose", "abs")) if len(graph.nodes) > 2)
+
+
+def test_a_motif_opens_with_its_subject_and_may_clamp_to_ranges_that_are_apart():
+    recipe = Recipe(22, types=["f32"])
+    motifs = [recipe.motif(RandomChoices(seed), ["tosa.clamp"]).nodes for seed in range(60)]
+    assert {nodes[0].name for nodes in motifs} == {"tosa.clamp"}
+    pairs = [nodes[:2] for nodes in motifs if len(nodes) > 1 and nodes[1].name == "tosa.clamp"]
+    assert any(b.attributes["min_val"].value > a.attributes["max_val"].value for a, b in pairs)
+
+
+@pytest.mark.parametrize("seed", [0, 1, -5])
+def test_even_choices_take_each_way_about_as_often(seed):
+    ways = Counter((each.integer(0, 4), each.integer(1, 10)) for each in (EvenChoices(seed, n) for n in range(200)))
+    assert len(ways) == 50 and all(2 <= count <= 6 for count in ways.values())
 
 
 def test_a_pad_with_the_zero_point_comes_before_a_convolution():

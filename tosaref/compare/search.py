@@ -41,6 +41,7 @@ _WORK_BETWEEN_CLOCKS = SECOND // 2
 """A search for a time looks no further ahead, since a pass over many sets is not interrupted."""
 _DEFAULT_WORK = 0.7 * SECOND
 _FEWEST_RUNS = 3
+_FEWEST_BRIEF_RUNS, _BRIEF_WORK = 2, 0.005 * SECOND
 _PATIENT_WORK = 3 * SECOND
 """By default, a slow program still gets `_FEWEST_RUNS` comparisons, unless they take more than this."""
 _UNCONVINCED_WORK = 6 * SECOND
@@ -68,6 +69,8 @@ class Search:
     finite: bool = False
     alias: bool = False
     stated: Preconditions = NONE
+    brief: bool = False
+    """For one of many programs: its few `runs` have extreme values early, and a slow one gets fewer."""
     shrink: bool = True
     scale: float = 1
     """Multiplies the default budget of work."""
@@ -159,7 +162,7 @@ class _Searcher:
     def __init__(self, function: Function, judge: Judge, options: Search, pair: Pair | None) -> None:
         self.function, self.judge, self.options, self.pair = function, judge, options, pair
         after = pair.after if pair else None
-        self.stream = Inputs(function, options.seed, options.finite, options.runs, after, options.stated)
+        self.stream = Inputs(function, options.seed, options.finite, options.runs, after, options.stated, options.brief)
         self.steering, self.effort = Steering(self.stream.sources), Effort(function, after, options.longest_run)
         self.coverage = after.machine.coverage if after else Coverage()
         self.extent = Extent(function, after)
@@ -261,6 +264,8 @@ class _Searcher:
 
     def _is_spent(self) -> bool:
         options, outcome = self.options, self.outcome
+        if options.brief and outcome.compared >= _FEWEST_BRIEF_RUNS and self.effort.spent > _BRIEF_WORK:
+            return True
         if options.runs or options.seconds:
             return options.seconds is not None and time.monotonic() - self.started >= options.seconds
         runs = 0 if self.stream.total else outcome.tried / _DEFAULT_RUNS

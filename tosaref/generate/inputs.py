@@ -41,13 +41,16 @@ _OPENING: tuple[Style | None, ...] = (
     values.sprinkled,
 )
 """None is the sweep over every value."""
+_BRIEF = (values.realistic, values.edges, values.extremes, values.largest)
+"""With one of `_OPENING`, all that a brief stream has time for."""
 _LATER = (*_OPENING, None, None, values.edges, values.few_edges, values.few_edges, values.sprinkled, values.faint)
 
 
 class Inputs:
     """The stream depends only on the function, the seed and which input sets were `refused`.
 
-    It holds every possible input set, once, if they are few or no more than `runs`.
+    It holds every possible input set, once, if they are few or no more than `runs`. A `brief` one is for a handful of
+    runs of a small function, and has the extreme values early.
     """
 
     def __init__(
@@ -58,8 +61,9 @@ class Inputs:
         runs: int | None = None,
         after: Function | None = None,
         stated: Preconditions = NONE,
+        brief: bool = False,
     ) -> None:
-        self.function, self.seed, self.after = function.verified(), seed, after
+        self.function, self.seed, self.after, self.brief = function.verified(), seed, after, brief
         numbers = constants(function.op)
         types = function.signature.inputs
         # A negative base has a natural result, which is commonly why unpredictable results are allowed.
@@ -123,6 +127,8 @@ class Inputs:
     def _stream(self, again: bool = False) -> Iterator[list[Array]]:
         if self.total is not None:
             return self._all()
+        if self.brief:
+            return self._ordinary()
         if self.after and any(reduces(op) for function in (self.function, self.after) for op in function.reach.walk()):
             return self._with_aims(Directions(self.sources, (self.function.op, self.after.op), self.seed))
         ordinary = self._ordinary()
@@ -149,6 +155,7 @@ class Inputs:
         walk = self._constant_walk()
         quantized = any(source.zero_point is not None for source in self.sources)
         opening = (_OPENING[0], values.faint, *_OPENING[1:]) if quantized else _OPENING
+        opening = (*_BRIEF, opening[1 + self.seed % (len(opening) - 1)]) if self.brief else opening
         rng = np.random.default_rng(0)
         for number in count():
             rng.bit_generator.state = _first_state(self.seed, number)

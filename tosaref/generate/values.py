@@ -194,6 +194,16 @@ def few_edges(source: Source, rng: np.random.Generator, count: int) -> Array:
     return _among(source.edges[ranks], rng, count)
 
 
+def largest(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """The finite values of the greatest magnitude, which overflow what they can without ruining it as NaN does."""
+    return _among(source.edges[np.isfinite(source.edges)][2:4] if source.floating else source.edges[:2], rng, count)
+
+
+def extremes(source: Source, rng: np.random.Generator, count: int) -> Array:
+    """Two of the first three edge values, so that a short row often holds one alone."""
+    return _among(_among(source.edges[:3], rng, 2), rng, count)
+
+
 def near_constants(source: Source, rng: np.random.Generator, count: int) -> Array:
     return _among(source.neighbours, rng, count)
 

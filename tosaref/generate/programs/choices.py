@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from math import isqrt
 from random import Random
 from typing import TypeVar
 
 _T = TypeVar("_T")
+_BITS = 1024
+_GOLDEN = (isqrt(5 << 2 * _BITS) - (1 << _BITS)) // 2
 
 
 class Choices(ABC):
@@ -37,3 +40,17 @@ class RandomChoices(Choices):
 
     def integer(self, low: int, high: int) -> int:
         return self.random.randint(low, high)
+
+
+class EvenChoices(Choices):
+    """Over a run of numbers, each way through the first few choices is taken about as often as it is likely.
+
+    The choices are the digits of one fraction, which advances by the golden ratio from one number to the next.
+    """
+
+    def __init__(self, seed: int, number: int) -> None:
+        self.fraction: int = (Random(seed).getrandbits(_BITS) + number * _GOLDEN) % 2**_BITS
+
+    def integer(self, low: int, high: int) -> int:
+        digit, self.fraction = divmod(self.fraction * (high - low + 1), 2**_BITS)
+        return low + int(digit)

@@ -67,7 +67,7 @@ def _rescale_zero_point(b: Builder, element: Type, unsigned: bool) -> Tensor:
 
 def _rescale(b: Builder, name: str, elements: Sequence[Type]) -> None:
     x = b.subject(elements)
-    targets: Sequence[Type] = INTEGERS
+    targets: Sequence[Type] = (*INTEGERS, I8)
     if isinstance(x.element, QuantizedType) or (b.quantized and x.element in (I32, I48)):
         targets = (*QUANTIZED, I32)
     elif x.element == U8:
@@ -82,7 +82,7 @@ def rescale_to(b: Builder, x: Tensor, target: Type) -> None:
     scale32 = x.element != I48 and not b.choices.boolean()
     per_channel = bool(x.shape) and b.choices.boolean()
     mode = b.choices.pick(["SINGLE_ROUND", *["DOUBLE_ROUND"] * scale32, *["INEXACT_ROUND"] * (current and b.daring)])
-    unsigned = b.choices.pick((None, None, "input", "output")) if current and {x.element, target} <= {I8, I16} else None
+    unsigned = b.choices.pick((None, "input", "output")) if current and {x.element, target} <= {I8, I16} else None
     unsigned = "input" if x.element == U8 else "output" if target == U8 else unsigned
     channels = x.shape[-1:] if per_channel else (1,)
     factor = I32 if scale32 else I16
@@ -97,7 +97,7 @@ def rescale_to(b: Builder, x: Tensor, target: Type) -> None:
     input_zp = _rescale_zero_point(b, x.element, unsigned == "input")
     output_zp = _rescale_zero_point(b, target, unsigned == "output")
     parameters = [b.parameter(multiplier), b.parameter(shift), input_zp, output_zp]
-    if b.release >= _FIRST_TO_LOWER_LATE_SCALES and not (b.baked or b.quantized) and b.one_in(5):
+    if b.release >= _FIRST_TO_LOWER_LATE_SCALES and not (b.baked or b.quantized) and b.one_in(3):
         # Run-time scales take another way through the lowering, as in dynamic quantization.
         late = [True, True, *(zp.element == I8 and b.choices.boolean() for zp in (input_zp, output_zp))]
         parameters = [Tensor(p.shape, p.element) if is_late else p for p, is_late in zip(parameters, late)]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, cast
 
-from tosaref.generate.programs.builder import Builder, broadcast, splat_of, with_size
+from tosaref.generate.programs.builder import Builder, broadcast, limits_of, splat_of, with_size
 from tosaref.generate.programs.conversions import can_cast, rescale_to
 from tosaref.generate.programs.graphs import Node, Setting, Sizes, Tensor
 from tosaref.ir import I8, I32, I48, DenseArray, Number
@@ -38,6 +38,17 @@ def _same_partner(b: Builder, name: str, node: Node, y: Tensor) -> None:
 
 def _negate(b: Builder, name: str, node: Node, y: Tensor) -> None:
     b.emit(name, (y, node.operands[2], node.operands[1]), y.element, y.shape)
+
+
+def _clamp_beside(b: Builder, name: str, node: Node, y: Tensor) -> None:
+    """To a range that ends below the first one's, or begins above it, or only just meets it."""
+    low, high = (cast(Number, node.attributes[f"{end}_val"]) for end in ("min", "max"))
+    least, most = limits_of(y.element)
+    gap = b.choices.integer(0, 2)
+    ranges = [(start, end) for start, end in ((least, low.value - gap), (high.value + gap, most)) if start <= end]
+    if ranges:
+        low, high = (Number(limit, low.type) for limit in b.choices.pick(ranges))
+        b.emit(name, (y,), y.element, y.shape, min_val=low, max_val=high, **b.nan_mode())
 
 
 def _transpose(b: Builder, name: str, node: Node, y: Tensor) -> None:
@@ -95,6 +106,7 @@ _ROWS = (
     ("logical_right_shift", "logical_left_shift", _same_partner),
     ("arithmetic_right_shift", "logical_left_shift", _same_partner),
     ("negate", "negate", _negate),
+    ("clamp", "clamp", _clamp_beside),
     ("transpose", "transpose", _transpose),
     ("reshape", "reshape", _reshape),
     ("pad", "slice", _unpad),
