@@ -89,3 +89,21 @@ def test_the_instances_of_a_linalg_pattern_template_are_one_cause():
     first = cause("RankReduceMatmul<mlir::linalg::MatmulOp, mlir::linalg::VecmatOp>")
     assert first.explains(cause("RankReduceMatmul<mlir::linalg::MatmulOp, mlir::linalg::MatvecOp>"))
     assert not first.explains(cause("Other<mlir::linalg::MatmulOp, mlir::linalg::VecmatOp>"))
+
+
+def test_the_named_products_of_linalg_are_one_operator_to_a_cause():
+    def cause(name):
+        return Cause("mismatch", "vectorize", "", "", ("arith.extui", name), ("unsigned",))
+
+    assert cause("linalg.matmul").explains(cause("linalg.batch_matvec"))
+    assert not cause("linalg.matmul").explains(cause("linalg.conv_1d"))
+
+
+def test_complaints_about_one_operation_from_one_pattern_are_one_bug():
+    def cause(sign, pattern="Slice"):
+        return Cause("invalid-ir", "canonicalize", pattern, sign, ("vector.broadcast",), ())
+
+    sizes, offsets = "vector.extract op expected sizes", "vector.extract op expected offsets"
+    assert cause(sizes).explains(cause(offsets))
+    assert not cause(sizes).explains(cause("vector.broadcast op expected sizes"))
+    assert not cause(sizes, "").explains(cause(offsets, ""))

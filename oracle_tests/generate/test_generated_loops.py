@@ -67,7 +67,7 @@ def test_a_request_that_nothing_fits_is_refused(arguments, complaint):
 @pytest.mark.parametrize("release", (19, 22))
 def test_mlir_accepts_the_passes_that_are_drawn(release):
     compiler = Compiler(mlir_opt(release))
-    plans = [loop_pipelines.drawn(RandomChoices(n), compiler, dialect) for dialect in DIALECTS for n in range(150)]
+    plans = [loop_pipelines.drawn(RandomChoices(n), compiler, dialect) for dialect in DIALECTS for n in range(2000)]
     passes = list({step: None for plan in plans if not plan.schedule for step in plan.passes})
     done = compiler.call(compiler.arguments(passes), "func.func @main() {\n  return\n}")
     assert len(passes) > 50 and done.status == 0, done.err[:2000]
@@ -81,7 +81,8 @@ def test_a_schedule_reaches_the_loops():
 
 def test_a_campaign_on_one_loop_generates_it():
     compiler = Compiler(mlir_opt(22))
-    batch = Supply(Target(compiler.tool, compiler.version, 10, ops=("scf.while",)), compiler).batch(RandomChoices(0), 5)
+    supply = Supply(Target(compiler.tool, compiler.version, 10, ops=("scf.while",)), compiler)
+    batch = supply.batch(RandomChoices(0), RandomChoices(1), 5)
     assert all("scf.while" in text for text in batch.texts)
 
 

@@ -100,6 +100,14 @@ def test_each_bug_gets_one_reduced_case_and_known_ones_are_left_out(tmp_path, ca
     assert report["known"] == [str(known)]
 
 
+def test_a_crash_is_filed_with_the_operator_that_causes_it(tmp_path, campaign):
+    mood, found = "if 'bitwise_not' in text and 'tosa-to-linalg' in str(sys.argv): os.abort()\n", tmp_path / "found"
+    tool = moody_compiler(tmp_path, mlir_opt(22), f"if '// -----' in text: sys.exit(0)\n{mood}")
+    process = campaign(tool, "--pipeline", LOWERING, "--ops", "bitwise_not", "--types", "i8")
+    status, report = stopped(process, lambda: bugs(found) or (found / "unjudged").exists())
+    assert (status, bugs(found), report["programs"]["inconclusive"]) == (1, ["tosa.bitwise_not"], 0)
+
+
 def test_a_right_compiler_is_ok_when_the_time_is_up(tmp_path):
     for seconds in (3, 15, PATIENCE):  # A slow machine needs longer for its first batch.
         status, report = reported("fuzz", "--opt", mlir_opt(22), *BITS, "--time", seconds, "-o", tmp_path / "found")

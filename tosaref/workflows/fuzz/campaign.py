@@ -24,8 +24,8 @@ from tosaref.workflows.fuzz.targets import Target
 from tosaref.workflows.fuzz.triage import Triaged, triage
 from tosaref.workflows.fuzz.workers import Workers
 
-_SAMPLING_SHARE = 0.35
-"""Failures that look familiar are reduced only while reducing has had less than this share of the work."""
+_SAMPLING_SHARE = 0.2
+"""Failures that look familiar are reduced for at most this share of the time that goes into hunting."""
 _CLOSING_SECONDS, _CLOSING_SHARE = 4.0, 0.25
 """The end of a campaign is left to reducing."""
 _LATE_SECONDS = 1.0
@@ -58,7 +58,7 @@ class Campaign:
             elif case.kind != "allowed" and case.pipeline is not None:
                 self.unexamined.append(Item(packed(folder), known=folder))
         self._running: dict[Future[Any], _Job] = {}
-        self._hunting = self._reducing = 0.0
+        self._hunting = self._sampling = 0.0
         self._losses_in_a_row = 0
 
     def run(self, workers: Workers, progress: Callable[[], object]) -> None:
@@ -87,7 +87,8 @@ class Campaign:
             return
         if item := self._next_item(now):
             received = bool(item.known) or "origin" in json.loads(item.parcel["case.json"])
-            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now, received)
+            causes = [cause for cause, _ in self.causes]
+            work: Callable[[], Any] = partial(triage, self.target, item.parcel, self.deadline - now, received, causes)
             self._running[workers.submit(work)] = _Job(now, item)
         elif now < self.last_hunt and (not self.corpus or self.corpus.has_any(self.ledger.barren)):
             name = self.ledger.start_job(self.seed, {job.hunt for job in self._running.values()})
@@ -103,15 +104,15 @@ class Campaign:
             return None
         if self.backlog.urgent:
             return self.backlog.urgent.pop(0)
-        has_room = self._reducing < _SAMPLING_SHARE * (self._hunting + self._reducing)
+        has_room = self._sampling < _SAMPLING_SHARE * self._hunting
         return self.backlog.sample() if has_room and now < self.last_hunt else None
 
     def _finish(self, future: Future[Any], job: _Job) -> None:
         spent = time.monotonic() - job.started
         if job.item is None:
             self._hunting += spent
-        elif not job.item.known:
-            self._reducing += spent
+        elif not (job.item.known or job.item.held):
+            self._sampling += spent
         if future.cancelled() or future.exception():
             return self._lost(job.item, "it was cancelled" if future.cancelled() else repr(future.exception()))
         self._losses_in_a_row, outcome = 0, future.result()
@@ -150,9 +151,10 @@ class Campaign:
             return
         if not triaged.settled:
             return
-        if cause and triaged.parcel:
+        if cause:
             folder = next((folder for other, folder in self.causes if other.explains(cause)), None)
             if folder is None:
+                assert triaged.parcel
                 folder = self.ledger.file(cause, triaged.parcel)
                 self.causes.append((cause, folder))
             self.ledger.causes[folder.name if folder.parent == self.ledger.folder else str(folder)] += 1

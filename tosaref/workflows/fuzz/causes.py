@@ -14,11 +14,15 @@ from tosaref.compare.comparison import Comparison
 from tosaref.ir import I1, Array, Dense, Error, FloatType, Operation, is_float, static_shape, storage_of, widened
 from tosaref.workflows.reduce.drafts import is_leaf
 from tosaref.workflows.reduce.modes import late_parameters, special_modes
+from tosaref.workflows.reduce.symptoms import Symptom
 
 _TELLING = ("arith.extui", "arith.uitofp", "linalg.index", "tensor.extract")
 """What a pass on linalg looks at in a body, besides its shape. Other arithmetic is there by chance."""
+_DYNAMIC, _SPECIAL = "dynamic sizes", "NaN or infinity"
 _ELEMENT = re.compile(r"\b(?:[us]?i\d+|b?f\d+\w*|quant\.uniform)\b ?")
 _REDUCTION = re.compile(r"Reduce\w+?Op")
+_PRODUCT = re.compile(r"^linalg\.(?:batch_)?(?:matmul|matvec|vecmat|dot)$")
+"""Passes see these through one interface, as they do `linalg.contract`."""
 _BY_VALUE = ("mismatch", "undefined-behavior")
 _WORDED_SIGNS = {
     r"^\S+ crashed(?: \((.*?)\))? ": r"\1 ",
@@ -43,21 +47,24 @@ class Cause:
         """Whether a fix for this case is likely to fix the other."""
         if self.step != other.step or _family(self.verdict) != _family(other.verdict):
             return False
+        own, others = ({_PRODUCT.sub("linalg.contract", name) for name in cause.operators} for cause in (self, other))
         if self.pattern and other.pattern:
             place = _template(self.pattern) == _template(other.pattern)
         else:
-            more = set(other.operators) - set(self.operators)
-            place = set(self.operators) <= set(other.operators) and not more & set(_TELLING)
+            place = own <= others and (others - own).isdisjoint(_TELLING)
         if self.verdict == "compiler-crash":
             # One template converts all reductions, and the crash site is in its copy for each.
             kin = self.pattern and _REDUCTION.sub("", self.pattern) == _REDUCTION.sub("", other.pattern)
             return bool(place or kin) or self.sign == other.sign
         if self.verdict == "invalid-ir":
-            alike = _ELEMENT.sub("", self.sign).split() == _ELEMENT.sub("", other.sign).split()
+            mine, theirs = (_ELEMENT.sub("", cause.sign).split() for cause in (self, other))
+            # A verifier stops at its first complaint, and which that is depends on the sizes.
+            refused = mine[1:2] == ["op"] and self.pattern and other.pattern and own == others
+            alike = mine[:2] == theirs[:2] if refused else mine == theirs
             # A fault that only tosaref's verifier sees has no sign.
             return place and (alike or not (self.sign and other.sign))
         # One pattern may serve many operations, as the vectorizer's does.
-        return place and self.traits == other.traits and not set(self.operators).isdisjoint(other.operators)
+        return place and self.traits == other.traits and not own.isdisjoint(others)
 
     def json(self) -> dict[str, Any]:
         return asdict(self)
@@ -91,13 +98,28 @@ def cause_of(reduced: Comparison, step: str, pattern: str | None, sign: str) -> 
     return Cause(verdict, step, pattern or "", "" if verdict in _BY_VALUE else sign, tuple(names), found)
 
 
+def look_of(failed: Comparison, symptom: Symptom, suspect: Operation | None) -> list[str]:
+    """Words for a failure that is not reduced. They leave out what is mostly there by chance."""
+    words = [symptom.kind, *_ELEMENT.sub("", symptom.sign).split()]
+    if suspect is None:
+        return words
+    operations = list(_telling(suspect))
+    floats = any(isinstance(storage_of(v.type), FloatType) for op in operations for v in (*op.operands, *op.results))
+    marks = [mark for mark in traits(operations, failed) if mark != _DYNAMIC and (floats or mark != _SPECIAL)]
+    return [*words, *dict.fromkeys(op.spelled for op in operations), *marks]
+
+
 def steps_of(function: Operation, nested: bool = False) -> Iterator[Operation]:
     """The operations that compute something. Of those in a body, only the telling ones, unless `nested`."""
     for op in function.body.operations[:-1]:
-        for inner in op.walk():
-            computes = (inner.results and not is_leaf(inner)) or inner.regions or inner.name == "tosa.variable_write"
-            if computes and (inner is op or nested or inner.name in _TELLING):
+        for inner in op.walk() if nested else _telling(op):
+            if (inner.results and not is_leaf(inner)) or inner.regions or inner.name == "tosa.variable_write":
                 yield inner
+
+
+def _telling(op: Operation) -> Iterator[Operation]:
+    """The operation, and those in its body that a pass looks at."""
+    return (inner for inner in op.walk() if inner is op or inner.name in _TELLING)
 
 
 def traits(operations: Sequence[Operation], failed: Comparison) -> tuple[str, ...]:
@@ -111,11 +133,11 @@ def traits(operations: Sequence[Operation], failed: Comparison) -> tuple[str, ..
         found |= kinds if op.dialect == "tosa" else kinds & {"i1"} if op.regions else set()
         found |= {f"{name}={mode}" for name, mode in special_modes(op).items()}
         found |= {f"operand {position} at run time" for position in late_parameters(op)}
-        found |= {"dynamic sizes" for value in values if static_shape(value.type) is None}
+        found |= {_DYNAMIC for value in values if static_shape(value.type) is None}
         found |= {"unsigned" for value in op.attributes.values() if "unsigned" in str(getattr(value, "body", ""))}
         found |= {"unsigned"} if op.name in ("arith.extui", "arith.uitofp") else set()
     if any(is_float(a) and not np.isfinite(widened(a)).all() for a in _arrays(failed)):
-        found.add("NaN or infinity")
+        found.add(_SPECIAL)
     return tuple(sorted(found))
 
 

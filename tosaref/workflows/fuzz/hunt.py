@@ -21,22 +21,25 @@ from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Function, Program
 from tosaref.files.case_folder import Case
-from tosaref.generate.programs import RandomChoices
+from tosaref.generate.programs import EvenChoices, RandomChoices
 from tosaref.ir import Error, InconclusiveError, QuantizedType, Source, element_of
 from tosaref.report import WRONG, Report
 from tosaref.runtime import Limits, Settings, building
 from tosaref.runtime.work import SECOND
 from tosaref.workflows.failures import case_of
-from tosaref.workflows.fuzz.causes import steps_of, traits
+from tosaref.workflows.fuzz.causes import look_of, steps_of
 from tosaref.workflows.fuzz.parcels import Parcel, packed, rooted, unpacked
-from tosaref.workflows.fuzz.targets import Supply, Target
+from tosaref.workflows.fuzz.pipelines import nested
+from tosaref.workflows.fuzz.targets import Batch, Supply, Target
 from tosaref.workflows.reduce.symptoms import symptom_of
 
-BATCH, BATCHES = 48, 3
+_BATCH, _BATCHES = 48, 3
+_APART_EVERY = 6
+"""Programs that share a context hide a pass's failure to load a dialect, so one batch in so many does not."""
 SETTINGS = Settings(limits=Limits(tensor_bytes=2**26, loop_steps=1_000_000))
 """Generated programs are small, so that only a wrong compilation comes near these limits."""
-_RUNS, _THOROUGH_RUNS, _THOROUGH_EVERY = 5, 40, 24
-"""Another program finds more than another input set, but a few get the later styles of input too."""
+_RUNS, _THOROUGH_RUNS = 5, 40
+"""Another program finds more than another input set, but the last of a batch gets the later styles of input too."""
 _LONGEST_RUN = 0.05 * SECOND
 """A program that takes longer is not worth the many that could be judged meanwhile."""
 _MOST_ALIKE = 2
@@ -94,8 +97,7 @@ class Catch:
         if judged.report.status != WRONG:
             return
         verdict, (symptom, op) = judged.report.verdict, symptom_of(judged, after, criteria)
-        name = symptom.operator or (op.spelled if op else "")
-        look = " ".join(filter(None, (verdict, symptom.sign, name, *(traits([op], judged) if op else ()), about)))
+        look = " ".join(filter(None, (*look_of(judged, symptom, op), about)))
         self.looks[look] += 1
         if self.looks[look] <= _MOST_ALIKE:
             setting = " ".join(sorted({*passes, *(op.name for op in steps_of(judged.before.function.op))}))
@@ -108,44 +110,43 @@ def hunt(target: Target, seed: int, number: int, seconds: float) -> Catch:
     with suppress(OutOfTimeError):
         compiler = target.compiler(time.monotonic() + seconds)
         supply = Supply(target, compiler)
-        for turn in range(BATCHES):
-            batch = supply.batch(choices, BATCH)
+        for turn in range(number * _BATCHES, (number + 1) * _BATCHES):
+            batch = supply.batch(EvenChoices(seed, turn), choices, _BATCH)
             # Programs that go wrong on NaN would hide what else is wrong with them.
-            search = Search(
-                choices.integer(0, 2**31),
-                finite=target.finite or choices.integer(0, 2) == 0,
-                shrink=False,
-                longest_run=_LONGEST_RUN,
-                proving=False,
-            )
+            finite = target.finite or choices.integer(0, 4) == 0
+            search = Search(choices.integer(0, 2**31), finite=finite, shrink=False, longest_run=_LONGEST_RUN)
             with unpacked(batch.files) as folder:
                 passes = compiler.passes(rooted(batch.pipeline, folder))
-                judge_batch(
-                    compiler, passes, batch.texts, Trial(None, search, target.criteria), catch, reread=turn == 0
-                )
+                together = target.pipeline is None and turn % _APART_EVERY != 1
+                outputs = compile_each(compiler, batch.texts, passes, nested(passes) if together else ())
+                outputs = _reread(compiler, outputs) if turn % _BATCHES == 0 else outputs
+                trial = Trial(None, replace(search, proving=False), target.criteria)
+                _judge_all(compiler, passes, batch, outputs, trial, catch)
     return catch
 
 
-def judge_batch(
-    compiler: Compiler, passes: Sequence[Pass], texts: Sequence[str], how: Trial, catch: Catch, reread: bool
+def _reread(compiler: Compiler, outputs: Sequence[Output]) -> list[Output]:
+    written = {n: output for n, output in enumerate(outputs) if isinstance(output, str)}
+    refused = refusals(compiler, written)
+    return [compiler.unreadable(written[n], refused[n]) if n in refused else each for n, each in enumerate(outputs)]
+
+
+def _judge_all(
+    compiler: Compiler, passes: Sequence[Pass], batch: Batch, outputs: Sequence[Output], how: Trial, catch: Catch
 ) -> None:
-    """With `reread`, the compiler must also read its own outputs, which takes one more call."""
-    outputs = compile_each(compiler, texts, passes)
-    if reread:
-        written = {n: output for n, output in enumerate(outputs) if isinstance(output, str)}
-        for n, error in refusals(compiler, written).items():
-            outputs[n] = compiler.unreadable(written[n], error)
-    for n, (text, output) in enumerate(zip(texts, outputs)):
+    for n, (text, output) in enumerate(zip(batch.texts, outputs)):
         if time.monotonic() > compiler.deadline:
             return
-        runs = _THOROUGH_RUNS if n % _THOROUGH_EVERY == 1 else _RUNS
-        trial = replace(how, search=replace(how.search, seed=how.search.seed + n, runs=runs))
-        judge = partial(_judge, compiler, passes, text, output, trial, catch)
+        brief = n < _BATCH - 1
+        trial = how.searching(seed=how.search.seed + n, runs=_RUNS if brief else _THOROUGH_RUNS, brief=brief)
+        judge = partial(_judge, compiler, passes, text, output, trial, catch, batch.aim)
         with building():
             catch.verdicts[catch.guarded(judge, partial(_odd, compiler, passes, text))] += 1
 
 
-def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output, trial: Trial, catch: Catch) -> str:
+def _judge(
+    compiler: Compiler, passes: Sequence[Pass], text: str, output: Output, trial: Trial, catch: Catch, aim: str
+) -> str:
     if isinstance(output, InconclusiveError):
         catch.oddities.setdefault("hang", _odd(compiler, passes, text, "hang", output.message))
         return "hang"
@@ -164,7 +165,9 @@ def _judge(compiler: Compiler, passes: Sequence[Pass], text: str, output: Output
     def parcel() -> Parcel:
         return parcel_of(case_of(failed, compiler.spelled(passes), Trial(criteria=trial.criteria)), text, failed)
 
-    catch.enter(failed, after.function if after else None, trial.criteria, (step.name for step in passes), parcel)
+    # A diagnostic tells one bug from another by itself.
+    names, about = (step.name for step in passes), aim if after else ""
+    catch.enter(failed, after.function if after else None, trial.criteria, names, parcel, about)
     return failed.report.verdict
 
 

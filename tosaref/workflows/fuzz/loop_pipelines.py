@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from tosaref.compilers.opt import Compiler
 from tosaref.compilers.pipelines import Pass
@@ -20,7 +21,7 @@ _PASSES = {
     "affine": """canonicalize, canonicalize, lower-affine, affine-scalrep, affine-scalrep, affine-simplify-structures
         affine-loop-fusion{mode=greedy|producer|sibling maximal=false|true}, affine-loop-fusion{compute-tolerance=9}
         affine-loop-tile{tile-size=2|3|4 separate=false|true}, affine-loop-normalize{promote-single-iter=false|true}
-        affine-loop-unroll{unroll-factor=2|3|4|-1 cleanup-unroll=false|true}, affine-loop-coalescing
+        affine-loop-unroll{unroll-factor=2|3|4|8 cleanup-unroll=false|true}, affine-loop-coalescing
         affine-loop-invariant-code-motion, affine-parallelize{parallel-reductions=false|true}
         affine-super-vectorize{virtual-vector-size=2|4 vectorize-reductions=false|true}
         affine-data-copy-generate{generate-dma=false fast-mem-space=0}, affine-raise-from-memref
@@ -60,11 +61,14 @@ def operations(compiler: Compiler) -> dict[str, list[str]]:
 
 def drawn(choices: Choices, compiler: Compiler, dialect: str) -> pipelines.Plan:
     """Mostly one pass, since a fault in the first of two would hide the second."""
-    release, last = compiler.release or NEWEST, [Pass("canonicalize")] * (choices.integer(0, 3) == 3)
+    release = compiler.release or NEWEST
     if dialect == "scf" and "transform-preload-library" in compiler.flags and choices.integer(0, 5) == 5:
-        return pipelines.scheduled(release, [on_loops(choices.pick(STEPS), release)], (), last)
-    passes = [_one(choices, compiler, dialect) for _ in range(choices.pick((1, 1, 1, 2)))]
-    return pipelines.Plan((*passes, *last))
+        plan = pipelines.scheduled(release, [on_loops(choices.pick(STEPS), release)], "loops")
+    else:
+        plan = pipelines.alone(_one(choices, compiler, dialect))
+        if choices.integer(0, 3) == 3:
+            plan = replace(plan, passes=(*plan.passes, _one(choices, compiler, dialect)))
+    return pipelines.maybe_canonicalized(choices, plan)
 
 
 def _one(choices: Choices, compiler: Compiler, dialect: str) -> Pass:

@@ -10,6 +10,7 @@ from tosaref.compilers.opt import Compiler
 from tosaref.compilers.pipelines import Pass, lowering
 from tosaref.generate.programs.choices import Choices
 from tosaref.ir import NEWEST
+from tosaref.workflows.bisect.schedules import PRELOAD
 from tosaref.workflows.fuzz import bufferization, schedules
 
 SCHEDULE = "schedule.mlir"
@@ -17,7 +18,7 @@ SCHEDULE = "schedule.mlir"
 _FUNCTION = ("func.func",)
 _CANONICALIZE = Pass("canonicalize")
 _INTERPRETER = (
-    Pass("transform-preload-library", f"{{transform-library-paths={SCHEDULE}}}"),
+    Pass(PRELOAD, f"{{transform-library-paths={SCHEDULE}}}"),
     Pass("transform-interpreter"),
 )
 
@@ -68,7 +69,6 @@ _SUBJECTS = {
     "tosa-optional-decompositions": r"conv2d",
     "tosa-to-tensor": r"^tosa\.(reshape|slice|pad|concat)$",
     "iree-tosa-to-linalg-ext": r"scatter",
-    "tosa-to-linalg": r"^tosa\.(?!.*(conv|pool|matmul|transpose|scatter|cond_if|while_loop|variable))",
     "tosa-layerwise-constant-fold": r"transpose$|reciprocal|reduce_",
     "linalg-specialize-generic-ops": r"^linalg\.generic",
     "linalg-fuse-elementwise-ops": r"^linalg\.generic",
@@ -92,7 +92,6 @@ _SUBJECTS = {
     "iree-codegen-vectorize-tensor-pad": r"^tensor\.pad",
     "iree-codegen-decompose-pack-unpack-ops": r"pack$",
     "one-shot-bufferize": _UPDATES,
-    "eliminate-empty-tensors": _UPDATES,
     "fold-tensor-subset-ops": r"_slice$|transfer_",
     "convert-vector-to-scf": r"transfer_|^vector\.insert$",
     "test-vector-transfer-unrolling-patterns": r"transfer_",
@@ -101,7 +100,7 @@ _SUBJECTS = {
 """Passes that leave most programs alone, and the operations that they look for."""
 _SCHEDULE_SUBJECTS = {
     "create_named_contraction": r"^linalg\.(batch_)?matmul$|^linalg\.contract",
-    "vectorize_nd_extract": r"^tensor\.extract$|^linalg\.generic",
+    "vectorize_nd_extract": r"^tensor\.extract$",
 }
 """The same for options in a schedule."""
 
@@ -111,16 +110,27 @@ _RESTRUCTURING = ["tile", "fuse", *(step for step in schedules.STEPS if step not
 
 @dataclass(frozen=True)
 class Plan:
-    """`schedule` is a transform script. The pass that loads it names the file `SCHEDULE`."""
+    """`schedule` is a transform script. The pass that loads it names the file `SCHEDULE`.
+
+    `aim` names the pass or step that the others lead up to. It is empty for the lowering of TOSA.
+    """
 
     passes: tuple[Pass, ...]
     schedule: str | None = None
+    aim: str = ""
 
     def subjects(self, ops: Sequence[str]) -> list[str]:
-        """Those of `ops` without which the first pass has nothing to do."""
-        pattern = _SUBJECTS.get(self.passes[0].name)
+        """Those of `ops` without which its aim has nothing to do."""
+        pattern = _SUBJECTS.get(self.aim)
         pattern = pattern or "|".join(row for word, row in _SCHEDULE_SUBJECTS.items() if word in (self.schedule or ""))
         return [op for op in ops if pattern and re.search(pattern, op)]
+
+
+def nested(passes: Sequence[Pass]) -> list[Pass]:
+    """Drawn passes, for modules within a module. A library of schedules is loaded once for all."""
+    return [
+        step if step.name == PRELOAD else replace(step, anchors=("builtin.module", *step.anchors)) for step in passes
+    ]
 
 
 def dialects(compiler: Compiler) -> list[str]:
@@ -151,8 +161,20 @@ def _one(choices: Choices, compiler: Compiler, table: str) -> Pass:
     return choices.pick(present or [_CANONICALIZE])
 
 
-def scheduled(release: int, parts: Sequence[str], before: Sequence[Pass] = (), after: Sequence[Pass] = ()) -> Plan:
-    return Plan((*before, *_INTERPRETER, *after), schedules.script(parts, release))
+def scheduled(release: int, parts: Sequence[str], aim: str = "") -> Plan:
+    return Plan(_INTERPRETER, schedules.script(parts, release), aim)
+
+
+def alone(step: Pass) -> Plan:
+    return Plan((step,), aim=step.name)
+
+
+def maybe_canonicalized(choices: Choices, plan: Plan) -> Plan:
+    return replace(plan, passes=(*plan.passes, _CANONICALIZE)) if choices.integer(0, 3) == 3 else plan
+
+
+def _after(passes: Sequence[Pass], plan: Plan) -> Plan:
+    return replace(plan, passes=(*passes, *plan.passes))
 
 
 def _with_option(choices: Choices, compiler: Compiler, step: Pass) -> Pass:
@@ -170,50 +192,50 @@ def _lowering(choices: Choices, compiler: Compiler) -> tuple[Pass, ...]:
 
 
 def _tosa(choices: Choices, compiler: Compiler) -> Plan:
-    lowered, form = _lowering(choices, compiler), choices.integer(0, 9)
-    if form < 3:
-        return Plan(lowered)
-    if form < 8:
-        return Plan((_one(choices, compiler, _TOSA), *(lowered if form == 7 else ())))
-    rest = _linalg(choices, compiler)
-    return Plan((*lowered, *rest.passes), rest.schedule)
+    form = choices.integer(0, 9)
+    if form < 4:
+        return Plan(_lowering(choices, compiler))
+    if form == 9:
+        rest = _linalg(choices, compiler)
+        return _after(_lowering(choices, compiler), replace(rest, aim=""))
+    plan = alone(_one(choices, compiler, _TOSA))
+    return Plan(plan.passes + _lowering(choices, compiler)) if choices.integer(0, 7) == 7 else plan
 
 
 def _linalg(choices: Choices, compiler: Compiler) -> Plan:
-    release = compiler.release or NEWEST
+    """What matters most is chosen first, which `EvenChoices` spreads best."""
     if bufferization.is_possible(compiler) and choices.integer(0, 7) == 7:
-        return Plan(bufferization.drawn(choices, compiler))
+        return Plan(bufferization.drawn(choices, compiler), aim="one-shot-bufferize")
     if _IREE_LINALG.split()[0] in compiler.flags and choices.integer(0, 3) == 3:
-        return Plan((_one(choices, compiler, _IREE_LINALG),))
+        return alone(_one(choices, compiler, _IREE_LINALG))
     form = choices.integer(0, 15 if _has_schedules(compiler) else 6)
-    first = [_one(choices, compiler, _LINALG)] if choices.integer(0, 3) == 3 else []
-    last = [_CANONICALIZE] if choices.integer(0, 3) == 3 else []
-    if form < 7:
-        if form == 6:
-            first = [_one(choices, compiler, "linalg-generalize-named-ops")]
-        return Plan((*first, _one(choices, compiler, _LINALG), *last))
+    plan = alone(_one(choices, compiler, _LINALG)) if form < 7 else _schedule(choices, compiler.release or NEWEST, form)
+    if choices.integer(0, 2) == 2:
+        plan = _after([_one(choices, compiler, choices.pick((_LINALG, "linalg-generalize-named-ops")))], plan)
+    return maybe_canonicalized(choices, plan)
+
+
+def _schedule(choices: Choices, release: int, form: int) -> Plan:
     if form < 9:
-        return scheduled(release, [schedules.patterns(schedules.TENSOR_PATTERNS, choices, release)], first, last)
-    if form < 11:
-        return scheduled(
-            release, [schedules.on_operations(choices.pick(_RESTRUCTURING), choices, release)], first, last
-        )
-    parts = [schedules.on_operations("tile", choices, release)] if choices.integer(0, 3) == 3 else []
-    how = choices.pick(("all", *_VECTORIZING))
-    parts.append(
+        return scheduled(release, [schedules.patterns(schedules.TENSOR_PATTERNS, choices, release)], "patterns")
+    how = choices.pick(_RESTRUCTURING if form < 11 else ("all", *_VECTORIZING))
+    parts = [
         schedules.vectorize_all(choices, release) if how == "all" else schedules.on_operations(how, choices, release)
-    )
+    ]
+    if form > 10 and choices.integer(0, 3) == 3:
+        parts.insert(0, schedules.on_operations("tile", choices, release))
     if form == 15:
         parts.append(schedules.patterns(schedules.VECTOR_PATTERNS, choices, release))
-    return scheduled(release, parts, first, last)
+    return scheduled(release, parts, how)
 
 
 def _vector(choices: Choices, compiler: Compiler) -> Plan:
     release = compiler.release or NEWEST
-    last = [_CANONICALIZE] if choices.integer(0, 3) == 3 else []
-    if _has_schedules(compiler) and choices.integer(0, 4) > 1:
-        return scheduled(release, [schedules.patterns(schedules.VECTOR_PATTERNS, choices, release)], (), last)
-    return Plan((_one(choices, compiler, _VECTOR), *last))
+    if _has_schedules(compiler) and choices.boolean():
+        plan = scheduled(release, [schedules.patterns(schedules.VECTOR_PATTERNS, choices, release)], "patterns")
+    else:
+        plan = alone(_one(choices, compiler, _VECTOR))
+    return maybe_canonicalized(choices, plan)
 
 
 _DRAW: dict[str, Callable[[Choices, Compiler], Plan]] = {"tosa": _tosa, "linalg": _linalg, "vector": _vector}

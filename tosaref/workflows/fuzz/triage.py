@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tosaref.compare.comparison import Comparison, Compilation, compare
 from tosaref.compare.trial import Trial
-from tosaref.compilers import Compiler
+from tosaref.compilers import Compiler, CompilerError
 from tosaref.compilers.opt import OutOfTimeError
 from tosaref.compilers.pipelines import Pass
 from tosaref.files import Program
@@ -40,22 +40,27 @@ class Triaged:
     settled: bool = True
 
 
-def triage(target: Target, parcel: Parcel, seconds: float, received: bool = False) -> Triaged:
-    """A `received` case may have come from anyone, so its passes are confined to a copy of its folder."""
+def triage(
+    target: Target, parcel: Parcel, seconds: float, received: bool = False, known: Sequence[Cause] = ()
+) -> Triaged:
+    """A `received` case may have come from anyone, so its passes are confined to a copy of its folder.
+
+    No report is written for a failure that one of the `known` causes explains.
+    """
     deadline = time.monotonic() + seconds
     try:
         with unpacked(parcel) as folder, ExitStack() as stack:
-            compiler = target.compiler(deadline)
+            compiler = target.compiler(deadline).remembering()
             if received:
                 compiler = stack.enter_context(confined(compiler, Case.read(folder), folder))
-            triaged = _triaged(compiler, folder)
+            triaged = _triaged(compiler, folder, known)
     except Error as error:
         triaged = Triaged(settled=not isinstance(error, OutOfTimeError))
     # Half a reduction would give a cause that explains nothing, and so a second folder for the same bug.
     return triaged if time.monotonic() < deadline else Triaged(settled=False)
 
 
-def _triaged(compiler: Compiler, folder: Path) -> Triaged:
+def _triaged(compiler: Compiler, folder: Path, known: Sequence[Cause]) -> Triaged:
     case = Case.read(folder)
     before, trial = recorded(folder, replace(case, release=compiler.release or case.release), Settings())
     passes = compiler.passes(case.pipeline and rooted(case.pipeline, folder))
@@ -67,6 +72,8 @@ def _triaged(compiler: Compiler, folder: Path) -> Triaged:
         best, found = simpler, _bisected(simpler, compiler, trial)
     step = (found.culprit or best.passes[-1]).name
     cause = cause_of(best.comparison, found.record.get("step") or step, found.pattern, sign_of(best.comparison.report))
+    if any(other.explains(cause) for other in known):
+        return Triaged(cause)
     record = {**found.record, "culprit": step, "compiler": compiler.version, "cause": cause.json()}
     record |= {key: value for key, value in case.other.items() if key == "origin"}
     with unpacked() as scratch:
@@ -108,5 +115,9 @@ def _as_fold(best: Reduced, found: Bisection, compiler: Compiler, trial: Trial) 
     """Nearly every pass folds, and some canonicalize too, so such a fault is put down to the canonicalizer."""
     if found.culprit and found.culprit.name == _CANONICALIZE.name:
         return None
-    other = _reduced(best.comparison.before, compiler, [_CANONICALIZE], _given(best.comparison, trial))
+    before = best.comparison.before
+    with suppress(CompilerError):
+        if compiler.compile(before.source, [_CANONICALIZE]).strip() == before.source.text.strip():
+            return None
+    other = _reduced(before, compiler, [_CANONICALIZE], _given(best.comparison, trial))
     return other if other and other.comparison.report.verdict == best.comparison.report.verdict else None
