@@ -18,6 +18,11 @@ from tools import mlir_opt
 from tosaref.compilers import Compiler
 from tosaref.compilers.batches import compile_each
 from tosaref.compilers.pipelines import parse_pipeline
+from tosaref.workflows.fuzz.backlog import Item
+from tosaref.workflows.fuzz.campaign import Campaign
+from tosaref.workflows.fuzz.ledger import Ledger
+from tosaref.workflows.fuzz.targets import Target
+from tosaref.workflows.fuzz.workers import Workers
 
 LOWERING = "func.func(tosa-to-linalg)"
 BITS = ["--pipeline", LOWERING, "--ops", "bitwise_and,bitwise_or,bitwise_not", "--types", "i8"]
@@ -232,3 +237,17 @@ def test_a_campaign_of_format_1_resumes_with_its_finding_and_counts(tmp_path):
     status, report = reported("fuzz", "--opt", mlir_opt(22), *BITS, "--time", 2, "-o", folder)
     assert status == 1 and report["cases"] == [str(folder / "canonicalize-mul")]
     assert report["programs"]["tried"] >= tried > 0
+
+
+def test_a_failure_whose_reduction_is_always_lost_stays_on_disk(tmp_path):
+    target, parcel = Target("cat", None, 1), {"case.json": b"{}", "before.mlir": b"it"}
+    campaign = Campaign(target, Ledger(tmp_path), 0, [], time.monotonic() + PATIENCE, None)
+    campaign.backlog.urgent.append(Item(parcel, "a look"))
+    campaign.last_hunt = 0
+
+    class Losing(Workers):
+        def submit(self, job):
+            return super().submit(lambda: 1 / 0)
+
+    campaign.run(Losing(), lambda: None)
+    assert [(folder / "before.mlir").read_text() for folder in campaign.ledger.pending] == ["it"]

@@ -45,12 +45,16 @@ class Backlog:
             self.samples[look] = item
 
     def sample(self) -> Item | None:
-        """A failure that looks like an earlier one, but may be another bug."""
+        """A failure that looks like an earlier one, but may be another bug. Crashes at one site seldom are."""
         seen, triaged = self.ledger.looks, self.ledger.triaged
         due = [look for look in self.samples if seen[look] >= _BACKOFF ** triaged[look]]
         if not due:
             return None
-        item = self.samples.pop(min(due, key=lambda look: (triaged[look], -self._novelty(self.samples[look]))))
+
+        def rank(look: str) -> tuple[bool, int, float]:
+            return look.startswith("compiler-crash"), triaged[look], -self._novelty(self.samples[look])
+
+        item = self.samples.pop(min(due, key=rank))
         self._note(item)
         return item
 

@@ -132,6 +132,8 @@ class Campaign:
             item.losses += 1
             if item.losses < MOST_TRIES:
                 (self.unexamined if item.known else self.backlog.urgent).append(item)
+            elif not (item.known or item.held):
+                self.ledger.hold(item.look, item.parcel)
 
     def _caught(self, catch: Catch) -> None:
         for suspect in catch.suspects:

@@ -106,6 +106,8 @@ def look_of(failed: Comparison, symptom: Symptom, suspect: Operation | None) -> 
     operations = list(_telling(suspect))
     floats = any(isinstance(storage_of(v.type), FloatType) for op in operations for v in (*op.operands, *op.results))
     marks = [mark for mark in traits(operations, failed) if mark != _DYNAMIC and (floats or mark != _SPECIAL)]
+    # The fold of a pair would hide what is wrong with one alone.
+    marks += ["twice"] * any(value.owner and value.owner.name == suspect.name for value in suspect.operands)
     return [*words, *dict.fromkeys(op.spelled for op in operations), *marks]
 
 
