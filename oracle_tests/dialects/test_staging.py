@@ -363,3 +363,24 @@ def test_a_search_sees_every_comparison_and_branch_of_a_staged_chain():
     coverage.meetings = {}
     program.run(x)
     assert [op.name for op in coverage.meetings] == ["arith.cmpi"]
+
+
+WITH_AN_EMPTY_PART = """
+func.func @main(%x: tensor<4xi32>, %n: index) -> tensor<4xi32> {
+  %c = arith.constant 3 : i32
+  %k = arith.constant dense<[1, 2, 3, 4]> : tensor<4xi32>
+  %e = MAKE
+  %y = linalg.add ins(%e, %e : tensor<?xi32>, tensor<?xi32>) outs(%e : tensor<?xi32>) -> tensor<?xi32>
+  %w = tensor.concat dim(0) %y, %x : (tensor<?xi32>, tensor<4xi32>) -> tensor<4xi32>
+  %z = linalg.add ins(%w, %k : tensor<4xi32>, tensor<4xi32>) outs(%x : tensor<4xi32>) -> tensor<4xi32>
+  return %z : tensor<4xi32>
+}"""
+
+
+@pytest.mark.parametrize(
+    "make", ["tensor.extract_slice %k[0][%n][1] : tensor<4xi32> to", "tensor.splat %c[%n] :", "tensor.empty(%n) :"]
+)
+def test_a_chain_may_make_a_tensor_without_elements(make):
+    program = tosaref.parse(WITH_AN_EMPTY_PART.replace("MAKE", f"{make} tensor<?xi32>"))
+    for _ in range(2 * chains.PLAIN_RUNS):
+        assert program.run(np.arange(4, dtype=np.int32), np.int64(0))[0].tolist() == [1, 3, 5, 7]

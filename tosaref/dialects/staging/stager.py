@@ -53,13 +53,13 @@ class Stager:
         for op in operations:
             if self.machine.constants.holds(op):
                 continue
-            checks = len(self.scalars.checks)
+            checks, operands = len(self.scalars.checks), _filled([self[value] for value in op.operands])
             try:
-                results = self._by_rule(op, [self[value] for value in op.operands])
+                results = self._by_rule(op, operands)
             except (DeclinedError, Error):
                 del self.scalars.checks[checks:]
                 results = self._by_kernel(op)
-            self.values.update(zip(op.results, results))
+            self.values.update(zip(op.results, _filled(results)))
 
     def _by_rule(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         if op.name in NESTS:
@@ -89,7 +89,7 @@ class Stager:
 
         arguments = [stored(self[value], value.type) for value in inputs]
         if not any(map(varies, arguments)) and not op.regions:
-            results: Sequence[Any] = run(*arguments)
+            results = _filled(run(*arguments))
             if all(type(x) is Shadowed or compact(x).size <= KEPT_ELEMENTS for x in results):
                 return results
         shapes = [static_shape(value.type) for value in op.results]
@@ -230,6 +230,13 @@ class Stager:
         if Shadowed in map(type, factors):
             raise DeclinedError
         return [broadcast(x, operands[n].shape) for x, n in zip(factors, positions)]
+
+
+def _filled(values: Sequence[Any]) -> list[Any]:
+    """The rules take the range of a tensor, which one without elements has not."""
+    if any(0 in value.shape for value in values):
+        raise DeclinedError
+    return list(values)
 
 
 def _may_be_view(op: Operation) -> bool:
