@@ -85,6 +85,14 @@ def test_a_crash_is_reduced_to_what_crashes_alone(tmp_path, fickle):
     assert re.findall(r"arith\.(?!constant)(\w+)", reduced.comparison.before.source.text) == ["muli"]
 
 
+def test_a_fault_in_a_dead_value_is_reported_as_a_plain_program(tmp_path):
+    [source] = written(tmp_path, before=CHAIN.replace("return %3, %1", "return %a, %b"))
+    tool = faulty_compiler(tmp_path, mlir_opt(22), "cse", "arith.andi", "arith.ori")
+    assert reported("reduce", source, "--opt", tool, "--pipeline", "cse", "-o", tmp_path / "case")[0] == 1
+    text = (tmp_path / "case" / "before.mlir").read_text()
+    assert "arith.andi" in text and "tosaref" not in text
+
+
 def test_a_right_compilation_writes_nothing(tmp_path):
     status, _ = reported("reduce", HAYSTACK, "--opt", mlir_opt(22), "--pipeline", "cse", "-o", tmp_path / "case")
     assert status == 0

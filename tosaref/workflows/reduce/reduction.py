@@ -12,6 +12,7 @@ from math import inf
 
 from tosaref.compare.comparison import Comparison
 from tosaref.compare.compilation import readable_source
+from tosaref.compare.dead_values import DEAD_RESULTS
 from tosaref.compare.outputs import Judgement
 from tosaref.compare.search import Search, search
 from tosaref.compare.shrinker import shrunk
@@ -267,8 +268,9 @@ class _Reducer:
         return False
 
     def _readable(self) -> Failure | None:
-        """The best case in the compiler's own syntax, if it fails so too."""
-        draft = self.best.draft.given()
+        """The best case in the compiler's own syntax and without tosaref's marks, if it fails so too."""
+        draft = self.best.draft.copy()
+        draft.function.attributes.pop(DEAD_RESULTS, None)
         with suppress(Error):
             source = draft.program.source
             draft.text = self.bench.compiler.compile(source, []).rstrip() + "\n"
