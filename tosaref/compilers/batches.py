@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -60,7 +60,8 @@ def sketches(
     """What one call shows of each text, up to the first that crashes. It is empty if whose is whose is not clear."""
     if not texts:
         return []
-    done = compiler.call([*compiler.arguments(passes), *flags, "--split-input-file", TIMING], _parts(texts), False)
+    joined = MARKER.join(text.rstrip() + "\n" for text in texts)
+    done = compiler.call([*compiler.arguments(passes), *flags, "--split-input-file", TIMING], joined, trace=False)
     *finished, last = done.err.split(TIMED)
     refused = {n: Exit(1, "", err) for n, err in enumerate(finished) if "error: " in err}
     outputs = modules_in(done.out)
@@ -73,10 +74,6 @@ def sketches(
         compiler.invalid(refused[n].first_error, refused[n].err) if n in refused else next(written)
         for n in range(len(texts))
     ]
-
-
-def _parts(texts: Iterable[str]) -> str:
-    return MARKER.join(text.rstrip() + "\n" for text in texts)
 
 
 def refusals(compiler: Compiler, texts: Mapping[int, str]) -> dict[int, CompilerError]:
