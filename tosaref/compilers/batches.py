@@ -82,24 +82,16 @@ def refusals(compiler: Compiler, texts: Mapping[int, str]) -> dict[int, Compiler
     Mostly it can read all, which it tells sooner for one file of many modules than for parts with a context each.
     """
     joined = "".join(_ALIAS.sub(f"#of{number}_", text) for number, text in texts.items())
-    try:
-        if not texts or compiler.call([], joined, trace=False).status == 0:
-            return {}
-    except OutOfTimeError:
-        raise
-    except InconclusiveError:
-        pass
+    if not texts or ((done := _unless_hung(compiler, [], joined)) and done.status == 0):
+        return {}
     return {n: output for n, output in _compiled(compiler, texts, []).items() if isinstance(output, CompilerError)}
 
 
 def _nested(compiler: Compiler, texts: Mapping[int, str], passes: Sequence[Pass], again: bool = True) -> dict[int, str]:
     """Any failure loses every output, so a second call leaves out the texts that the first complained of."""
     parts = [f"module @batched{number}main {{\n{text}}}\n" for number, text in texts.items()]
-    try:
-        done = compiler.call([*compiler.arguments(passes), "--mlir-print-local-scope"], "".join(parts), trace=False)
-    except OutOfTimeError:
-        raise
-    except InconclusiveError:
+    done = _unless_hung(compiler, [*compiler.arguments(passes), "--mlir-print-local-scope"], "".join(parts))
+    if done is None:
         return {}
     if done.status == 0:
         return {int(number): f"module {body}}}\n" for number, body in _INNER_MODULE.findall(done.out)}
@@ -157,16 +149,22 @@ def _call(compiler: Compiler, texts: Mapping[int, str], flags: Sequence[str]) ->
     """None if the compiler hangs. Functions are renamed meanwhile, which tells whose output is whose."""
     numbers = list(texts)
     parts = [text.replace("@main", f"@batched{number}main").rstrip() + "\n" for number, text in texts.items()]
-    try:
-        done = compiler.call([*flags, "--split-input-file", TIMING], MARKER.join(parts), trace=False)
-    except OutOfTimeError:
-        raise
-    except InconclusiveError:
+    done = _unless_hung(compiler, [*flags, "--split-input-file", TIMING], MARKER.join(parts))
+    if done is None:
         return None
     outputs = {int(tag[1]): _TAG.sub("main", text) for text in modules_in(done.out) if (tag := _TAG.search(text))}
     complaints = _complaints(done, numbers, [part.count("\n") + 1 for part in parts])
     finished = done.err.count(TIMED)
     return _Call(done, outputs, complaints, numbers[finished] if finished < len(numbers) else None)
+
+
+def _unless_hung(compiler: Compiler, flags: Sequence[str], text: str) -> Exit | None:
+    try:
+        return compiler.call(flags, text, trace=False)
+    except OutOfTimeError:
+        raise
+    except InconclusiveError:
+        return None
 
 
 def _alone(compiler: Compiler, text: str, passes: Sequence[Pass]) -> Output:

@@ -42,6 +42,7 @@ _RUNS, _THOROUGH_RUNS = 5, 40
 """Another program finds more than another input set, but the last of a batch gets the later styles of input too."""
 _LONGEST_RUN = 0.05 * SECOND
 """A program that takes longer is not worth the many that could be judged meanwhile."""
+_SEARCH = Search(shrink=False, longest_run=_LONGEST_RUN, proving=False)
 _MOST_ALIKE = 2
 
 
@@ -114,14 +115,13 @@ def hunt(target: Target, seed: int, number: int, seconds: float) -> Catch:
             batch = supply.batch(EvenChoices(seed, turn), choices, _BATCH)
             # Programs that go wrong on NaN would hide what else is wrong with them.
             finite = target.finite or choices.integer(0, 4) == 0
-            search = Search(choices.integer(0, 2**31), finite=finite, shrink=False, longest_run=_LONGEST_RUN)
+            search = replace(_SEARCH, seed=choices.integer(0, 2**31), finite=finite)
             with unpacked(batch.files) as folder:
                 passes = compiler.passes(rooted(batch.pipeline, folder))
                 together = target.pipeline is None and turn % _APART_EVERY != 1
                 outputs = compile_each(compiler, batch.texts, passes, nested(passes) if together else ())
                 outputs = _reread(compiler, outputs) if turn % _BATCHES == 0 else outputs
-                trial = Trial(None, replace(search, proving=False), target.criteria)
-                _judge_all(compiler, passes, batch, outputs, trial, catch)
+                _judge_all(compiler, passes, batch, outputs, Trial(None, search, target.criteria), catch)
     return catch
 
 
